@@ -1,0 +1,1 @@
+"""From source files to a snapshot: list, read, clean, shard, deduplicate, hold out."""

@@ -1,0 +1,109 @@
+"""Cleaned documents as Parquet.
+
+A shard's rows are sorted by the hash of their text. Held-out documents are those with the lowest
+hashes, so they, and any hash-ordered sample, are read from a few row groups and not the whole shard.
+"""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tokenloom.records import damaged, sha256
+from tokenloom.store import Store
+
+SCHEMA = pa.schema(
+    [
+        ("text", pa.large_string()),
+        ("hash", pa.binary(16)),
+        ("bytes", pa.int32()),
+        ("file", pa.dictionary(pa.int32(), pa.string())),
+        ("line", pa.int64()),
+        ("group", pa.string()),
+        ("input", pa.int32()),
+    ]
+)
+ROW_GROUP_BYTES = 2 << 20
+
+
+def path_of(shard: str) -> str:
+    return f"corpus/shards/{shard}.parquet"
+
+
+def string_buffers(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The bytes of an Arrow string array, not copied, and offsets that start at 0."""
+    if not len(strings):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
+    _, offsets, data = strings.buffers()
+    width = np.int64 if strings.type == pa.large_string() else np.int32
+    bounds = np.frombuffer(offsets, width, len(strings) + 1, strings.offset * width().itemsize)
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds.astype(np.int64) - bounds[0]
+
+
+def hash_halves(hashes: Any) -> NDArray[np.uint64]:
+    """A column of hashes as rows of two numbers, the more significant first."""
+    flat = hashes.combine_chunks()
+    halves = np.frombuffer(flat.buffers()[1], ">u8", 2 * len(flat), 16 * flat.offset)
+    return halves.astype(np.uint64).reshape(-1, 2)
+
+
+def write(store: Store, batches: list[Any]) -> str:
+    """Store record batches as one shard, named by its digest. Empties the list, to free them early."""
+    table = pa.Table.from_batches(batches).combine_chunks()
+    batches.clear()
+    halves = hash_halves(table["hash"])
+    order = np.lexsort((halves[:, 1], halves[:, 0]))
+    filled = np.cumsum(table["bytes"].to_numpy()[order]) // ROW_GROUP_BYTES
+    buffer = io.BytesIO()
+    with pq.ParquetWriter(
+        buffer,
+        SCHEMA,
+        compression="lz4",
+        use_dictionary=["file", "group", "input"],
+        write_statistics=False,
+        write_page_checksum=True,
+        store_schema=True,
+    ) as writer:
+        for rows in np.split(order, np.flatnonzero(np.diff(filled)) + 1):
+            part = table.take(rows)
+            # Each row group would otherwise repeat the names of all the shard's files.
+            files = part["file"].cast(pa.string()).dictionary_encode()
+            writer.write_table(part.set_column(SCHEMA.get_field_index("file"), "file", files))
+    data = buffer.getvalue()
+    shard = sha256(data)[:32]
+    store.put(path_of(shard), data)
+    return shard
+
+
+@contextmanager
+def _opened(store: Store, shard: str) -> Iterator[Any]:
+    with store.open(path_of(shard)) as file:
+        try:
+            yield pq.ParquetFile(file, page_checksum_verification=True)
+        except (pa.ArrowInvalid, OSError) as error:
+            # Arrow reports a bad page as an OSError too; the digest tells it from a lost connection.
+            if sha256(store.get(path_of(shard)) or b"")[:32] != shard:
+                raise damaged(path_of(shard)) from error
+            raise
+
+
+def read_columns(store: Store, shard: str, columns: Sequence[str]) -> Any:
+    with _opened(store, shard) as file:
+        return file.read(columns=list(columns), use_threads=False)
+
+
+def read_texts(store: Store, shard: str, rows: NDArray[np.bool_]) -> Iterator[Any]:
+    """The text of the chosen rows, as Arrow arrays, from only the row groups that hold any."""
+    with _opened(store, shard) as file:
+        start = 0
+        for index in range(file.num_row_groups):
+            chosen = rows[start : start + file.metadata.row_group(index).num_rows]
+            start += len(chosen)
+            if chosen.any():
+                texts = file.read_row_group(index, columns=["text"], use_threads=False)["text"]
+                yield from (texts if chosen.all() else texts.filter(chosen)).chunks

@@ -1,0 +1,1 @@
+"""From documents to the count of each distinct pre-token."""

@@ -1,0 +1,147 @@
+"""Kernel: an open-addressing table from words to 64-bit counts.
+
+Layout: slot i is slots[2i] (the key; 0 if free) and slots[2i + 1] (the count). A word under 8 bytes
+is its own key: its bytes, with its length in the top byte. A longer word has a negative key: the
+top 32 bits of its hash, then its position in `arena`, which holds its length and its bytes in
+8-byte cells. Invariant: either key gives the home slot without the arena, so growing reads no word.
+The caller makes room first, and `data` is followed by at least 8 readable bytes.
+"""
+
+from tokenloom.counting.native import Array, helper, kernel, load, load_word, prefetch
+from tokenloom.counting.scanners import scan
+
+_MULTIPLIER = 0x2545F4914F6CDD1D
+_POSITION = 0xFFFFFFFF
+_SIGN = -(1 << 63)
+_LOOK_AHEAD = 24
+# state[...]: used slots, used arena cells, the document being scanned, pre-tokens scanned but not added
+USED, ARENA_USED, DOCUMENT, PENDING = 0, 1, 2, 3
+
+
+@helper
+def _first_bytes(word: int, length: int) -> int:
+    return word if length >= 8 else word & (1 << 8 * length) - 1
+
+
+@helper
+def _key(data: Array, start: int, length: int) -> int:
+    if length < 8:
+        return load_word(data, start) & (1 << 8 * length) - 1 | length << 56
+    mixed = length
+    for at in range(start, start + length - 8, 8):
+        mixed = (mixed ^ load_word(data, at)) * _MULTIPLIER
+        mixed ^= mixed >> 29
+    return (mixed ^ load_word(data, start + length - 8)) * _MULTIPLIER & ~_POSITION | _SIGN
+
+
+@helper
+def _home(key: int, mask: int) -> int:
+    mixed = (key & ~(key >> 63 & _POSITION)) * _MULTIPLIER
+    return (mixed ^ mixed >> 32) * _MULTIPLIER >> 31 & mask
+
+
+@helper
+def _same_word(arena: Array, cell: int, data: Array, start: int, length: int) -> bool:
+    if load(arena, cell) != length:
+        return False
+    for at in range(0, length, 8):
+        if load(arena, cell + 1 + (at >> 3)) != _first_bytes(load_word(data, start + at), length - at):
+            return False
+    return True
+
+
+@kernel
+def add(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, counts: Array, keys: Array) -> None:
+    """Add counts[i] to the word between bounds[i] and bounds[i + 1]. `keys` is scratch space."""
+    mask = len(slots) - 2
+    words = len(bounds) - 1
+    # Keys first, so that the second loop can fetch slots long before it needs them.
+    for index in range(words):
+        keys[index] = _key(data, load(bounds, index), load(bounds, index + 1) - load(bounds, index))
+    for index in range(words):
+        if index + _LOOK_AHEAD < words:
+            prefetch(slots, _home(load(keys, index + _LOOK_AHEAD), mask))
+        key, start = load(keys, index), load(bounds, index)
+        length = load(bounds, index + 1) - start
+        slot = _home(key, mask)
+        while True:
+            found = load(slots, slot)
+            if found == key:
+                break
+            if found == 0:
+                if key < 0:
+                    cell = state[ARENA_USED]
+                    arena[cell] = length
+                    for at in range(0, length, 8):
+                        arena[cell + 1 + (at >> 3)] = _first_bytes(load_word(data, start + at), length - at)
+                    state[ARENA_USED] = cell + 1 + (length + 7 >> 3)
+                    key |= cell
+                slots[slot] = key
+                state[USED] += 1
+                break
+            if key < 0 and found & ~_POSITION == key and _same_word(arena, found & _POSITION, data, start, length):
+                break
+            slot = slot + 2 & mask
+        slots[slot + 1] += load(counts, index)
+
+
+@kernel
+def count(
+    slots: Array,
+    arena: Array,
+    state: Array,
+    data: Array,
+    offsets: Array,
+    scanner: int,
+    classes: Array,
+    bounds: Array,
+    ones: Array,
+    keys: Array,
+) -> bool:
+    """Scan and add, a block at a time. Returns False, to be called again, when the table needs room."""
+    while True:
+        if not state[PENDING]:
+            state[PENDING], state[DOCUMENT] = scan(data, offsets, state[DOCUMENT], scanner, classes, bounds)
+        words = state[PENDING]
+        if not words:
+            return True
+        cells = 2 * words + (bounds[words] - bounds[0] >> 3)
+        if 3 * (state[USED] + words) > len(slots) or state[ARENA_USED] + cells > len(arena):
+            return False
+        add(slots, arena, state, data, bounds[: words + 1], ones, keys)
+        bounds[0] = bounds[words]
+        state[PENDING] = 0
+
+
+@kernel
+def move(old: Array, slots: Array) -> None:
+    mask = len(slots) - 2
+    for index in range(0, len(old), 2):
+        key = load(old, index)
+        if key:
+            slot = _home(key, mask)
+            while load(slots, slot):
+                slot = slot + 2 & mask
+            slots[slot] = key
+            slots[slot + 1] = load(old, index + 1)
+
+
+@kernel
+def export(slots: Array, arena: Array, data: Array, offsets: Array, counts: Array) -> None:
+    """Write the words back to back, as Arrow lays out strings."""
+    word = at = 0
+    for slot in range(0, len(slots), 2):
+        key = load(slots, slot)
+        if key > 0:
+            for byte in range(key >> 56):
+                data[at + byte] = key >> 8 * byte & 0xFF
+            at += key >> 56
+        elif key < 0:
+            cell = key & _POSITION
+            for byte in range(load(arena, cell)):
+                data[at + byte] = load(arena, cell + 1 + (byte >> 3)) >> 8 * (byte & 7) & 0xFF
+            at += load(arena, cell)
+        if key:
+            counts[word] = load(slots, slot + 1)
+            word += 1
+            offsets[word] = at

@@ -1,0 +1,166 @@
+"""Kernel: where pre-tokens end.
+
+Layout: `data` is UTF-8, the documents back to back, followed by at least 8 readable bytes;
+`offsets` bounds the documents. Invariant: pre-tokens tile each document, so one's end is the next
+one's start, and they are those that `tokenizers` gives for the pattern in `patterns.py`.
+"""
+
+from tokenloom.counting.classes import LETTER, MARK, NUMBER, OTHER, SPACE
+from tokenloom.counting.native import Array, helper, kernel, load, load_word, trailing_zeros
+
+GPT2, DEFAULT, CHUNKS = 0, 1, 2
+
+_BLANK, _APOSTROPHE, _DOT, _UNDERSCORE, _LF, _CR = b" '._\n\r"
+_S, _D, _M, _T, _L, _V, _R, _E = b"sdmtlvre"
+_CURLY_APOSTROPHE = int.from_bytes("’".encode(), "little")
+_ONES = 0x0101010101010101
+_HIGH_BITS = 0x8080808080808080 - (1 << 64)
+_LOW_BITS = 0x7F7F7F7F7F7F7F7F
+
+
+@helper
+def _character(data: Array, at: int, classes: Array) -> tuple[int, int]:
+    """The class of the character at a position, and where the next one starts."""
+    lead = load(data, at)
+    if lead < 0x80:
+        return load(classes, lead), at + 1
+    second = load(data, at + 1) & 0x3F
+    if lead < 0xE0:
+        return load(classes, (lead & 0x1F) << 6 | second), at + 2
+    rest = second << 6 | load(data, at + 2) & 0x3F
+    if lead < 0xF0:
+        return load(classes, (lead & 0x0F) << 12 | rest), at + 3
+    return load(classes, (lead & 0x07) << 18 | rest << 6 | load(data, at + 3) & 0x3F), at + 4
+
+
+@helper
+def _while_in(data: Array, at: int, end: int, classes: Array, wanted: int) -> int:
+    while at < end:
+        kind, following = _character(data, at, classes)
+        if not kind & wanted:
+            break
+        at = following
+    return at
+
+
+@helper
+def _while_not_in(data: Array, at: int, end: int, classes: Array, unwanted: int) -> int:
+    while at < end:
+        kind, following = _character(data, at, classes)
+        if kind & unwanted:
+            break
+        at = following
+    return at
+
+
+@helper
+def _letters(data: Array, at: int, end: int, classes: Array, wanted: int) -> int:
+    # Eight ASCII letters at a time: a loop over bytes would mispredict its exit once a word.
+    while at < end:
+        word = load_word(data, at)
+        lower = (word | 0x20 * _ONES) & _LOW_BITS
+        is_letter = (lower + 0x1F * _ONES) & ~(lower + 0x05 * _ONES) & ~word
+        length = trailing_zeros(~is_letter & _HIGH_BITS) >> 3
+        at += length
+        if length < 8:
+            break
+    if at >= end:
+        return end
+    return at if load(data, at) < 0x80 else _while_in(data, at, end, classes, wanted)
+
+
+@helper
+def _contraction(data: Array, at: int, end: int) -> int:
+    """The end of s, d, m, t, ll, ve or re at a position, or 0."""
+    if at >= end:
+        return 0
+    first, second = load(data, at), load(data, at + 1)
+    if first in (_S, _D, _M, _T):
+        return at + 1
+    if at + 1 < end and ((first == _L and second == _L) or (first in (_V, _R) and second == _E)):
+        return at + 2
+    return 0
+
+
+@helper
+def _gpt2(data: Array, start: int, end: int, classes: Array) -> int:
+    first = load(data, start)
+    if first == _APOSTROPHE:
+        stop = _contraction(data, start + 1, end)
+        if stop:
+            return stop
+    kind, at = _character(data, start + ((first == _BLANK) & (start + 1 < end)), classes)
+    if kind == LETTER:
+        return _letters(data, at, end, classes, LETTER)
+    if kind == NUMBER:
+        return _while_in(data, at, end, classes, NUMBER)
+    if kind != SPACE:
+        return _while_not_in(data, at, end, classes, LETTER | NUMBER | SPACE)
+    stop = _while_in(data, at, end, classes, SPACE)
+    if stop == end:
+        return stop
+    last = stop - 1
+    while load(data, last) & 0xC0 == 0x80:
+        last -= 1
+    return last if last > start else stop
+
+
+@helper
+def _default(data: Array, start: int, end: int, classes: Array) -> int:
+    first = load(data, start)
+    if first == _APOSTROPHE or load_word(data, start) & 0xFFFFFF == _CURLY_APOSTROPHE:
+        stop = _contraction(data, start + (1 if first == _APOSTROPHE else 3), end)
+        if stop and (stop == end or not _character(data, stop, classes)[0] & (LETTER | MARK)):
+            return stop
+    is_joiner = (first == _DOT) | (first == _UNDERSCORE)
+    kind, at = _character(data, start + ((is_joiner | (first == _BLANK)) & (start + 1 < end)), classes)
+    if kind & (LETTER | MARK):
+        return _letters(data, at, end, classes, LETTER | MARK)
+    if is_joiner:
+        kind, at = OTHER, start + 1
+    if kind == OTHER:
+        at = _while_not_in(data, at, end, classes, LETTER | MARK | NUMBER | SPACE)
+        while at < end and load(data, at) in (_LF, _CR):
+            at += 1
+        return at
+    if kind == NUMBER:
+        for _ in range(2):
+            if at < end:
+                kind, following = _character(data, at, classes)
+                if kind == NUMBER:
+                    at = following
+        return at
+    stop = _while_in(data, at, end, classes, SPACE)
+    return stop - ((stop < end) & (stop - 1 > start) & (load(data, stop - 1) == _BLANK))
+
+
+@helper
+def _chunk(data: Array, at: int, end: int, classes: Array) -> int:
+    """Up to the next plain space that follows anything but white space."""
+    while True:
+        at = _while_not_in(data, _while_in(data, at, end, classes, SPACE), end, classes, SPACE)
+        if at == end or load(data, at) == _BLANK:
+            return at
+
+
+@kernel
+def scan(data: Array, offsets: Array, document: int, scanner: int, classes: Array, bounds: Array) -> tuple[int, int]:
+    """Fill `bounds` with ends, from the start in bounds[0]. Returns their number and the document reached."""
+    at = load(bounds, 0)
+    found = 0
+    room = len(bounds) - 1
+    while document < len(offsets) - 1:
+        end = load(offsets, document + 1)
+        while at < end:
+            if found == room:
+                return found, document
+            if scanner == GPT2:
+                at = _gpt2(data, at, end, classes)
+            elif scanner == DEFAULT:
+                at = _default(data, at, end, classes)
+            else:
+                at = _chunk(data, at, end, classes)
+            found += 1
+            bounds[found] = at
+        document += 1
+    return found, document

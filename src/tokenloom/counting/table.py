@@ -1,0 +1,83 @@
+"""Count tables: the growing one that the kernels fill, and the finished one that steps pass on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokenloom.corpus.shards import string_buffers
+from tokenloom.counting import hashing
+from tokenloom.counting.classes import class_table
+from tokenloom.counting.native import Array
+
+_BLOCK = 2048  # words scanned before they are added; their bounds and keys stay in the first-level cache
+_ONES = np.ones(_BLOCK, np.int64)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Distinct words as an Arrow string array, in no meaningful order, and how often each occurs."""
+
+    words: Any
+    counts: Array
+    tokens_cut: int = 0
+
+
+def _padded(words: Any) -> tuple[Array, Array]:
+    data, offsets = string_buffers(words)
+    return np.concatenate([data, np.zeros(8, np.uint8)]), offsets
+
+
+class Table:
+    def __init__(self) -> None:
+        self._slots = np.zeros(2 << 14, np.int64)
+        self._arena = np.empty(1 << 14, np.int64)
+        self._state = np.array([0, 1, 0, 0], np.int64)  # cell 0 stays unused: a position is never 0
+        self._bounds = np.empty(_BLOCK + 1, np.int64)
+        self._keys = np.empty(_BLOCK, np.int64)
+        self.tokens_cut = 0
+
+    def _hold(self, words: int) -> None:
+        """Grow until this many words fill at most two thirds of the slots."""
+        if 3 * words > len(self._slots):
+            old, self._slots = self._slots, np.zeros(1 << int(3 * words).bit_length(), np.int64)
+            hashing.move(old, self._slots)
+
+    def _make_room(self, bounds: Array) -> None:
+        words = len(bounds) - 1
+        self._hold(self._state[hashing.USED] + words)
+        used = self._state[hashing.ARENA_USED]
+        if (needed := used + 2 * words + (bounds[-1] - bounds[0]) // 8) > len(self._arena):
+            old, self._arena = self._arena, np.empty(2 * needed, np.int64)
+            self._arena[:used] = old[:used]
+
+    def scan(self, documents: Any, scanner: int) -> None:
+        """Count the pre-tokens of an Arrow string array."""
+        data, offsets = _padded(documents)
+        bounds, classes = self._bounds, class_table()
+        self._state[hashing.DOCUMENT] = bounds[0] = 0
+        while not hashing.count(
+            self._slots, self._arena, self._state, data, offsets, scanner, classes, bounds, _ONES, self._keys
+        ):
+            self._make_room(bounds[: self._state[hashing.PENDING] + 1])
+
+    def add(self, other: Counts, factor: int = 1) -> None:
+        data, offsets = _padded(other.words)
+        counts = other.counts * factor
+        # Words that come in another table's slot order would pile up in a table that grows meanwhile.
+        self._hold(len(counts) + self._state[hashing.USED])
+        keys = np.empty(16 * _BLOCK, np.int64)
+        for start in range(0, len(counts), len(keys)):
+            bounds = offsets[start : start + len(keys) + 1]
+            self._make_room(bounds)
+            hashing.add(self._slots, self._arena, self._state, data, bounds, counts[start:], keys)
+        self.tokens_cut += other.tokens_cut
+
+    def finish(self) -> Counts:
+        words = int(self._state[hashing.USED])
+        data = np.empty(8 * (words + self._state[hashing.ARENA_USED]), np.uint8)
+        offsets, counts = np.zeros(words + 1, np.int64), np.empty(words, np.int64)
+        hashing.export(self._slots, self._arena, data, offsets, counts)
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
+        return Counts(pa.Array.from_buffers(pa.large_string(), words, buffers), counts, self.tokens_cut)

@@ -1,0 +1,31 @@
+"""What this machine offers: cores, a cache folder, and atomic files."""
+
+import os
+import secrets
+from pathlib import Path
+
+TEMPORARY_SUFFIX = ".tmp"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("TOKENLOOM_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tokenloom"
+
+
+def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
+    """Publish all of `data` or nothing. Without `replace`, an existing file raises FileExistsError."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
+    try:
+        with temporary.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        (os.replace if replace else os.link)(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,55 @@
+"""Frozen values, their keys, and their stored form."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from tokenloom.errors import DamageError
+
+_SEAL_START = b'{"sha256":"'
+_BODY_AT = len(_SEAL_START) + 64 + len(b'",')
+
+
+class Record(BaseModel):
+    """Stored as a JSON object whose first key, `sha256`, is the digest of the bytes after it."""
+
+    # Schemas are built on first use, which keeps short commands short.
+    model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
+
+    def sealed(self) -> bytes:
+        return _seal(self.model_dump_json().encode()[1:])
+
+    @classmethod
+    def unseal(cls, data: bytes, name: str) -> Self:
+        check_seal(data, name)
+        return cls.model_validate_json(b"{" + data[_BODY_AT:])
+
+
+def _seal(body: bytes) -> bytes:
+    return _SEAL_START + sha256(body).encode() + b'",' + body
+
+
+def check_seal(data: bytes, name: str) -> None:
+    if _seal(data[_BODY_AT:]) != data:
+        raise damaged(name)
+
+
+def damaged(name: str) -> DamageError:
+    return DamageError(f"{name} is damaged: it does not match its digest. `tokenloom verify` lists all damage.")
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def key_of(*parts: object) -> str:
+    """A name for whatever these values determine."""
+    text = json.dumps(parts, sort_keys=True, default=lambda model: model.model_dump(mode="json"))
+    return sha256(text.encode())[:32]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,1 @@
+"""Versions, aliases and runs in a store, and what can be done with a version."""

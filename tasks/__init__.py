@@ -1,0 +1,1 @@
+"""One thin Prefect task a step: retries, names and artifacts."""
