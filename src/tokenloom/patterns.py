@@ -12,7 +12,7 @@ DEFAULT = "|".join(
         r"\s+",
     ]
 )
-WORD_PREFIXES = ("", " ", ".", "_")
+JOINERS = (".", "_")  # what, besides a space, DEFAULT keeps with the word after it
 
 # What superwords may span: a clause, up to its closing punctuation.
 RUNS = r"[^\r\n]+[\r\n]*|[\r\n]+"

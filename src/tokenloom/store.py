@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -88,8 +88,7 @@ class Store:
             raise damaged("format.json") from None
         if found > FORMAT:
             raise RefusedError(
-                f"The store {self.url} has format {found}, and this Tokenloom reads up to {FORMAT}. "
-                "Upgrade Tokenloom."
+                f"The store {self.url} has format {found}, and this Tokenloom reads up to {FORMAT}. Upgrade Tokenloom."
             )
         return True
 
@@ -108,6 +107,13 @@ class Store:
                 return bytes(filesystem.cat_file(path))
         except FileNotFoundError:
             return None
+
+    def has(self, name: str) -> bool:
+        try:
+            with self._at(name) as (filesystem, path):
+                return bool(filesystem.info(path))
+        except FileNotFoundError:
+            return False
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
@@ -176,13 +182,16 @@ class Store:
         return record
 
     def read_all(self, names: list[str], kind: type[R]) -> list[R]:
-        """Those that still exist, in order."""
         if self.is_local:
-            records = [self.read(name, kind) for name in names]
-        else:
-            with ThreadPoolExecutor(16) as pool:
-                records = list(pool.map(lambda name: self.read(name, kind), names))
-        return [record for record in records if record is not None]
+            return [self.need(name, kind) for name in names]
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(lambda name: self.need(name, kind), names))
 
     def write(self, name: str, record: Record) -> None:
         self.put(name, record.sealed())
+
+    def cached(self, name: str, kind: type[R], compute: Callable[[], R], *, force: bool = False) -> R:
+        if force or (record := self.read(name, kind)) is None:
+            record = compute()
+            self.write(name, record)
+        return record

@@ -40,7 +40,7 @@ def string_buffers(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     if not len(strings):
         return np.zeros(0, np.uint8), np.zeros(1, np.int64)
     _, offsets, data = strings.buffers()
-    width = np.int64 if strings.type == pa.large_string() else np.int32
+    width = np.int64 if strings.type in (pa.large_string(), pa.large_binary()) else np.int32
     bounds = np.frombuffer(offsets, width, len(strings) + 1, strings.offset * width().itemsize)
     return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds.astype(np.int64) - bounds[0]
 
@@ -84,7 +84,7 @@ def write(store: Store, batches: list[Any]) -> str:
 def _opened(store: Store, shard: str) -> Iterator[Any]:
     with store.open(path_of(shard)) as file:
         try:
-            yield pq.ParquetFile(file, page_checksum_verification=True)
+            yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
         except (pa.ArrowInvalid, OSError) as error:
             # Arrow reports a bad page as an OSError too; the digest tells it from a lost connection.
             if sha256(store.get(path_of(shard)) or b"")[:32] != shard:

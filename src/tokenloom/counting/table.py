@@ -1,7 +1,8 @@
 """Count tables: the growing one that the kernels fill, and the finished one that steps pass on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from tokenloom.corpus.shards import string_buffers
 from tokenloom.counting import hashing
 from tokenloom.counting.classes import class_table
 from tokenloom.counting.native import Array
+from tokenloom.counting.scanners import scan
 
 _BLOCK = 2048  # words scanned before they are added; their bounds and keys stay in the first-level cache
 _ONES = np.ones(_BLOCK, np.int64)
@@ -17,16 +19,34 @@ _ONES = np.ones(_BLOCK, np.int64)
 
 @dataclass(frozen=True)
 class Counts:
-    """Distinct words as an Arrow string array, in no meaningful order, and how often each occurs."""
+    """Distinct words as an Arrow binary array, in no meaningful order, and how often each occurs."""
 
     words: Any
     counts: Array
+    occurrences: int = 0  # of all words, whatever their weights
     tokens_cut: int = 0
+
+    @classmethod
+    def of(cls, counted: Mapping[bytes, int], tokens_cut: int = 0) -> Self:
+        counts = np.fromiter(counted.values(), np.int64, len(counted))
+        return cls(pa.array(list(counted), pa.large_binary()), counts, int(counts.sum()), tokens_cut)
+
+    def strings(self) -> list[str]:
+        return list(self.words.cast(pa.large_string()).to_pylist())
 
 
 def _padded(words: Any) -> tuple[Array, Array]:
     data, offsets = string_buffers(words)
     return np.concatenate([data, np.zeros(8, np.uint8)]), offsets
+
+
+def split(documents: Any, scanner: int) -> tuple[Any, Array]:
+    """The pre-tokens themselves, in order, and the index of each document's first."""
+    data, offsets = _padded(documents)
+    bounds = np.zeros(len(data), np.int64)
+    found, _ = scan(data, offsets, 0, scanner, class_table(), bounds)
+    pieces = pa.Array.from_buffers(pa.large_string(), found, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+    return pieces, np.searchsorted(bounds[: found + 1], offsets)
 
 
 class Table:
@@ -36,6 +56,7 @@ class Table:
         self._state = np.array([0, 1, 0, 0], np.int64)  # cell 0 stays unused: a position is never 0
         self._bounds = np.empty(_BLOCK + 1, np.int64)
         self._keys = np.empty(_BLOCK, np.int64)
+        self._uncounted = 0  # occurrences less the sum of the counts, which weights make differ
         self.tokens_cut = 0
 
     def _hold(self, words: int) -> None:
@@ -72,6 +93,7 @@ class Table:
             bounds = offsets[start : start + len(keys) + 1]
             self._make_room(bounds)
             hashing.add(self._slots, self._arena, self._state, data, bounds, counts[start:], keys)
+        self._uncounted += other.occurrences - int(counts.sum())
         self.tokens_cut += other.tokens_cut
 
     def finish(self) -> Counts:
@@ -80,4 +102,5 @@ class Table:
         offsets, counts = np.zeros(words + 1, np.int64), np.empty(words, np.int64)
         hashing.export(self._slots, self._arena, data, offsets, counts)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
-        return Counts(pa.Array.from_buffers(pa.large_string(), words, buffers), counts, self.tokens_cut)
+        array = pa.Array.from_buffers(pa.large_binary(), words, buffers)
+        return Counts(array, counts, int(counts.sum()) + self._uncounted, self.tokens_cut)

@@ -1,0 +1,185 @@
+"""A tokenizer as the files of its folder."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import tokenizers
+
+from tokenloom.errors import InputError
+from tokenloom.machine import write_atomically
+from tokenloom.records import sha256
+
+TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"
+ROLES = ("pad", "bos", "eos", "unk", "cls", "sep", "mask")
+DEFAULT_MAX_LENGTH = 2048
+Json = dict[str, Any]
+
+_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
+# The character that stands for each byte in a byte-level vocabulary.
+BYTE_CHARACTERS = "".join(chr(byte if byte in _VISIBLE else 256 + _HIDDEN.index(byte)) for byte in range(256))
+_TO_BYTE = {ord(character): byte for byte, character in enumerate(BYTE_CHARACTERS)}
+
+
+def bytes_of(token: str) -> bytes:
+    """What a byte-level token spells."""
+    return token.translate(_TO_BYTE).encode("latin-1")
+
+
+def steps_of(component: Json | None) -> list[Json]:
+    """A normalizer, pre-tokenizer, post-processor or decoder, with its sequences flattened."""
+    if component is None:
+        return []
+    if component["type"] != "Sequence":
+        return [component]
+    inner = next(value for value in component.values() if isinstance(value, list))
+    return [step for part in inner for step in steps_of(part)]
+
+
+def is_byte_level(pre_tokenizer: Json | None) -> bool:
+    return any(step["type"] == "ByteLevel" for step in steps_of(pre_tokenizer))
+
+
+def engine_of(**components: Any) -> Any:
+    """A `tokenizers.Tokenizer` from parts of a tokenizer.json."""
+    empty = {"type": "BPE", "vocab": {}, "merges": []}
+    return tokenizers.Tokenizer.from_str(json.dumps({"version": "1.0", "model": empty, **components}))
+
+
+@dataclass(frozen=True)
+class Bundle:
+    files: dict[str, bytes]
+
+    @classmethod
+    def of(cls, engine: Any, config: Json) -> Self:
+        """The configuration is written here and not by transformers, whose own would not load in 4.x."""
+        engine.no_padding()
+        engine.no_truncation()
+        roles = {config.get(f"{role}_token") for role in ROLES}
+        added = sorted(engine.get_added_tokens_decoder().items())
+        complete = {
+            "model_input_names": ["input_ids", "attention_mask"],
+            "model_max_length": DEFAULT_MAX_LENGTH,
+            **config,
+            "additional_special_tokens": [t.content for _, t in added if t.special and t.content not in roles],
+            "clean_up_tokenization_spaces": False,
+            "tokenizer_class": "PreTrainedTokenizerFast",  # any other class rebuilds the pipeline its own way
+        }
+        text = json.dumps(complete, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+        return cls({TOKENIZER: engine.to_str().encode(), CONFIG: text.encode()})
+
+    @cached_property
+    def engine(self) -> Any:
+        """Shared: change only a `copy`."""
+        return self.copy()
+
+    def copy(self) -> Any:
+        return tokenizers.Tokenizer.from_buffer(self.files[TOKENIZER])
+
+    @cached_property
+    def document(self) -> Json:
+        return dict(json.loads(self.files[TOKENIZER]))
+
+    @cached_property
+    def config(self) -> Json:
+        return dict(json.loads(self.files[CONFIG]))
+
+    @cached_property
+    def vocab(self) -> dict[str, int]:
+        return dict(self.engine.get_vocab())
+
+    @property
+    def digest(self) -> str:
+        return sha256(self.files[TOKENIZER])
+
+    @cached_property
+    def size(self) -> int:
+        """The rows that an embedding matrix needs."""
+        return max(self.vocab.values(), default=-1) + 1
+
+    @property
+    def kind(self) -> str:
+        return str(self.document["model"]["type"])
+
+    @cached_property
+    def is_byte_level(self) -> bool:
+        return is_byte_level(self.document["pre_tokenizer"])
+
+    @cached_property
+    def added(self) -> dict[int, Json]:
+        return {token["id"]: token for token in self.document["added_tokens"]}
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return {role: self.config[f"{role}_token"] for role in ROLES if self.config.get(f"{role}_token")}
+
+    def role_id(self, role: str) -> int | None:
+        return self.engine.token_to_id(self.roles[role]) if role in self.roles else None
+
+    @property
+    def unk_id(self) -> int | None:
+        """The id that the model gives to text it cannot spell. GPT-2 has the role, and no such id."""
+        model = self.document["model"]
+        found = self.vocab.get(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+        return None if found is None else int(found)
+
+    def encode(self, text: str, *, add_special_tokens: bool = False) -> Any:
+        try:
+            return self.engine.encode(text, add_special_tokens=add_special_tokens)
+        except TypeError:
+            raise InputError(f"Can encode only a string of valid Unicode, not this {type(text).__name__}.") from None
+
+    def spelling(self, at: int) -> bytes:
+        """What a token stands for, with a space where it starts a word."""
+        token: str = self.engine.id_to_token(at) or ""
+        model = self.document["model"]
+        if at in self.added:
+            return token.encode()
+        if self.is_byte_level:
+            with suppress(UnicodeEncodeError):
+                return bytes_of(token)
+        if model.get("byte_fallback") and re.fullmatch("<0x[0-9A-F]{2}>", token):
+            return bytes.fromhex(token[3:5])
+        if prefix := model.get("continuing_subword_prefix"):
+            return (token.removeprefix(prefix) if token.startswith(prefix) else " " + token).encode()
+        return token.replace("▁", " ").encode()
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        """For people to read. Part of a character is shown as its bytes."""
+        return [self.spelling(at).decode(errors="backslashreplace") for at in ids]
+
+    def with_pad(self) -> Self:
+        """With a pad token of its own: one that is also EOS or UNK would be masked out of training."""
+        roles = self.roles
+        if roles.get("pad") not in (None, roles.get("eos"), roles.get("unk")):
+            return self
+        engine = self.copy()
+        engine.add_special_tokens(["<|pad|>"])
+        return self.of(engine, {**self.config, "pad_token": "<|pad|>"})
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        write_files(folder, self.files)
+
+    def to_transformers(self) -> Any:
+        from transformers import PreTrainedTokenizerFast
+
+        with tempfile.TemporaryDirectory() as folder:
+            for name in (TOKENIZER, CONFIG):
+                Path(folder, name).write_bytes(self.files[name])
+            return PreTrainedTokenizerFast.from_pretrained(folder)
+
+
+def write_files(folder: str | os.PathLike[str], files: dict[str, bytes]) -> None:
+    try:
+        for name, data in files.items():
+            write_atomically(Path(folder, name), data)
+    except (FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot write to the folder {folder}: {error.strerror}.") from None

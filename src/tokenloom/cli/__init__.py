@@ -1,0 +1,59 @@
+"""The command line. Commands import what they need when they run, which keeps `--help` and lookups quick."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from tokenloom.cli import looking, managing, operating, training
+from tokenloom.errors import TokenloomError
+from tokenloom.escapes import printable
+
+app = typer.Typer(
+    name="tokenloom",
+    help="Turn a team's text into a versioned Hugging Face tokenizer. Start with `tokenloom demo`.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _module in (training, looking, managing, operating):
+    app.add_typer(_module.commands)
+
+
+def _spread(arguments: Sequence[str]) -> list[str]:
+    """`--on a b` as `--on a --on b`: the parser takes one value an option, and a shell's glob gives many."""
+    spread: list[str] = []
+    for argument in arguments:
+        if spread[:1] == ["evaluate"] and spread[-2:-1] == ["--on"] and not argument.startswith("-"):
+            spread.append("--on")
+        spread.append(argument)
+    return spread
+
+
+def _fail(arguments: Sequence[str], code: str, message: str, status: int) -> int:
+    if "--json" in arguments:
+        print(json.dumps({"error": {"code": code, "message": message}}))
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        return int(app(_spread(arguments) or ["--help"], prog_name="tokenloom", standalone_mode=False) or 0)
+    except TokenloomError as error:
+        return _fail(arguments, error.code, str(error), error.exit_status)
+    except typer.TyperException as error:
+        return _fail(arguments, "bad_input", error.format_message(), 2)
+    except (typer.Abort, KeyboardInterrupt):
+        return _fail(arguments, "interrupted", "Interrupted.", 130)
+    except Exception as error:
+        if "--verbose" in arguments:
+            raise
+        return _fail(arguments, "error", f"{type(error).__name__}: {error}", 1)

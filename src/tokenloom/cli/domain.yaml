@@ -1,0 +1,45 @@
+# Run it with `tokenloom run DOMAIN.yaml`. Commented lines show a default or an example.
+domain: "DOMAIN"
+
+sources:
+  - path: data/               # a file, folder or glob, relative to this file; or s3://bucket/notes/*.jsonl.gz
+    # text: [title, body]     # optional where one field is plainly the text
+    # split: paragraph        # for plain text: line, paragraph or file
+    # encoding: utf-8
+    # exclude: [drafts]
+    # group_by: lang          # also measure each value of this field
+    # weight: 1               # how many times its words count
+    # on_error: stop          # or skip, which keeps bad records in a rejects file
+
+clean:                        # line ends, NFC, control characters, empty documents and duplicates are always seen to
+  # min_chars: 20
+  # strip_html: true
+  # fix_mojibake: true
+  # redact: [email, phone]    # a vocabulary can memorise these
+
+tokenizer:
+  algorithm: bpe              # or superword, wordpiece, unigram, char
+  vocab_size: auto
+  # special_tokens: ["<|user|>"]
+  # add_tokens: [cardiomyopathy]
+
+# To keep every id of a model that you have, use this section in place of the one above.
+# tokenizer:
+#   base: openai-community/gpt2
+#   mode: extend
+#   new_tokens: 2000
+#   continue_from: production
+
+evaluate:
+  # baselines: [openai-community/gpt2]
+  # terms: terms.txt          # one a line
+  # holdout: 0.05
+
+gates:                        # a version that misses one is kept, and not staged
+  min_gain: 0                 # the fraction of tokens that it must save against production
+  # max_unk_rate: 0.001
+
+promote: manual               # or append-only, always: when a run may move production by itself
+
+# For `tokenloom serve` and `tokenloom deploy`.
+# schedule: {cron: "0 3 * * 1", timezone: Europe/Berlin}

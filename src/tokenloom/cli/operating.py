@@ -1,0 +1,127 @@
+"""Commands that run unattended or serve: serve, deploy, dashboard, report."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tokenloom.cli import options as o
+from tokenloom.cli import output
+from tokenloom.cli.options import argument, option
+from tokenloom.errors import InputError
+
+commands = typer.Typer()
+
+
+def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
+    from tokenloom import domain_file
+
+    pairs = [domain_file.resolve_file(file) for file in files]
+    names = [resolved.spec.domain for resolved, _ in pairs]
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"Two of the files are for the domain {min(twice)}.")
+    return [resolved for resolved, _ in pairs], {name: it for _, secrets in pairs for name, it in secrets.items()}
+
+
+def _deployments(domains: list[Any], store: Any) -> list[Any]:
+    from tokenloom import domain_file
+    from tokenloom.flows.deployments import deployment_for
+
+    deployments = [deployment_for(resolved.spec, store) for resolved in domains]
+    for resolved in domains:
+        domain_file.save(store, resolved, deployed=True)
+    return deployments
+
+
+@commands.command()
+def serve(
+    files: o.DomainFiles,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, metavar="P", help="Of the Prefect server, if it starts one.")
+    ] = 4200,
+    store: o.StoreUrl = None,
+) -> None:
+    """Run domains on their schedules and on request, until stopped. Starts Prefect if none is configured."""
+    from tokenloom.cli import prefect_server
+
+    domains, secrets = _read(files)
+    os.environ.update(secrets)
+    prefect_server.quieten(verbose=True)
+    with prefect_server.server(port) as started:
+        import prefect
+
+        deployments = _deployments(domains, o.open_store(store))
+        if started:
+            output.say(
+                f"Started Prefect at {started.removesuffix('/api')}. In other shells: export PREFECT_API_URL={started}"
+            )
+        for resolved in domains:
+            print(f"Serving; to run now: prefect deployment run retrain/{resolved.spec.domain}", flush=True)
+        prefect.serve(*deployments, print_starting_message=False)
+
+
+@commands.command()
+def deploy(
+    files: o.DomainFiles,
+    pool: Annotated[str, option("--pool", "POOL", "The work pool whose workers run them.")],
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Create a deployment for each domain, for a work pool's workers to run."""
+    from tokenloom.cli import prefect_server
+
+    domains, secrets = _read(files)
+    if secrets:
+        raise InputError(
+            "A source holds a credential, which is never stored, so no worker could use it. "
+            "Write it as ${VARIABLE}, and set that variable for the workers."
+        )
+    prefect_server.quieten(verbose=False)
+    from prefect import get_client, settings
+    from prefect.exceptions import ObjectNotFound
+
+    if not settings.get_current_settings().api.url:
+        raise InputError("deploy needs a Prefect server: set PREFECT_API_URL, or use `tokenloom serve`.")
+    prefect_server.check_answers()
+    with get_client(sync_client=True) as client:
+        try:
+            client.read_work_pool(pool)
+        except ObjectNotFound:
+            raise InputError(
+                f"There is no work pool {pool!r}. `prefect worker start --pool {pool} --type process` makes it."
+            ) from None
+    deployments = _deployments(domains, o.open_store(store))
+    made = [{"name": f"retrain/{it.name}", "id": str(it.apply(work_pool_name=pool))} for it in deployments]
+    if as_json:
+        return output.emit(made)
+    return output.facts(f"Deployed to {pool}", [("Run now", f"prefect deployment run {it['name']}") for it in made])
+
+
+@commands.command()
+def dashboard(
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="P", help="The port to listen on.")] = 8787,
+    host: Annotated[
+        str, typer.Option(metavar="H", help="Any but loopback needs TOKENLOOM_DASHBOARD_TOKEN.")
+    ] = "127.0.0.1",
+    store: o.StoreUrl = None,
+) -> None:
+    """Serve a read-only view of the store, and its JSON API."""
+    from tokenloom.dashboard.app import serve
+
+    serve(o.open_store(store), host, port, os.environ.get("TOKENLOOM_DASHBOARD_TOKEN") or None)
+
+
+@commands.command()
+def report(
+    reference: o.Reference,
+    file: Annotated[str, argument("FILE.html", "The file to write.")],
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write a version's page as one self-contained HTML file."""
+    from tokenloom.bundle import write_files
+    from tokenloom.dashboard.pages import Pages
+
+    write_files(Path(file).parent, {Path(file).name: Pages(o.open_store(store)).report(reference).encode()})
+    output.emit({"path": file}) if as_json else output.say(f"Wrote {file}")

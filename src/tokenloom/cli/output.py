@@ -1,0 +1,96 @@
+"""The terminal. Nothing given to these functions is taken for markup, and control characters are spelled out."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tokenloom import progress
+from tokenloom.escapes import printable
+
+_STYLES = {"Warning": "yellow", "Missed gate": "red", "Advice": "cyan", "Gain": "green"}
+
+
+def emit(value: Any) -> None:
+    print(json.dumps(value.model_dump(mode="json") if hasattr(value, "model_dump") else value, indent=2))
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def _console(**options: Any) -> Any:
+    from rich.console import Console
+
+    # A pipe gets whole lines, for grep.
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000, **options)
+
+
+def _show(table: Any) -> None:
+    with (console := _console()).capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def facts(title: str | None, lines: Iterable[tuple[str, str]]) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    if title:
+        _console().print(printable(title), style="bold")
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in lines:
+        grid.add_row(Text(f"  {printable(label)}", _STYLES.get(label, "dim")), printable(text))
+    _show(grid)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:
+    from rich.table import Table
+
+    grid = Table(box=None, pad_edge=False)
+    for index, name in enumerate(header):
+        grid.add_column(printable(name), justify="left" if index in left else "right", overflow="fold")
+    for row in rows:
+        grid.add_row(*(printable(str(cell)) for cell in row))
+    _show(grid)
+
+
+def report(result: dict[str, Any], store_url: str) -> None:
+    from tokenloom import wording
+
+    is_default = store_url == os.path.expanduser("~/.tokenloom")
+    load = ("Load it", wording.loading_line(result["ref"], None if is_default else store_url))
+    facts(wording.headline(result), [*wording.summary(result), load])
+
+
+class _Bar:
+    def __init__(self, display: Any) -> None:
+        self._display, self._task = display, display.add_task("", total=None)
+
+    def begin(self, step: str, total: int | None) -> None:
+        self._display.remove_task(self._task)
+        self._task = self._display.add_task(step, total=total or None)
+
+    def advance(self, amount: int) -> None:
+        self._display.advance(self._task, amount)
+
+
+@contextmanager
+def progress_bar(*, shown: bool = True) -> Iterator[None]:
+    if not (shown and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn
+
+    columns = (SpinnerColumn(), *Progress.get_default_columns())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        progress.listeners.append(_Bar(display))
+        try:
+            yield
+        finally:
+            progress.listeners.pop()

@@ -1,0 +1,134 @@
+"""A Prefect server for a command that finds none configured.
+
+Prefect can start one itself, but only after its own import, with no lock around the first
+migration, and it leaves the server running when the command is killed. This one is imported in a
+child while the command imports, and ends when its standard input closes.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tokenloom.errors import InputError, StorageError
+
+_NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+_EMBEDDED = {
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.5",
+}
+_START_SECONDS = 180
+
+
+def quieten(*, verbose: bool) -> None:
+    """Before Prefect is imported. Its server still gets the log."""
+    quiet = {} if verbose else {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+    for name, value in (_NO_TELEMETRY | quiet).items():
+        os.environ.setdefault(name, value)
+
+
+def _free(port: int) -> int:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            raise InputError(
+                f"Port {port} is in use. If a Prefect server has it, set PREFECT_API_URL; else pass --port."
+            ) from None
+        return int(probe.getsockname()[1])
+
+
+def check_answers() -> None:
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        if client.api_healthcheck() is not None:
+            raise StorageError(
+                f"No Prefect server answers at {client.api_url.host}. Start it, or unset PREFECT_API_URL to use none."
+            )
+
+
+def _wait_for(child: "subprocess.Popen[bytes]", port: int) -> bool:
+    deadline = time.monotonic() + _START_SECONDS
+    while child.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:  # it listens only once it is migrated
+                return True
+        time.sleep(0.05)
+    return False
+
+
+@contextmanager
+def server(port: int | None = None) -> Iterator[str | None]:
+    """Gives the API's address if it started one. With a port, that is a full server, with a scheduler and a UI."""
+    if os.environ.get("PREFECT_API_URL"):
+        check_answers()
+        yield None
+        return
+    environment = {"PREFECT__SERVER_FINAL": "1", **({} if port else _EMBEDDED), **os.environ}
+    environment |= {"PREFECT_UI_API_URL": "/api"}
+    with tempfile.TemporaryFile() as log:
+        # In a session of its own, so that Ctrl-C reaches it only after the run has been recorded.
+        child = subprocess.Popen(
+            [sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=log, stderr=log,
+            env=environment, start_new_session=True,
+        )  # fmt: skip
+        assert child.stdin is not None
+        try:
+            from filelock import FileLock
+            from prefect import settings
+
+            current = settings.get_current_settings()
+            if current.api.url:  # by a profile
+                child.kill()
+                check_answers()
+                yield None
+                return
+            current.home.mkdir(parents=True, exist_ok=True)
+            with FileLock(current.home / "tokenloom.lock"):
+                chosen = _free(port or 0)
+                child.stdin.write(b"%d\n" % chosen)
+                child.stdin.flush()
+                if not _wait_for(child, chosen):
+                    log.seek(0)
+                    raise StorageError(f"Prefect's server did not start: {log.read().decode(errors='replace')[-600:]}")
+            url = f"http://127.0.0.1:{chosen}/api"
+            with settings.temporary_settings({settings.PREFECT_API_URL: url}):
+                yield url
+        finally:
+            child.stdin.close()
+            child.wait()
+
+
+def _serve() -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    if not (line := sys.stdin.readline()):
+        return
+    running = uvicorn.Server(uvicorn.Config(create_app, factory=True, port=int(line), log_level="error"))
+
+    def end_with_parent() -> None:
+        os.read(0, 1)
+        running.should_exit = True
+        time.sleep(5)
+        os._exit(0)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    running.run()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()

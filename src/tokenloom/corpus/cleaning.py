@@ -1,0 +1,100 @@
+"""The cleaning rules. Each has a name, and counts the documents that it changed or dropped."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry
+from tokenloom.spec import Clean
+
+_PLAIN = bytes([9, 10, *range(0x20, 0x7F)])
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
+# Those that part words must not join them by vanishing.
+_BREAKS = dict.fromkeys("\x0b\x0c\x85", "\n") | dict.fromkeys("\x1c\x1d\x1e\x1f", " ")
+_REDACTIONS = {
+    "email": r"(?<![\w.%+-])[\w.%+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}",
+    # International numbers, and the North American and European ways to write a local one. A plain row
+    # of digits, a date or a range of years is none of these.
+    "phone": (
+        r"(?<![\w.+/-])(?:\+\d{1,3}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,12}"
+        r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[.-]\d{4}"
+        r"|\(?0[1-9]\d{1,3}\)?[ /-]\d{3,4} ?\d{3,4})(?![\w-]|\.\d)"
+    ),
+}
+_BLOCKS = "address,article,blockquote,br,dd,div,dt,h1,h2,h3,h4,h5,h6,hr,li,p,pre,section,td,th,title,tr"
+
+
+def _strip_html(text: str) -> str:
+    from selectolax.lexbor import LexborHTMLParser
+
+    if "<" not in text and "&" not in text:
+        return text
+    # In "a<b and c" no tag starts, and a parser would swallow the rest.
+    page = LexborHTMLParser(re.sub(r"<(?!!--|[^<>]*>)", "&lt;", text))
+    page.strip_tags(["script", "style", "template"])
+    for node in page.css(_BLOCKS):
+        node.insert_before("\n")
+        node.insert_after("\n")
+    plain = page.root.text() if page.root else ""
+    return text if plain.strip() == text.strip() else re.sub(r"\n\s*\n", "\n", plain).strip()
+
+
+def _fix_mojibake(text: str) -> str:
+    from ftfy import fix_encoding
+
+    return text if text.isascii() else fix_encoding(text)
+
+
+class Cleaner:
+    def __init__(self, rules: Clean) -> None:
+        self._rules = rules
+        self.changed: Counter[str] = Counter()
+        repairs = {"strip_html": _strip_html, "fix_mojibake": _fix_mojibake}
+        self._repairs = [(name, repair) for name, repair in repairs.items() if getattr(rules, name)]
+        patterns = [(f"redact_{name}", _REDACTIONS[name], f"[{name}]") for name in rules.redact]
+        patterns += [("redact_patterns", pattern, "[redacted]") for pattern in rules.redact_patterns]
+        self._redactions = [(name, partial(re.compile(pattern).sub, mark)) for name, pattern, mark in patterns]
+
+    def _apply(self, name: str, rule: Callable[[str], str], text: str) -> str:
+        if (result := rule(text)) != text:
+            self.changed[name] += 1
+        return result
+
+    def _tidy(self, text: str, unusual: str) -> str:
+        if "\r" in unusual:
+            text = self._apply("line_ends", lambda it: it.replace("\r\n", "\n").replace("\r", "\n"), text)
+        if _CONTROL.search(unusual):
+            text = self._apply("control_characters", partial(_CONTROL.sub, lambda it: _BREAKS.get(it[0], "")), text)
+        if self._rules.nfc:
+            text = self._apply("nfc", partial(unicodedata.normalize, "NFC"), text)
+        return text
+
+    def clean(self, text: str) -> Entry:
+        if len(text) > MAX_CHARACTERS:
+            return Bad(f"the document is over the limit of {MAX_CHARACTERS:,} characters", text)
+        try:
+            for name, repair in self._repairs:
+                text = self._apply(name, repair, text)
+            # Most documents are plain ASCII, and one pass over their bytes shows it.
+            unusual = text.encode().translate(None, _PLAIN)
+        except UnicodeEncodeError:
+            return Bad("the text holds half of a surrogate pair, which is no character", text)
+        if unusual:
+            text = self._tidy(text, unusual.decode())
+        for name, redact in self._redactions:
+            text = self._apply(name, redact, text)
+        if not text or text.isspace():
+            return EMPTY
+        if len(text) < self._rules.min_chars:
+            return Dropped("too_short")
+        if self._rules.max_chars and len(text) > self._rules.max_chars:
+            return Dropped("too_long")
+        return text
+
+    def redacted(self, text: str) -> str:
+        """For a rejected record, which is stored too."""
+        for _, redact in self._redactions:
+            text = redact(text)
+        return text

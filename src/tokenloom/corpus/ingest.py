@@ -1,0 +1,169 @@
+"""Source files to shards, once each.
+
+A receipt says which shards hold a batch of files. It is written after them, and only if no file
+changed meanwhile, so a later run can trust it for every file whose fingerprint is still the same.
+"""
+
+import math
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from xxhash import xxh3_128_digest
+
+from tokenloom import progress
+from tokenloom.corpus import shards
+from tokenloom.corpus.cleaned import Account, CleanedFile, Documents, Reject
+from tokenloom.corpus.listing import Files, SourceFile
+from tokenloom.credentials import Access
+from tokenloom.errors import TokenloomError
+from tokenloom.records import Record, key_of, now, sha256
+from tokenloom.spec import Clean, Source
+from tokenloom.store import Store
+
+VERSION = 1
+# So that a change to one of many small files leaves most shards, and their counts, as they are.
+_LEAST_BATCHES = 32
+T = TypeVar("T")
+
+
+class Receipt(Record):
+    created: datetime
+    files: tuple[Account, ...]  # a row's `input` is an index into these
+    shards: tuple[str, ...]
+    rejects: str | None
+
+
+@dataclass(frozen=True)
+class Work:
+    """Files of one source that become one receipt."""
+
+    source: Source
+    access: Access
+    rules: Clean
+    files: tuple[SourceFile, ...]
+    shard_bytes: int
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+def receipts_folder(source: Source, rules: Clean) -> str:
+    return f"corpus/receipts/{key_of(VERSION, unicodedata.unidata_version, source.path, source.reading, rules)}"
+
+
+def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Receipt]:
+    """By their names, the oldest first."""
+    folder = receipts_folder(source, rules)
+    names = [f"{folder}/{name}" for name in store.names(folder)]
+    receipts = zip(names, store.read_all(names, Receipt), strict=True)
+    return dict(sorted(receipts, key=lambda pair: pair[1].created))
+
+
+def packed(items: Iterable[T], size_of: Callable[[T], int], size: float, most: float = math.inf) -> Iterator[list[T]]:
+    """Neighbours together, until they reach a size or a number."""
+    pack: list[T] = []
+    filled = 0
+    for item in items:
+        pack.append(item)
+        filled += size_of(item)
+        if filled >= size or len(pack) >= most:
+            yield pack
+            pack, filled = [], 0
+    if pack:
+        yield pack
+
+
+def plan(files: Files, new: list[SourceFile], rules: Clean, shard_bytes: int) -> list[Work]:
+    batches = packed(new, lambda file: file.size, shard_bytes, math.ceil(len(new) / _LEAST_BATCHES))
+    return [Work(files.source, files.access, rules, tuple(batch), shard_bytes) for batch in batches]
+
+
+class _Writer:
+    """Fills one shard while another thread sorts, compresses and stores the one before."""
+
+    def __init__(self, store: Store, shard_bytes: int, pool: ThreadPoolExecutor) -> None:
+        self._store, self._shard_bytes, self._pool = store, shard_bytes, pool
+        self._columns: dict[str, list[Any]] = {name: [] for name in shards.SCHEMA.names}
+        self._batches: list[Any] = []
+        self._unbatched = self._filled = 0
+        self._written: list[Future[str]] = []
+
+    def add(self, documents: Documents, index: int) -> None:
+        texts = [text.encode() for text in documents.texts]
+        sizes = list(map(len, texts))
+        columns = self._columns
+        columns["text"] += texts
+        columns["hash"] += map(xxh3_128_digest, texts)
+        columns["bytes"] += sizes
+        columns["file"] += [documents.file] * len(texts)
+        columns["line"] += documents.lines
+        columns["group"] += documents.groups
+        columns["input"] += [index] * len(texts)
+        self._unbatched += sum(sizes) + 40 * len(sizes)
+        if self._unbatched > min(1 << 20, self._shard_bytes):
+            self._batch()
+        if self._filled >= self._shard_bytes:
+            self._flush()
+
+    def _batch(self) -> None:
+        if self._unbatched:
+            self._batches.append(pa.RecordBatch.from_pydict(self._columns, shards.SCHEMA))
+            self._columns = {name: [] for name in self._columns}
+            self._filled, self._unbatched = self._filled + self._unbatched, 0
+
+    def _flush(self) -> None:
+        if self._written:
+            self._written[-1].result()  # at most one waits in memory
+        if self._batches:
+            self._written.append(self._pool.submit(shards.write, self._store, self._batches))
+            self._batches, self._filled = [], 0
+
+    def finish(self) -> tuple[str, ...]:
+        self._batch()
+        self._flush()
+        return tuple(future.result() for future in self._written)
+
+
+def _store_rejects(store: Store, rejects: list[Reject]) -> str | None:
+    if not rejects:
+        return None
+    data = "".join(reject.model_dump_json() + "\n" for reject in rejects).encode()
+    name = f"corpus/rejects/{sha256(data)[:32]}.jsonl"
+    store.put(name, data)
+    return name
+
+
+def ingest(store: Store, work: Work) -> str | None:
+    """Returns the name of a file that changed while it was read, if one did. Then nothing is kept."""
+    files = Files(work.source, work.access)
+    accounts: list[Account] = []
+    rejects: list[Reject] = []
+    with ThreadPoolExecutor(1) as pool:
+        writer = _Writer(store, work.shard_bytes, pool)
+        for index, file in enumerate(work.files):
+            cleaned, left = CleanedFile(files, file, work.rules), file.size
+            try:
+                for documents in cleaned:
+                    writer.add(documents, index)
+                    step = min(left // 2, sum(map(len, documents.texts)))  # the size may be a compressed one
+                    progress.advance(step)
+                    left -= step
+            except TokenloomError:
+                if not files.has_changed(file):  # or else half-written text was the cause
+                    raise
+            if files.has_changed(file):
+                return file.name
+            progress.advance(left)
+            accounts.append(cleaned.account)
+            rejects += cleaned.rejects
+        written = writer.finish()
+    receipt = Receipt(created=now(), files=tuple(accounts), shards=written, rejects=_store_rejects(store, rejects))
+    name = key_of([account.fingerprint for account in accounts])
+    store.write(f"{receipts_folder(work.source, work.rules)}/{name}.json", receipt)
+    return None

@@ -1,0 +1,199 @@
+"""Which files a source means, and whether one has changed."""
+
+import os
+import posixpath
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from glob import has_magic
+from typing import IO, Any
+from unicodedata import normalize
+
+from fsspec.implementations.local import LocalFileSystem
+
+from tokenloom.corpus import readers
+from tokenloom.corpus.documents import Batch
+from tokenloom.corpus.readers.options import Options
+from tokenloom.credentials import Access
+from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
+from tokenloom.records import key_of
+from tokenloom.spec import Source
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str  # safe to show and store
+    path: str  # for its filesystem; may hold a secret
+    size: int
+    stamp: str
+    named: bool  # by the user, and not found in a folder
+    as_text: bool = False
+    row_groups: range | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return key_of(self.name, self.stamp, self.named, self.as_text, str(self.row_groups))
+
+    def __repr__(self) -> str:
+        return f"SourceFile({self.name!r})"
+
+
+def _stamp(info: dict[str, Any]) -> str:
+    keys = ("ETag", "etag", "md5Hash", "sha", "blob_id", "Last-Modified", "mtime", "updated", "created", "CRC")
+    # With nothing to tell a change by, the file must count as new every time.
+    mark = next((info[key] for key in keys if info.get(key)), None) or f"unknown-{secrets.token_hex(8)}"
+    return f"{info['size']}:{mark}"
+
+
+def _local_info(path: str) -> dict[str, Any]:
+    status = os.stat(path)
+    return {"size": status.st_size, "etag": f"{status.st_mtime_ns}:{status.st_ctime_ns}"}
+
+
+def _walk(folder: str, exclude: tuple[str, ...], above: frozenset[str] = frozenset()) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in above:  # a link to a parent
+        return
+    for entry in os.scandir(folder):
+        if entry.is_dir():
+            if not (readers.is_clutter(entry.name) or any(fnmatch(entry.name, it) for it in exclude)):
+                yield from _walk(entry.path, exclude, above | {real})
+        elif entry.is_file():
+            yield entry.path
+
+
+class Files:
+    """The files of one source."""
+
+    def __init__(self, source: Source, access: Access | None = None) -> None:
+        self.source, self.access = source, access or Access.to(source)
+        self._filesystem, self._path = self.access.connect()
+        self._is_local = isinstance(self._filesystem, LocalFileSystem)
+        self._is_web = self.access.url.startswith(("http://", "https://"))
+
+    @contextmanager
+    def _reaching(self, name: str) -> Iterator[None]:
+        """No cause is chained: a library's message may quote a credential."""
+        try:
+            yield
+        except TokenloomError:
+            raise
+        except FileNotFoundError:
+            raise NotFoundError(f"{name} does not exist.") from None
+        except PermissionError as error:
+            raise InputError(f"Not allowed to read {name}: {self.access.scrub(str(error))}") from None
+        except Exception as error:  # each backend has its own tree of exceptions
+            raise StorageError(f"Could not read {name}: {self.access.scrub(str(error))}") from None
+
+    def _info(self, path: str) -> dict[str, Any]:
+        return _local_info(path) if self._is_local else dict(self._filesystem.info(path))
+
+    def _below(self, folder: str) -> dict[str, Any]:
+        if self._is_local:
+            return dict.fromkeys(_walk(folder, self.source.exclude))
+        return dict(self._filesystem.find(folder, detail=True))
+
+    def _find(self) -> tuple[str, dict[str, Any]]:
+        """The folder that names start at, and each file with its details, if known."""
+        path, filesystem = self._path, self._filesystem
+        # A name with brackets in it is first taken as it stands.
+        if self._is_web or filesystem.isfile(path):
+            return path, {path: None}
+        if filesystem.isdir(path):
+            return path, self._below(path)
+        if self._is_local and os.path.exists(path):
+            raise InputError(f"{self.source.path} is a pipe or a device. Save its text to a file first.")
+        if not has_magic(path):
+            self._info(path)  # raises what `isfile` swallowed
+        folder = posixpath.dirname(path)
+        while has_magic(folder) and not filesystem.isdir(folder):
+            folder = posixpath.dirname(folder)
+        if self._is_local and re.fullmatch(r"/\*\*/[^/]+", rest := path[len(folder) :]) and rest != "/**/**":
+            # A glob would walk every excluded folder first, and those can be vast.
+            return folder, {name: None for name in self._below(folder) if fnmatch(posixpath.basename(name), rest[4:])}
+        literal = "".join(f"[{letter}]" if letter in "*?[" else letter for letter in folder)
+        found: dict[str, Any] = {}
+        for match, info in filesystem.glob(literal + path[len(folder) :], detail=True).items():
+            if info["type"] != "file" and filesystem.isdir(match):
+                found |= {} if "**" in path else self._below(match)
+            else:
+                found[match] = None if self._is_local else info
+        return folder, found
+
+    def listed(self, store_url: str | None = None) -> list[SourceFile]:
+        with self._reaching(self.source.path):
+            folder, found = self._find()
+            files = []
+            for path in sorted(found):
+                url = path if self._is_local or self._is_web else self._filesystem.unstrip_protocol(path)
+                if path != folder and self._is_left_out(path[len(folder) :].lstrip("/"), url, store_url):
+                    continue
+                info = found[path] or self._info(path)
+                name = os.fsencode(self.access.scrub(url) if self.access.references else url)
+                shown = name.decode(errors="backslashreplace")
+                files.append(SourceFile(shown, path, info["size"] or 0, _stamp(info), named=path == folder))
+        if not files:
+            raise NotFoundError(f"No file matches {self.source.path}.")
+        return _with_settings_as_text(files) if not (self.source.text or self.source.format) else files
+
+    def _is_left_out(self, relative: str, url: str, store_url: str | None) -> bool:
+        if readers.is_clutter(relative) or (store_url and url.startswith(store_url + "/")):
+            return True
+        return any(
+            fnmatch(relative, pattern) or any(fnmatch(part, pattern) for part in relative.split("/"))
+            for pattern in self.source.exclude
+        )
+
+    def has_changed(self, file: SourceFile) -> bool:
+        try:
+            with self._reaching(file.name):
+                return ":unknown-" not in file.stamp and _stamp(self._info(file.path)) != file.stamp
+        except NotFoundError:
+            return True
+
+    def _open(self, file: SourceFile) -> IO[bytes]:
+        if self._is_local:
+            return open(file.path, "rb")
+        # Not every web server answers ranges, and a stream needs none.
+        streamed = self._is_web and not readers.needs_seeking(file.name)
+        opened: IO[bytes] = self._filesystem.open(file.path, "rb", block_size=0 if streamed else 8 << 20)
+        return opened
+
+    def read(self, file: SourceFile) -> Iterator[tuple[str, Batch]]:
+        """Batches, each with the name of the file, or of the member of an archive, that it is from."""
+        reading = self.source.reading
+        if file.as_text:
+            reading = reading.model_copy(update={"format": "text"})
+        with self._reaching(file.name), self._open(file) as stream:
+            yield from readers.read(stream, Options(file.name, reading, file.named, file.row_groups))
+
+    def parts(self, file: SourceFile, size: int) -> Iterator[SourceFile]:
+        """A large Parquet file as ranges of row groups, which workers can read side by side."""
+        if file.size <= size or not file.name.lower().endswith(".parquet") or self.source.format == "text":
+            yield file
+            return
+        with self._reaching(file.name), self._open(file) as stream:
+            ranges = readers.row_group_ranges(stream, file.name, size)
+        for rows in ranges:
+            yield replace(file, row_groups=rows, size=file.size // len(ranges))
+
+
+def _with_settings_as_text(files: list[SourceFile]) -> list[SourceFile]:
+    """In a folder that is mostly code, a .json file is one more source file, and not a table of records."""
+    settings = [file for file in files if file.name.lower().endswith(".json")]
+    code = [file for file in files if readers.is_code(file.name)] if settings else []
+    if len(code) <= len(settings) or sum(f.size for f in code) <= sum(f.size for f in settings):
+        return files
+    return [replace(file, as_text=file.name.lower().endswith(".json")) for file in files]
+
+
+def read_lines(path: str) -> tuple[str, ...]:
+    """The distinct, non-empty lines of a small file, such as a list of terms."""
+    files = Files(Source(path=path, format="text", split="line"))
+    lines = [line for file in files.listed() for _, batch in files.read(file) for line in batch.listed()]
+    terms = (normalize("NFC", line.strip()) for line in lines if isinstance(line, str))
+    if not (found := tuple(dict.fromkeys(filter(None, terms)))):
+        raise InputError(f"{path} holds no terms. Write one a line.")
+    return found

@@ -1,0 +1,58 @@
+"""The documents that a run would keep, straight from the sources: no store, no shards."""
+
+from collections.abc import Iterator
+
+from xxhash import xxh3_128_digest
+
+from tokenloom import progress
+from tokenloom.corpus.cleaned import Account, CleanedFile, Reject, check_errors, total
+from tokenloom.corpus.listing import Files
+from tokenloom.corpus.sample import Document
+from tokenloom.corpus.survey import labels
+from tokenloom.spec import Clean, Source
+from tokenloom.summaries import Funnel
+
+
+class Preview:
+    """Iterate over it; then `funnel` and `rejects` are complete."""
+
+    def __init__(self, sources: tuple[Source, ...], rules: Clean) -> None:
+        self._sources, self._rules = sources, rules
+        self._accounts: list[Account] = []
+        self._seen: set[bytes] = set()
+        self._duplicates = self._bytes = 0
+        self.rejects: list[Reject] = []
+
+    def __iter__(self) -> Iterator[Document]:
+        named = sorted(zip(self._sources, labels(self._sources), strict=True), key=lambda pair: -pair[0].weight)
+        listed = [(files := Files(source), files.listed(), label) for source, label in named]
+        progress.begin("Reading", sum(file.size for _, found, _ in listed for file in found))
+        for files, found, label in listed:
+            earlier = len(self.rejects)
+            for file in found:
+                cleaned = CleanedFile(files, file, self._rules)
+                for documents in cleaned:
+                    for text, group in zip(documents.texts, documents.groups, strict=True):
+                        data = text.encode()
+                        if (digest := xxh3_128_digest(data)) in self._seen:
+                            self._duplicates += 1
+                        else:
+                            self._seen.add(digest)
+                            self._bytes += len(data)
+                            yield Document(text, label, group)
+                self._accounts.append(cleaned.account)
+                self.rejects += cleaned.rejects
+                check_errors(files.source, len(self.rejects) - earlier)
+                progress.advance(file.size)
+
+    @property
+    def funnel(self) -> Funnel:
+        accounts = self._accounts
+        return Funnel(
+            documents=len(self._seen),
+            bytes=self._bytes,
+            dropped=total([*(account.dropped for account in accounts), {"duplicate": self._duplicates}]),
+            read=sum(account.read for account in accounts),
+            changed=total(account.changed for account in accounts),
+            fields=tuple(dict.fromkeys(field for account in accounts for field in account.fields)),
+        )

@@ -1,0 +1,68 @@
+"""What the sources hold now, and what of it the store lacks."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Self
+
+from tokenloom.corpus import ingest
+from tokenloom.corpus.cleaned import CleanedFile, empty_corpus, total
+from tokenloom.corpus.listing import Files, SourceFile
+from tokenloom.records import key_of
+from tokenloom.spec import Clean, Source
+from tokenloom.store import Store
+
+VERSION = 1
+
+
+def labels(sources: tuple[Source, ...]) -> list[str]:
+    """A short, distinct name for each source."""
+    short = [source.name or source.path.rstrip("/").rpartition("/")[2] for source in sources]
+    long = [name if short.count(name) == 1 else source.path for name, source in zip(short, sources, strict=True)]
+    return [name if long.count(name) == 1 else f"{name} #{at}" for at, name in enumerate(long, 1)]
+
+
+@dataclass(frozen=True)
+class Survey:
+    sources: tuple[Source, ...]
+    files: tuple[tuple[SourceFile, ...], ...]
+    rules: Clean
+    holdout: float
+    shard_bytes: int
+
+    @classmethod
+    def take(cls, store: Store, sources: tuple[Source, ...], rules: Clean, holdout: float, shard_bytes: int) -> Self:
+        def listed(files: Files) -> tuple[SourceFile, ...]:
+            return tuple(part for file in files.listed(store.url) for part in files.parts(file, 2 * shard_bytes))
+
+        return cls(sources, tuple(listed(Files(source)) for source in sources), rules, holdout, shard_bytes)
+
+    @property
+    def key(self) -> str:
+        """Names the snapshot of these files."""
+        folders = [ingest.receipts_folder(source, self.rules) for source in self.sources]
+        settings = [(source.weight, source.max_errors) for source in self.sources]
+        prints = [[file.fingerprint for file in files] for files in self.files]
+        return key_of(VERSION, folders, settings, labels(self.sources), prints, self.holdout)
+
+    def work(self, store: Store, *, force: bool) -> list[ingest.Work]:
+        planned = []
+        for source, files in zip(self.sources, self.files, strict=True):
+            receipts = {} if force else ingest.read_receipts(store, source, self.rules)
+            known = {account.fingerprint for receipt in receipts.values() for account in receipt.files}
+            new = [file for file in files if file.fingerprint not in known]
+            planned += ingest.plan(Files(source), new, self.rules, self.shard_bytes)
+        return planned
+
+
+def peek(work: list[ingest.Work], *, is_all: bool) -> None:
+    """Read the start of each source, to meet a wrong field or encoding, or an empty corpus, at once."""
+    found, dropped = False, []
+    for _, batches in groupby(work, lambda each: each.source):
+        for each, file in ((each, file) for each in batches for file in each.files):
+            cleaned = CleanedFile(Files(each.source, each.access), file, each.rules)
+            if next(iter(cleaned), None):
+                found = True
+                break
+            dropped.append(cleaned.account.dropped)
+    if is_all and not found:
+        raise empty_corpus({each.source.path: each.source for each in work}.values(), total(dropped))

@@ -1,0 +1,24 @@
+"""The count tables that a snapshot needs, by name."""
+
+from dataclasses import dataclass
+
+import tokenizers
+
+from tokenloom.corpus.snapshot import Part
+from tokenloom.counting.pipeline import Pipeline
+from tokenloom.records import key_of
+
+VERSION = 1
+WEIGHT_UNIT = 1000  # weights are whole thousandths, so that sums are exact in any order
+
+
+@dataclass(frozen=True)
+class Addend:
+    """A table, and its weight in a sum."""
+
+    name: str
+    factor: int = 1
+
+
+def name_of(part: Part, pipeline: Pipeline) -> str:
+    return f"counts/{part.key}-{key_of(VERSION, tokenizers.__version__, pipeline)[:16]}.parquet"

@@ -1,0 +1,52 @@
+"""What decides a text's pre-tokens, and which short cuts to counting them are safe."""
+
+from tokenloom import patterns
+from tokenloom.bundle import Json, steps_of
+from tokenloom.records import Record
+
+# These never make white space, and never remove what stands between two spaces.
+_KEEP_SPACING = {"NFC", "NFD", "Lowercase"}
+# These work within a character and its marks, and leave a space a space.
+_LOCAL = _KEEP_SPACING | {"NFKC", "NFKD", "StripAccents", "BertNormalizer", "Precompiled", "Nmt"}
+
+
+class Pipeline(Record):
+    normalizer: Json | None
+    pre_tokenizer: Json | None
+    cut: tuple[str, ...]  # tokens that are matched before the rest, and so are no part of any word
+
+    @property
+    def sole_pattern(self) -> str | None:
+        """If splitting by one pattern is all that happens to the text."""
+        first, *rest = steps_of(self.pre_tokenizer) or [{"type": None}]
+        if steps_of(self.normalizer) or first.get("add_prefix_space") or not all(map(_only_maps_bytes, rest)):
+            return None
+        return _pattern(first)
+
+    @property
+    def can_be_chunked(self) -> bool:
+        normalizers = steps_of(self.normalizer)
+        kinds = {step["type"] for step in normalizers}
+        steps = steps_of(self.pre_tokenizer)
+        first = next((step for step in steps if step["type"] != "Digits"), {"type": None})
+        if first["type"] in ("Whitespace", "WhitespaceSplit", "BertPreTokenizer"):
+            return all(step["type"] in _LOCAL | {"Strip"} or _squeezes_spaces(step) for step in normalizers)
+        if first["type"] == "Metaspace":
+            return bool(first.get("split", True)) and kinds <= _LOCAL and first is steps[0]
+        return _pattern(first) in patterns.CUT_AT_SPACES and kinds <= _KEEP_SPACING
+
+
+def _pattern(step: Json) -> str | None:
+    if step["type"] == "ByteLevel" and step.get("use_regex", True):
+        return patterns.GPT2
+    if step["type"] == "Split" and step["behavior"] == "Isolated":
+        return str(step["pattern"].get("Regex"))
+    return None
+
+
+def _only_maps_bytes(step: Json) -> bool:
+    return step["type"] == "ByteLevel" and not step.get("use_regex", True) and not step["add_prefix_space"]
+
+
+def _squeezes_spaces(step: Json) -> bool:
+    return step["type"] == "Replace" and step["pattern"] == {"Regex": " {2,}"} and step["content"] == " "

@@ -1,0 +1,77 @@
+"""Count tables in the store: one for each shard's training rows, and sums of them."""
+
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tokenloom import progress
+from tokenloom.corpus import shards
+from tokenloom.corpus.snapshot import Part
+from tokenloom.counting.addends import WEIGHT_UNIT, Addend, name_of
+from tokenloom.counting.counter import WordCounter
+from tokenloom.counting.pipeline import Pipeline
+from tokenloom.counting.table import Counts, Table
+from tokenloom.records import damaged, key_of
+from tokenloom.store import Store
+
+
+def _checksum(counts: Counts) -> str:
+    digest = hashlib.sha256(f"{counts.occurrences} {counts.tokens_cut}".encode())
+    for array in (*shards.string_buffers(counts.words), counts.counts):
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _write(store: Store, name: str, counts: Counts) -> None:
+    facts = json.dumps([counts.occurrences, counts.tokens_cut, _checksum(counts)])
+    table = pa.table({"word": counts.words, "count": counts.counts}, metadata={"tokenloom": facts})
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, compression="lz4", use_dictionary=False, write_statistics=False)
+    store.put(name, buffer.getvalue())
+
+
+def read(store: Store, name: str) -> Counts:
+    try:
+        table = pq.ParquetFile(pa.BufferReader(store.get(name) or b"")).read(use_threads=False)
+        occurrences, cut, checksum = json.loads(table.schema.metadata[b"tokenloom"])
+        counts = Counts(table["word"].combine_chunks(), table["count"].to_numpy(), occurrences, cut)
+    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):
+        raise damaged(name) from None
+    if _checksum(counts) != checksum:
+        raise damaged(name)
+    return counts
+
+
+def count(store: Store, part: Part, pipeline: Pipeline) -> None:
+    counter = WordCounter(pipeline)
+    for texts in shards.read_texts(store, part.shard, part.mask(held_out=False)):
+        counter.add(texts)
+        progress.advance(len(shards.string_buffers(texts)[0]))
+    _write(store, name_of(part, pipeline), counter.finish())
+
+
+def _sum(store: Store, addends: Sequence[Addend]) -> Counts:
+    table = Table()
+    for addend in addends:
+        table.add(read(store, addend.name), addend.factor)
+    return table.finish()
+
+
+def add_up(store: Store, addends: Sequence[Addend], *, force: bool) -> Addend:
+    """One node of the tree of sums."""
+    name = f"counts/sum-{key_of([(addend.name, addend.factor) for addend in addends])}.parquet"
+    if force or not store.has(name):
+        _write(store, name, _sum(store, addends))
+    return Addend(name)
+
+
+def weighted_total(store: Store, addends: Sequence[Addend]) -> Counts:
+    """Rounded here, once. No word that occurs is rounded away."""
+    summed = _sum(store, addends)
+    return replace(summed, counts=np.maximum((summed.counts + WEIGHT_UNIT // 2) // WEIGHT_UNIT, 1))

@@ -1,0 +1,94 @@
+"""Keeps secrets out of all that is stored or shown: a source names them as `${VARIABLE}`."""
+
+import os
+import re
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import quote, unquote
+
+from tokenloom.errors import InputError
+from tokenloom.records import key_of
+from tokenloom.spec import Source
+from tokenloom.store import connect
+
+_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_LOGIN = re.compile(r"(?<=://)(?:[^/@]+|[^/@:]*:(?!\d+/)[^@]*)(?=@)")
+_QUERY = re.compile(r"(?<=\?)[^?]*=.*")
+_SECRET_KEY = re.compile(r"key|secret|token|pass|credential|auth|signature|connection|cookie|header", re.I)
+
+
+def _mapped(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _mapped(inner, change, f"{key}.{name}") for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_mapped(inner, change, f"{key}.{index}") for index, inner in enumerate(value)]
+    if isinstance(value, int) and not isinstance(value, bool) and _SECRET_KEY.search(key):
+        value = str(value)
+    return change(key, value) if isinstance(value, str) else value
+
+
+def conceal(source: Source, label: str) -> tuple[Source, dict[str, str]]:
+    """The source with each literal secret replaced by a reference, and the variables that this needs."""
+    variables: dict[str, str] = {}
+
+    def hide(key: str, secret: str) -> str:
+        if _REFERENCE.search(secret):
+            return secret
+        name = f"TOKENLOOM_SECRET_{key_of(label, key)[:8].upper()}"
+        variables[name] = secret
+        return f"${{{name}}}"
+
+    def change(key: str, value: str) -> str:
+        if _SECRET_KEY.search(key):
+            return hide(key, value)
+        if "://" not in value:
+            return value
+        value = _LOGIN.sub(lambda login: hide(f"{key}@{login.start()}", login[0]), value)
+        return _QUERY.sub(lambda query: hide(f"{key}?", query[0]), value)
+
+    update = {"path": change("", source.path), "storage_options": _mapped(source.storage_options, change)}
+    return source.model_copy(update=update), variables
+
+
+@dataclass(frozen=True)
+class Access:
+    """What opens a source. It lives only in memory."""
+
+    url: str = field(repr=False)
+    options: dict[str, Any] = field(repr=False)
+    references: dict[str, str] = field(repr=False)  # by the secret that each stands for
+
+    @classmethod
+    def to(cls, source: Source) -> Self:
+        references: dict[str, str] = {}
+
+        def value_of(reference: re.Match[str]) -> str:
+            if reference[1] == "PYTHON_STDLIB":  # real text that every machine has
+                return sysconfig.get_path("stdlib")
+            if (value := os.environ.get(reference[1])) is None:
+                raise InputError(f"The source {source.path} needs the environment variable {reference[1]}.")
+            references[value] = reference[0]
+            return value
+
+        url = _REFERENCE.sub(value_of, source.path)
+        options = _mapped(source.storage_options, lambda _, value: _REFERENCE.sub(value_of, value))
+        if login := _LOGIN.search(url):
+            user, _, password = login[0].partition(":")
+            references.setdefault(password, "***")
+            if url.startswith("s3://"):  # s3fs would take the login for part of the bucket's name
+                options = {"key": unquote(user), "secret": unquote(password), **options}
+                url = url.replace(login[0] + "@", "", 1)
+        return cls(url, options, references)
+
+    def connect(self) -> tuple[Any, str]:
+        return connect(self.url, **self.options)
+
+    def scrub(self, text: str) -> str:
+        for secret in sorted(self.references, key=len, reverse=True):
+            if len(secret) >= 4:  # hiding a shorter one would garble the text and give it away
+                for spelling in (secret, unquote(secret), quote(secret, safe="=&")):
+                    text = text.replace(spelling, self.references[secret])
+        # A library may have quoted an address in its own way.
+        return re.sub(r"(://[^\s?]*\?)(?!\$\{)\S*=\S*", r"\1***", text)

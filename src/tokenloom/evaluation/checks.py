@@ -1,0 +1,169 @@
+"""What must hold of a saved tokenizer before it is registered. Each check returns its complaint, if any."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tokenloom.bundle import Bundle
+from tokenloom.errors import CheckError
+from tokenloom.evaluation.metrics import encode_all
+from tokenloom.records import Record
+
+PROBES = (
+    "Zoë paid 9° ± 2.5, or 10⁶ €.",
+    "  indented\n\tline \r\n\n",
+    "हिन्दी 中文 العربية 🙂",
+    "the byte <0x41>",
+)
+
+
+class Checked(Record):
+    passed: tuple[str, ...]
+    round_trip: float | None  # the share of the sample that comes back exactly
+    destroyed: str  # characters that the normalizer turns into others
+
+
+@dataclass(frozen=True)
+class Subject:
+    bundle: Bundle
+    texts: Sequence[str]
+    base: Bundle | None = None  # its own faults are not held against what is made from it
+
+    @cached_property
+    def ids(self) -> list[list[int]]:
+        return [ids.tolist() for ids in encode_all(self.bundle.engine, self.texts)]
+
+    @cached_property
+    def decoded(self) -> list[str]:
+        return list(self.bundle.engine.decode_batch(self.ids, skip_special_tokens=False))
+
+    @cached_property
+    def wrapped(self) -> Any:
+        return self.bundle.to_transformers()
+
+
+def _normalized(bundle: Bundle, text: str) -> str:
+    return str(bundle.engine.normalizer.normalize_str(text)) if bundle.engine.normalizer else text
+
+
+def _comes_back(bundle: Bundle, text: str) -> bool:
+    """Exactly, if byte-level, up to the normalizer; otherwise apart from spacing and what became UNK."""
+    engine, unk = bundle.engine, bundle.unk_id
+    encoding = engine.encode(text, add_special_tokens=False)
+    known, kept, end = [], [], 0
+    for at, (start, stop) in zip(encoding.ids, encoding.offsets, strict=True):
+        if at == unk:
+            kept.append(text[end:start])
+            end = max(end, stop)
+        else:
+            known.append(at)
+    expected = _normalized(bundle, " ".join([*kept, text[end:]]))
+    decoded = _normalized(bundle, engine.decode(known, skip_special_tokens=False))
+    strips = any(bundle.added[at]["lstrip"] or bundle.added[at]["rstrip"] for at in known if at in bundle.added)
+    if bundle.is_byte_level and not strips:
+        return decoded == expected
+    # After an UNK, or a token that was added, a piece may open the text with its continuation mark on.
+    mark = bundle.document["model"].get("continuing_subword_prefix") or " "
+    squeezed = ["".join(it.replace("▁", " ").split()).replace(mark, "") for it in (decoded, expected)]
+    # An UNK that stands for a mark or for part of an expansion has no span of its own in the text.
+    if squeezed[0] != squeezed[1] and len(known) < len(encoding.ids):
+        rest = iter(unicodedata.normalize("NFD", _normalized(bundle, text)))
+        is_within = all(it in rest for it in unicodedata.normalize("NFD", squeezed[0]))
+        return is_within and len(squeezed[0]) >= len(squeezed[1])
+    return squeezed[0] == squeezed[1]
+
+
+def _round_trip(subject: Subject) -> str | None:
+    for text, decoded in zip(subject.texts, subject.decoded, strict=True):
+        if text != decoded and not _comes_back(subject.bundle, text):
+            if subject.base and not _comes_back(subject.base, text):
+                continue
+            return f"{text[:60]!r} comes back as {decoded[:60]!r}"
+    return None
+
+
+def _ids_in_range(subject: Subject) -> str | None:
+    bundle = subject.bundle
+    if len(set(bundle.vocab.values())) != len(bundle.vocab):
+        return "two tokens share an id"
+    if bundle.size != len(bundle.vocab) and not (subject.base and subject.base.size != len(subject.base.vocab)):
+        return f"{len(bundle.vocab):,} tokens have ids up to {bundle.size - 1:,}"
+    for encoding in (bundle.engine.encode(""), bundle.engine.encode("", "")):
+        for token, at in zip(encoding.tokens, encoding.ids, strict=True):
+            if bundle.vocab.get(token) != at:
+                return f"the template gives {token!r} the id {at}, which is not its own"
+    return None
+
+
+def _specials_whole(subject: Subject) -> str | None:
+    bundle = subject.bundle
+    specials = [token["content"] for token in bundle.added.values() if token["special"]]
+    for token in dict.fromkeys([*bundle.roles.values(), *specials]):
+        if bundle.vocab.get(token) not in bundle.engine.encode(f"a {token} b", add_special_tokens=False).ids:
+            return f"{token!r} is split"
+    return None
+
+
+def _padding(subject: Subject) -> str | None:
+    roles = subject.bundle.roles
+    if roles.get("pad") in (None, roles.get("eos"), roles.get("unk")):
+        return "there is no pad token of its own"
+    batch = subject.wrapped(["a", "a b c d e f"], padding=True)
+    filled = {at for at, seen in zip(batch["input_ids"][0], batch["attention_mask"][0], strict=True) if not seen}
+    return None if filled <= {subject.bundle.role_id("pad")} else f"a batch is padded with {filled}"
+
+
+def _reachable(subject: Subject) -> str | None:
+    """Every new token must be what the model gives for its own spelling."""
+    bundle, old = subject.bundle, subject.base.vocab if subject.base else {}
+    settings, model = bundle.document["model"], bundle.engine.model
+    prefix = settings.get("continuing_subword_prefix")
+    for token, at in bundle.vocab.items():
+        if at in bundle.added or old.get(token) == at or (settings.get("byte_fallback") and token.startswith("<0x")):
+            continue
+        if prefix and token.startswith(prefix):  # the longest match finds it after any piece
+            continue
+        if [piece.id for piece in model.tokenize(token)] != [at]:
+            return f"no text gives {token!r}"
+    return None
+
+
+def _same_in_transformers(subject: Subject) -> str | None:
+    wrapped, texts = subject.wrapped, [text[:2000] for text in subject.texts[:200]]
+    if len(wrapped) != len(subject.bundle.vocab):
+        return f"transformers counts {len(wrapped):,} tokens, not {len(subject.bundle.vocab):,}"
+    for text, ids in zip(texts, wrapped(texts, verbose=False)["input_ids"], strict=True):
+        if ids != subject.bundle.engine.encode(text).ids:
+            return f"transformers gives other ids for {text[:60]!r}"
+    return None
+
+
+CHECKS: dict[str, Callable[[Subject], str | None]] = {
+    "ids_in_range": _ids_in_range,
+    "specials_whole": _specials_whole,
+    "round_trip": _round_trip,
+    "reachable": _reachable,
+    "padding": _padding,
+    "same_in_transformers": _same_in_transformers,
+}
+
+
+def _destroyed(bundle: Bundle, texts: Sequence[str]) -> str:
+    def plain(text: str) -> str:
+        return unicodedata.normalize("NFC", text.strip().lower())
+
+    characters = sorted(set("".join(texts))) if bundle.engine.normalizer else []
+    return "".join(it for it in characters if it.isprintable() and plain(_normalized(bundle, it)) != plain(it))
+
+
+def check(bundle: Bundle, texts: Sequence[str], base: Bundle | None = None) -> Checked:
+    subject = Subject(bundle, [*PROBES, *texts], base)
+    for name, complaint in CHECKS.items():
+        if problem := complaint(subject):
+            raise CheckError(f"The tokenizer failed the check {name}, and was not registered: {problem}.")
+    exact = [text == decoded for text, decoded in zip(texts, subject.decoded[len(PROBES) :], strict=True)]
+    return Checked(
+        passed=tuple(CHECKS), round_trip=sum(exact) / len(exact) if exact else None, destroyed=_destroyed(bundle, texts)
+    )

@@ -1,0 +1,146 @@
+"""`tokenloom.train`: the flow's counter and trainers on all the text, with no store, cleaning or hold-out."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
+from typing import Any
+
+import pyarrow as pa
+
+from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad
+from tokenloom.corpus.listing import Files
+from tokenloom.corpus.sample import Document, Reservoir
+from tokenloom.counting.counter import WordCounter
+from tokenloom.counting.pipeline import Pipeline
+from tokenloom.counting.table import Counts
+from tokenloom.errors import InputError
+from tokenloom.machine import cores
+from tokenloom.registry.names import find_tokenizer
+from tokenloom.spec import Recipe, Source
+from tokenloom.store import Store, StoreArgument, absolute
+from tokenloom.tokenizer import Tokenizer
+from tokenloom.training import superword, trainer
+from tokenloom.training.job import Job
+from tokenloom.training.setup import Setup
+
+Path = str | os.PathLike[str]
+_PART_BYTES = 16 << 20
+_SINGULAR = {"special_token": "special_tokens", "add_token": "add_tokens"}  # as the command line has them
+
+
+def _array(texts: list[str], where: str) -> Any:
+    try:
+        return pa.array(texts, pa.large_string())
+    except UnicodeEncodeError:
+        raise InputError(f"{where}: a text holds half of a surrogate pair, which is no character.") from None
+
+
+def _from_texts(texts: Iterable[str | None]) -> Iterator[Any]:
+    if isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns"):
+        raise InputError(
+            f"texts must be an iterable of strings, not a {type(texts).__name__}. Pass a list or a column."
+        )
+    batch: list[str] = []
+    size = empty = 0
+    for row, text in enumerate(texts):
+        if isinstance(text, str):
+            batch.append(text)
+            if (size := size + len(text) + 8) > BATCH_CHARACTERS:
+                yield _array(batch, f"texts, rows up to {row}")
+                batch, size = [], 0
+        elif text is None or str(text) in ("nan", "<NA>"):
+            empty += 1
+        else:
+            raise InputError(f"texts, row {row}: a {type(text).__name__} is not a string. Pass the text's column.")
+    if empty:
+        warnings.warn(f"{empty:,} empty cells among the texts were skipped.", stacklevel=2)
+    yield _array(batch, "texts")
+
+
+def _from_files(source: Source) -> Iterator[Iterator[Any]]:
+    files = Files(source)
+
+    def arrays(part: Any) -> Iterator[Any]:
+        for name, batch in files.read(part):
+            if not isinstance(batch.entries, list):
+                yield batch.entries.drop_null()
+                continue
+            texts = batch.entries
+            if set(map(type, texts)) != {str}:
+                for entry, line in zip(texts, batch.lines, strict=True):
+                    if isinstance(entry, Bad):
+                        raise InputError(f"{name}, line {line}: {entry.problem}.")
+                texts = [entry for entry in texts if isinstance(entry, str)]
+            yield _array(texts, name)
+
+    return (arrays(part) for file in files.listed() for part in files.parts(file, _PART_BYTES))
+
+
+def _count(streams: list[Iterator[Any]], pipeline: Pipeline, reservoir: Reservoir | None) -> Counts:
+    """Each thread starts on a stream of its own, and then helps with those that others have not finished."""
+    locks, counters = [Lock() for _ in streams], [WordCounter(pipeline) for _ in range(cores())]
+    unclaimed, failed = iter(range(len(streams))), list[bool]()
+
+    def drain(counter: WordCounter, index: int) -> None:
+        while not failed:
+            with locks[index]:
+                if (texts := next(streams[index], None)) is None:
+                    return
+            counter.add(texts)
+            if reservoir:
+                reservoir.add(Document(text) for text in texts.to_pylist() if text)
+
+    def work(counter: WordCounter) -> None:
+        try:
+            for indexes in (unclaimed, range(len(streams))):
+                for index in indexes:
+                    drain(counter, index)
+        except BaseException:
+            failed.append(True)
+            raise
+
+    with ThreadPoolExecutor(len(counters)) as pool:
+        others = [pool.submit(work, counter) for counter in counters[1:]]
+        work(counters[0])
+        for other in others:
+            other.result()
+    while len(counters) > 1:
+        counters[0].absorb(counters.pop())
+    return counters[0].finish()
+
+
+def train(
+    *,
+    files: Path | Iterable[Path] | None = None,
+    texts: Iterable[str | None] | None = None,
+    text: str | Sequence[str] = (),
+    split: str | None = None,
+    encoding: str | None = None,
+    store: StoreArgument = None,
+    **recipe: Any,
+) -> Tokenizer:
+    """Train on `files` (read as `text`, `split` and `encoding` say) or on `texts`.
+
+    The other keywords are those of a domain file's `tokenizer` section, such as `vocab_size`.
+    `store` is only where a `base` that is a reference is looked up.
+    """
+    options = {_SINGULAR.get(name, name): value for name, value in recipe.items()}
+    named_base = options.get("base")
+    parsed = Recipe.parse({**options, "base": named_base and os.fspath(named_base)})
+    if parsed.continue_from:
+        raise InputError("continue_from needs a domain. Pass that version as the base.")
+    if (files is None) == (texts is None) and (parsed.needs_corpus or files is not None):
+        raise InputError("Give either files or texts.")
+    setup = Setup(parsed, find_tokenizer(named_base, Store.at(store)).bundle if named_base else None)
+    streams = [] if texts is None else [_from_texts(texts)]
+    for path in [files] if isinstance(files, str | os.PathLike) else files or ():
+        reading = {"text": text, "split": split, "encoding": encoding}
+        streams += _from_files(Source.parse({"path": absolute(os.fspath(path)), **reading}))
+    reservoir = Reservoir(superword.SAMPLE_BYTES)
+    counts = _count(streams, setup.blueprint.pipeline, reservoir if parsed.algorithm == "superword" else None)
+    trained = trainer.train(Job.of(setup, counts, reservoir.documents))
+    for warning in trained.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return Tokenizer(trained.bundle)

@@ -1,0 +1,87 @@
+"""A domain's alias log. Creating its next number is the compare-and-swap."""
+
+import getpass
+import os
+import re
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from tokenloom.errors import RefusedError
+from tokenloom.records import now
+from tokenloom.registry import versions
+from tokenloom.registry.manifest import Move
+from tokenloom.spec import check_name
+from tokenloom.store import Store
+
+PRODUCTION, STAGING, LATEST = "production", "staging", "latest"
+
+
+@dataclass(frozen=True)
+class State:
+    number: int
+    aliases: dict[str, int]
+    settled: dict[str, int]
+
+
+def check_alias(alias: str) -> str:
+    if re.fullmatch(r"latest|v\d+", check_name(alias, "alias"), re.IGNORECASE):
+        raise RefusedError(f"{alias!r} is reserved: `latest` and `v<number>` cannot be moved.")
+    if alias != alias.lower() and alias.lower() in (PRODUCTION, STAGING):
+        raise RefusedError(f"Aliases are case-sensitive. Did you mean '{alias.lower()}'?")
+    return alias
+
+
+def path_of(domain: str, number: int) -> str:
+    return f"{versions.folder_of(domain, 'aliases')}/{number}.json"
+
+
+def state(store: Store, domain: str) -> State:
+    if not (numbers := versions.numbers(store, domain, "aliases")):
+        return State(0, {}, {})
+    last = store.need(path_of(domain, numbers[-1]), Move)
+    return State(last.number, last.aliases, last.settled)
+
+
+def history(store: Store, domain: str) -> list[Move]:
+    return store.read_all([path_of(domain, number) for number in versions.numbers(store, domain, "aliases")], Move)
+
+
+def _user() -> str:
+    try:
+        return os.environ.get("TOKENLOOM_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container may run as a number with no name
+        return f"uid {os.getuid()}"
+
+
+def move(
+    store: Store,
+    domain: str,
+    alias: str,
+    version: int,
+    *,
+    kind: Literal["run", "promote", "rollback"],
+    reason: str,
+    allowed: Callable[[State], bool],
+) -> Move | None:
+    """Move an alias if `allowed` holds of the very state that the move replaces."""
+    while allowed(current := state(store, domain)):
+        # What a person decides stands for all versions so far; a run only speaks for its own.
+        settled = version if kind == "run" else versions.numbers(store, domain)[-1]
+        entry = Move(
+            number=current.number + 1,
+            at=now(),
+            by=_user(),
+            kind=kind,
+            alias=alias,
+            version=version,
+            previous=current.aliases.get(alias),
+            reason=reason,
+            aliases={**current.aliases, alias: version},
+            settled={**current.settled, alias: settled},
+            nonce=secrets.token_hex(8),
+        )
+        if store.create(path_of(domain, entry.number), entry.sealed()):
+            return entry
+    return None

@@ -1,0 +1,34 @@
+"""Tokenizers' folders in the store, named by their content."""
+
+from tokenloom.bundle import Bundle
+from tokenloom.records import damaged, key_of, sha256
+from tokenloom.registry.manifest import Artifact
+from tokenloom.store import Store
+
+
+def path_of(artifact: Artifact, name: str) -> str:
+    return f"artifacts/{artifact.key}/{name}"
+
+
+def describe(bundle: Bundle) -> Artifact:
+    files = {name: sha256(data) for name, data in sorted(bundle.files.items())}
+    return Artifact(key=key_of(files), files=files)
+
+
+def put(store: Store, bundle: Bundle) -> Artifact:
+    artifact = describe(bundle)
+    for name, data in bundle.files.items():
+        if store.get(path_of(artifact, name)) != data:
+            store.put(path_of(artifact, name), data)
+    return artifact
+
+
+def get_file(store: Store, artifact: Artifact, name: str) -> bytes:
+    data = store.get(path_of(artifact, name))
+    if data is None or sha256(data) != artifact.files[name]:
+        raise damaged(path_of(artifact, name))
+    return data
+
+
+def get(store: Store, artifact: Artifact) -> Bundle:
+    return Bundle({name: get_file(store, artifact, name) for name in artifact.files})

@@ -1,0 +1,122 @@
+"""What changes for a model that moves from one tokenizer to another."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from tokenloom.bundle import Bundle, bytes_of
+from tokenloom.records import Record
+from tokenloom.registry.manifest import Compatibility, Manifest
+
+_EXAMPLES = 20
+_PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
+_MODEL_INPUTS = ("chat_template", "model_input_names", "padding_side", "truncation_side")
+
+
+class Change(Record):
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        return " → ".join(f"{it:.5g}" if isinstance(it, float) else str(it) for it in (self.old, self.new))
+
+
+class Diff(Record):
+    compatibility: Compatibility
+    reasons: tuple[str, ...]
+    vocab_size: Change
+    added: int
+    removed: int
+    moved: int
+    examples: dict[str, tuple[str, ...]]
+    recipe: dict[str, Change] = {}
+    corpus: dict[str, Change] = {}
+    metrics: dict[str, Change] = {}
+
+
+def _whole_words_change(old: Bundle) -> bool:
+    """Whether taking vocabulary entries whole would change how any of the old ones is encoded."""
+    engine = old.engine
+    for token, at in old.document["model"]["vocab"].items():
+        if at not in old.added and [piece.id for piece in engine.model.tokenize(token)] != [at]:
+            text = bytes_of(token).decode(errors="replace") if old.is_byte_level else token.replace("▁", " ")
+            pieces = engine.pre_tokenizer.pre_tokenize_str(text) if engine.pre_tokenizer else [(token, None)]
+            if token in [piece for piece, _ in pieces]:
+                return True
+    return False
+
+
+def _model_breaks(old: Bundle, new: Bundle) -> Iterator[str]:
+    before, after = old.document["model"], new.document["model"]
+    for key in sorted({*before, *after} - {"vocab", "merges", "ignore_merges"}):
+        if before.get(key) != after.get(key):
+            yield f"the model's {key} changed"
+    if old.kind != new.kind:
+        return
+    if old.kind == "BPE":
+        kept, appended = after["merges"][: len(before["merges"])], after["merges"][len(before["merges"]) :]
+        if kept != before["merges"] or any("".join(pair) in old.vocab for pair in appended):
+            yield "old tokens are merged differently"
+        elif before.get("ignore_merges") != after.get("ignore_merges") and (
+            before.get("ignore_merges") or _whole_words_change(old)
+        ):
+            yield "some old tokens are encoded differently"
+    if old.kind == "Unigram":
+        pairs = zip(before["vocab"], after["vocab"], strict=False)
+        if not all(math.isclose(was[1], now[1], rel_tol=1e-9) for was, now in pairs):  # JSON may cost a last digit
+            yield "the scores of old tokens changed"
+
+
+def _breaks(old: Bundle, new: Bundle) -> Iterator[str]:
+    yield from (f"the {part.replace('_', '-')} changed" for part in _PARTS if old.document[part] != new.document[part])
+    yield from _model_breaks(old, new)
+    # A role given to a new token, where there was none, takes nothing from a model.
+    for role in sorted({*old.roles, *new.roles}):
+        was, now = old.roles.get(role), new.roles.get(role)
+        if was != now and (was is not None or now in old.vocab):
+            yield f"the {role} token changed from {was!r} to {now!r}"
+    if any(old.added.get(at) != new.added.get(at) for at in {*old.added, *new.added} if at < old.size):
+        yield "old tokens are matched differently"
+    yield from (f"{key} changed" for key in _MODEL_INPUTS if old.config.get(key) != new.config.get(key))
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Change]:
+    return {key: Change(old=old.get(key), new=new.get(key)) for key in {**old, **new} if old.get(key) != new.get(key)}
+
+
+def compare(old: Bundle, new: Bundle, manifests: tuple[Manifest, Manifest] | None = None) -> Diff:
+    tokens = {
+        "added": sorted((token for token in new.vocab if token not in old.vocab), key=new.vocab.__getitem__),
+        "removed": sorted((token for token in old.vocab if token not in new.vocab), key=old.vocab.__getitem__),
+        "moved": sorted((t for t, at in old.vocab.items() if new.vocab.get(t, at) != at), key=old.vocab.__getitem__),
+    }
+    counted = {"removed": "were removed", "moved": "have other ids"}
+    reasons = [f"{len(tokens[kind]):,} tokens {what}" for kind, what in counted.items() if tokens[kind]]
+    reasons += _breaks(old, new)
+    compatibility: Compatibility = "breaking" if reasons else "append-only" if tokens["added"] else "identical"
+    if compatibility == "append-only":
+        reasons.append(f"every old id stays, but a model needs {new.size - old.size:,} new embedding rows")
+    sides = {"added": new, "removed": old, "moved": old}
+    examples = {
+        kind: tuple(it.pieces(map(it.vocab.__getitem__, tokens[kind][:_EXAMPLES]))) for kind, it in sides.items()
+    }
+    sections: dict[str, Any] = {}
+    if manifests:
+        was, now = manifests
+        skipped = {"megabytes_per_second"}
+        sections = {
+            "recipe": _changes(was.recipe | was.clean, now.recipe | now.clean),
+            "corpus": _changes(*(it.corpus.model_dump(include={"documents", "bytes", "dropped"}) for it in manifests))
+            | _changes(*({f"source {each.name}": each.documents for each in it.sources} for it in manifests)),
+            "metrics": _changes(*(it.evaluation.metrics.model_dump(exclude=skipped) for it in manifests)),
+        }
+    return Diff(
+        compatibility=compatibility,
+        reasons=tuple(reasons),
+        vocab_size=Change(old=old.size, new=new.size),
+        added=len(tokens["added"]),
+        removed=len(tokens["removed"]),
+        moved=len(tokens["moved"]),
+        examples=examples,
+        **sections,
+    )

@@ -1,0 +1,169 @@
+"""Finds versions. Imports neither Prefect nor Numba, and `tokenizers` only to load one."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from tokenloom.errors import DamageError, NotFoundError, StorageError, suggestion
+from tokenloom.machine import cache_folder
+from tokenloom.records import key_of
+from tokenloom.registry import aliases, versions
+from tokenloom.registry.manifest import Manifest
+from tokenloom.spec import check_name
+from tokenloom.store import Store, StoreArgument
+
+if TYPE_CHECKING:
+    from tokenloom.bundle import Bundle
+
+FORMS = (
+    "Name a tokenizer as DOMAIN, DOMAIN@v3 or DOMAIN@ALIAS; a folder as ./folder; "
+    "one on the Hub as org/name, such as openai-community/gpt2."
+)
+
+
+@dataclass(frozen=True)
+class Version:
+    """`domain`, `version`, `ref`, `digest`, `aliases`, `created`, `vocab_size` and `to_dict` are public."""
+
+    manifest: Manifest
+    aliases: list[str]
+
+    @property
+    def domain(self) -> str:
+        return self.manifest.domain
+
+    @property
+    def version(self) -> int:
+        return self.manifest.version
+
+    @property
+    def ref(self) -> str:
+        return self.manifest.ref
+
+    @property
+    def digest(self) -> str:
+        return self.manifest.artifact.digest
+
+    @property
+    def created(self) -> datetime:
+        return self.manifest.created
+
+    @property
+    def vocab_size(self) -> int:
+        return self.manifest.vocab_size
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tokenloom show --json` prints."""
+        stored = self.manifest.model_dump(mode="json", exclude={"artifact", "base", "baselines", "snapshots"})
+        base = self.manifest.base
+        return {
+            **{"ref": self.ref, "version": self.version, "digest": self.digest, "aliases": self.aliases},
+            **stored.pop("evaluation"),
+            **stored,
+            "files": self.manifest.artifact.files,
+            "base": base and {"name": base.name, "digest": base.artifact.digest},
+        }
+
+    def __repr__(self) -> str:
+        return f"<Version {self.ref} {self.aliases}>"
+
+
+def parse_reference(reference: str) -> tuple[str, str]:
+    domain, at, selector = reference.partition("@")
+    return check_name(domain), check_name(selector, "version or alias") if at else aliases.PRODUCTION
+
+
+def pinned(selector: str) -> int | None:
+    return int(selector[1:]) if re.fullmatch(r"v\d+", selector) else None
+
+
+class Catalog:
+    """The registry as the rest of the package sees it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._mirror = Store(str(cache_folder() / "stores" / key_of(store.url)))
+
+    def domains(self) -> list[str]:
+        return self.store.names("domains") if self.store.exists() else []
+
+    def require(self, domain: str) -> None:
+        if check_name(domain) not in (known := self.domains()):
+            where = f"{self.store.url}.{suggestion(domain, known)}"
+            raise NotFoundError(f"There is no domain {domain!r} in the store {where} {FORMS}")
+
+    def aliases(self, domain: str, numbers: list[int] | None = None) -> dict[str, int]:
+        # Read before the versions, so that no alias can name one that is not listed yet.
+        moved = aliases.state(self.store, domain).aliases
+        numbers = versions.numbers(self.store, domain) if numbers is None else numbers
+        return {aliases.LATEST: numbers[-1], **moved} if numbers else {}
+
+    def overview(self) -> list[dict[str, Any]]:
+        pointers = {domain: self.aliases(domain) for domain in self.domains()}
+        return [{"name": name, "versions": it.get(aliases.LATEST, 0), "aliases": it} for name, it in pointers.items()]
+
+    @staticmethod
+    def named(manifest: Manifest, pointers: dict[str, int]) -> Version:
+        return Version(manifest, [alias for alias, version in pointers.items() if version == manifest.version])
+
+    def versions(self, domain: str) -> list[Version]:
+        self.require(domain)
+        numbers = versions.numbers(self.store, domain)
+        pointers = self.aliases(domain, numbers)
+        manifests = self.store.read_all([versions.path_of(domain, number) for number in numbers], Manifest)
+        return [self.named(manifest, pointers) for manifest in manifests]
+
+    def resolve(self, reference: str) -> Version:
+        domain, selector = parse_reference(reference)
+        self.require(domain)
+        pointers = self.aliases(domain)
+        number = pointers.get(selector) if pinned(selector) is None else pinned(selector)
+        if not pointers:
+            raise NotFoundError(f"{domain} has no version yet. `tokenloom runs {domain}` shows why.")
+        if number is None or not 0 < number <= pointers[aliases.LATEST]:
+            known = ", ".join(f"{alias} (v{version})" for alias, version in pointers.items())
+            raise NotFoundError(f"There is no {domain}@{selector}. It has {known}.")
+        return self.named(versions.read(self.store, domain, number), pointers)
+
+    def fetch(self, reference: str) -> tuple[Manifest, "Bundle"]:
+        """With every digest checked. A pinned version comes from the local cache if the store is down."""
+        from tokenloom.registry import artifacts
+
+        domain, selector = parse_reference(reference)
+        try:
+            manifest = self.resolve(reference).manifest
+        except (StorageError, NotFoundError) as error:
+            is_down = isinstance(error, StorageError) or not self.store.exists()
+            cached = self._mirror.read(versions.path_of(domain, pinned(selector) or 0), Manifest)
+            if not is_down or cached is None:
+                raise
+            return cached, artifacts.get(self._mirror, cached.artifact)
+        bundle = None
+        if not self.store.is_local:
+            with suppress(DamageError, StorageError):
+                bundle = artifacts.get(self._mirror, manifest.artifact)
+        bundle = bundle or artifacts.get(self.store, manifest.artifact)
+        with suppress(StorageError):  # a read-only home must not stop a lookup
+            artifacts.put(self._mirror, bundle)
+            if self._mirror.get(name := versions.path_of(domain, manifest.version)) != manifest.sealed():
+                self._mirror.write(name, manifest)
+        return manifest, bundle
+
+
+class Registry:
+    """Looks versions up in a store: the one given, else TOKENLOOM_STORE, else ~/.tokenloom."""
+
+    def __init__(self, store: StoreArgument = None) -> None:
+        self._catalog = Catalog(Store.at(store))
+
+    def domains(self) -> list[str]:
+        return self._catalog.domains()
+
+    def versions(self, domain: str) -> list[Version]:
+        """The oldest first; none for a domain that does not exist."""
+        return self._catalog.versions(domain) if check_name(domain) in self.domains() else []
+
+    def resolve(self, reference: str) -> Version:
+        return self._catalog.resolve(reference)

@@ -1,0 +1,125 @@
+"""What the registry stores. These are the store's format: fields may be added, with defaults, and never changed."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from tokenloom.records import Record
+from tokenloom.summaries import Corpus, Evaluation, SourceSummary
+
+Compatibility = Literal["identical", "append-only", "breaking"]
+
+
+class Artifact(Record):
+    key: str
+    files: dict[str, str]  # the SHA-256 of each
+
+    @property
+    def digest(self) -> str:
+        return self.files["tokenizer.json"]
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Equal for equal tokenizers, whatever their cards say."""
+        return self.digest, self.files["tokenizer_config.json"]
+
+
+class Named(Record):
+    """A base or a baseline, of which the store keeps a copy."""
+
+    name: str
+    artifact: Artifact
+
+
+class PrefectRun(Record):
+    id: str
+    name: str
+    url: str | None = None
+
+
+class Manifest(Record):
+    domain: str
+    version: int
+    created: datetime
+    artifact: Artifact
+    vocab_size: int
+    algorithm: str
+    recipe: dict[str, Any]
+    clean: dict[str, Any]
+    base: Named | None
+    baselines: tuple[Named, ...]
+    corpus: Corpus
+    sources: tuple[SourceSummary, ...]
+    snapshots: tuple[str, ...]  # of the training sources, then of the evaluation sources
+    shards: tuple[str, ...]
+    evaluation: Evaluation
+    production: int | None  # the version that it was compared with
+    compatibility: Compatibility | None  # with that version
+    warnings: tuple[str, ...]
+    libraries: dict[str, str]
+    run: str
+    prefect: PrefectRun | None
+
+    @property
+    def ref(self) -> str:
+        return f"{self.domain}@v{self.version}"
+
+
+class Move(Record):
+    """One entry of a domain's alias log. It holds the whole state, so a lookup reads only the last."""
+
+    number: int
+    at: datetime
+    by: str
+    kind: Literal["run", "promote", "rollback"]
+    alias: str
+    version: int
+    previous: int | None
+    reason: str
+    aliases: dict[str, int]
+    settled: dict[str, int]  # for each alias, the newest version that a run may no longer move it to
+    nonce: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"aliases", "settled", "nonce"})
+
+
+class Work(Record):
+    files_read: int = 0
+    bytes_read: int = 0
+    shards_counted: int = 0
+    shards_reused: int = 0
+
+
+class Failure(Record):
+    code: str
+    message: str
+
+
+class Run(Record):
+    id: str
+    domain: str
+    status: Literal["running", "registered", "unchanged", "swept", "failed", "crashed"]
+    started: datetime
+    updated: datetime
+    host: str
+    process: int
+    prefect: PrefectRun | None = None
+    version: int | None = None
+    error: Failure | None = None
+    seconds: dict[str, float] = {}
+    work: Work = Work()
+    corpus: Corpus | None = None
+    evaluation: Evaluation | None = None
+    snapshots: tuple[str, ...] = ()
+    moved: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        shown = self.model_dump(mode="json", exclude={"host", "process", "snapshots"})
+        measured = shown.pop("evaluation") or {}
+        ref = f"{self.domain}@v{self.version}" if self.version else None
+        return {
+            **shown,
+            "ref": ref,
+            **{key: measured.get(key) for key in ("metrics", "comparisons", "gates", "advice")},
+        }

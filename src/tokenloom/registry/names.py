@@ -1,0 +1,29 @@
+"""A tokenizer by any of its names: a reference, a path or a Hub id."""
+
+import os
+from dataclasses import dataclass
+
+from tokenloom import hub
+from tokenloom.bundle import Bundle
+from tokenloom.errors import InputError
+from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.manifest import Manifest
+from tokenloom.store import Store
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str  # a reference is pinned to its version
+    bundle: Bundle
+    manifest: Manifest | None = None
+
+
+def find_tokenizer(name: str | os.PathLike[str], store: Store) -> Found:
+    if not isinstance(name, str):
+        return Found(os.fspath(name), hub.from_path(name))
+    if "@" in name.partition("/")[0] or not ("/" in name or hub.local_path(name)):
+        manifest, bundle = Catalog(store).fetch(name)
+        return Found(manifest.ref, bundle, manifest)
+    if "://" in name:
+        raise InputError("A tokenizer cannot be named by a URL. Download it, and give its path.")
+    return Found(name, hub.from_path(path) if (path := hub.local_path(name)) else hub.from_hub(name))

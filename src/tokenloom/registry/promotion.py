@@ -1,0 +1,112 @@
+"""Who may move an alias, and when."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from tokenloom.errors import RefusedError
+from tokenloom.records import Record
+from tokenloom.registry import aliases, artifacts, diff, versions
+from tokenloom.registry.aliases import PRODUCTION, STAGING, State
+from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.manifest import Compatibility, Manifest
+from tokenloom.store import Store
+
+
+class Promotion(Record):
+    alias: str
+    ref: str
+    version: int
+    previous: int | None
+    compatibility: Compatibility | None
+    notes: tuple[str, ...]
+
+
+def _compare(store: Store, previous: int | None, target: Manifest) -> diff.Diff | None:
+    bundle = artifacts.get(store, target.artifact)  # a damaged version is never promoted
+    if previous is None:
+        return None
+    return diff.compare(artifacts.get(store, versions.read(store, target.domain, previous).artifact), bundle)
+
+
+def _raced(domain: str, alias: str) -> RefusedError:
+    return RefusedError(f"Someone else moved {domain}@{alias} meanwhile. Look at it, and try again.")
+
+
+def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason: str) -> Promotion:
+    aliases.check_alias(alias)
+    target = Catalog(store).resolve(reference).manifest
+    domain = target.domain
+    previous = aliases.state(store, domain).aliases.get(alias)
+    change = _compare(store, previous, target)
+    if alias == PRODUCTION and change and change.compatibility == "breaking" and not breaking:
+        raise RefusedError(
+            f"{target.ref} would break models that use production (v{previous}): {'; '.join(change.reasons)}. "
+            "Pin them to their version, then pass --breaking."
+        )
+
+    def is_as_compared(current: State) -> bool:
+        # Only a move of production rests on the comparison, and --breaking consents to leaving this one version.
+        return alias != PRODUCTION or current.aliases.get(alias) == previous
+
+    if previous != target.version:
+        entry = aliases.move(
+            store, domain, alias, target.version, kind="promote", reason=reason, allowed=is_as_compared
+        )
+        if entry is None:
+            raise _raced(domain, alias)
+        if entry.previous != previous:
+            previous, change = entry.previous, _compare(store, entry.previous, target)
+    failed = [result.reason for result in target.evaluation.gates.results if result.status == "failed"]
+    notes = [*(change.reasons if change else ()), *(f"it missed a gate: {why}" for why in failed)]
+    compatibility = change.compatibility if change else None
+    return Promotion(
+        alias=alias,
+        ref=target.ref,
+        version=target.version,
+        previous=previous,
+        compatibility=compatibility,
+        notes=tuple(notes),
+    )
+
+
+def rollback(store: Store, domain: str, alias: str, *, reason: str) -> Promotion:
+    """Undo the last move that has not been undone, so that a second rollback goes further back."""
+    aliases.check_alias(alias)
+    Catalog(store).require(domain)
+    moves = [entry for entry in aliases.history(store, domain) if entry.alias == alias]
+    trail: list[int] = []
+    for entry in moves:
+        trail = trail[:-1] if entry.kind == "rollback" else [*trail, entry.version]
+    if len(trail) < 2:
+        raise RefusedError(f"{domain}@{alias} has no earlier version to go back to.")
+    target = versions.read(store, domain, trail[-2])
+    artifacts.get(store, target.artifact)
+
+    def is_as_seen(current: State) -> bool:
+        return current.aliases.get(alias) == trail[-1]
+
+    if not aliases.move(store, domain, alias, target.version, kind="rollback", reason=reason, allowed=is_as_seen):
+        raise _raced(domain, alias)
+    return Promotion(
+        alias=alias, ref=target.ref, version=target.version, previous=trail[-1], compatibility=None, notes=()
+    )
+
+
+def advance(
+    store: Store, manifest: Manifest, policy: str, compared: int | None, compatibility: Compatibility | None
+) -> Iterator[str]:
+    """A run's own moves for a version that passed its gates against `compared`. Safe to repeat after a crash."""
+    version = manifest.version
+    may_replace = policy == "always" or (policy == "append-only" and compatibility != "breaking")
+
+    def is_open(alias: str, current: State) -> bool:
+        if version <= current.settled.get(alias, 0):
+            return False
+        return alias == STAGING or (current.aliases.get(alias) == compared and (compared is None or may_replace))
+
+    reasons = {STAGING: "passed its gates", PRODUCTION: "first to pass" if compared is None else f"policy {policy}"}
+    for alias, reason in reasons.items():
+        if aliases.move(
+            store, manifest.domain, alias, version, kind="run", reason=reason, allowed=partial(is_open, alias)
+        ):
+            yield alias

@@ -1,0 +1,115 @@
+"""The record of every run. It is written at the start and kept fresh, so that a killed run shows as crashed."""
+
+import os
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from tokenloom.errors import StorageError, TokenloomError
+from tokenloom.records import Record, now
+from tokenloom.registry.manifest import Failure, PrefectRun, Run
+from tokenloom.registry.versions import folder_of
+from tokenloom.store import Store
+
+HEARTBEAT = timedelta(seconds=30)
+SILENCE = timedelta(minutes=10)  # after which a run, or gc, is taken for dead
+GC_LOCK = "gc.json"
+
+
+class Pulse(Record):
+    updated: datetime
+    nonce: str
+
+
+def _host() -> str:
+    # Containers may share a name, and not their process numbers.
+    namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
+    return f"{socket.gethostname()}/{namespace}"
+
+
+def _is_dead(run: Run) -> bool:
+    if now() - run.updated > SILENCE:
+        return True
+    if run.host != _host():
+        return False
+    try:
+        os.kill(run.process, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+def as_of_now(run: Run) -> Run:
+    if run.status != "running" or not _is_dead(run):
+        return run
+    error = Failure(code="crashed", message="The process ended without a word: it was killed, or lost the store.")
+    return run.model_copy(update={"status": "crashed", "error": error})
+
+
+def names(store: Store, domain: str) -> list[str]:
+    """The newest first."""
+    folder = folder_of(domain, "runs")
+    return [f"{folder}/{name}" for name in reversed(store.names(folder))]
+
+
+def read(store: Store, domain: str, limit: int | None = None) -> list[Run]:
+    return [as_of_now(run) for run in store.read_all(names(store, domain)[:limit], Run)]
+
+
+class Journal:
+    """A run in progress. While its record says so, gc removes nothing."""
+
+    def __init__(self, store: Store, domain: str, prefect: PrefectRun | None) -> None:
+        started = now()
+        name = f"{started:%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
+        self.run = Run(
+            id=name, domain=domain, status="running", started=started, updated=started,
+            host=_host(), process=os.getpid(), prefect=prefect,
+        )  # fmt: skip
+        self._store, self._lock, self._ended = store, threading.Lock(), threading.Event()
+        self._step: tuple[str, float] | None = None
+
+    def _write(self) -> None:
+        with self._lock:
+            fresh = self.run.model_copy(update={"updated": now()})
+            self._store.write(f"{folder_of(self.run.domain, 'runs')}/{self.run.id}.json", fresh)
+
+    def _beat(self) -> None:
+        while not self._ended.wait(HEARTBEAT.total_seconds()):
+            with suppress(StorageError):
+                self._write()
+
+    def start(self) -> None:
+        """gc takes its lock and then looks for runs; a run shows itself and then looks for the lock."""
+        self._store.initialise()
+        self._write()
+        threading.Thread(target=self._beat, daemon=True).start()
+        while (lock := self._store.read(GC_LOCK, Pulse)) and now() - lock.updated < SILENCE:
+            time.sleep(1)
+
+    def note(self, **facts: Any) -> None:
+        self.run = self.run.model_copy(update=facts)
+
+    def step(self, name: str | None) -> None:
+        if self._step:
+            last, since = self._step
+            spent = self.run.seconds.get(last, 0) + time.monotonic() - since
+            self.note(seconds={**self.run.seconds, last: round(spent, 3)})
+        self._step = (name, time.monotonic()) if name else None
+
+    def finish(self, **facts: Any) -> None:
+        self.step(None)
+        self._ended.set()
+        self.note(**facts)
+        self._write()
+
+    def fail(self, error: BaseException) -> None:
+        is_known = isinstance(error, TokenloomError)
+        message = str(error) if is_known else f"{type(error).__name__}: {error}"
+        failure = Failure(code=getattr(error, "code", "error") if is_known else "error", message=message)
+        with suppress(TokenloomError, OSError):  # the first error is the one to report
+            self.finish(status="failed", error=failure)

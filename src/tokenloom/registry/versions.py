@@ -1,0 +1,40 @@
+"""A domain's numbered manifests. Creating one is the commit point of a run."""
+
+from collections.abc import Callable
+
+from tokenloom.registry.manifest import Artifact, Manifest
+from tokenloom.spec import check_name
+from tokenloom.store import Store
+
+
+def folder_of(domain: str, kind: str) -> str:
+    return f"domains/{check_name(domain)}/{kind}"
+
+
+def path_of(domain: str, version: int) -> str:
+    return f"{folder_of(domain, 'versions')}/{version}.json"
+
+
+def numbers(store: Store, domain: str, kind: str = "versions") -> list[int]:
+    stems = (name.removesuffix(".json") for name in store.names(folder_of(domain, kind)))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def read(store: Store, domain: str, version: int) -> Manifest:
+    return store.need(path_of(domain, version), Manifest)
+
+
+def latest(store: Store, domain: str) -> Manifest | None:
+    found = numbers(store, domain)
+    return read(store, domain, found[-1]) if found else None
+
+
+def register(store: Store, domain: str, artifact: Artifact, numbered: Callable[[int], Manifest]) -> Manifest:
+    """The version that holds this tokenizer: the latest one, or else a new one."""
+    while True:
+        newest = latest(store, domain)
+        if newest and newest.artifact.identity == artifact.identity:
+            return newest
+        manifest = numbered(newest.version + 1 if newest else 1)
+        if store.create(path_of(domain, manifest.version), manifest.sealed()):
+            return manifest

@@ -1,0 +1,282 @@
+"""The domain file as frozen models. Unknown keys are errors."""
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+import webencodings
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from tokenloom.errors import InputError, suggestion
+from tokenloom.records import Record
+
+MAX_VOCAB_SIZE = 2_000_000
+
+
+def check_name(name: str, what: str = "domain") -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+        raise InputError(
+            f"{name!r} cannot name a {what}. Use up to 64 letters, digits, '-', '_' and '.', "
+            "starting with a letter or digit."
+        )
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return () if value is None else [value] if isinstance(value, str | Mapping) else value
+
+
+def _keyword(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _token(token: str) -> str:
+    if not token.strip() or token != token.strip():
+        raise ValueError(f"the token {token!r} is empty, or starts or ends with white space")
+    return token
+
+
+Many = BeforeValidator(_listed)  # one value stands for a list of one
+Keyword = BeforeValidator(_keyword)
+Token = Annotated[str, AfterValidator(_token)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Algorithm = Literal["bpe", "superword", "wordpiece", "unigram", "char"]
+Role = Literal["pad", "bos", "eos", "unk", "cls", "sep", "mask"]
+Format = Literal["text", "csv", "jsonl", "json", "parquet", "arrow", "xlsx"]
+
+
+class Section(Record):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        if not isinstance(given, Mapping):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                hint = suggestion(str(key), cls.model_fields) or f" Known: {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown option {key!r}.{hint}")
+        return {key: value for key, value in given.items() if value is not None}
+
+    @classmethod
+    def parse(cls, given: Any, origin: str = "") -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]  # its input is not shown: that may be a credential
+            where = ".".join(str(part) for part in first["loc"])
+            message = first["msg"].removeprefix("Value error, ").rstrip(".")
+            ending = "" if message.endswith("?") else "."
+            raise InputError(": ".join(filter(None, [origin, where, message])) + ending) from None
+
+
+class Reading(Section):
+    """How a file becomes documents."""
+
+    text: Annotated[tuple[str, ...], Many] = ()
+    split: Annotated[Literal["line", "paragraph", "file"] | None, Keyword] = None
+    encoding: str = "utf-8"
+    format: Annotated[Format | None, Keyword] = None
+    group_by: str | None = None
+    on_error: Annotated[Literal["stop", "skip"], Keyword] = "stop"
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, label: str) -> str:
+        label = label.lower().replace("_", "-").removesuffix("-sig")
+        found = webencodings.lookup(label) or webencodings.lookup(re.sub(r"-(\w+)$", r"\1", label))
+        if found is None:
+            raise ValueError(f"unknown encoding {label!r}; try utf-8, utf-16le, windows-1252 or shift_jis")
+        return str(found.name)
+
+
+class Source(Reading):
+    path: Annotated[str, Field(min_length=1)]
+    name: str | None = None
+    weight: Annotated[float, Field(ge=0.001, le=1000)] = 1
+    exclude: Annotated[tuple[str, ...], Many] = ()
+    max_errors: Annotated[int, Field(ge=0)] = 1000
+    storage_options: dict[str, Any] = Field(default={}, repr=False)
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**{name: getattr(self, name) for name in Reading.model_fields})
+
+
+Sources = Annotated[
+    tuple[Annotated[Source, BeforeValidator(lambda it: {"path": it} if isinstance(it, str) else it)], ...],
+    Many,
+]
+
+
+class Clean(Section):
+    nfc: bool = True
+    min_chars: Annotated[int, Field(ge=0)] = 0
+    max_chars: Annotated[int, Field(ge=1)] | None = None
+    strip_html: bool = False
+    fix_mojibake: bool = False
+    redact: Annotated[tuple[Annotated[Literal["email", "phone"], Keyword], ...], Many] = ()
+    redact_patterns: Annotated[tuple[str, ...], Many] = ()
+
+    @field_validator("redact_patterns")
+    @classmethod
+    def _compiles(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for number, pattern in enumerate(patterns, 1):
+            try:
+                if re.fullmatch(pattern, ""):
+                    raise ValueError(f"pattern {number} matches empty text")
+            except re.error as error:
+                raise ValueError(f"pattern {number} is no regular expression: {error}") from None
+        return patterns
+
+
+class Template(Section):
+    single: str
+    pair: str | None = None
+
+
+class Recipe(Section):
+    algorithm: Annotated[Algorithm | None, Keyword] = None
+    vocab_size: int | Literal["auto"] = "auto"
+    min_frequency: Annotated[int, Field(ge=0, lt=2**62)] = 1
+    pre_tokenizer: Annotated[Literal["default", "gpt2", "whitespace"], Keyword] = "default"
+    pattern: str | None = None
+    lowercase: bool = False
+    normalizers: Annotated[
+        tuple[Annotated[Literal["nfc", "nfkc", "lowercase", "strip_accents"], Keyword], ...], Many
+    ] = ()
+    style: Annotated[Literal["gpt", "roberta"] | None, Keyword] = None
+    special_tokens: Annotated[tuple[Token, ...], Many] = ()
+    add_tokens: Annotated[tuple[Token, ...], Many] = ()
+    roles: dict[Role, Token] = {}
+    template: Template | None = None
+    reserved_tokens: Annotated[int, Field(ge=0, le=10_000)] = 0
+    max_token_length: Annotated[int, Field(ge=2, lt=2**31)] | None = None
+    model_max_length: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    base: str | None = None
+    mode: Annotated[Literal["retrain", "extend"] | None, Keyword] = None
+    new_tokens: Annotated[int, Field(ge=0, le=MAX_VOCAB_SIZE)] | None = None
+    continue_from: str | None = None
+
+    @field_validator("vocab_size", mode="before")
+    @classmethod
+    def _size(cls, given: Any) -> Any:
+        text = str(given).strip().lower()
+        if text == "auto":
+            return text
+        if not re.fullmatch(r"\d+|\d{1,3}([,_]\d{3})+", text):
+            raise ValueError(f"{given!r} is neither a positive whole number nor 'auto'")
+        if not 0 < (size := int(text.replace(",", ""))) <= MAX_VOCAB_SIZE:
+            raise ValueError(f"{size:,} is not between 1 and {MAX_VOCAB_SIZE:,}")
+        return size
+
+    def _given(self, *names: str) -> str | None:
+        return next((name for name in names if getattr(self, name) != Recipe.model_fields[name].default), None)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.base and not self.mode:
+            raise ValueError("a base needs a mode: extend keeps its ids, retrain keeps only its pipeline")
+        if self.mode and not self.base:
+            raise ValueError(f"mode {self.mode} needs a base")
+        pipeline = ("algorithm", "pre_tokenizer", "pattern", "lowercase", "normalizers", "style", "template")
+        if self.base and (name := self._given(*pipeline)):
+            raise ValueError(f"{name} cannot be set with a base, whose pipeline is kept")
+        if self.mode != "extend" and (name := self._given("new_tokens", "continue_from")):
+            raise ValueError(f"{name} needs a base and mode extend")
+        if self.mode == "extend" and self._given("vocab_size"):
+            raise ValueError("an extension's size is set by new_tokens, not vocab_size")
+        if self.algorithm not in (None, "bpe", "superword") and self.style:
+            raise ValueError(f"style is for bpe and superword, not {self.algorithm}")
+        if self.algorithm in ("superword", "char") and (name := self._given("pre_tokenizer", "pattern")):
+            raise ValueError(f"{name} cannot be set for {self.algorithm}")
+        if self.pre_tokenizer == "gpt2" and (self.pattern or self.algorithm not in (None, "bpe")):
+            raise ValueError("the gpt2 pre-tokenizer is for bpe, and is a pattern itself")
+        if self.continue_from:
+            check_name(self.continue_from, "version or alias")
+        return self
+
+    @property
+    def needs_corpus(self) -> bool:
+        return self.new_tokens != 0
+
+
+class Evaluate(Section):
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    sources: Sources = ()
+    baselines: Annotated[tuple[str, ...], Many] = ()
+    terms: str | None = None
+    sample_mb: Annotated[float, Field(gt=0, le=1000)] = 2
+
+
+class Gates(Section):
+    min_gain: Annotated[float, Field(le=1)] = 0
+    max_unk_rate: Fraction | None = None
+    max_fertility: Annotated[float, Field(gt=0)] | None = None
+    min_term_coverage: Fraction | None = None
+    max_group_regression: Annotated[float, Field(ge=0)] | None = None
+
+
+class Schedule(Section):
+    cron: str | None = None
+    interval: Annotated[timedelta, Field(gt=timedelta(0))] | None = None
+    timezone: str = "UTC"
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if (self.cron is None) == (self.interval is None):
+            raise ValueError("give either cron or interval (in seconds)")
+        try:
+            ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"unknown time zone {self.timezone!r}; write it like Europe/Berlin") from None
+        return self
+
+
+class Execution(Section):
+    """Nothing here changes the result."""
+
+    dask: str | None = None
+    workers: Annotated[int, Field(ge=1, le=4096)] | None = None
+    shard_mb: Annotated[float, Field(gt=0, le=1000)] = 32
+
+
+class Domain(Section):
+    domain: Annotated[str, AfterValidator(check_name)]
+    sources: Sources = ()
+    clean: Clean = Field(default_factory=Clean)
+    tokenizer: Recipe = Field(default_factory=Recipe)
+    evaluate: Evaluate = Field(default_factory=Evaluate)
+    gates: Gates = Field(default_factory=Gates)
+    promote: Annotated[Literal["manual", "append-only", "always"], Keyword] = "manual"
+    schedule: Schedule | None = None
+    tags: Annotated[tuple[str, ...], Many] = ()
+    execution: Execution = Field(default_factory=Execution)
+
+    @model_validator(mode="after")
+    def _has_text(self) -> Self:
+        if not self.sources and self.tokenizer.needs_corpus:
+            raise ValueError("no source is given; only an extension with new_tokens 0 needs none")
+        return self
+
+    def overridden(self, **flat: Any) -> Self:
+        """With some settings replaced, each found by its name in whichever section has it."""
+        data = self.model_dump()
+        for name, value in flat.items():
+            if value is not None:
+                section = next(key for key in ("tokenizer", "evaluate", "execution") if name in data[key])
+                data[section][name] = value
+        return self.parse(data)

@@ -1,0 +1,52 @@
+"""A tokenizer on its way out: to another format, or to the Hub."""
+
+import os
+
+from tokenloom.bundle import write_files
+from tokenloom.corpus import sample, snapshot
+from tokenloom.errors import InputError, RefusedError, StorageError
+from tokenloom.evaluation.checks import PROBES
+from tokenloom.registry.exports import EXPORTERS
+from tokenloom.registry.names import Found
+from tokenloom.store import Store
+
+_PROOF_BYTES = 1_000_000
+
+
+def export(store: Store, found: Found, folder: str | os.PathLike[str], kind: str) -> list[str]:
+    texts = list(PROBES)
+    for key in found.manifest.snapshots if found.manifest and kind == "tiktoken" else ():
+        taken = snapshot.load(store, key)
+        drawn = sample.draw(store, taken, _PROOF_BYTES, held_out=bool(taken.corpus.held_out), longest=100_000)
+        texts += [document.text for document in drawn]
+    files = EXPORTERS[kind](found.bundle, texts)
+    write_files(folder, files)
+    return list(files)
+
+
+def push(found: Found, repository: str, *, public: bool) -> str:
+    """Returns the commit's address. A vocabulary can give away its corpus, so going public must be asked for."""
+    from huggingface_hub import CommitOperationAdd, HfApi
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+    api = HfApi()
+    try:
+        try:
+            repository = api.create_repo(repository, private=not public).repo_id
+        except HfHubHTTPError as error:
+            if error.response.status_code != 409:
+                raise
+            if not public and not api.model_info(repository).private:
+                raise RefusedError(f"{repository} exists and is public. Pass --public to push to it.") from None
+        operations = [CommitOperationAdd(name, data) for name, data in found.bundle.files.items()]
+        return str(api.create_commit(repository, operations, commit_message=f"Add {found.name}").commit_url)
+    except HFValidationError as error:
+        raise InputError(str(error)) from None
+    except RefusedError:
+        raise
+    except Exception as error:  # which classes these are depends on the client's version
+        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+            raise InputError(
+                f"The Hub refused to write to {repository}. Run `hf auth login`, or set HF_TOKEN."
+            ) from None
+        raise StorageError(f"Could not push to {repository}: {error}") from None

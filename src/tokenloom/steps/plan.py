@@ -1,0 +1,73 @@
+"""What a run works from. Making a plan checks all that can be checked without reading the corpus."""
+
+from functools import cached_property
+
+from tokenloom.bundle import Bundle
+from tokenloom.corpus import snapshot, survey
+from tokenloom.corpus.survey import Survey
+from tokenloom.domain_file import Resolved
+from tokenloom.errors import StorageError
+from tokenloom.registry import artifacts, versions
+from tokenloom.registry.lookup import Catalog, pinned
+from tokenloom.registry.manifest import Manifest
+from tokenloom.registry.names import Found, find_tokenizer
+from tokenloom.spec import Source
+from tokenloom.store import Store
+from tokenloom.training.setup import Setup
+
+
+class Plan:
+    def __init__(self, store: Store, resolved: Resolved, *, force: bool = False) -> None:
+        self.store, self.spec, self.terms, self.force = store, resolved.spec, resolved.terms, force
+        self.domain = self.spec.domain
+        self.warnings: list[str] = []
+        self.parent = self._parent()
+        self.base = self._base()
+        self.setup = Setup(self.spec.tokenizer, self.base.bundle if self.base else None)
+
+    def _parent(self) -> Manifest | None:
+        """The version that `continue_from` names, once it exists."""
+        if (selector := self.spec.tokenizer.continue_from) is None:
+            return None
+        if pinned(selector) is not None:
+            return Catalog(self.store).resolve(f"{self.domain}@{selector}").manifest
+        number = Catalog(self.store).aliases(self.domain).get(selector)
+        return versions.read(self.store, self.domain, number) if number else None
+
+    def _base(self) -> Found | None:
+        if self.parent:
+            return Found(self.parent.ref, artifacts.get(self.store, self.parent.artifact))
+        return find_tokenizer(self.spec.tokenizer.base, self.store) if self.spec.tokenizer.base else None
+
+    @cached_property
+    def baselines(self) -> dict[str, Bundle]:
+        found = {}
+        for name in self.spec.evaluate.baselines:
+            try:
+                found[name] = find_tokenizer(name, self.store).bundle
+            except StorageError as error:  # a baseline only informs, so an outage must not stop a run
+                self.warnings.append(f"The baseline {name} was skipped. {error}")
+        return found
+
+    def sources(self, *, for_evaluation: bool) -> tuple[Source, ...]:
+        return self.spec.evaluate.sources if for_evaluation else self.spec.sources
+
+    def survey(self, *, for_evaluation: bool) -> Survey:
+        holdout = 1.0 if for_evaluation else self.spec.evaluate.holdout
+        shard_bytes = max(round(self.spec.execution.shard_mb * 1e6), 1)
+        return Survey.take(
+            self.store, self.sources(for_evaluation=for_evaluation), self.spec.clean, holdout, shard_bytes
+        )
+
+    def is_stored(self, taken: Survey) -> bool:
+        return not self.force and self.store.has(snapshot.path_of(taken.key))
+
+    def preflight(self) -> None:
+        """Meet bad input before Prefect starts. Files that are in the store already are not opened."""
+        for for_evaluation in (False, True):
+            if self.sources(for_evaluation=for_evaluation):
+                taken = self.survey(for_evaluation=for_evaluation)
+                if not self.is_stored(taken):
+                    work = taken.work(self.store, force=self.force)
+                    survey.peek(work, is_all=sum(len(each.files) for each in work) == sum(map(len, taken.files)))
+        self.baselines  # noqa: B018

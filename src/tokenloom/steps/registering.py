@@ -1,0 +1,68 @@
+"""Makes a version of a candidate, moves the aliases that a run may move, and closes the run's record."""
+
+from typing import Any
+
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.records import now
+from tokenloom.registry import artifacts, promotion, versions
+from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.manifest import Manifest
+from tokenloom.registry.runs import Journal
+from tokenloom.steps.evaluating import Verdict
+from tokenloom.steps.plan import Plan
+from tokenloom.steps.training import Candidate, libraries
+from tokenloom.summaries import Corpus
+
+
+def register(
+    plan: Plan, journal: Journal, candidate: Candidate, verdict: Verdict, snapshot: Snapshot | None
+) -> dict[str, Any]:
+    """Returns what `tokenloom run --json` prints. Safe to repeat after a storage error."""
+    store, run, evaluation = plan.store, journal.run, verdict.evaluation
+    corpus = snapshot.corpus if snapshot else Corpus()
+    warnings = (*plan.warnings, *candidate.warnings)
+
+    def numbered(version: int) -> Manifest:
+        return Manifest(
+            domain=plan.domain,
+            version=version,
+            created=now(),
+            artifact=candidate.artifact,
+            vocab_size=artifacts.get(store, candidate.artifact).size,
+            algorithm=plan.setup.blueprint.algorithm,
+            recipe=plan.spec.tokenizer.model_dump(mode="json"),
+            clean=plan.spec.clean.model_dump(mode="json"),
+            base=candidate.base,
+            baselines=verdict.baselines,
+            corpus=corpus,
+            sources=snapshot.sources if snapshot else (),
+            snapshots=run.snapshots,
+            shards=tuple(dict.fromkeys(part.shard for part in snapshot.parts)) if snapshot else (),
+            evaluation=evaluation,
+            production=verdict.production,
+            compatibility=verdict.compatibility,
+            warnings=warnings,
+            libraries=libraries(),
+            run=run.id,
+            prefect=run.prefect,
+        )
+
+    if candidate.version:
+        manifest = versions.read(store, plan.domain, candidate.version)
+    else:
+        manifest = versions.register(store, plan.domain, candidate.artifact, numbered)
+    journal.note(version=manifest.version)
+    if evaluation.gates.passed:
+        for alias in promotion.advance(store, manifest, plan.spec.promote, verdict.production, verdict.compatibility):
+            journal.note(moved=(*journal.run.moved, alias))
+    catalog = Catalog(store)
+    version = catalog.named(manifest, catalog.aliases(plan.domain))
+    status = "registered" if manifest.run == run.id else "unchanged"
+    journal.finish(status=status, corpus=corpus, evaluation=evaluation.in_brief(), warnings=warnings)
+    # An unchanged version is reported with what this run read and measured.
+    current = {
+        "corpus": corpus.model_dump(mode="json"),
+        "warnings": list(warnings),
+        **evaluation.model_dump(mode="json"),
+    }
+    return {"status": status, **version.to_dict(), **current, "work": run.work.model_dump()}

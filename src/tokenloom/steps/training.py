@@ -1,0 +1,79 @@
+"""Trains from stored counts, once for each corpus and recipe."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, partial
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from tokenloom.corpus import sample
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.counting.addends import Addend
+from tokenloom.errors import DamageError
+from tokenloom.records import Record, key_of
+from tokenloom.registry import artifacts
+from tokenloom.registry.manifest import Artifact, Named
+from tokenloom.steps.plan import Plan
+
+if TYPE_CHECKING:
+    from tokenloom.training.job import Job
+
+VERSION = 1
+
+
+class Candidate(Record):
+    artifact: Artifact
+    base: Named | None
+    warnings: tuple[str, ...]
+    version: int | None = None  # where it is a version already, which there is no reason to extend again
+
+
+@cache
+def libraries() -> dict[str, str]:
+    names = ("tokenloom", "tokenizers", "transformers", "sentencepiece", "pyarrow", "numba", "prefect")
+    return {name: version(name) for name in names}
+
+
+def result_name(snapshot: Snapshot | None, *parts: object) -> str:
+    """Under its snapshot, with which gc removes it."""
+    return f"results/{snapshot.key if snapshot else 'none'}/{key_of(libraries(), *parts)}.json"
+
+
+def _name(plan: Plan, snapshot: Snapshot | None) -> str:
+    base = plan.base and (plan.base.name, artifacts.describe(plan.base.bundle))
+    return result_name(snapshot, "train", VERSION, plan.spec.tokenizer, base)
+
+
+def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
+    """The result, if no counting or training is needed for it."""
+    parent = plan.parent
+    if parent and parent.recipe == plan.spec.tokenizer.model_dump(mode="json"):
+        if parent.corpus.digest == (snapshot.corpus.digest if snapshot else None):
+            return Candidate(artifact=parent.artifact, base=parent.base, warnings=(), version=parent.version)
+    if not plan.force and (candidate := plan.store.read(_name(plan, snapshot), Candidate)):
+        with suppress(DamageError):  # gc removes an artifact that never became a version
+            artifacts.get(plan.store, candidate.artifact)
+            if plan.base:
+                artifacts.put(plan.store, plan.base.bundle)
+            return candidate
+    return None
+
+
+def job_for(plan: Plan, snapshot: Snapshot | None, addends: Sequence[Addend]) -> "Job":
+    # Imported here, so that a run with nothing new does not load Numba.
+    from tokenloom.counting.stored import weighted_total
+    from tokenloom.training import superword
+    from tokenloom.training.job import Job
+
+    draw = partial(sample.draw, plan.store, snapshot, superword.SAMPLE_BYTES, held_out=False) if snapshot else list
+    return Job.of(plan.setup, weighted_total(plan.store, addends), draw)
+
+
+def train(plan: Plan, snapshot: Snapshot | None, addends: Sequence[Addend]) -> Candidate:
+    from tokenloom.training import trainer
+
+    trained = trainer.train(job_for(plan, snapshot, addends))
+    base = plan.base and Named(name=plan.base.name, artifact=artifacts.put(plan.store, plan.base.bundle))
+    candidate = Candidate(artifact=artifacts.put(plan.store, trained.bundle), base=base, warnings=trained.warnings)
+    plan.store.write(_name(plan, snapshot), candidate)
+    return candidate

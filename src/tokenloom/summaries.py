@@ -1,0 +1,118 @@
+"""What a corpus and its measurements look like in a manifest. These are part of the store's format."""
+
+from typing import Literal, Self
+
+from tokenloom.records import Record
+
+
+class Funnel(Record):
+    """Invariant: read = documents + the sum of `dropped`."""
+
+    documents: int = 0
+    bytes: int = 0
+    dropped: dict[str, int] = {}
+    read: int = 0
+    changed: dict[str, int] = {}
+    fields: tuple[str, ...] = ()  # taken as the text without being named
+
+
+class Corpus(Funnel):
+    held_out: int = 0
+    digest: str | None = None  # of the documents, their weights and their sides; not of files or shards
+    rejects: tuple[str, ...] = ()
+
+
+class SourceSummary(Record):
+    name: str
+    path: str
+    weight: float
+    documents: int
+    bytes: int
+    file_count: int
+    fingerprint: str
+    files: dict[str, str]  # fingerprints of the first hundred; the snapshot has them all
+
+
+class Metrics(Record):
+    documents: int | None = None
+    tokens: int | None = None
+    words: int | None = None
+    bytes: int | None = None
+    fertility: float | None = None
+    bytes_per_token: float | None = None
+    unk_rate: float | None = None
+    term_coverage: float | None = None
+    single_token_words: float | None = None
+    vocab_used: float | None = None
+    renyi_efficiency: float | None = None
+    length_p50: float | None = None
+    length_p90: float | None = None
+    length_p99: float | None = None
+    megabytes_per_second: float | None = None
+    round_trip: float | None = None
+
+
+class Slice(Record):
+    """One source, or one value of `group_by`."""
+
+    kind: Literal["source", "group"]
+    name: str
+    metrics: Metrics
+    cost: int  # tokens, with an UNK charged as the bytes that it hides
+
+
+class SplitTerm(Record):
+    term: str
+    tokens: tuple[str, ...]
+
+
+class Gain(Record):
+    """The fraction of tokens saved, with its 95% interval."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+class Comparison(Record):
+    """Another tokenizer, measured on the same documents."""
+
+    name: str
+    roles: tuple[str, ...]  # production, staging, base, baseline
+    vocab_size: int
+    metrics: Metrics
+    slices: tuple[Slice, ...]
+    gain: Gain | None
+
+
+class GateResult(Record):
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    value: float | None
+    limit: float
+    reason: str
+
+
+class GateReport(Record):
+    passed: bool
+    results: tuple[GateResult, ...]
+
+
+class Evaluation(Record):
+    measured_on: Literal["held_out", "evaluation_sources", "nothing"]
+    metrics: Metrics
+    slices: tuple[Slice, ...]
+    worst_terms: tuple[SplitTerm, ...]
+    comparisons: tuple[Comparison, ...]
+    checks: tuple[str, ...]
+    gates: GateReport
+    advice: tuple[str, ...]
+
+    def in_brief(self) -> Self:
+        """For a run's record, of which a page reads a thousand."""
+        comparisons = tuple(each.model_copy(update={"slices": ()}) for each in self.comparisons)
+        return self.model_copy(update={"slices": (), "worst_terms": (), "comparisons": comparisons})
+
+    def against(self, *roles: str) -> Comparison | None:
+        """The first comparison with one of these roles, in their order."""
+        return next((each for role in roles for each in self.comparisons if role in each.roles), None)

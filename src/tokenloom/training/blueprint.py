@@ -1,0 +1,84 @@
+"""All of a tokenizer but its learned vocabulary, and the assembly of the two."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tokenloom.bundle import Bundle, Json, engine_of, is_byte_level, steps_of
+from tokenloom.counting.pipeline import Pipeline
+
+
+def added_token(content: str, **flags: bool) -> Json:
+    plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+    return {"content": content, **plain, **flags}
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    algorithm: str
+    parts: Json  # of tokenizer.json: normalizer, pre_tokenizer, post_processor and decoder
+    model: Json  # its settings, without a vocabulary
+    added: tuple[Json, ...]  # in the order of their ids
+    config: Json
+    word_splitter: Json | None = None  # a pre-tokenizer to count with, where the saved one makes no words
+    base: Bundle | None = None  # to be extended
+
+    @property
+    def is_byte_level(self) -> bool:
+        return is_byte_level(self.parts["pre_tokenizer"])
+
+    @property
+    def specials(self) -> list[str]:
+        return [token["content"] for token in self.added if token["special"]]
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(
+            normalizer=self.parts["normalizer"],
+            pre_tokenizer=self.word_splitter or self.parts["pre_tokenizer"],
+            cut=tuple(sorted(self.specials)),
+        )
+
+    @cached_property
+    def engine(self) -> Any:
+        """With no vocabulary: for its normalizer, pre-tokenizer and decoder."""
+        return engine_of(**self.parts)
+
+    def assemble(self, model: Json, more: list[Json]) -> Bundle:
+        """Added tokens that the model lacks get the ids after its own."""
+        vocab = model["vocab"]
+        ids = dict(vocab) if isinstance(vocab, dict) else {piece: at for at, (piece, _) in enumerate(vocab)}
+        next_id = max(ids.values(), default=-1) + 1
+        added: dict[str, Json] = {}
+        for token in (*self.added, *more):
+            if token["content"] not in ids:
+                ids[token["content"]], next_id = next_id, next_id + 1
+            added.setdefault(token["content"], {**token, "id": ids[token["content"]]})
+        parts = {**self.parts, "post_processor": _renumbered(self.parts["post_processor"], ids)}
+        tokens = sorted(added.values(), key=lambda token: token["id"])
+        return Bundle.of(engine_of(**parts, model=model, added_tokens=tokens), self.config)
+
+
+def _renumbered(processor: Json | None, ids: dict[str, int]) -> Json | None:
+    if processor is None:
+        return None
+    if processor["type"] == "Sequence":
+        return {**processor, "processors": [_renumbered(step, ids) for step in processor["processors"]]}
+    changed: Json = {
+        role: [processor[role][0], ids[processor[role][0]]] for role in ("cls", "sep") if role in processor
+    }
+    if "special_tokens" in processor:
+        changed["special_tokens"] = {
+            name: {**entry, "ids": [ids[token] for token in entry["tokens"]]}
+            for name, entry in processor["special_tokens"].items()
+        }
+    return {**processor, **changed}
+
+
+def inserted_by(processor: Json | None) -> list[str]:
+    """The tokens that a post-processor puts around a text."""
+    tokens = []
+    for step in steps_of(processor):
+        tokens += [step[role][0] for role in ("cls", "sep") if role in step]
+        tokens += [token for entry in step.get("special_tokens", {}).values() for token in entry["tokens"]]
+    return tokens

@@ -1,0 +1,47 @@
+"""Byte-pair encoding, over bytes or characters, and characters alone."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from tokenloom.bundle import Json
+from tokenloom.training import words
+from tokenloom.training.job import Job
+from tokenloom.training.merges import Merge
+
+
+def model_of(job: Job, first: list[str], merges: Iterable[Merge]) -> Json:
+    merges = list(merges)
+    tokens = dict.fromkeys([*first, *(merge.token for merge in merges), *job.protected.entries])
+    model = {**job.blueprint.model, "vocab": {token: at for at, token in enumerate(tokens)}}
+    model["merges"] = [[merge.left, merge.right] for merge in merges]
+    if job.protected.entries:  # a pre-token that is in the vocabulary is then taken whole
+        model["ignore_merges"] = True
+    return model
+
+
+def _learn(job: Job) -> tuple[list[str], list[Merge]]:
+    sequences = (words.of_bytes if job.blueprint.is_byte_level else words.of_characters)(job.counts)
+    first = job.first_tokens(sequences.alphabet)
+    return first, job.merge(sequences, job.room(first), first)
+
+
+def train(job: Job) -> tuple[Json, int]:
+    first, merges = _learn(job)
+    return model_of(job, first, merges), job.size(first)
+
+
+def train_sizes(jobs: Sequence[Job]) -> Iterator[Json]:
+    """From one training: the merges of a smaller vocabulary are the first ones of the largest."""
+    first, merges = _learn(jobs[-1])
+    free = set(jobs[-1].last_tokens(first))
+    made = list(accumulate((merge.token not in free for merge in merges), initial=0))
+    return (model_of(job, first, merges[: bisect_left(made, job.room(first))]) for job in jobs)
+
+
+def train_characters(job: Job) -> tuple[Json, int]:
+    sequences = words.of_characters(job.counts)
+    counted = zip(sequences.alphabet, words.symbol_counts(sequences), strict=True)
+    first = job.first_tokens(character for character, count in counted if count >= job.recipe.min_frequency)
+    size = job.size(first)
+    return model_of(job, first, []), 0 if job.recipe.vocab_size == "auto" else size

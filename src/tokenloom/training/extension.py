@@ -1,0 +1,100 @@
+"""Appends tokens to a base, every id of which stays.
+
+New merges go on from the base's own segmentation. Those of a tokenizer trained apart would often
+never apply.
+"""
+
+import math
+from collections import Counter
+
+from tokenloom.bundle import BYTE_CHARACTERS, Bundle, Json, engine_of
+from tokenloom.training import unigram, words
+from tokenloom.training.job import BYTE_PIECES, Job
+from tokenloom.training.merges import Merge, Words
+
+DEFAULT_NEW_TOKENS = 2000
+
+
+class _Model:
+    """The base's model, as it grows."""
+
+    def __init__(self, base: Bundle) -> None:
+        self._original = base.document["model"]
+        self.is_unigram = base.kind == "Unigram"
+        self.prefix: str = self._original.get("continuing_subword_prefix") or ""
+        self.scores: dict[str, float] = dict(self._original["vocab"]) if self.is_unigram else {}
+        self.lowest = min((score for score in self.scores.values() if score > -500), default=0.0)
+        self.merges: list[Merge] = []
+        # Added tokens are copied in at their ids; loading would otherwise renumber them.
+        self.ids, self._size = dict(base.vocab), base.size
+
+    def append(self, token: str, score: float | None = None) -> None:
+        if token not in self.ids:
+            self.ids[token], self._size = self._size, self._size + 1
+            self.scores[token] = self.lowest if score is None else score
+
+    @property
+    def tokens(self) -> list[str]:
+        by_id = {at: token for token, at in self.ids.items()}
+        return [by_id.get(at, "") for at in range(self._size)]
+
+    def json(self) -> Json:
+        if self.is_unigram:
+            old = self._original["vocab"]
+            new = [[token, self.scores.get(token, self.lowest)] for token in self.tokens[len(old) :]]
+            return {**self._original, "vocab": old + new}
+        model = {**self._original, "vocab": self.ids}
+        if "merges" in model:
+            model["merges"] = model["merges"] + [[merge.left, merge.right] for merge in self.merges]
+        return model
+
+
+def _missing_characters(model: _Model, texts: list[str], counts: list[int], least: int) -> list[tuple[str, int]]:
+    """The most frequent first. The base loses these, or spells them in bytes."""
+    missing: Counter[str] = Counter()
+    ids, prefix = model.ids, model.prefix
+    for text, count in zip(texts, counts, strict=True):
+        for at, character in enumerate(text):
+            if (symbol := prefix + character if at else character) not in ids:
+                missing[symbol] += count
+    return sorted((pair for pair in missing.items() if pair[1] >= least), key=lambda pair: (-pair[1], pair[0]))
+
+
+def _learn(job: Job, base: Bundle, model: _Model, wanted: int) -> None:
+    if job.blueprint.is_byte_level:
+        texts = [word.decode("latin-1").translate(BYTE_CHARACTERS) for word in job.counts.words.to_pylist()]
+    else:
+        texts = job.counts.strings()
+    counts, total = job.counts.counts.tolist(), max(int(job.counts.counts.sum()), 1)
+    characters = _missing_characters(model, texts, counts, job.recipe.min_frequency)[: (wanted + 1) // 2]
+    for character, count in characters:
+        model.append(character, math.log(count / total))
+
+    ids, offsets = words.segment(engine_of(model=model.json()).model, texts)
+    tokens = model.tokens
+    opaque = [*base.added, *(model.ids[piece] for piece in BYTE_PIECES if piece in model.ids)]
+    opaque += [] if base.unk_id is None else [base.unk_id]
+    sequences = words.without(Words(ids, offsets, job.counts.counts, tokens, model.prefix), opaque)
+    # A new special token must not be learned from plain text.
+    for merge in job.merge(sequences, wanted - len(characters), tokens + job.blueprint.specials):
+        model.append(merge.token, math.log(merge.count / total))
+        model.merges.append(merge)
+
+
+def train(job: Job) -> tuple[Json, int]:
+    base = job.blueprint.base
+    assert base is not None
+    model = _Model(base)
+    wanted = DEFAULT_NEW_TOKENS if job.recipe.new_tokens is None else job.recipe.new_tokens
+    size = base.size + wanted + len(job.last_tokens(base.vocab))
+    if wanted:
+        _learn(job, base, model, wanted)
+    entries = [entry for entry in job.protected.entries if entry not in base.vocab]
+    for entry in entries:
+        model.append(entry)
+    if model.is_unigram:
+        unigram.make_reachable(model.scores, model.tokens[base.size :], entries)
+    grown = model.json()
+    if base.kind == "BPE" and job.protected.entries:
+        grown["ignore_merges"] = True
+    return grown, size

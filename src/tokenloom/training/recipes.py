@@ -1,0 +1,194 @@
+"""From a recipe, and perhaps a base, to a blueprint."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tokenizers
+from tokenizers import decoders, normalizers, pre_tokenizers, processors
+
+from tokenloom import patterns
+from tokenloom.bundle import Bundle, Json
+from tokenloom.errors import InputError
+from tokenloom.spec import Recipe, Template
+from tokenloom.training.blueprint import Blueprint, added_token, inserted_by
+
+
+@dataclass(frozen=True)
+class _Style:
+    roles: dict[str, str]  # in the order of their ids
+    template: Template | None = None
+
+
+_BERT_ROLES = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
+_STYLES = {
+    "gpt": _Style({"pad": "<|pad|>", "bos": "<|startoftext|>", "eos": "<|endoftext|>"}),
+    "roberta": _Style(
+        {"bos": "<s>", "pad": "<pad>", "eos": "</s>", "unk": "<unk>", "mask": "<mask>", "cls": "<s>", "sep": "</s>"},
+        Template(single="{cls} $A {sep}", pair="{cls} $A {sep} {sep} $B {sep}"),
+    ),
+    "classic": _Style({"pad": "[PAD]", "unk": "[UNK]", "bos": "[BOS]", "eos": "[EOS]"}),
+    "wordpiece": _Style(
+        _BERT_ROLES | {"bos": "[CLS]", "eos": "[SEP]"},
+        Template(single="{cls} $A {sep}", pair="{cls} $A {sep} $B:1 {sep}:1"),
+    ),
+    "unigram": _Style(
+        {"pad": "<pad>", "eos": "</s>", "unk": "<unk>", "bos": "<s>"},
+        Template(single="$A {eos}", pair="$A {eos} $B {eos}"),
+    ),
+    "char": _Style(
+        {"pad": "<pad>", "bos": "<s>", "eos": "</s>", "unk": "<unk>"},
+        Template(single="{bos} $A {eos}", pair="{bos} $A {eos} $B {eos}"),
+    ),
+}
+
+
+def _json(component: Any) -> Json | None:
+    return None if component is None else dict(json.loads(component.__getstate__()))
+
+
+def _split(pattern: str) -> Any:
+    try:
+        return pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
+    except Exception as error:  # the library raises no narrower class
+        raise InputError(f"tokenizer.pattern is no regular expression: {error}.") from None
+
+
+def _byte_level(pattern: str) -> Any:
+    mapping = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=pattern == patterns.GPT2)
+    return mapping if pattern == patterns.GPT2 else pre_tokenizers.Sequence([_split(pattern), mapping])
+
+
+def _normalizer(recipe: Recipe, kind: str) -> Any:
+    names = dict.fromkeys([*recipe.normalizers, *["lowercase"] * recipe.lowercase])
+    available = {
+        "nfc": [normalizers.NFC()],
+        "nfkc": [normalizers.NFKC()],
+        "lowercase": [normalizers.Lowercase()],
+        "strip_accents": [normalizers.NFD(), normalizers.StripAccents(), normalizers.NFC()],
+    }
+    steps = [step for name in names for step in available[name]]
+    if kind == "wordpiece":  # BERT's own would strip accents along with the case
+        steps = [normalizers.BertNormalizer(strip_accents=False, lowercase=False), *(steps or available["nfc"])]
+        steps += available["nfc"] if names and not {"nfc", "nfkc", "strip_accents"} & set(names) else []
+    return normalizers.Sequence(steps) if steps else None
+
+
+def _pipeline(recipe: Recipe, kind: str, roles: dict[str, str]) -> tuple[Any, Any, Json]:
+    """The pre-tokenizer, the decoder and the model's settings."""
+    marker = pre_tokenizers.Metaspace(prepend_scheme="first")
+    unmark = decoders.Metaspace(prepend_scheme="first")
+    custom = [_split(recipe.pattern)] if recipe.pattern else []
+    with_unk = {"type": "BPE", "unk_token": roles.get("unk")}
+    if kind == "char":
+        return None, decoders.Fuse(), with_unk
+    if kind == "classic":
+        return pre_tokenizers.Sequence([marker, *(custom or [_split(patterns.MARKED_WORDS)])]), unmark, with_unk
+    if kind == "wordpiece":
+        spaces = pre_tokenizers.WhitespaceSplit()
+        words = pre_tokenizers.Sequence([spaces, *custom]) if custom else pre_tokenizers.BertPreTokenizer()
+        settings = {"unk_token": roles["unk"], "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+        return words, decoders.WordPiece(cleanup=False), {"type": "WordPiece", **settings}
+    if kind == "unigram":
+        words = pre_tokenizers.Sequence([marker, *custom]) if custom else marker
+        return words, decoders.Sequence([decoders.ByteFallback(), unmark]), {"type": "Unigram", "byte_fallback": True}
+    named = patterns.GPT2 if recipe.pre_tokenizer == "gpt2" else patterns.DEFAULT
+    pattern = patterns.RUNS if recipe.algorithm == "superword" else recipe.pattern or named
+    return _byte_level(pattern), decoders.ByteLevel(), {"type": "BPE"}
+
+
+def _template(template: Template, roles: dict[str, str], specials: list[str]) -> Any:
+    def filled(text: str) -> list[str]:
+        for role, token in roles.items():
+            text = text.replace(f"{{{role}}}", token)
+        return text.split()
+
+    single = filled(template.single)
+    pair = filled(template.pair) if template.pair else [*single, *(piece.replace("$A", "$B") for piece in single)]
+    used = [token for token in specials if any(token in (it, it.rpartition(":")[0]) for it in single + pair)]
+    try:
+        if not any(piece.startswith("$") for piece in single):
+            raise ValueError("$A is missing, so all text would be lost")
+        return processors.TemplateProcessing(single=single, pair=pair, special_tokens=[(it, 0) for it in used])
+    except ValueError as error:
+        raise InputError(f"tokenizer.template: {error}. It may hold $A, $B and special tokens.") from None
+
+
+def _from_scratch(recipe: Recipe) -> Blueprint:
+    algorithm = recipe.algorithm or "bpe"
+    kind: str = algorithm
+    if algorithm in ("bpe", "superword"):
+        kind = "classic" if recipe.pre_tokenizer == "whitespace" else recipe.style or "gpt"
+    if kind == "classic" and recipe.style:
+        raise InputError("tokenizer.style is for byte-level BPE; name the special tokens with roles.")
+    style = _STYLES[kind]
+    roles = style.roles | {str(role): token for role, token in recipe.roles.items()}
+    for role, twin in (("bos", "cls"), ("eos", "sep"), ("cls", "bos"), ("sep", "eos")):
+        if role not in recipe.roles and role in roles and style.roles.get(role) == style.roles.get(twin):
+            roles[role] = roles[twin]
+    pre_tokenizer, decoder, model = _pipeline(recipe, kind, roles)
+    specials = list(dict.fromkeys(roles.values()))
+    template = recipe.template or style.template
+    processor = template and _template(template, roles, [*specials, *recipe.special_tokens])
+    if kind in ("gpt", "roberta"):
+        offsets = processors.ByteLevel(add_prefix_space=False, trim_offsets=kind == "roberta")
+        processor = processors.Sequence([offsets, processor]) if processor else offsets
+
+    config: Json = {f"{role}_token": token for role, token in roles.items()}
+    if kind in ("wordpiece", "roberta", "unigram"):
+        config["model_max_length"] = 512
+    if kind == "wordpiece":
+        config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+    components = {"normalizer": _normalizer(recipe, kind), "pre_tokenizer": pre_tokenizer}
+    components |= {"post_processor": processor, "decoder": decoder}
+    # As in RoBERTa, the mask stands for a word together with the space before it.
+    eats_space = roles.get("mask") if kind == "roberta" else None
+    splitter = {"superword": _byte_level(patterns.DEFAULT), "char": _split(patterns.DEFAULT)}.get(algorithm)
+    return Blueprint(
+        algorithm,
+        {name: _json(component) for name, component in components.items()},
+        model,
+        tuple(added_token(token, special=True, lstrip=token == eats_space) for token in specials),
+        config,
+        _json(splitter),
+    )
+
+
+def _from_base(recipe: Recipe, base: Bundle) -> Blueprint:
+    document = (padded := base.with_pad() if "pad" not in recipe.roles else base).document
+    model = {key: value for key, value in document["model"].items() if key not in ("vocab", "merges")}
+    if model["type"] not in ("BPE", "WordPiece", "Unigram"):
+        raise InputError(f"The base {recipe.base} is a {model['type']} model; BPE, WordPiece and Unigram work.")
+    if model["type"] == "BPE" and (model.get("end_of_word_suffix") or model.get("continuing_subword_prefix")):
+        raise InputError(f"The base {recipe.base} is a BPE that marks parts of words, which is not supported.")
+    added = {token["content"]: token for token in document["added_tokens"]}
+    needed = inserted_by(document["post_processor"]) + [model["unk_token"]] * bool(model.get("unk_token"))
+    if model.get("unk_id") is not None:
+        model["unk_token"] = document["model"]["vocab"][model["unk_id"]][0]
+        needed.append(model["unk_token"])
+    if recipe.mode == "retrain":
+        added |= {token: added_token(token, special=True) for token in needed if token not in added}
+    for token in recipe.roles.values():
+        added.setdefault(token, added_token(token, special=True))
+    return Blueprint(
+        model["type"].lower(),
+        {name: document[name] for name in ("normalizer", "pre_tokenizer", "post_processor", "decoder")},
+        model,
+        tuple(added.values()),
+        padded.config | {f"{role}_token": token for role, token in recipe.roles.items()},
+        base=base if recipe.mode == "extend" else None,
+    )
+
+
+def blueprint_for(recipe: Recipe, base: Bundle | None) -> Blueprint:
+    blueprint = _from_base(recipe, base) if base else _from_scratch(recipe)
+    config = blueprint.config | ({"model_max_length": recipe.model_max_length} if recipe.model_max_length else {})
+    if config["pad_token"] in (config.get("eos_token"), config.get("unk_token")):
+        raise InputError("The pad token must differ from eos and unk, or training would mask those out.")
+    present = {token["content"] for token in blueprint.added}
+    reserved = [f"<|reserved_{number}|>" for number in range(recipe.reserved_tokens)]
+    more = [token for token in dict.fromkeys([*recipe.special_tokens, *reserved]) if token not in present]
+    if both := set(recipe.add_tokens) & {*more, *blueprint.specials}:
+        raise InputError(f"{min(both)!r} is both a special token and an added one. Choose one.")
+    added = (*blueprint.added, *(added_token(token, special=True) for token in more))
+    return replace(blueprint, added=added, config=config)

@@ -1,0 +1,24 @@
+"""A recipe made ready. Making one checks all that can be checked without the corpus, and needs no Numba."""
+
+from tokenloom.bundle import Bundle
+from tokenloom.errors import InputError
+from tokenloom.spec import Recipe
+from tokenloom.training import protect
+from tokenloom.training.recipes import blueprint_for
+
+
+def check_size(size: int | str, least: int) -> None:
+    if isinstance(size, int) and size < least:
+        raise InputError(
+            f"vocab_size {size:,} is too small: the alphabet and the special and added tokens need {least:,}."
+        )
+
+
+class Setup:
+    def __init__(self, recipe: Recipe, base: Bundle | None) -> None:
+        self.recipe, self.base = recipe, base
+        self.blueprint = blueprint = blueprint_for(recipe, base)
+        self.protected = protect.plan(blueprint, recipe.add_tokens)
+        alphabet = 256 if blueprint.is_byte_level or blueprint.model.get("byte_fallback") else 1
+        self.least_size = base.size + 1 if base and blueprint.base else len(blueprint.added) + alphabet
+        check_size(recipe.vocab_size, self.least_size)

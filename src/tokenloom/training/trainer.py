@@ -1,0 +1,54 @@
+"""One entry for every kind of tokenizer."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tokenloom.bundle import CARD, TOKEN_MAP, Bundle, Json
+from tokenloom.token_map import token_map
+from tokenloom.training import bpe, extension, superword, unigram, wordpiece
+from tokenloom.training.card import card
+from tokenloom.training.job import Job
+
+# Each gives a model, and the size that it aimed for.
+ALGORITHMS: dict[str, Callable[[Job], tuple[Json, int]]] = {
+    "bpe": bpe.train,
+    "char": bpe.train_characters,
+    "superword": superword.train,
+    "unigram": unigram.train,
+    "wordpiece": wordpiece.train,
+}
+
+
+@dataclass(frozen=True)
+class Trained:
+    bundle: Bundle
+    warnings: tuple[str, ...]
+
+
+def _model(job: Job) -> tuple[Json, int]:
+    return (extension.train if job.blueprint.base else ALGORITHMS[job.blueprint.algorithm])(job)
+
+
+def train(job: Job) -> Trained:
+    model, size = _model(job)
+    bundle = job.blueprint.assemble(model, job.protected.added)
+    warnings = list(job.protected.warnings)
+    if bundle.size < size:
+        warnings.append(f"The corpus fills only {bundle.size:,} of the {size:,} tokens asked for.")
+    if job.counts.tokens_cut:
+        warnings.append(f"{job.counts.tokens_cut:,} special tokens in the text were cut out before counting.")
+    files = {**bundle.files, CARD: card(bundle, job.blueprint.algorithm).encode()}
+    if job.base:
+        mapping = {"base_digest": job.base.digest, "old_ids": token_map(job.base, bundle)}
+        files[TOKEN_MAP] = json.dumps(mapping, separators=(",", ":")).encode()
+    return Trained(Bundle(files), tuple(warnings))
+
+
+def train_sizes(job: Job, sizes: Sequence[int]) -> Iterator[Bundle]:
+    """The tokenizer that a run would make at each of these ascending sizes."""
+    if job.blueprint.algorithm == "bpe" and not job.blueprint.base:
+        models = bpe.train_sizes([job.sized(size) for size in sizes])
+    else:
+        models = (_model(job.sized(size))[0] for size in sizes)
+    return (job.blueprint.assemble(model, job.protected.added) for model in models)

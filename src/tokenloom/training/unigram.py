@@ -1,0 +1,106 @@
+"""Unigram: SentencePiece learns the pieces from the counts."""
+
+import io
+import math
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+import sentencepiece
+
+from tokenloom.bundle import Json
+from tokenloom.training.job import BYTE_PIECES, Job
+
+_THREADS = 2  # the scores depend on this number, so it is the same on every machine
+_LONGEST_WORD = 1000
+_MARGIN = 1e-3
+# At SentencePiece's own score of 0, the text "<0x41>" would match the byte piece, and decode as "A".
+_BYTE_SCORE = -1000.0
+_SPELLS_BYTE_PIECES = "<>x0123456789ABCDEF"
+_UNSAFE = "\0\t\n\r ▅"  # these end a field or a line of its input, or mean something else to it
+
+
+def _best_score(text: str, scores: dict[str, float], longest: int) -> float:
+    """Of the best way to spell a text with other pieces."""
+    best = [0.0] + [-math.inf] * len(text)
+    for end in range(1, len(text) + 1):
+        for start in range(max(end - longest, int(end == len(text))), end):
+            if (score := scores.get(text[start:end])) is not None:
+                best[end] = max(best[end], best[start] + score)
+    return best[-1]
+
+
+def make_reachable(scores: dict[str, float], pieces: Iterable[str], protected: Iterable[str] = ()) -> None:
+    """Raise each piece just above the best path of others, which would otherwise always win."""
+    protected, longest = set(protected), max(map(len, scores))
+    for piece in sorted({*pieces, *protected}, key=lambda piece: (len(piece), piece)):
+        rivals = [_best_score(piece, scores, longest)]
+        if piece in protected:  # a piece such as "thy." must not split the term before a full stop
+            marks = (mark for mark in ".,;:!?)\"'\n" if mark in scores)
+            rivals += [_best_score(piece + mark, scores, longest) - scores[mark] for mark in marks]
+        if scores[piece] <= max(rivals) + _MARGIN / 2:
+            scores[piece] = max(rivals) + _MARGIN
+
+
+def _learn(words: dict[str, int], pieces: int, longest: int) -> dict[str, float]:
+    used = {character for word in words for character in word}
+    spare = (chr(point) for point in count(0xF0000) if chr(point) not in used)
+    hide = {ord(character): next(spare) for character in _UNSAFE}
+    restore = {ord(stand_in): point for point, stand_in in hide.items()}
+    model = io.BytesIO()
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, "counts.tsv")
+        table.write_bytes("".join(f"{word.translate(hide)}\t{words[word]}\n" for word in sorted(words)).encode())
+        sentencepiece.SentencePieceTrainer.train(
+            input=[str(table)],
+            input_format="tsv",
+            model_writer=model,
+            model_type="unigram",
+            vocab_size=pieces + 1,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            use_all_vocab=False,
+            max_sentencepiece_length=min(longest, 512),
+            max_sentence_length=8 * _LONGEST_WORD,
+            normalization_rule_name="identity",
+            add_dummy_prefix=False,
+            remove_extra_whitespaces=False,
+            split_by_unicode_script=False,
+            split_by_number=False,
+            bos_id=-1,
+            eos_id=-1,
+            unk_piece=next(spare),
+            num_threads=_THREADS,
+            minloglevel=2,
+        )
+    learned = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    return {learned.id_to_piece(at).translate(restore): learned.get_score(at) for at in range(1, len(learned))}
+
+
+def train(job: Job) -> tuple[Json, int]:
+    words: Counter[str] = Counter()
+    for word, occurrences in zip(job.counts.strings(), job.counts.counts.tolist(), strict=True):
+        if occurrences >= job.recipe.min_frequency:
+            for start in range(0, len(word), _LONGEST_WORD):
+                words[word[start : start + _LONGEST_WORD]] += occurrences
+    settings = dict(job.blueprint.model)
+    seen = {character for word in words for character in word}
+    # Without these, the path through UNK would lose even to a byte piece's score.
+    characters = sorted(seen | {"▁", *_SPELLS_BYTE_PIECES * bool(settings.get("byte_fallback"))})
+    first = job.first_tokens(characters)
+    room = job.room(first)
+    learned = _learn(words, len(seen) + max(room, 1), job.recipe.max_token_length or 16) if words else {}
+    ranked = sorted(learned, key=lambda piece: (-learned[piece], piece))
+    fixed = {*first, *job.last_tokens(first)}
+    pieces = [piece for piece in ranked if piece not in fixed][:room]
+    lowest = min(learned.values(), default=-20.0)
+    scores = {piece: learned.get(piece, lowest) for piece in [*pieces, *characters, *job.protected.entries]}
+    make_reachable(scores, pieces, job.protected.entries)
+    specials = job.blueprint.specials
+    vocab = dict.fromkeys(specials, 0.0) | dict.fromkeys(BYTE_PIECES * bool(settings.get("byte_fallback")), _BYTE_SCORE)
+    vocab |= {piece: scores[piece] for piece in sorted(scores, key=lambda piece: (-scores[piece], piece))}
+    unk = settings.pop("unk_token", None) or job.blueprint.config.get("unk_token")
+    settings["unk_id"] = specials.index(unk) if unk in specials else None
+    return {**settings, "vocab": [list(entry) for entry in vocab.items()]}, job.size(first)

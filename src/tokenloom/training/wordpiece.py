@@ -1,0 +1,30 @@
+"""WordPiece: merges over characters that know whether they start a word."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tokenloom.bundle import Json
+from tokenloom.training import words
+from tokenloom.training.job import Job
+from tokenloom.training.merges import Words
+
+
+def train(job: Job) -> tuple[Json, int]:
+    settings = job.blueprint.model
+    prefix = settings["continuing_subword_prefix"]
+    plain = words.of_characters(job.counts)
+    # The model turns a longer word into UNK, so nothing learned from one would ever be used.
+    fits = np.diff(plain.offsets) <= settings["max_input_chars_per_word"]
+    if not fits.all():
+        plain = words.of_characters(replace(job.counts, words=job.counts.words.filter(fits), counts=plain.counts[fits]))
+    continues = np.ones(len(plain.symbols), bool)
+    continues[plain.offsets[:-1]] = False
+    inner, ranks = np.unique(plain.symbols[continues], return_inverse=True)
+    symbols = plain.symbols.copy()
+    symbols[continues] = len(plain.alphabet) + ranks
+    alphabet = [*plain.alphabet, *(prefix + plain.alphabet[symbol] for symbol in inner.tolist())]
+    first = job.first_tokens(alphabet)
+    merges = job.merge(Words(symbols, plain.offsets, plain.counts, alphabet, prefix), job.room(first), first)
+    tokens = [*first, *(merge.token for merge in merges)]
+    return {**settings, "vocab": {token: at for at, token in enumerate(tokens)}}, job.size(first)

@@ -1,0 +1,37 @@
+"""A server records task runs from events, after the fact. One that stops too soon loses them."""
+
+import time
+from contextlib import suppress
+from uuid import UUID
+
+from prefect import get_client, task
+from prefect.cache_policies import NO_CACHE
+from prefect.events.worker import EventsWorker
+from prefect.exceptions import ObjectNotFound
+from prefect.logging.handlers import APILogWorker
+from prefect.runtime import task_run
+
+EMBEDDED = "TOKENLOOM_EMBEDDED"  # set while the server is one that ends with this process
+_PATIENCE_SECONDS = 60
+
+
+@task(name="close", task_run_name="close", cache_policy=NO_CACHE, persist_result=False)
+def _close() -> str:
+    return str(task_run.id)
+
+
+def drain() -> None:
+    """Events are recorded in order, so once a last task is on record, all before it are."""
+    last, deadline = UUID(_close()), time.monotonic() + _PATIENCE_SECONDS
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            with suppress(ObjectNotFound):
+                if (state := client.read_task_run(last).state) and state.is_final():
+                    return
+            time.sleep(0.05)
+
+
+def flush() -> None:
+    """Send what is still queued, while the server is there to take it."""
+    EventsWorker.drain_all(timeout=_PATIENCE_SECONDS)
+    APILogWorker.drain_all(timeout=_PATIENCE_SECONDS)
