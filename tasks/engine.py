@@ -71,7 +71,7 @@ def engine_for(execution: Execution) -> Iterator[Engine]:
             yield Engine(threads, workers, fan_in=64)
         return
     try:
-        from prefect_dask import DaskTaskRunner
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise InputError('A Dask cluster needs Tokenloom\'s extra: pip install ".[dask]"') from None
     with DaskTaskRunner(address=execution.dask, client_kwargs={"timeout": 15}) as cluster:

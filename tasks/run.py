@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext
@@ -26,7 +27,7 @@ _STEPS = {"ingest": 0, "shard": 35, "count": 40, "train": 70, "evaluate": 80, "r
 class Run:
     def __init__(self, plan: Plan, journal: Journal, engine: Engine) -> None:
         self.plan, self.journal, self.engine = plan, journal, engine
-        self._progress = create_progress_artifact(0, description=f"Retraining {plan.domain}")
+        self._progress = cast(UUID, create_progress_artifact(0, description=f"Retraining {plan.domain}"))
 
     def begin(self, name: str, total: int | None = None) -> None:
         self.journal.step(name)
@@ -47,7 +48,7 @@ def _open(store: Store, domain: str, revision: str | None) -> tuple[Resolved, Jo
     resolved = domain_file.load(store, domain, revision)
     context = FlowRunContext.get()
     flow_run = context.flow_run if context else None
-    prefect = flow_run and PrefectRun(id=str(flow_run.id), name=flow_run.name, url=_public(url_for(flow_run)))
+    prefect = PrefectRun(id=str(flow_run.id), name=flow_run.name, url=_public(url_for(flow_run))) if flow_run else None
     journal = Journal(store, resolved.spec.domain, prefect)
     journal.start()
     return resolved, journal

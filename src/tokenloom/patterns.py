@@ -14,7 +14,7 @@ DEFAULT = "|".join(
 )
 JOINERS = (".", "_")  # what, besides a space, DEFAULT keeps with the word after it
 
-# What superwords may span: a clause, up to its closing punctuation.
+# What superwords may span: a line, numbers and punctuation too. Python and `tokenizers` read it alike.
 RUNS = r"[^\r\n]+[\r\n]*|[\r\n]+"
 
 # After Metaspace: words, numbers and punctuation apart, each with the marker before it.

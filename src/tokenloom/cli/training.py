@@ -195,6 +195,4 @@ def sweep(
     output.table(["Size", "Bytes/token", "Tokens/word", "Terms", "Held-out tokens", ""], rows, left=[5])
     if result["recommended"] is None:
         return output.say("Give three sizes or more to get a recommendation.")
-    return output.say(
-        f"Recommended: vocab_size {result['recommended']}. Beyond it, each new token saves less than the range's average."
-    )
+    return output.say(f"Recommended: vocab_size {result['recommended']}. Larger sizes save less for each token added.")

@@ -35,7 +35,9 @@ class Part(Record):
 
     def mask(self, *, held_out: bool) -> Mask:
         bits = np.frombuffer(zlib.decompress(base64.b64decode(self.kept)), np.uint8)
-        return np.unpackbits(bits, count=self.rows).astype(bool) & ((np.arange(self.rows) < self.held_out) == held_out)
+        mask = np.unpackbits(bits, count=self.rows).astype(bool)
+        mask[slice(self.held_out, None) if held_out else slice(self.held_out)] = False
+        return mask
 
     @property
     def key(self) -> str:

@@ -58,7 +58,7 @@ def peek(work: list[ingest.Work], *, is_all: bool) -> None:
     """Read the start of each source, to meet a wrong field or encoding, or an empty corpus, at once."""
     found, dropped = False, []
     for _, batches in groupby(work, lambda each: each.source):
-        for each, file in ((each, file) for each in batches for file in each.files):
+        for each, file in ((batch, file) for batch in batches for file in batch.files):
             cleaned = CleanedFile(Files(each.source, each.access), file, each.rules)
             if next(iter(cleaned), None):
                 found = True

@@ -69,9 +69,18 @@ def _trailing_zeros(_: Any, word: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+def _wrapping_add(_: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.add(*arguments)
+
+    return types.int64(types.int64, types.int64), generate
+
+
 # array[index] as an int64, without the test for a negative index.
 load: Callable[[Array, int], int] = intrinsic(_load)
 # The eight bytes from array[index] on, as a little-endian int64.
 load_word: Callable[[Array, int], int] = intrinsic(_load_word)
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 trailing_zeros: Callable[[int], int] = intrinsic(_trailing_zeros)
+# Numba's own + promises the compiler that it never overflows.
+wrapping_add: Callable[[int, int], int] = intrinsic(_wrapping_add)

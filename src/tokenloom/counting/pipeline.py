@@ -49,4 +49,4 @@ def _only_maps_bytes(step: Json) -> bool:
 
 
 def _squeezes_spaces(step: Json) -> bool:
-    return step["type"] == "Replace" and step["pattern"] == {"Regex": " {2,}"} and step["content"] == " "
+    return step == {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}

@@ -6,7 +6,7 @@ one's start, and they are those that `tokenizers` gives for the pattern in `patt
 """
 
 from tokenloom.counting.classes import LETTER, MARK, NUMBER, OTHER, SPACE
-from tokenloom.counting.native import Array, helper, kernel, load, load_word, trailing_zeros
+from tokenloom.counting.native import Array, helper, kernel, load, load_word, trailing_zeros, wrapping_add
 
 GPT2, DEFAULT, CHUNKS = 0, 1, 2
 
@@ -59,7 +59,7 @@ def _letters(data: Array, at: int, end: int, classes: Array, wanted: int) -> int
     while at < end:
         word = load_word(data, at)
         lower = (word | 0x20 * _ONES) & _LOW_BITS
-        is_letter = (lower + 0x1F * _ONES) & ~(lower + 0x05 * _ONES) & ~word
+        is_letter = wrapping_add(lower, 0x1F * _ONES) & ~wrapping_add(lower, 0x05 * _ONES) & ~word
         length = trailing_zeros(~is_letter & _HIGH_BITS) >> 3
         at += length
         if length < 8:

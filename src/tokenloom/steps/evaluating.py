@@ -69,7 +69,7 @@ class Bench:
             documents = self._documents
             if not documents and self._corpus:
                 documents = sample.draw(store, self._corpus, _CHECKED_BYTES, held_out=False, longest=LONGEST_DOCUMENT)
-            base = candidate.base and artifacts.get(store, candidate.base.artifact)
+            base = artifacts.get(store, candidate.base.artifact) if candidate.base else None
             return checks.check(artifacts.get(store, candidate.artifact), [it.text for it in documents], base)
 
         return store.cached(self._name("check", candidate.artifact), checks.Checked, compute, force=self._plan.force)

@@ -13,6 +13,7 @@ from tokenloom.errors import DamageError
 from tokenloom.records import Record, key_of
 from tokenloom.registry import artifacts
 from tokenloom.registry.manifest import Artifact, Named
+from tokenloom.spec import Recipe
 from tokenloom.steps.plan import Plan
 
 if TYPE_CHECKING:
@@ -46,10 +47,9 @@ def _name(plan: Plan, snapshot: Snapshot | None) -> str:
 
 def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
     """The result, if no counting or training is needed for it."""
-    parent = plan.parent
-    if parent and parent.recipe == plan.spec.tokenizer.model_dump(mode="json"):
-        if parent.corpus.digest == (snapshot.corpus.digest if snapshot else None):
-            return Candidate(artifact=parent.artifact, base=parent.base, warnings=(), version=parent.version)
+    parent, corpus = plan.parent, snapshot.corpus.digest if snapshot else None
+    if parent and Recipe.parse(parent.recipe) == plan.spec.tokenizer and parent.corpus.digest == corpus:
+        return Candidate(artifact=parent.artifact, base=parent.base, warnings=(), version=parent.version)
     if not plan.force and (candidate := plan.store.read(_name(plan, snapshot), Candidate)):
         with suppress(DamageError):  # gc removes an artifact that never became a version
             artifacts.get(plan.store, candidate.artifact)

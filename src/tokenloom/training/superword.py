@@ -22,7 +22,7 @@ from tokenloom.training.merges import Words
 
 SAMPLE_BYTES = 64_000_000
 WITHIN_WORDS = 0.7  # of the learned tokens
-LONGEST_TOKEN = 256  # bytes
+LONGEST_TOKEN = 128  # bytes; longer ones would only memorise boilerplate
 
 
 def _runs(job: Job) -> Counter[str]:

@@ -41,9 +41,9 @@ def _header_index(rows: list[Sequence[str]], reading: Reading) -> int:
 def _records(rows: Iterator[Row], reading: Reading) -> Iterator[tuple[int, Any]]:
     rows = (row for row in rows if isinstance(row[1], Bad) or len(row[1]) > 1 or _filled(row[1]))
     head: list[Row] = []
-    for row in rows:
-        if head or isinstance(row[1], Bad) or _filled(row[1]):
-            head.append(row)
+    for line, row in rows:
+        if head or isinstance(row, Bad) or _filled(row):
+            head.append((line, row))
         if len(head) == _HEADER_WITHIN:
             break
     cells = [() if isinstance(row, Bad) else row for _, row in head]
@@ -118,8 +118,7 @@ def read_csv(stream: Any, options: Options) -> Iterator[Batch]:
 
     def rows() -> Iterator[Row]:
         dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced}
-        quoting = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
-        reader = csv.reader(lines(), strict=True, quoting=quoting, **dialect)
+        reader = csv.reader(lines(), strict=True, quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL, **dialect)
         while True:
             line = reader.line_num + 1 + skipped
             raw.clear()

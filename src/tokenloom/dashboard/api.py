@@ -1,0 +1,61 @@
+"""The JSON API. Routes under /api are public; the others serve the pages' scripts."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query
+from fastapi.responses import JSONResponse, Response
+
+from tokenloom.dashboard import playground
+from tokenloom.dashboard.library import Library
+from tokenloom.errors import NotFoundError
+from tokenloom.registry import aliases, artifacts, runs
+
+
+def routes(library: Library) -> APIRouter:
+    router, catalog, store = APIRouter(), library.catalog, library.store
+
+    @router.get("/api/domains")
+    def list_domains() -> list[dict[str, Any]]:
+        """Each domain's `name`, number of `versions`, and `aliases`."""
+        return catalog.overview()
+
+    @router.get("/api/domains/{name}/versions")
+    def list_versions(name: str) -> list[dict[str, Any]]:
+        """A domain's versions, the oldest first, each as `tokenloom show --json` prints it."""
+        return [version.to_dict() for version in catalog.versions(name)]
+
+    @router.get("/api/domains/{name}/runs")
+    def list_runs(name: str, limit: Annotated[int | None, Query(ge=1)] = None) -> list[dict[str, Any]]:
+        """A domain's runs, the newest first, failed and unchanged ones too."""
+        catalog.require(name)
+        return [run.to_dict() for run in runs.read(store, name, limit)]
+
+    @router.get("/api/domains/{name}/history")
+    def list_alias_moves(name: str) -> list[dict[str, Any]]:
+        """Who moved which alias, when and why, the oldest first."""
+        catalog.require(name)
+        return [move.to_dict() for move in aliases.history(store, name)]
+
+    @router.get("/api/resolve/{reference}")
+    def resolve(reference: str) -> dict[str, Any]:
+        """The version that `medical`, `medical@staging` or `medical@v3` means now. `files` has each file's SHA-256."""
+        return catalog.resolve(reference).to_dict()
+
+    @router.get("/api/files/{reference}/{file}", response_class=Response)
+    def download(reference: str, file: str) -> Response:
+        """One file of a version, such as `tokenizer.json`, checked against its digest."""
+        manifest = catalog.resolve(reference).manifest
+        if file not in (digests := manifest.artifact.files):
+            raise NotFoundError(f"{manifest.ref} has only {', '.join(digests)}.")
+        kind = "application/json" if file.endswith(".json") else "text/plain"
+        return Response(artifacts.get_file(store, manifest.artifact, file), 200, {"ETag": f'"{digests[file]}"'}, kind)
+
+    @router.get("/vocabulary/{name}", include_in_schema=False)
+    def vocabulary(name: str) -> Response:
+        return JSONResponse(library.vocabulary(name))
+
+    @router.post("/playground", include_in_schema=False)
+    def tokenize(tokenizer: Annotated[str, Body()], text: Annotated[str, Body()]) -> playground.Tokenized:
+        return playground.tokenize(library.find(tokenizer)[1], text)
+
+    return router

@@ -1,0 +1,107 @@
+"""The server: who may ask, and what a failure looks like."""
+
+import base64
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.resources import files
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+
+from tokenloom import __version__
+from tokenloom.dashboard import api, playground
+from tokenloom.dashboard.pages import HERE, Pages
+from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
+from tokenloom.store import Store
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_HEADERS = {
+    # Plotly sets inline styles.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+def _has_token(request: Request, token: str) -> bool:
+    """As a bearer token or, from a browser, as the password."""
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    offered = given.encode()
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            offered = base64.b64decode(given).partition(b":")[2]
+    return secrets.compare_digest(offered, token.encode())
+
+
+def _failure(status: int, code: str, message: str, **headers: str) -> Response:
+    return JSONResponse({"error": {"code": code, "message": message}}, status, headers)
+
+
+def _refusal(request: Request, token: str | None) -> Response | None:
+    if token and not _has_token(request, token):
+        challenge = {"WWW-Authenticate": 'Basic realm="Tokenloom"'}
+        return _failure(401, "unauthorized", "Give the dashboard's token as the password.", **challenge)
+    # Without a token, this is what stops a web page from reading the store through a name that it controls.
+    if not token and request.headers.get("host", "").lower().rsplit(":", 1)[0].strip("[]") not in LOOPBACK:
+        return _failure(400, "bad_host", "Open the dashboard at localhost, or set TOKENLOOM_DASHBOARD_TOKEN.")
+    length = request.headers.get("content-length", "")
+    if request.method == "POST" and not (length.isdecimal() and int(length) <= playground.MAX_REQUEST_BYTES):
+        return _failure(413, "too_large", playground.TOO_LONG)
+    return None
+
+
+def create_app(store: Store, token: str | None = None) -> FastAPI:
+    # FastAPI's own pages for the API load from a CDN.
+    app = FastAPI(title="Tokenloom", version=__version__, docs_url=None, redoc_url=None)
+    pages = Pages(store)
+    app.include_router(api.routes(pages.library))
+    app.mount("/static", StaticFiles(directory=HERE / "static"))
+
+    @app.middleware("http")
+    async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = _refusal(request, token) or await proceed(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.exception_handler(TokenloomError)
+    def explain(request: Request, error: TokenloomError) -> Response:
+        statuses = {NotFoundError: 404, InputError: 400, StorageError: 503, TokenloomError: 500}
+        status = next(status for kind, status in statuses.items() if isinstance(error, kind))
+        if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith("/api/"):
+            return HTMLResponse(pages.render("error.html", status=status, message=str(error)), status)
+        return _failure(status, error.code, str(error))
+
+    @app.get("/plotly.js", include_in_schema=False)
+    def plotly() -> Response:
+        script = files("plotly") / "package_data" / "plotly.min.js"
+        return FileResponse(str(script), headers={"Cache-Control": "max-age=86400"})
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> Response:
+        return HTMLResponse(pages.render("docs.html", schema=app.openapi()))
+
+    for path, page in {
+        "/": pages.overview,
+        "/domains/{name}": pages.domain,
+        "/domains/{name}/versions/{number}": pages.version,
+        "/compare": pages.compare,
+    }.items():
+        app.add_api_route(path, page, response_class=HTMLResponse, include_in_schema=False)
+    return app
+
+
+def serve(store: Store, host: str, port: int, token: str | None) -> None:
+    if host not in LOOPBACK and not token:
+        raise InputError(f"On {host}, others could read the store. Set TOKENLOOM_DASHBOARD_TOKEN to a long secret.")
+    store.exists()
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port.") from None
+    print(f"The dashboard of {store.url} is at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+    uvicorn.Server(uvicorn.Config(create_app(store, token), log_level="warning")).run([listener])
