@@ -1,0 +1,113 @@
+"""The benchmark's text, made once from Debian packages and kept in TOKENLOOM_BENCHMARK_DATA (default: data/)."""
+
+import gzip
+import json
+import os
+import random
+import tarfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+FOLDER = Path(os.environ.get("TOKENLOOM_BENCHMARK_DATA") or Path(__file__).with_name("data"))
+PACKAGES = "linux-source-6.1 dict-gcide dict-wn manpages-zh manpages-ja"
+
+
+def _existing(path):
+    if not Path(path).exists():
+        raise SystemExit(f"{path} is missing. Run: apt-get install {PACKAGES}")
+    return Path(path)
+
+
+def _kernel():
+    """Its UTF-8 files of up to 1 MB. Larger ones are generated register tables."""
+    with tarfile.open(_existing("/usr/src/linux-source-6.1.tar.xz"), "r|xz") as archive:
+        for member in archive:
+            if member.isfile() and 0 < member.size <= 1_000_000:
+                try:
+                    yield archive.extractfile(member).read().decode()
+                except UnicodeDecodeError:
+                    continue
+
+
+def _dictionaries():
+    for name in ("gcide", "wn"):
+        text = gzip.decompress(_existing(f"/usr/share/dictd/{name}.dict.dz").read_bytes()).decode("latin-1")
+        lines = text.splitlines(keepends=True)
+        yield from ("".join(lines[start : start + 200]) for start in range(0, len(lines), 200))
+
+
+def _manuals():
+    """Lines of Chinese and Japanese manual pages, without those of markup."""
+    for language in ("zh_CN", "zh_TW", "ja"):
+        for page in sorted(_existing(f"/usr/share/man/{language}").rglob("*.gz")):
+            if not page.is_symlink():
+                lines = gzip.decompress(page.read_bytes()).decode(errors="ignore").splitlines(keepends=True)
+                yield "".join(line for line in lines if not line.isascii() and not line.startswith("."))
+
+
+def corpora():
+    if "TOKENLOOM_CORPORA" not in os.environ:
+        raise SystemExit("Set TOKENLOOM_CORPORA to the folder of the test corpora; CONTRIBUTING.md lists them.")
+    return Path(os.environ["TOKENLOOM_CORPORA"])
+
+
+def records(name):
+    with gzip.open(corpora() / f"{name}.jsonl.gz", "rt", encoding="utf-8") as file:
+        return [json.loads(line)["text"] for line in file]
+
+
+def documents(path):
+    for batch in pq.ParquetFile(path, pre_buffer=False).iter_batches(64, use_threads=False):
+        yield from batch.column(0).to_pylist()
+
+
+def _tenth():
+    chance = random.Random(0)
+    return (text for text in documents(path("code")) if chance.random() < 0.106)
+
+
+_TEXTS = {
+    "code": _kernel,
+    "code-tenth": _tenth,
+    "prose": _dictionaries,
+    "cjk": _manuals,
+    "medical": lambda: records("medical/medquad"),
+    "legal": lambda: records("legal/us_code_sections"),
+    "medical+legal": lambda: records("medical/medquad") + records("legal/us_code_sections"),
+}
+
+
+def _write_parquet(texts, target):
+    with pq.ParquetWriter(target, pa.schema([("text", pa.string())]), compression="lz4") as writer:
+        batch, size = [], 0
+        for text in filter(None, texts):
+            batch.append(text)
+            if (size := size + len(text)) > 8_000_000:
+                writer.write_table(pa.table({"text": batch}))
+                batch, size = [], 0
+        writer.write_table(pa.table({"text": pa.array(batch, pa.string())}))
+
+
+def path(name, suffix="parquet"):
+    """A corpus as Parquet, as JSON Lines (`jsonl`), or as one plain file (`txt`)."""
+    target = FOLDER / f"{name}.{suffix}"
+    if not target.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        partial = target.with_suffix(".partial")
+        if suffix == "parquet":
+            _write_parquet(_TEXTS[name](), partial)
+        else:
+            texts = documents(path(name))
+            with partial.open("w", encoding="utf-8", newline="") as file:
+                for text in texts:
+                    file.write(
+                        json.dumps({"text": text}) + "\n" if suffix == "jsonl" else text.removesuffix("\n") + "\n"
+                    )
+        partial.rename(target)
+    return target
+
+
+def megabytes(name):
+    return sum(len(text.encode()) for text in documents(path(name))) / 1e6

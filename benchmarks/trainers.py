@@ -1,0 +1,105 @@
+"""One training in a process of its own: `python trainers.py TRAINER FILE SIZE`. Prints a digest of the merges."""
+
+import hashlib
+import json
+import os
+import sys
+import tempfile
+from functools import partial
+
+
+def _documents(path):
+    from data import documents
+
+    return documents(path)
+
+
+def _merges(tokenizer_json):
+    return json.loads(tokenizer_json)["model"].get("merges")
+
+
+def tokenloom(path, size, **recipe):
+    import tokenloom
+
+    trained = tokenloom.train(files=[path], vocab_size=size, **recipe)
+    with tempfile.TemporaryDirectory() as folder:
+        trained.save(folder)
+        with open(f"{folder}/tokenizer.json", "rb") as file:
+            return _merges(file.read())
+
+
+def tokenizers(path, size, algorithm="bpe"):
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
+
+    common = {"vocab_size": size, "show_progress": False, "special_tokens": ["<pad>", "<s>", "<unk>"]}
+    if algorithm == "bpe":
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        common["special_tokens"] = ["<|pad|>", "<|startoftext|>", "<|endoftext|>"]
+        trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **common)
+    elif algorithm == "wordpiece":
+        tokenizer, trainer = Tokenizer(models.WordPiece(unk_token="<unk>")), trainers.WordPieceTrainer(**common)
+        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    else:
+        tokenizer, trainer = Tokenizer(models.Unigram()), trainers.UnigramTrainer(unk_token="<unk>", **common)
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    tokenizer.train_from_iterator(_documents(path), trainer)
+    return _merges(tokenizer.to_str())
+
+
+def sentencepiece(path, size):
+    import sentencepiece
+
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"model_type": "bpe", "byte_fallback": True, "normalization_rule_name": "identity"}
+        sentencepiece.SentencePieceTrainer.train(
+            input=path,
+            model_prefix=f"{folder}/m",
+            vocab_size=size,
+            num_threads=os.cpu_count(),
+            minloglevel=2,
+            **options,
+        )
+
+
+def rustbpe(path, size):
+    import rustbpe
+
+    from tokenloom.patterns import GPT2
+
+    rustbpe.Tokenizer().train_from_iterator(_documents(path), size, pattern=GPT2)
+
+
+def gigabpe(path, size):
+    import gigabpe
+
+    gigabpe.train_bpe([path], size, pretokenizer="bytelevel")
+
+
+def ffbpe(path, size):
+    import ffbpe
+
+    ffbpe.train_bpe(_documents(path), vocab_size=size)
+
+
+# Each with the form in which it is given the text.
+TRAINERS = {
+    "tokenloom": (partial(tokenloom, pre_tokenizer="gpt2"), "parquet"),
+    "tokenloom, default pattern": (tokenloom, "parquet"),
+    "tokenloom, plain file": (partial(tokenloom, pre_tokenizer="gpt2"), "txt"),
+    "tokenloom, superword": (partial(tokenloom, algorithm="superword"), "parquet"),
+    "tokenloom, wordpiece": (partial(tokenloom, algorithm="wordpiece"), "parquet"),
+    "tokenloom, unigram": (partial(tokenloom, algorithm="unigram"), "parquet"),
+    "tokenizers": (tokenizers, "parquet"),
+    "tokenizers, wordpiece": (partial(tokenizers, algorithm="wordpiece"), "parquet"),
+    "tokenizers, unigram": (partial(tokenizers, algorithm="unigram"), "parquet"),
+    "sentencepiece": (sentencepiece, "txt"),
+    "rustbpe": (rustbpe, "parquet"),
+    "gigabpe": (gigabpe, "txt"),
+    "ffbpe": (ffbpe, "parquet"),
+}
+
+if __name__ == "__main__":
+    merges = TRAINERS[sys.argv[1]][0](sys.argv[2], int(sys.argv[3]))
+    print(hashlib.sha256(json.dumps(merges).encode()).hexdigest()[:8] if merges else "")
