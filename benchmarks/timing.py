@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 REPEATS = 3
 LONG_SECONDS = 45  # a run this long is not repeated
-LIMIT_SECONDS = 400
+LIMIT_SECONDS = 300  # and one this long is stopped
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Timing:
     output: str
 
     def __str__(self):
+        if self.seconds >= LIMIT_SECONDS:
+            return f"stopped at {LIMIT_SECONDS} s"
         return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
 
 
@@ -33,6 +35,8 @@ def once(command, **environment):
         process.wait()
         seconds = time.perf_counter() - started
         limit.cancel()
+        if seconds >= LIMIT_SECONDS:
+            return Timing(LIMIT_SECONDS, 0, "")
         if process.returncode:
             raise SystemExit(f"{command} failed after {seconds:.0f} s.")
         output.seek(0)

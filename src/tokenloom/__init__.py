@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tokenloom.errors import DamageError, InputError, StorageError, TokenloomError
+from tokenloom.machine import without_collection
 
 if TYPE_CHECKING:
     from tokenloom.in_memory import train
@@ -29,4 +30,5 @@ _HOMES = {"Registry": "registry.lookup", "Tokenizer": "tokenizer", "load": "toke
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
-    return getattr(import_module(f"tokenloom.{_HOMES[name]}"), name)
+    with without_collection():
+        return getattr(import_module(f"tokenloom.{_HOMES[name]}"), name)

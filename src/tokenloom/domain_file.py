@@ -11,8 +11,8 @@ from tokenloom.corpus.listing import read_lines
 from tokenloom.credentials import conceal
 from tokenloom.errors import InputError, NotFoundError
 from tokenloom.hub import local_path
-from tokenloom.records import Record, key_of
-from tokenloom.spec import Domain, Source, check_name
+from tokenloom.records import Record, check_name, key_of
+from tokenloom.spec import Domain, Source
 from tokenloom.store import Store, absolute
 
 

@@ -106,6 +106,7 @@ def _count(streams: list[Iterator[Any]], pipeline: Pipeline, reservoir: Reservoi
         work(counters[0])
         for other in others:
             other.result()
+    pa.default_memory_pool().release_unused()
     while len(counters) > 1:
         counters[0].absorb(counters.pop())
     return counters[0].finish()

@@ -1,7 +1,9 @@
 """What this machine offers: cores, a cache folder, and atomic files."""
 
+import gc
 import os
-import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 TEMPORARY_SUFFIX = ".tmp"
@@ -9,6 +11,18 @@ TEMPORARY_SUFFIX = ".tmp"
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """For work that makes many objects and no garbage, where the collector takes a tenth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def cache_folder() -> Path:
@@ -20,7 +34,7 @@ def cache_folder() -> Path:
 def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
     """Publish all of `data` or nothing. Without `replace`, an existing file raises FileExistsError."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
+    temporary = path.with_name(f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
     try:
         with temporary.open("wb") as file:
             file.write(data)

@@ -1,13 +1,14 @@
-"""Frozen values, their keys, and their stored form."""
+"""Frozen values, their names and keys, and their stored form."""
 
 import hashlib
 import json
+import re
 from datetime import UTC, datetime
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
-from tokenloom.errors import DamageError
+from tokenloom.errors import DamageError, InputError
 
 _SEAL_START = b'{"sha256":"'
 _BODY_AT = len(_SEAL_START) + 64 + len(b'",')
@@ -35,6 +36,15 @@ def _seal(body: bytes) -> bytes:
 def check_seal(data: bytes, name: str) -> None:
     if _seal(data[_BODY_AT:]) != data:
         raise damaged(name)
+
+
+def check_name(name: str, what: str = "domain") -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+        raise InputError(
+            f"{name!r} cannot name a {what}. Use up to 64 letters, digits, '-', '_' and '.', "
+            "starting with a letter or digit."
+        )
+    return name
 
 
 def damaged(name: str) -> DamageError:

@@ -18,18 +18,9 @@ from pydantic import (
 )
 
 from tokenloom.errors import InputError, suggestion
-from tokenloom.records import Record
+from tokenloom.records import Record, check_name
 
 MAX_VOCAB_SIZE = 2_000_000
-
-
-def check_name(name: str, what: str = "domain") -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
-        raise InputError(
-            f"{name!r} cannot name a {what}. Use up to 64 letters, digits, '-', '_' and '.', "
-            "starting with a letter or digit."
-        )
-    return name
 
 
 def _listed(value: Any) -> Any:

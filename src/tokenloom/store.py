@@ -11,8 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 
-import fsspec
-
 from tokenloom.errors import InputError, NotFoundError, RefusedError, StorageError, TokenloomError
 from tokenloom.machine import write_atomically
 from tokenloom.records import Record, damaged
@@ -24,6 +22,8 @@ StoreArgument = str | os.PathLike[str] | None
 
 def connect(url: str, **options: Any) -> tuple[Any, str]:
     """The filesystem of a URL, and the path within it."""
+    import fsspec
+
     if url.startswith(("s3://", "s3a://")):
         # s3fs repeats each call five times; botocore's own retries on top would take minutes to give up.
         options = {"config_kwargs": {"retries": {"total_max_attempts": 1}}, **options}
@@ -65,7 +65,8 @@ class Store:
 
     @cached_property
     def _connection(self) -> tuple[Any, str]:
-        return connect(self.url)
+        # A local lookup needs no filesystem object, and importing fsspec would be a fifth of its time.
+        return (None, self.url) if self.is_local else connect(self.url)
 
     @contextmanager
     def _at(self, name: str) -> Iterator[tuple[Any, str]]:
@@ -79,6 +80,8 @@ class Store:
 
     def exists(self) -> bool:
         """Whether a store is here. One of a newer format is refused."""
+        if self.is_local and os.path.isfile(self.url):
+            raise InputError(f"The store {self.url} is a file. Give a folder.")
         data = self.get("format.json")
         if data is None:
             return False
@@ -93,8 +96,6 @@ class Store:
         return True
 
     def initialise(self) -> None:
-        if self.is_local and os.path.isfile(self.url):
-            raise InputError(f"The store {self.url} is a file. Give a folder.")
         if not self.exists():
             try:
                 self.create("format.json", json.dumps({"format": FORMAT}).encode())
@@ -104,23 +105,25 @@ class Store:
     def get(self, name: str) -> bytes | None:
         try:
             with self._at(name) as (filesystem, path):
-                return bytes(filesystem.cat_file(path))
+                return Path(path).read_bytes() if self.is_local else bytes(filesystem.cat_file(path))
         except FileNotFoundError:
             return None
 
     def has(self, name: str) -> bool:
         try:
             with self._at(name) as (filesystem, path):
-                return bool(filesystem.info(path))
+                return bool(os.stat(path) if self.is_local else filesystem.info(path))
         except FileNotFoundError:
             return False
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         """For reading parts of a file."""
-        options = {} if self.is_local else {"cache_type": "none"}
         try:
-            with self._at(name) as (filesystem, path), filesystem.open(path, "rb", **options) as file:
+            with (
+                self._at(name) as (filesystem, path),
+                open(path, "rb") if self.is_local else filesystem.open(path, "rb", cache_type="none") as file,
+            ):
                 yield file
         except FileNotFoundError:
             raise damaged(name) from None
@@ -161,13 +164,13 @@ class Store:
     def sizes(self, folder: str) -> dict[str, int]:
         """The size of every file below a folder, by its name in the store."""
         with self._at(folder) as (filesystem, path):
-            found = filesystem.find(path, detail=True)
+            found = (filesystem or connect(path)[0]).find(path, detail=True)
         return {folder + entry.removeprefix(path): info["size"] for entry, info in found.items()}
 
     def remove(self, name: str) -> None:
         try:
             with self._at(name) as (filesystem, path):
-                filesystem.rm_file(path)
+                (os.remove if self.is_local else filesystem.rm_file)(path)
         except FileNotFoundError:
             pass
 

@@ -1,5 +1,8 @@
 """The command line. Commands import what they need when they run, which keeps `--help` and lookups quick."""
 
+import atexit
+import gc
+import io
 import json
 import os
 import sys
@@ -11,6 +14,12 @@ from tokenloom.cli import looking, managing, operating, training
 from tokenloom.errors import TokenloomError
 from tokenloom.escapes import printable
 
+_SETTINGS = {
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_VERBOSITY": "error",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "PYDANTIC_DISABLE_PLUGINS": "__all__",  # looking for them opens every installed package
+}
 app = typer.Typer(
     name="tokenloom",
     help="Turn a team's text into a versioned Hugging Face tokenizer. Start with `tokenloom demo`.",
@@ -42,9 +51,13 @@ def _fail(arguments: Sequence[str], code: str, message: str, status: int) -> int
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    for name, value in _SETTINGS.items():
+        os.environ.setdefault(name, value)
+    # Most objects are modules' own, which the collector would search again and again, and once more at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return int(app(_spread(arguments) or ["--help"], prog_name="tokenloom", standalone_mode=False) or 0)
     except TokenloomError as error:

@@ -3,14 +3,17 @@
 import json
 import os
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import typer
+
 from tokenloom import progress
 from tokenloom.escapes import printable
 
-_STYLES = {"Warning": "yellow", "Missed gate": "red", "Advice": "cyan", "Gain": "green"}
+_COLOURS = {"Warning": "yellow", "Missed gate": "red", "Advice": "cyan", "Gain": "green"}
 
 
 def emit(value: Any) -> None:
@@ -21,34 +24,21 @@ def say(text: str) -> None:
     print(printable(text))
 
 
-def _console(**options: Any) -> Any:
-    from rich.console import Console
-
-    # A pipe gets whole lines, for grep.
-    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000, **options)
-
-
-def _show(table: Any) -> None:
-    with (console := _console()).capture() as captured:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
 def facts(title: str | None, lines: Iterable[tuple[str, str]]) -> None:
-    from rich.table import Table
-    from rich.text import Text
-
+    """A pipe gets whole lines, for grep, and no colour."""
     if title:
-        _console().print(printable(title), style="bold")
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
+        typer.secho(printable(title), bold=True)
+    lines = list(lines)
+    indent = max((len(label) for label, _ in lines), default=0) + 4
+    width = max(typer.get_terminal_size().columns - indent, 30) if sys.stdout.isatty() else sys.maxsize
     for label, text in lines:
-        grid.add_row(Text(f"  {printable(label)}", _STYLES.get(label, "dim")), printable(text))
-    _show(grid)
+        wrapped = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
+        start = typer.style(f"  {label}".ljust(indent), _COLOURS.get(label), dim=label not in _COLOURS)
+        typer.echo(start + ("\n" + " " * indent).join(wrapped))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:
+    from rich.console import Console
     from rich.table import Table
 
     grid = Table(box=None, pad_edge=False)
@@ -56,7 +46,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequenc
         grid.add_column(printable(name), justify="left" if index in left else "right", overflow="fold")
     for row in rows:
         grid.add_row(*(printable(str(cell)) for cell in row))
-    _show(grid)
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as captured:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def report(result: dict[str, Any], store_url: str) -> None:

@@ -108,7 +108,7 @@ def run(
 @commands.command()
 def init(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
     """Write a commented domain file, DOMAIN.yaml."""
-    from tokenloom.spec import check_name
+    from tokenloom.records import check_name
 
     path = Path(f"{check_name(domain)}.yaml")
     template = Path(__file__).with_name("domain.yaml").read_text(encoding="utf-8")

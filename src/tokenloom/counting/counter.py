@@ -8,15 +8,18 @@ Byte-level words are counted as their bytes, not as the characters that stand fo
 """
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenloom import patterns
 from tokenloom.bundle import bytes_of, engine_of, is_byte_level, steps_of
+from tokenloom.corpus.shards import string_buffers
 from tokenloom.counting import scanners
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Counts, Table
@@ -37,6 +40,19 @@ def without_tokens(documents: Any, tokens: tuple[str, ...]) -> tuple[Any, int]:
     pieces = [piece for text in documents.filter(holds).to_pylist() for piece in splitter.split(text)]
     rest = documents.filter(pc.invert(holds))
     return pa.concat_arrays([rest, pa.array(pieces, rest.type)]), len(pieces) - holds.true_count
+
+
+def _cut_at_punctuation(chunks: Counts) -> Counts:
+    """Far fewer distinct strings for the library to see. A mark that follows stays, since it may compose."""
+    data, offsets = string_buffers(chunks.words)
+    is_cut = np.isin(data, list(f"{string.punctuation} \t\n\r".encode()))
+    is_cut[1:] |= is_cut[:-1] & (data[1:] > 0x20) & (data[1:] < 0x7F)
+    is_cut[offsets[:-1]] = True
+    bounds = np.append(np.flatnonzero(is_cut), len(data))
+    words = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+    table = Table()
+    table.add(Counts(words, chunks.counts[np.searchsorted(offsets, bounds[:-1], "right") - 1], 0, chunks.tokens_cut))
+    return table.finish()
 
 
 class WordCounter:
@@ -79,6 +95,8 @@ class WordCounter:
         scanned = self._table.finish()
         if self._scanner not in (None, scanners.CHUNKS):
             return scanned
+        if self._pipeline.isolates_punctuation:
+            scanned = _cut_at_punctuation(scanned)
         self._by_library(zip(scanned.strings(), scanned.counts.tolist(), strict=True))
         spell = bytes_of if is_byte_level(self._pipeline.pre_tokenizer) else str.encode
         return Counts.of({spell(word): count for word, count in self._words.items() if word}, scanned.tokens_cut)

@@ -24,6 +24,12 @@ class Pipeline(Record):
         return _pattern(first)
 
     @property
+    def isolates_punctuation(self) -> bool:
+        """Whether each ASCII space or punctuation mark is sure to end a word, and the one after it to start one."""
+        kinds = {step["type"] for step in steps_of(self.normalizer)}
+        return self.pre_tokenizer == {"type": "BertPreTokenizer"} and kinds <= _LOCAL - {"Precompiled", "Nmt"}
+
+    @property
     def can_be_chunked(self) -> bool:
         normalizers = steps_of(self.normalizer)
         kinds = {step["type"] for step in normalizers}

@@ -80,6 +80,12 @@ def _terms(bundle: Bundle, terms: Sequence[str], unk: int) -> tuple[float | None
     return (len(terms) - len(split)) / len(terms) if terms else None, worst
 
 
+def _are_single(engine: Any, words: list[str], unk: int) -> Array:
+    batches = ([" " + word for word in words[start : start + 20_000]] for start in range(0, len(words), 20_000))
+    encodings = (it for batch in batches for it in engine.encode_batch_fast(batch, add_special_tokens=False))
+    return np.fromiter((len(it) == 1 and it.ids[0] != unk for it in encodings), bool, len(words))
+
+
 def _ratio(above: float, below: float) -> float | None:
     return above / below if below else None
 
@@ -93,8 +99,7 @@ def measure(bundle: Bundle, sample: Sample, terms: Sequence[str]) -> Measurement
     encoded = encode_all(engine, sample.texts)
     speed = int(sample.bytes.sum()) / 1e6 / (time.perf_counter() - started)
     costs = np.array([_cost(bundle, text, ids, unk) for text, ids in zip(sample.texts, encoded, strict=True)])
-    alone = encode_all(engine, [" " + word for word in sample.distinct_words])
-    is_single = np.array([len(ids) == 1 and ids[0] != unk for ids in alone], bool)
+    is_single = _are_single(engine, sample.distinct_words, unk)
 
     def metrics(members: list[int], **more: float | None) -> Metrics:
         ids = np.concatenate([encoded[at] for at in members])

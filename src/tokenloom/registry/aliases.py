@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokenloom.errors import RefusedError
-from tokenloom.records import now
+from tokenloom.records import check_name, now
 from tokenloom.registry import versions
 from tokenloom.registry.manifest import Move
-from tokenloom.spec import check_name
 from tokenloom.store import Store
 
 PRODUCTION, STAGING, LATEST = "production", "staging", "latest"

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from tokenloom.errors import DamageError, NotFoundError, StorageError, suggestion
 from tokenloom.machine import cache_folder
-from tokenloom.records import key_of
+from tokenloom.records import check_name, key_of
 from tokenloom.registry import aliases, versions
 from tokenloom.registry.manifest import Manifest
-from tokenloom.spec import check_name
 from tokenloom.store import Store, StoreArgument
 
 if TYPE_CHECKING:

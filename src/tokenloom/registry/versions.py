@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from tokenloom.records import check_name
 from tokenloom.registry.manifest import Artifact, Manifest
-from tokenloom.spec import check_name
 from tokenloom.store import Store
 
 

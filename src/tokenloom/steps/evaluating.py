@@ -15,7 +15,7 @@ from tokenloom.summaries import Comparison, Corpus, Evaluation
 
 VERSION = 1
 LONGEST_DOCUMENT = 100_000  # characters; one book must not be the whole sample
-_CHECKED_BYTES = 300_000
+_CHECKED_CHARACTERS = 600_000
 
 
 class Verdict(Record):
@@ -68,9 +68,15 @@ class Bench:
         def compute() -> checks.Checked:
             documents = self._documents
             if not documents and self._corpus:
-                documents = sample.draw(store, self._corpus, _CHECKED_BYTES, held_out=False, longest=LONGEST_DOCUMENT)
+                documents = sample.draw(
+                    store, self._corpus, _CHECKED_CHARACTERS, held_out=False, longest=LONGEST_DOCUMENT
+                )
+            # The start of many documents tries more than the whole of a few.
+            length = max(_CHECKED_CHARACTERS // (len(documents) + 1), 200)
             base = artifacts.get(store, candidate.base.artifact) if candidate.base else None
-            return checks.check(artifacts.get(store, candidate.artifact), [it.text for it in documents], base)
+            return checks.check(
+                artifacts.get(store, candidate.artifact), [it.text[:length] for it in documents[:5000]], base
+            )
 
         return store.cached(self._name("check", candidate.artifact), checks.Checked, compute, force=self._plan.force)
 

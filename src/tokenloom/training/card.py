@@ -2,11 +2,14 @@
 
 from tokenloom.bundle import Bundle
 from tokenloom.escapes import markdown
+from tokenloom.training.blueprint import Blueprint
 
 
-def card(bundle: Bundle, algorithm: str) -> str:
-    kind = f"byte-level {algorithm}" if bundle.is_byte_level else algorithm
-    roles = "\n".join(f"| {role} | {markdown(token)} | {bundle.vocab[token]} |" for role, token in bundle.roles.items())
+def card(bundle: Bundle, blueprint: Blueprint) -> str:
+    kind = "byte-level " * blueprint.is_byte_level + blueprint.algorithm
+    roles = "\n".join(
+        f"| {role} | {markdown(token)} | {bundle.role_id(role)} |" for role, token in bundle.roles.items()
+    )
     return f"""---
 library_name: transformers
 tags: [tokenizer, tokenloom]

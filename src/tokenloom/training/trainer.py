@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tokenloom.bundle import CARD, TOKEN_MAP, Bundle, Json
+from tokenloom.machine import without_collection
 from tokenloom.token_map import token_map
 from tokenloom.training import bpe, extension, superword, unigram, wordpiece
 from tokenloom.training.card import card
@@ -30,6 +31,7 @@ def _model(job: Job) -> tuple[Json, int]:
     return (extension.train if job.blueprint.base else ALGORITHMS[job.blueprint.algorithm])(job)
 
 
+@without_collection()
 def train(job: Job) -> Trained:
     model, size = _model(job)
     bundle = job.blueprint.assemble(model, job.protected.added)
@@ -38,7 +40,7 @@ def train(job: Job) -> Trained:
         warnings.append(f"The corpus fills only {bundle.size:,} of the {size:,} tokens asked for.")
     if job.counts.tokens_cut:
         warnings.append(f"{job.counts.tokens_cut:,} special tokens in the text were cut out before counting.")
-    files = {**bundle.files, CARD: card(bundle, job.blueprint.algorithm).encode()}
+    files = {**bundle.files, CARD: card(bundle, job.blueprint).encode()}
     if job.base:
         mapping = {"base_digest": job.base.digest, "old_ids": token_map(job.base, bundle)}
         files[TOKEN_MAP] = json.dumps(mapping, separators=(",", ":")).encode()

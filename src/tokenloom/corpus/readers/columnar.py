@@ -11,7 +11,7 @@ from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.readers import fields
 from tokenloom.corpus.readers.options import Options
 
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 2 << 20
 Scan = Callable[[list[str] | None], Iterator[Any]]  # record batches, of some columns or of all
 
 

@@ -1,9 +1,12 @@
 """Plain text: a document a line, a paragraph or a file."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Bad, Batch, too_long
 from tokenloom.corpus.readers.options import Options
@@ -16,14 +19,20 @@ def encoding_problem(error: UnicodeDecodeError) -> str:
     )
 
 
-def line_blocks(text: io.TextIOWrapper) -> Iterator[tuple[int, list[str]]]:
+def _arrow_lines(block: str) -> Any:
+    return pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
+
+
+def line_blocks(
+    text: io.TextIOWrapper, split: Callable[[str], Any] = lambda block: block.split("\n")
+) -> Iterator[tuple[int, Any]]:
     """Lines without their ends, many at a time, with the number of the first."""
     first = 1
     while block := text.read(BATCH_CHARACTERS):
-        lines = (block + text.readline(MAX_CHARACTERS + 1)).removesuffix("\n").split("\n")
-        if len(lines[-1]) > MAX_CHARACTERS:
-            raise too_long(first + len(lines) - 1)
-        yield first, lines
+        rest = text.readline(MAX_CHARACTERS + 2)
+        if len(block) - block.rfind("\n") - 1 + len(rest.removesuffix("\n")) > MAX_CHARACTERS:
+            raise too_long(first + block.count("\n"))
+        yield first, (lines := split((block + rest).removesuffix("\n")))
         first += len(lines)
 
 
@@ -50,7 +59,7 @@ def _paragraphs(text: io.TextIOWrapper) -> Iterator[Batch]:
 def read(stream: Any, options: Options) -> Iterator[Batch]:
     split = options.reading.split or ("line" if options.suffix in (".txt", ".text") else "file")
     if split == "line":
-        for first, lines in line_blocks(options.decoded(stream)):
+        for first, lines in line_blocks(options.decoded(stream), _arrow_lines):
             yield Batch(lines, range(first, first + len(lines)))
     elif split == "paragraph":
         yield from _paragraphs(options.decoded(stream))
