@@ -35,12 +35,12 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def wait_until(condition, seconds=120, what="a condition"):
+def wait_until(condition, seconds=120, what="a condition", pause=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Gave up waiting for {what}.")
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 

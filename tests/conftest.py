@@ -1,0 +1,135 @@
+import gzip
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from stack import QUIET, Stack
+
+# Before anything imports Prefect or boto: no test may reach a developer's own server, store or account.
+for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "TOKENLOOM_STORE"))]:
+    del os.environ[_name]
+_HOME = tempfile.mkdtemp(prefix="tokenloom-tests-")
+os.environ.update(
+    QUIET,
+    PREFECT_HOME=f"{_HOME}/prefect",
+    PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+    TOKENLOOM_CACHE=f"{_HOME}/cache",
+    TOKENLOOM_STORE=f"{_HOME}/store",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_ACCESS_KEY_ID="none",
+    AWS_SECRET_ACCESS_KEY="none",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_HOME, ignore_errors=True)
+
+
+def skip_or_fail(reason):
+    """What a laptop may lack, CI must have."""
+    (pytest.fail if os.environ.get("TOKENLOOM_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def missing():
+    return skip_or_fail
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if not os.environ.get("TOKENLOOM_CORPORA"):
+        skip_or_fail("TOKENLOOM_CORPORA is not set")
+    return Path(os.environ["TOKENLOOM_CORPORA"])
+
+
+@pytest.fixture(scope="session")
+def real(corpora):
+    def texts(name):
+        with gzip.open(corpora / f"{name}.jsonl.gz", "rt", encoding="utf-8") as file:
+            return [json.loads(line)["text"] for line in file]
+
+    return texts
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Gives the name back, once the tokenizer is fetched."""
+    from tokenloom import TokenloomError
+    from tokenloom.hub import from_hub
+
+    def available(name):
+        try:
+            from_hub(name)
+        except TokenloomError as error:
+            (pytest.skip if "SmolLM2" in name else skip_or_fail)(str(error))
+        return name
+
+    return available
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("stack")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def prefect_server(stack):
+    """One real server for this process and its children."""
+    from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
+    from tokenloom.tasks.draining import flush
+
+    stack.start_prefect()
+    url = os.environ["PREFECT_API_URL"] = stack.environment["PREFECT_API_URL"]
+    with temporary_settings({PREFECT_API_URL: url, PREFECT_UI_URL: url.removesuffix("/api")}):
+        yield url
+        flush()
+
+
+@pytest.fixture(scope="session")
+def s3(stack):
+    client = stack.start_s3()
+    os.environ.update({name: value for name, value in stack.environment.items() if name.startswith("AWS_")})
+    client.clear_instance_cache()
+    return client
+
+
+@pytest.fixture
+def store(tmp_path):
+    from tokenloom.store import Store
+
+    return Store.at(tmp_path / "store")
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty folder, with an empty store."""
+    from support import Result
+
+    from tokenloom.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TOKENLOOM_STORE", str(tmp_path / "store"))
+
+    def run(*arguments):
+        capsys.readouterr()
+        return Result(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def retrain(prefect_server, store, tmp_path):
+    """Runs the real flow on the sections of a domain file."""
+    from support import run_flow
+
+    return lambda **sections: run_flow(sections.pop("store", store), tmp_path, **sections)

@@ -1,0 +1,52 @@
+import pytest
+
+from tokenloom.corpus.cleaning import Cleaner
+from tokenloom.corpus.documents import Dropped
+from tokenloom.spec import Clean
+
+
+@pytest.mark.parametrize(
+    ("rules", "text", "expected", "rule"),
+    [
+        ({}, "a\r\nb\rc", "a\nb\nc", "line_ends"),
+        ({}, "e\u0301", "é", "nfc"),
+        ({}, "a\0b\x1b\ufeffc\x0cd", "abc\nd", "control_characters"),
+        ({"strip_html": True}, "<p>A &amp; <b>B</b></p><script>x()</script><p>1 < 2</p>", "A & B\n1 < 2", "strip_html"),
+        ({"fix_mojibake": True}, "cafÃ© â€” ok", "café — ok", "fix_mojibake"),
+        ({"redact": "email"}, "to a.b+c@example.org.", "to [email].", "redact_email"),
+        (
+            {"redact": "phone"},
+            "(555) 010-4477, +49 30 5550123 or 555-010-4477.",
+            "[phone], [phone] or [phone].",
+            "redact_phone",
+        ),
+        ({"redact_patterns": r"MRN\d+"}, "see MRN0042", "see [redacted]", "redact_patterns"),
+    ],
+)
+def test_a_rule_changes_and_counts(rules, text, expected, rule):
+    cleaner = Cleaner(Clean.parse(rules))
+    assert (cleaner.clean(text), cleaner.changed) == (expected, {rule: 1})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\tif x:\n    y  \n",
+        "± 9° §1 10⁶ ﬁ 👩‍👧",
+        "if a<b and c",
+        "2019-2021, 2024-01-15, 1,234,567, ISBN 0-306-40615-2, @user",
+    ],
+)
+def test_indentation_symbols_and_numbers_survive(text):
+    cleaner = Cleaner(Clean.parse({"strip_html": True, "fix_mojibake": True, "redact": ["email", "phone"]}))
+    assert (cleaner.clean(text), cleaner.changed) == (text, {})
+
+
+def test_a_dropped_document_has_a_reason():
+    cleaner = Cleaner(Clean(min_chars=3, max_chars=4))
+    assert list(map(cleaner.clean, [" \0\n", "ab", "abc", "abcde"])) == [
+        Dropped("empty"),
+        Dropped("too_short"),
+        "abc",
+        Dropped("too_long"),
+    ]

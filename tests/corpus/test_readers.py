@@ -1,0 +1,251 @@
+"""Files as people save them give the documents that were written into them."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import tarfile
+import zipfile
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tokenloom import InputError
+from tokenloom.corpus.documents import MAX_CHARACTERS
+from tokenloom.corpus.preview import Preview
+from tokenloom.spec import Clean, Source
+
+TEXTS = [
+    'He said "no", twice; then left.',
+    "Two\nlines, with Zoë's ± 10⁶ in them.",
+    "NA",
+    "007",
+    "1e5",
+    "A plain one here.",
+]
+ROWS = [{"id": str(number), "text": text} for number, text in enumerate(TEXTS)]
+JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+
+
+def as_csv(rows=None, **dialect):
+    buffer = io.StringIO()
+    csv.writer(buffer, **dialect).writerows(rows or [["id", "text"], *(row.values() for row in ROWS)])
+    return buffer.getvalue()
+
+
+def written(write):
+    write(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def as_xlsx(*sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(list(row))
+    return written(book.save)
+
+
+def as_arrow(opener):
+    def write(buffer):
+        with opener(buffer, pa.Table.from_pylist(ROWS).schema) as writer:
+            writer.write_table(pa.Table.from_pylist(ROWS), 2)
+
+    return written(write)
+
+
+def as_zip(members):
+    def write(buffer):
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, data in members.items():
+                archive.writestr(name, data)
+
+    return written(write)
+
+
+def as_tar(buffer):
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        member = tarfile.TarInfo("./a.jsonl")
+        member.size = len(JSONL.encode())
+        archive.addfile(member, io.BytesIO(JSONL.encode()))
+
+
+PARQUET = written(lambda buffer: pq.write_table(pa.Table.from_pylist(ROWS), buffer))
+SHEET = [["id", "Text "], *(row.values() for row in ROWS)]
+SAME = {
+    "a.jsonl": JSONL,
+    "blank lines.ndjson": "\n \n" + JSONL.replace("\n", "\r\n\r\n").replace("\\r", ""),
+    "UPPER.JSONL.GZ": gzip.compress(JSONL.encode()),
+    "a.jsonl.bz2": bz2.compress(JSONL.encode()),
+    "a.jsonl.xz": lzma.compress(JSONL.encode()),
+    "a.jsonl.zst": pa.compress(JSONL.encode(), "zstd", asbytes=True),
+    "a.zip": as_zip({"d/": "", "d/a.parquet": PARQUET, "__MACOSX/._a": b"\0\1"}),
+    "a.tgz": written(as_tar),
+    "array.json": json.dumps(ROWS, indent=2),
+    "strings.json": json.dumps(TEXTS),
+    "keyed.json": json.dumps({row["id"]: row for row in ROWS}),
+    "keyed strings.json": json.dumps({row["id"]: row["text"] for row in ROWS}),
+    "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
+    "columns.json": json.dumps({"id": list(range(6)), "text": TEXTS}),
+    "pandas.json": json.dumps({"id": dict(enumerate(range(6))), "text": dict(enumerate(TEXTS))}),
+    "lines.json": JSONL,
+    "a.parquet": PARQUET,
+    "stream.arrow": as_arrow(pa.ipc.new_stream),
+    "file.arrow": as_arrow(pa.ipc.new_file),
+    "a.csv": as_csv(),
+    "[2024] notes/semicolons.CSV": as_csv(delimiter=";"),
+    "a.tsv": as_csv(delimiter="\t", lineterminator="\n"),
+    "quoted.csv": as_csv(quoting=csv.QUOTE_ALL, lineterminator="\r"),
+    "title.csv": "Notes, as exported\r\n,\r\n\r\n" + as_csv() + ",\r\n",
+    "hint.csv": "sep=|\r\n" + as_csv(delimiter="|"),
+    "one column.csv": as_csv([["TEXT"], *([text] for text in TEXTS)]),
+    "mark.csv": as_csv().encode("utf-8-sig"),
+    "utf-16.csv": as_csv(delimiter="\t").encode("utf-16"),
+    "a.xlsx": as_xlsx([["Notes of 2024"], [], *SHEET]),
+    "sheets.xlsx": as_xlsx([["Read me"], ["Some words."]], SHEET[:3], [], SHEET[:1] + SHEET[3:]),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(name, content=None, **settings):
+        if content is not None:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        run.preview = Preview((Source.parse({"path": str(tmp_path / name), **settings}),), Clean())
+        return [document.text for document in run.preview]
+
+    return run
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_every_format_gives_the_same_documents(read, name):
+    assert read(name, SAME[name]) == TEXTS
+
+
+def test_plain_files_split_by_their_suffix_or_as_told(read):
+    content = "one\r\n  two\u2028x\r\n \r\nthree\r\n"
+    assert read("a.txt", content) == ["one", "  two\u2028x", "three"]
+    assert read("a.txt", split="paragraph") == ["one\n  two\u2028x", "three"]
+    assert read("a.md", content) == read("a.txt", split="file") == ["one\n  two\u2028x\n \nthree\n"]
+
+
+def test_a_folder_of_code_is_read_whole_and_binaries_are_counted(read, tmp_path):
+    files = {"a.py": "x = 1\n" * 9, "lib/b.rs": "fn f() {}\n", "Makefile": "all:\n", "package.json": '{"a": 1}'}
+    others = {"logo.png": b"\x89PNG", "a.bin": b"\0\xff" * 99, ".git/config": "no", "vendor/c.py": "no"}
+    for name, content in (files | others).items():
+        (path := tmp_path / "[code]" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    (tmp_path / "[code]/lib/loop").symlink_to(tmp_path / "[code]")
+    assert sorted(read("[code]", exclude="vendor")) == sorted(files.values())
+    assert read.preview.funnel.dropped == {"binary_file": 2}
+    assert read("[code]/*.py") == [files["a.py"]]
+    assert read("[code]/**/*.rs") == [files["lib/b.rs"]]
+
+
+def test_fields_may_be_nested_listed_and_joined(read):
+    record = {"Title ": "T", "a.b": "dotted", "messages": [{"role": "u", "Content": "hi"}, {"content": ["x", "y"]}]}
+    fields = ["title", "MESSAGES.content", "a.b"]
+    assert read("a.jsonl", json.dumps(record), text=fields) == ["T\nhi\nx\ny\ndotted"]
+    table = pa.Table.from_pylist([{"messages": [{"content": "hi"}, {"content": "there"}]}])
+    assert read("a.parquet", written(lambda it: pq.write_table(table, it)), text="messages.content") == ["hi\nthere"]
+
+
+def test_the_plain_text_field_is_chosen_and_named(read):
+    assert read("a.csv", 'Id,Kind,Review\n1,a,"A long enough review, with words."\n') == [
+        "A long enough review, with words."
+    ]
+    assert read.preview.funnel.fields == ("Review",)
+
+
+def test_empty_and_missing_values_are_counted(read):
+    assert read(
+        "a.jsonl", '{"text": "a"}\n{"text": null}\n{"text": NaN}\n{"text": " "}\n{"other": 1}\n{"text": "a"}'
+    ) == ["a"]
+    funnel = read.preview.funnel
+    assert (funnel.read, funnel.dropped) == (6, {"duplicate": 1, "empty": 3, "missing_field": 1})
+
+
+def test_a_tsv_without_quoting_keeps_its_quotation_marks(read):
+    assert read("a.tsv", 'id\ttext\n1\t"Yes," he said\n2\t"open\n3\tend"\n') == ['"Yes," he said', '"open', 'end"']
+
+
+def test_a_json_file_larger_than_the_buffer_is_streamed(read):
+    texts = [f"{number} " + "é\\" * 900 for number in range(1500)]
+    assert read("a.json", json.dumps({f"id{at}": {"n": 1.25, "text": it} for at, it in enumerate(texts)})) == texts
+
+
+def test_an_encoding_is_named_and_never_guessed(read):
+    with pytest.raises(InputError, match=r"a\.txt.*0xE9.*--encoding"):
+        read("a.txt", "café".encode("cp1252"))
+    assert read("a.txt", encoding="Latin-1") == ["café"]
+    assert read("b.txt", "café".encode("utf-16"), encoding="cp1252") == ["café"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "settings", "message"),
+    [
+        ("a.jsonl", JSONL + "{oops\n", {}, r"a\.jsonl, line 7: not valid JSON"),
+        ("a.jsonl", JSONL + '{"text": "\\ud800"}', {}, "line 7"),
+        ("a.jsonl", '{"question": "why so", "answer": "it is so"}', {}, "Candidates: 'answer', 'question'"),
+        ("a.jsonl", JSONL, {"text": "txet"}, "no field 'txet'.*Did you mean 'text'"),
+        ("a.jsonl", JSONL, {"text": ["text", "titel"]}, "no field 'titel'"),
+        ("a.jsonl", JSONL, {"group_by": "lang"}, "no field 'lang'"),
+        ("a.jsonl", '{"text": {"en": "x"}}', {"text": "text"}, "such as text.en"),
+        ("a.jsonl", '{"text": ' + "[" * 5000 + "]" * 5000 + "}", {}, "nested more than 200"),
+        ("a.json", "[" * 100_000, {}, "nested more than 200"),
+        ("a.json", '[{"text": "a"},\n{"text": "b"', {}, "line 2: not valid JSON"),
+        ("a.csv", "id,text\n1,fine\n2,one, two\n", {}, "line 3: the row has 3 cells"),
+        ("a.csv", 'id,text\n1,fine\n2,"open\n3,lost\n', {}, "line 3: a quotation mark"),
+        ("a.csv", "1,This has no header at all.\n2,Nor does this one.\n", {}, "header"),
+        ("a.csv", "text,Text\na,b\n", {}, "two columns"),
+        ("a.txt", "no mark, and quite long".encode("utf-16-le"), {}, "utf-16le"),
+        ("a.txt.gz", gzip.compress(JSONL.encode())[:-9], {}, "cut short"),
+        ("a.txt.bz2", b"plain", {}, "not what its name says"),
+        ("a.parquet", PARQUET[:-20], {}, "cut short"),
+        ("a.xlsx", b"plain", {}, "not what its name says"),
+        ("a.pdf", b"%PDF", {}, "not text"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_bad_input_names_its_cause(read, name, content, settings, message):
+    with pytest.raises(InputError, match=message):
+        read(name, content, **settings)
+
+
+@pytest.mark.parametrize("name", ["a.txt.gz", "a.md.gz", "a.json.gz", "a.csv.gz"])
+def test_a_document_past_the_limit_is_refused(read, name):
+    with pytest.raises(InputError, match="limit"):
+        read(name, gzip.compress(b'"' + b"a" * (2 * MAX_CHARACTERS + 9), 1))
+
+
+def test_bad_records_can_be_set_aside_up_to_a_limit(read):
+    assert read("a.jsonl", "{1\n" + JSONL + "{2\n", on_error="skip") == TEXTS
+    assert [(it.line, it.record) for it in read.preview.rejects] == [(1, "{1"), (8, "{2")]
+    with pytest.raises(InputError, match="more than 1 bad records"):
+        read("a.jsonl", on_error="skip", max_errors=1)
+
+
+def test_the_real_corpora_are_all_read(cli, corpora):
+    expected = {
+        "reviews/womens_clothing_reviews_1000.csv.gz": 958,
+        "reviews/womens_clothing_reviews_blank_rows.csv.gz": 1499,
+        "medical/medquad.jsonl.gz": 16_407,
+        "medical/craft_articles.jsonl.gz": 63,
+        "medical/pubmedqa_pqal.json.gz --text contexts --text long_answer": 1000,
+        "legal/us_code_sections.jsonl.gz": 5550,
+        "legal/us_code_title_35_patents.txt.gz --split file": 1,
+        "multilingual/tatoeba.jsonl.gz": 88_877,
+        "multilingual/tico19_parallel.jsonl.gz": 14_040,
+        "terms": 735,
+    }
+    for arguments, documents in expected.items():
+        name, *options = arguments.split()
+        found = cli("inspect", corpora / name, *options, "--json").json
+        assert found["documents"] + found["dropped"].get("duplicate", 0) == documents, name
+        assert "medquad" not in name or found["dropped"] == {"duplicate": 590}

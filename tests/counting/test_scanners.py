@@ -1,0 +1,132 @@
+"""The library's pre-tokenizers are the judge of every route."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import tokenizers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tokenloom import patterns
+from tokenloom.bundle import bytes_of, engine_of, is_byte_level
+from tokenloom.counting import scanners
+from tokenloom.counting.counter import WordCounter
+from tokenloom.counting.table import Counts, Table, split
+from tokenloom.hub import from_hub
+from tokenloom.spec import Recipe
+from tokenloom.training.recipes import blueprint_for
+
+SCANNERS = pytest.mark.parametrize(
+    ("scanner", "pattern"),
+    [(scanners.GPT2, patterns.GPT2), (scanners.DEFAULT, patterns.DEFAULT)],
+    ids=["gpt2", "default"],
+)
+TRICKY = [
+    *" \t\n\r\xa0\u2003\x85\x1c'’._=<#-sdmtlvreZ@[`{019²é\u0301\u0338ि中🙂¨▁\u200b\0İΣ",
+    "  ",
+    "'ll",
+    "abcdefgh",
+    "Regulatory",
+]
+texts = st.lists(st.lists(st.sampled_from(TRICKY) | st.characters(codec="utf-8"), max_size=25).map("".join), max_size=6)
+
+
+def by_library(pattern, documents):
+    splitter = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
+    return [piece for text in documents for piece, _ in splitter.pre_tokenize_str(text)]
+
+
+def as_dict(counts):
+    assert len(set(counts.words.to_pylist())) == len(counts.counts)
+    return dict(zip(counts.words.to_pylist(), counts.counts.tolist(), strict=True))
+
+
+@SCANNERS
+@settings(max_examples=600)
+@given(documents=texts)
+def test_a_scanner_gives_the_librarys_pre_tokens(scanner, pattern, documents):
+    assert split(pa.array(documents, pa.string()), scanner)[0].to_pylist() == by_library(pattern, documents)
+
+
+@SCANNERS
+def test_every_code_point_has_the_librarys_class(scanner, pattern):
+    """All of one class make a single pre-token, so one stranger among them shows as a break."""
+    from tokenloom.counting.classes import class_table
+
+    points = np.r_[0:0xD800, 0xE000:0x110000]
+    documents = []
+    for kind, lead in {0: "!", 1: "\t", 2: "1", 4: "\u0301", 8: "a"}.items():
+        members = "".join(map(chr, points[class_table()[points] == kind].tolist()))
+        documents += [lead + members[start : start + 5000] + lead for start in range(0, len(members), 5000)]
+    documents += ["".join(f"{it}{chr(point)}" for point in points[class_table()[points] == 4] for it in "a!")]
+    assert split(pa.array(documents), scanner)[0].to_pylist() == by_library(pattern, documents)
+
+
+def test_marks_stay_with_their_letters_and_digits_come_in_threes():
+    pieces = split(pa.array(["हिन्दी विकिपीडिया", "1234567", "if x:\n    y"]), scanners.DEFAULT)[0].to_pylist()
+    assert pieces == ["हिन्दी", " विकिपीडिया", "123", "456", "7", "if", " x", ":\n", "   ", " y"]
+
+
+def test_a_growing_table_counts_as_a_counter_does():
+    chance = np.random.default_rng(0)
+    words = ["".join(map(chr, chance.integers(97, 100, chance.integers(1, 22)))) for _ in range(80_000)]
+    documents = [" ".join(words[start : start + 700]) for start in range(0, len(words), 700)] + ["A" * 400_000]
+    table = Table()
+    table.scan(pa.array(documents).slice(1), scanners.GPT2)
+    assert as_dict(table.finish()) == Counter(word.encode() for word in by_library(patterns.GPT2, documents[1:]))
+
+
+def test_tables_add_up_past_32_bits():
+    table = Table()
+    table.add(Counts.of({b"a": 2**31, b"a long word": 1}), 3)
+    table.add(Counts.of({b"a": 5, b"\xff": 2}))
+    summed = table.finish()
+    assert as_dict(summed) == {b"a": 3 * 2**31 + 5, b"a long word": 3, b"\xff": 2}
+    assert summed.occurrences == 2**31 + 8
+
+
+def check_route(pipeline, documents):
+    engine = engine_of(normalizer=pipeline.normalizer, pre_tokenizer=pipeline.pre_tokenizer)
+    spell = bytes_of if is_byte_level(pipeline.pre_tokenizer) else str.encode
+    normalized = (engine.normalizer.normalize_str(text) if engine.normalizer else text for text in documents)
+    expected = Counter(spell(piece) for text in normalized for piece, _ in engine.pre_tokenizer.pre_tokenize_str(text))
+    counter = WordCounter(pipeline)
+    counter.add(pa.array(documents, pa.string()))
+    assert as_dict(counter.finish()) == expected
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {"lowercase": True},
+        {"normalizers": ["nfkc", "strip_accents"]},
+        {"pre_tokenizer": "whitespace"},
+        {"pattern": r"\S+ ?|\s"},
+        {"algorithm": "wordpiece"},
+        {"algorithm": "wordpiece", "lowercase": True, "normalizers": ["strip_accents"]},
+        {"algorithm": "unigram", "normalizers": ["nfkc"]},
+    ],
+    ids=str,
+)
+@settings(max_examples=150)
+@given(documents=texts)
+def test_every_route_counts_what_the_library_would(recipe, documents):
+    check_route(blueprint_for(Recipe.parse(recipe), None).pipeline, documents)
+
+
+@pytest.mark.parametrize(
+    "name", ["google-t5/t5-small", "google-bert/bert-base-uncased", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+)
+def test_a_bases_pipeline_is_counted_as_the_library_would(hub, real, name):
+    pipeline = blueprint_for(Recipe(base=name, mode="retrain"), from_hub(hub(name))).pipeline
+    assert pipeline.can_be_chunked
+    check_route(pipeline, real("multilingual/tatoeba")[::40] + real("medical/medquad")[:50] + TRICKY)
+
+
+def test_special_tokens_are_cut_out_and_counted():
+    counter = WordCounter(blueprint_for(Recipe(special_tokens=("[a.b]",)), None).pipeline)
+    counter.add(pa.array(["one<|endoftext|>two[a.b]", "[axb]"]))
+    counts = counter.finish()
+    assert (as_dict(counts), counts.tokens_cut) == ({b"one": 1, b"two": 1, b"[": 1, b"axb": 1, b"]": 1}, 2)

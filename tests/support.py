@@ -1,0 +1,97 @@
+"""What several test files need."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import tokenloom
+from tokenloom import domain_file
+from tokenloom.spec import Domain
+
+ROOT = Path(__file__).parents[1]
+TOKENLOOM = [sys.executable, "-m", "tokenloom"]
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def command(*arguments, cwd=None, **environment):
+    """In a process of its own."""
+    done = subprocess.run(
+        [*TOKENLOOM, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, env=os.environ | environment
+    )
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+@cache
+def _words(language):
+    chance = random.Random(language)
+    syllables = [a + b + c for a in "bcdfghklmnprstvz" for b in "aeiouéy" for c in ("", "", "n", "r", "s")]
+    return ["".join(chance.choices(syllables, k=chance.randint(1, 4))) for _ in range(3000)]
+
+
+def prose(count, seed=0, language=0):
+    """Distinct documents of made-up words, as frequent as Zipf's law has them."""
+    chance, words = random.Random(seed), _words(language)
+    picks = (
+        [words[int(len(words) ** chance.random()) - 1] for _ in range(chance.randint(8, 40))] for _ in range(count)
+    )
+    return [f"{' '.join(it).capitalize()}, {seed}.{number}." for number, it in enumerate(picks)]
+
+
+def write_jsonl(path, texts, **fields):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("".join(json.dumps({"text": text, **fields}) + "\n" for text in texts))
+    return str(path)
+
+
+def train(texts=None, **recipe):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return tokenloom.train(texts=prose(400) if texts is None else texts, **recipe)
+
+
+def bundle_of(tokenizer):
+    return tokenizer._bundle
+
+
+def edited(bundle, change=lambda document: None, **config):
+    """A copy with its tokenizer.json changed in place by a function."""
+    document = json.loads(bundle.files["tokenizer.json"])
+    change(document)
+    files = {"tokenizer.json": document, "tokenizer_config.json": bundle.config | config}
+    return type(bundle)({name: json.dumps(value).encode() for name, value in files.items()})
+
+
+def run_flow(store, start, parameters=None, **sections):
+    from tokenloom.flows.retrain import retrain
+
+    sections = {"domain": "notes", "sources": ["data"], "tokenizer": {"vocab_size": 600}, **sections}
+    resolved, secrets = domain_file.resolve(Domain.parse(sections), start)
+    os.environ.update(secrets)
+    revision = domain_file.save(store, resolved, deployed=False)
+    return retrain(resolved.spec.domain, store.url, revision=revision, **(parameters or {}))
+
+
+def flip_a_byte(path):
+    data = bytearray(Path(path).read_bytes())
+    data[len(data) // 2] ^= 1
+    Path(path).write_bytes(data)
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

@@ -1,0 +1,72 @@
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import bundle_of, prose, train, write_jsonl
+
+import tokenloom
+
+
+def test_what_is_public():
+    errors = ["DamageError", "InputError", "StorageError", "TokenloomError"]
+    assert sorted(tokenloom.__all__) == sorted([*errors, "Registry", "Tokenizer", "load", "train"])
+    assert [name for name in dir(tokenloom.Tokenizer) if not name.startswith("_")] == [
+        *["bos_token_id", "decode", "encode", "eos_token_id", "get_vocab", "load", "pad_token_id"],
+        *["save", "to_transformers", "tokenize", "vocab_size"],
+    ]
+
+
+def test_files_of_any_format_train_what_the_texts_train(tmp_path):
+    texts = prose(300)
+    pq.write_table(pa.table({"id": range(101), "text": [*texts[:100], None]}), tmp_path / "a.parquet", row_group_size=7)
+    (tmp_path / "b.txt").write_text("\r\n".join(texts[100:200]))
+    files = [tmp_path / "a.parquet", tmp_path / "b.txt", write_jsonl(tmp_path / "c.jsonl", texts[200:])]
+    assert (
+        bundle_of(tokenloom.train(files=files, vocab_size=600)).digest
+        == bundle_of(train(iter(texts), vocab_size=600)).digest
+    )
+
+
+def test_a_saved_tokenizer_loads_from_its_folder_or_file(tmp_path):
+    (tokenizer := train(vocab_size=400, algorithm="wordpiece")).save(tmp_path / "a/b")
+    for name in (tmp_path / "a/b", str(tmp_path / "a/b/tokenizer.json")):
+        assert bundle_of(tokenloom.Tokenizer.load(name)).files == bundle_of(tokenizer).files
+    assert tokenloom.load(tmp_path / "a/b")("ba")["input_ids"] == [2, *tokenizer.encode("ba"), 3]
+    with pytest.raises(tokenloom.InputError, match="400 is outside"):
+        tokenizer.decode([400])
+
+
+def test_empty_cells_are_counted_and_skipped():
+    with pytest.warns(UserWarning, match="2 empty cells"):
+        tokenizer = tokenloom.train(texts=[float("nan"), *prose(50), None], vocab_size=300)
+    assert tokenizer.get_vocab() == train(prose(50), vocab_size=300).get_vocab()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"texts": "one string"}, "not a str"),
+        ({"texts": ["a", {"text": "b"}]}, "row 1: a dict"),
+        ({"texts": []}, "empty"),
+        ({"texts": ["\ud800"]}, "surrogate"),
+        ({}, "either files or texts"),
+        ({"files": "nowhere.txt"}, "does not exist"),
+        ({"texts": ["a"], "min_frequence": 2}, "Did you mean 'min_frequency'"),
+        ({"texts": ["a"], "pattern": "("}, "no regular expression"),
+        ({"texts": ["a"], "template": {"single": "[X] $A"}}, "template"),
+        ({"texts": ["a"], "roles": {"pad": "<|endoftext|>"}}, "pad token must differ"),
+        ({"texts": ["a"], "base": "gpt2", "mode": "extend"}, "org/name"),
+    ],
+)
+def test_bad_input_is_refused(arguments, message):
+    with pytest.raises(tokenloom.InputError, match=message):
+        tokenloom.train(**arguments)
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from tokenloom.cli import main; main(['--help']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "tokenloom.cli" in loaded
+    assert not {"prefect", "numba", "pyarrow", "transformers", "fsspec"} & set(loaded)
