@@ -1,6 +1,6 @@
 """Ingest and shard."""
 
-from tokenloom.tasks.engine import step
+from tokenloom.tasks.engine import Parcel, step
 from tokenloom.tasks.run import Run
 
 from tokenloom.corpus import ingest, snapshot
@@ -29,8 +29,8 @@ def _list(plan: Plan, for_evaluation: bool) -> Listing:
 
 
 @step("ingest", "ingest {number}")
-def _ingest(number: int, share: list[ingest.Work], store: Store) -> list[str]:
-    return [changed for work in share if (changed := ingest.ingest(store, work))]
+def _ingest(number: int, share: Parcel[ingest.Work], store: Store) -> list[str]:
+    return [changed for work in share.items if (changed := ingest.ingest(store, work))]
 
 
 @step("shard")

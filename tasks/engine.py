@@ -5,12 +5,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from tokenloom.corpus.ingest import packed
 from tokenloom.errors import InputError, StorageError
@@ -44,6 +43,13 @@ def step(name: str, run_name: str | None = None) -> Callable[[Callable[..., T]],
     )
 
 
+class Parcel(Generic[T]):
+    """Prefect and Dask take lists and dataclasses apart, item by item, to look for futures. Not this."""
+
+    def __init__(self, items: list[T]) -> None:
+        self.items = items
+
+
 class Engine:
     def __init__(self, runner: Any, workers: int, fan_in: int) -> None:
         self._runner, self._workers, self.fan_in = runner, workers, fan_in
@@ -57,9 +63,7 @@ class Engine:
 
     def map(self, each: Task[..., T], shares: Sequence[Any], **shared: Any) -> list[T]:
         numbers = self._numbers.setdefault(each.name, count(1))
-        # Quoted, or Prefect would search every file's entry for futures.
-        given = {name: quote(value) for name, value in shared.items()}
-        futures = [self._runner.submit(each, {"number": next(numbers), "share": quote(it), **given}) for it in shares]
+        futures = [self._runner.submit(each, {"number": next(numbers), "share": Parcel(it), **shared}) for it in shares]
         return [future.result() for future in futures]
 
 

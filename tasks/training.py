@@ -3,7 +3,7 @@
 import threading
 from importlib import import_module
 
-from tokenloom.tasks.engine import step
+from tokenloom.tasks.engine import Parcel, step
 from tokenloom.tasks.run import Run
 
 from tokenloom.corpus.snapshot import Part, Snapshot
@@ -16,18 +16,18 @@ from tokenloom.store import Store
 
 
 @step("count", "count {number}")
-def _count(number: int, share: list[Part], store: Store, pipeline: Pipeline) -> None:
+def _count(number: int, share: Parcel[Part], store: Store, pipeline: Pipeline) -> None:
     from tokenloom.counting import stored  # loads Numba, which a run with nothing new does without
 
-    for part in share:
+    for part in share.items:
         stored.count(store, part, pipeline)
 
 
 @step("sum", "sum {number}")
-def _sum(number: int, share: list[Addend], store: Store, force: bool) -> Addend:
+def _sum(number: int, share: Parcel[Addend], store: Store, force: bool) -> Addend:
     from tokenloom.counting import stored
 
-    return stored.add_up(store, share, force=force)
+    return stored.add_up(store, share.items, force=force)
 
 
 @step("find counts")

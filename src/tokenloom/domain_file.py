@@ -1,6 +1,7 @@
 """Reads a domain file, and resolves it into what a worker anywhere can run."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,8 @@ def _typed(value: Any) -> Any:
     """Storage options go to a library as they are, so they need YAML's own types."""
     if isinstance(value, dict):
         return {key: _typed(inner) for key, inner in value.items()}
+    if isinstance(value, str) and re.fullmatch(r"0|[1-9]\d*", value):
+        return int(value)
     return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
 
 

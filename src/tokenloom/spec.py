@@ -226,10 +226,17 @@ class Schedule(Section):
     interval: Annotated[timedelta, Field(gt=timedelta(0))] | None = None
     timezone: str = "UTC"
 
+    @field_validator("interval", mode="before")
+    @classmethod
+    def _seconds(cls, given: Any) -> Any:
+        if found := re.fullmatch(r"([\d.]+) ?([smhd]?)", str(given).strip()):
+            return float(found[1]) * {"m": 60, "h": 3600, "d": 86_400}.get(found[2], 1)
+        return given
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if (self.cron is None) == (self.interval is None):
-            raise ValueError("give either cron or interval (in seconds)")
+            raise ValueError("give either cron or interval (such as 3600 or 12h)")
         try:
             ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):

@@ -65,5 +65,5 @@ def test_what_a_normalizer_destroys_is_listed():
 def test_unknown_characters_in_real_text_are_no_failure(real, recipe):
     texts = real("multilingual/tatoeba")
     assert (
-        check(bundle_of(train(texts[::300], vocab_size=3000, **recipe)), texts[::11] + ["C## a##b ## #"]).round_trip < 1
+        check(bundle_of(train(texts[::300], vocab_size=3000, **recipe)), [*texts[::11], "C## a##b ## #"]).round_trip < 1
     )

@@ -237,7 +237,8 @@ print(flush=True)
 input()
 for turn in range(3):
     # Told apart by a digest that nothing here reads.
-    artifact = template.artifact.model_copy(update={"files": {**template.artifact.files, "tokenizer.json": f"{me}{turn}"}})
+    files = {**template.artifact.files, "tokenizer.json": f"{me}{turn}"}
+    artifact = template.artifact.model_copy(update={"files": files})
     mine = lambda number: template.model_copy(update={"version": number, "artifact": artifact})
     print(versions.register(store, "notes", artifact, mine).version)
     promotion.promote(store, f"notes@v{turn + 1}", f"team-{me}", breaking=False, reason=me)

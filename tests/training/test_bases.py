@@ -41,7 +41,7 @@ def test_an_extension_keeps_every_id_and_shortens_medical_text(hub, medical, nam
     assert new.size == base.with_pad().size + 300
     assert length(new, held_out) < 0.98 * length(base, held_out)
     assert "reachable" in check(new, held_out, base).passed
-    assert compare(base.with_pad(), new).compatibility == "append-only"
+    assert (found := compare(base.with_pad(), new)).compatibility == "append-only", found.reasons
     old_ids = json.loads(new.files["token_map.json"])["old_ids"]
     assert old_ids[: base.size] == [[at] for at in range(base.size)]
     assert len(old_ids) == new.size
@@ -70,7 +70,7 @@ def test_a_tokenizer_of_our_own_can_be_retrained_and_extended_twice(tmp_path, re
         old = tokenloom.Tokenizer.load(tmp_path / str(step - 1))
         texts = [*prose(200, language=step), "ç" * step + " ñandú"]
         new = train(texts, base=tmp_path / str(step - 1), mode="extend", new_tokens=50, add_tokens=[f"#tag{step}"])
-        assert compare(bundle_of(old), bundle_of(new)).compatibility == "append-only"
+        assert (found := compare(bundle_of(old), bundle_of(new))).compatibility == "append-only", found.reasons
         assert length(bundle_of(new), texts) < length(bundle_of(old), texts)
         assert new.decode(new.encode("ñandú")) == "ñandú"
         check(bundle_of(new), texts, bundle_of(old))

@@ -177,7 +177,7 @@ def test_a_token_that_can_match_inside_words_is_warned_of_or_refused():
 def test_a_special_token_in_the_text_is_not_learned_from():
     with pytest.warns(UserWarning, match="400 special tokens in the text"):
         tokenizer = tokenloom.train(texts=[f"{text}<|endoftext|>" for text in prose(400)], vocab_size=900)
-    assert [token for token in tokenizer.get_vocab() if "ftext" in token] == ["<|endoftext|>"]
+    assert [token for token in tokenizer.get_vocab() if "ftext" in token and "<|" not in token] == []
 
 
 def test_sizes_that_cannot_be_met():

@@ -60,7 +60,7 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
     app = FastAPI(title="Tokenloom", version=__version__, docs_url=None, redoc_url=None)
     pages = Pages(store)
     app.include_router(api.routes(pages.library))
-    app.mount("/static", StaticFiles(directory=HERE / "static"))
+    app.mount("/static", StaticFiles(directory=HERE / "static", follow_symlink=True))  # an editable install links them
 
     @app.middleware("http")
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:

@@ -50,29 +50,24 @@ def _normalized(bundle: Bundle, text: str) -> str:
 
 def _comes_back(bundle: Bundle, text: str) -> bool:
     """Exactly, if byte-level, up to the normalizer; otherwise apart from spacing and what became UNK."""
-    engine, unk = bundle.engine, bundle.unk_id
-    encoding = engine.encode(text, add_special_tokens=False)
-    known, kept, end = [], [], 0
+    engine, unk, normalized = bundle.engine, bundle.unk_id, _normalized(bundle, text)
+    # An UNK's span is only exact in text that the normalizer leaves alone.
+    source = normalized if unk in bundle.encode(text).ids else text
+    encoding, known, kept, end = bundle.encode(source), [], [], 0
     for at, (start, stop) in zip(encoding.ids, encoding.offsets, strict=True):
         if at == unk:
-            kept.append(text[end:start])
+            kept.append(source[end:start])
             end = max(end, stop)
         else:
             known.append(at)
-    expected = _normalized(bundle, " ".join([*kept, text[end:]]))
+    expected = _normalized(bundle, " ".join([*kept, source[end:]]))
     decoded = _normalized(bundle, engine.decode(known, skip_special_tokens=False))
     strips = any(bundle.added[at]["lstrip"] or bundle.added[at]["rstrip"] for at in known if at in bundle.added)
     if bundle.is_byte_level and not strips:
         return decoded == expected
-    # After an UNK, or a token that was added, a piece may open the text with its continuation mark on.
-    mark = bundle.document["model"].get("continuing_subword_prefix") or " "
-    squeezed = ["".join(it.replace("▁", " ").split()).replace(mark, "") for it in (decoded, expected)]
-    # An UNK that stands for a mark or for part of an expansion has no span of its own in the text.
-    if squeezed[0] != squeezed[1] and len(known) < len(encoding.ids):
-        rest = iter(unicodedata.normalize("NFD", _normalized(bundle, text)))
-        is_within = all(it in rest for it in unicodedata.normalize("NFD", squeezed[0]))
-        return is_within and len(squeezed[0]) >= len(squeezed[1])
-    return squeezed[0] == squeezed[1]
+    # Marks on either side of an UNK meet in the decoded text, where they may compose or change places.
+    ours, theirs = ("".join(unicodedata.normalize("NFD", it).replace("▁", " ").split()) for it in (decoded, expected))
+    return ours == theirs or (len(known) < len(encoding.ids) and sorted(ours) == sorted(theirs))
 
 
 def _round_trip(subject: Subject) -> str | None:

@@ -40,6 +40,8 @@ def _forms(blueprint: Blueprint, term: str) -> list[str]:
     if len(alone) != 1 or len(spaced) != 3:
         return []
     forms = [spaced[1], alone[0]]
+    if blueprint.algorithm == "unigram":  # its pre-tokens hold brackets and quotation marks too
+        forms.append(alone[0].removeprefix("▁"))
     for prefix in ("(", *patterns.JOINERS):
         pieces = _pre_tokens(blueprint, f"a{prefix}{term}")
         if len(pieces) == 3 or pieces[:1] == _pre_tokens(blueprint, "a"):

@@ -162,7 +162,7 @@ def _from_base(recipe: Recipe, base: Bundle) -> Blueprint:
     if model["type"] == "BPE" and (model.get("end_of_word_suffix") or model.get("continuing_subword_prefix")):
         raise InputError(f"The base {recipe.base} is a BPE that marks parts of words, which is not supported.")
     added = {token["content"]: token for token in document["added_tokens"]}
-    needed = inserted_by(document["post_processor"]) + [model["unk_token"]] * bool(model.get("unk_token"))
+    needed = inserted_by(document["post_processor"]) + list(filter(None, [model.get("unk_token")]))
     if model.get("unk_id") is not None:
         model["unk_token"] = document["model"]["vocab"][model["unk_id"]][0]
         needed.append(model["unk_token"])
@@ -176,7 +176,7 @@ def _from_base(recipe: Recipe, base: Bundle) -> Blueprint:
         model,
         tuple(added.values()),
         padded.config | {f"{role}_token": token for role, token in recipe.roles.items()},
-        base=base if recipe.mode == "extend" else None,
+        base=padded if recipe.mode == "extend" else None,
     )
 
 
