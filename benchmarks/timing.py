@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 
 REPEATS = 3
-LONG_SECONDS = 45  # a run this long is not repeated
+LONG_SECONDS = 25  # a run this long is not repeated
 LIMIT_SECONDS = 300  # and one this long is stopped
 
 

@@ -1,5 +1,6 @@
 """A run's result in sentences, for the terminal, Prefect and the dashboard alike."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -54,12 +55,14 @@ def change(gain: float) -> str:
     return f"{abs(gain):.{1 if abs(gain) >= 0.01 else 2}%} {'fewer' if gain >= 0 else 'more'} tokens"
 
 
-def gain(comparison: Comparison, vocab_size: int) -> str:
-    name = comparison.name + (" (production)" if "production" in comparison.roles else "")
-    if (found := comparison.gain) is None:
-        return f"not measured against {name}"
-    interval = "" if found.low is None else f"95% interval {found.low:+.2%} to {found.high:+.2%}; "
-    return f"{change(found.value)} than {name} ({interval}vocabulary {vocab_size:,} against {comparison.vocab_size:,})"
+def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> str:
+    """What a gain must be read with."""
+    found, parts = comparison.gain, [f"vocabulary {vocab_size:,} against {comparison.vocab_size:,}"]
+    if found and found.low is not None:
+        parts.insert(0, f"95% interval {found.low:+.2%} to {found.high:+.2%}")
+    if unk_rate or comparison.metrics.unk_rate:
+        parts.append("an UNK counts as the bytes it hides")
+    return "; ".join(parts)
 
 
 def headline(report: dict[str, Any]) -> str:
@@ -84,7 +87,9 @@ def summary(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Measured", ", ".join(figures) + on
     for comparison in map(Comparison.model_validate, report["comparisons"]):
         if comparison.name != report["ref"] and comparison.gain:
-            yield "Gain", gain(comparison, report["vocab_size"])
+            name = comparison.name + " (production)" * ("production" in comparison.roles)
+            details = basis(comparison, report["vocab_size"], metrics["unk_rate"])
+            yield "Gain", f"{change(comparison.gain.value)} than {name} ({details})"
     for result in report["gates"]["results"]:
         if result["status"] == "failed":
             yield "Missed gate", f"{result['name']}: {result['reason']}"
@@ -97,4 +102,6 @@ def summary(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def loading_line(reference: str, store_url: str | None) -> str:
-    return f'tokenloom.load("{reference}"' + (f", store={store_url!r})" if store_url else ")")
+    return f'tokenloom.load("{reference}"' + (
+        f", store={json.dumps(store_url, ensure_ascii=False)})" if store_url else ")"
+    )

@@ -10,7 +10,7 @@ from tokenloom.spec import Clean
     [
         ({}, "a\r\nb\rc", "a\nb\nc", "line_ends"),
         ({}, "e\u0301", "é", "nfc"),
-        ({}, "a\0b\x1b\ufeffc\x0cd", "abc\nd", "control_characters"),
+        ({}, "a\0b\x1b[32m\ufeffc\x0cd", "abc\nd", "control_characters"),
         ({"strip_html": True}, "<p>A &amp; <b>B</b></p><script>x()</script><p>1 < 2</p>", "A & B\n1 < 2", "strip_html"),
         ({"fix_mojibake": True}, "cafÃ© â€” ok", "café — ok", "fix_mojibake"),
         ({"redact": "email"}, "to a.b+c@example.org.", "to [email].", "redact_email"),

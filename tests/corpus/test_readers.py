@@ -163,6 +163,14 @@ def test_the_plain_text_field_is_chosen_and_named(read):
     assert read.preview.funnel.fields == ("Review",)
 
 
+def test_a_second_text_column_or_a_cover_sheet_does_not_hide_the_text(read):
+    assert read("a.csv", "ReviewText,Remarks\nA longer review,a remark\n") == ["A longer review"]
+    assert read("a.xlsx", as_xlsx([["Source"], ["the shop"]], [["Review"], *([it] for it in TEXTS)])) == TEXTS
+    assert read.preview.funnel.dropped == {"sheet_without_text": 1}
+    with pytest.raises(InputError, match="plainly the text"):
+        read("b.csv", "review,lang\n,en\n,fr\n")
+
+
 def test_empty_and_missing_values_are_counted(read):
     assert read(
         "a.jsonl", '{"text": "a"}\n{"text": null}\n{"text": NaN}\n{"text": " "}\n{"other": 1}\n{"text": "a"}'

@@ -10,7 +10,8 @@ from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entr
 from tokenloom.spec import Clean
 
 _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])
-_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
+# A terminal's colour code goes as a whole.
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
 # Those that part words must not join them by vanishing.
 _BREAKS = dict.fromkeys("\x0b\x0c\x85", "\n") | dict.fromkeys("\x1c\x1d\x1e\x1f", " ")
 _REDACTIONS = {

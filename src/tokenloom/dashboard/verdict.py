@@ -25,7 +25,7 @@ def better(version: Version) -> Answer:
         return Answer("plain", "Nothing to compare with", "It is the first version, and no baseline is set.")
     if (gain := rival.gain) is None:
         return Answer("plain", "Not measured", "There was no text to evaluate on.")
-    long = wording.gain(rival, version.vocab_size) + "."
+    long = wording.basis(rival, version.vocab_size, evaluation.metrics.unk_rate) + "."
     name = f"v{version.manifest.production}" if "production" in rival.roles else rival.name
     if gain.low is None or gain.high is None or gain.low <= 0 <= gain.high:
         return Answer("plain", f"No clear difference from {name}", long)
@@ -36,7 +36,7 @@ def safe(library: Library, version: Version, production: int | None) -> Answer:
     """Against production as it is now, which may not be what the version was compared with."""
     manifest = version.manifest
     if production == version.version:
-        return Answer("good", "In production", f"This is what {version.domain} means.")
+        return Answer("good", "In production", f"Whoever loads {version.domain} gets this version.")
     if production is None:
         return Answer("plain", "No production yet", "No version has passed its gates.")
     compatibility = manifest.compatibility

@@ -18,7 +18,8 @@ class Change(Record):
     new: Any
 
     def __str__(self) -> str:
-        return " → ".join(f"{it:.5g}" if isinstance(it, float) else str(it) for it in (self.old, self.new))
+        styles = {float: ",.5g", int: ","}
+        return " → ".join("–" if it is None else format(it, styles.get(type(it), "")) for it in (self.old, self.new))
 
 
 class Diff(Record):
@@ -84,6 +85,13 @@ def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Change]:
     return {key: Change(old=old.get(key), new=new.get(key)) for key in {**old, **new} if old.get(key) != new.get(key)}
 
 
+def _corpus(manifest: Manifest) -> dict[str, int]:
+    corpus = manifest.corpus
+    dropped = {f"dropped as {reason}": count for reason, count in corpus.dropped.items()}
+    sources = {f"documents from {source.name}": source.documents for source in manifest.sources}
+    return {"documents": corpus.documents, "bytes": corpus.bytes, **dropped, **sources}
+
+
 def compare(old: Bundle, new: Bundle, manifests: tuple[Manifest, Manifest] | None = None) -> Diff:
     tokens = {
         "added": sorted((token for token in new.vocab if token not in old.vocab), key=new.vocab.__getitem__),
@@ -106,8 +114,7 @@ def compare(old: Bundle, new: Bundle, manifests: tuple[Manifest, Manifest] | Non
         skipped = {"megabytes_per_second"}
         sections = {
             "recipe": _changes(was.recipe | was.clean, now.recipe | now.clean),
-            "corpus": _changes(*(it.corpus.model_dump(include={"documents", "bytes", "dropped"}) for it in manifests))
-            | _changes(*({f"source {each.name}": each.documents for each in it.sources} for it in manifests)),
+            "corpus": _changes(_corpus(was), _corpus(now)),
             "metrics": _changes(*(it.evaluation.metrics.model_dump(exclude=skipped) for it in manifests)),
         }
     return Diff(

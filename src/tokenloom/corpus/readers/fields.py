@@ -1,11 +1,12 @@
 """From records to documents: which fields hold the text, and what they hold."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 from unicodedata import normalize
 
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError
@@ -14,6 +15,7 @@ from tokenloom.spec import Reading
 
 SAMPLE_RECORDS = 500
 _MISSING = Dropped("missing_field")
+T = TypeVar("T")
 Numbered = Iterable[tuple[int, Any]]
 
 
@@ -60,19 +62,34 @@ def no_such_field(field: str, names: list[str]) -> FileError:
     return FileError(f"there is no field {field!r}. Its fields: {listed}{'.' if hint else ''}{hint}")
 
 
+def count_letters(text: Any) -> int:
+    return sum(map(str.isalpha, text[:2000])) if isinstance(text, str) else 0
+
+
+def dominant(letters: Counter[T]) -> T | None:
+    """The one with nearly all the letters."""
+    (best, most), (_, second), *_ = [*letters.most_common(2), (None, 0), (None, 0)]
+    return best if most and most >= max(0.75 * letters.total(), 5 * second) else None
+
+
 def choose(records: list[Any]) -> str:
-    """The field that is plainly the text: the one called so, or one with nearly all the letters."""
+    """The field that is plainly the text, by its name or its letters."""
     letters: Counter[str] = Counter()
+    values: Counter[str] = Counter()
     for record in records:
         for path, value in _leaves(record):
-            if isinstance(value, str):
-                letters[path] += sum(map(str.isalpha, value[:2000]))
+            letters[path] += count_letters(value)
+            values[path] += bool(value)
     names = _names(records)
     if called := [name for name in names if folded(name) == "text"]:
         return called[0]
     ranked = [(path, count) for path, count in letters.most_common() if count]
-    if len(ranked) == 1 or (ranked and ranked[0][1] >= max(0.75 * letters.total(), 5 * ranked[1][1])):
+    # "Review Text" or "fullText", and not "context".
+    if ranked and re.search(r"(?i:(?<![a-z])text$)|[a-z]Text$", ranked[0][0].strip()):
         return ranked[0][0]
+    # Codes such as "en" win only where the real text is missing.
+    if (best := dominant(letters)) is not None and letters[best] > 3 * values[best]:
+        return best
     if len(names) == 1:
         return names[0]
     candidates = ", ".join(repr(name) for name in ([path for path, _ in ranked] or names)[:12])

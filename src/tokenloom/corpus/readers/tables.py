@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -153,22 +154,27 @@ def read_xlsx(stream: Any, options: Options) -> Iterator[Batch]:
         rows = ((at, list(map(_cell, row))) for at, row in enumerate(sheet.iter_rows(values_only=True), 1))
         return fields.documents(_records(rows, reading), reading)
 
-    chosen: dict[Any, tuple[str, ...]] = {}
+    fields_of: dict[Any, tuple[str, ...]] = {}
+    letters: Counter[tuple[str, ...]] = Counter()
     failures = []
     for sheet in sheets:
         try:
             if (first := next(batches(sheet, options.reading))).entries:
-                chosen[sheet] = tuple(map(fields.folded, first.fields))
+                fields_of[sheet] = tuple(map(fields.folded, first.fields))
+                letters[fields_of[sheet]] += sum(map(fields.count_letters, first.entries))
         except FileError as error:
             failures.append(error)
-    if failures and not chosen:
+    # A sheet with no clear text may be the one that matters, unless a name says which that is.
+    if failures and not (fields_of and (options.reading.text or ("text",) in letters)):
         raise failures[0]
-    if ("text",) in chosen.values():
-        failures += [FileError("") for names in chosen.values() if names != ("text",)]
-        chosen = {sheet: names for sheet, names in chosen.items() if names == ("text",)}
-    elif not options.reading.text and chosen and (failures or len(set(chosen.values())) > 1):
-        listed = ", ".join(sorted({repr(names[0]) for names in chosen.values() if names}))
+    wanted = (
+        ("text",) if ("text",) in letters else next(iter(letters)) if len(letters) == 1 else fields.dominant(letters)
+    )
+    if letters and wanted is None:
+        listed = ", ".join(sorted(repr(names[0]) for names in letters if names))
         raise FileError(f"its sheets have different columns. Name the text with --text; candidates: {listed}")
+    chosen = [sheet for sheet, names in fields_of.items() if names == wanted]
     for sheet in chosen:
         yield from batches(sheet, options.reading)
-    yield Batch([Dropped("sheet_without_text")] * len(failures), [1] * len(failures))
+    others = len(failures) + len(fields_of) - len(chosen)
+    yield Batch([Dropped("sheet_without_text")] * others, [1] * others)
