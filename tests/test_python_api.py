@@ -1,3 +1,4 @@
+import sqlite3
 import subprocess
 import sys
 
@@ -20,7 +21,7 @@ def test_what_is_public():
 
 def test_files_of_any_format_train_what_the_texts_train(tmp_path):
     texts = prose(300)
-    pq.write_table(pa.table({"id": range(101), "text": [*texts[:100], None]}), tmp_path / "a.parquet", row_group_size=7)
+    pq.write_table(pa.table({"id": range(101), "text": [*texts[:100], ""]}), tmp_path / "a.parquet", row_group_size=7)
     (tmp_path / "b.txt").write_text("\r\n".join(texts[100:200]))
     files = [tmp_path / "a.parquet", tmp_path / "b.txt", write_jsonl(tmp_path / "c.jsonl", texts[200:])]
     assert (
@@ -36,6 +37,27 @@ def test_a_saved_tokenizer_loads_from_its_folder_or_file(tmp_path):
     assert tokenloom.load(tmp_path / "a/b")("ba")["input_ids"] == [2, *tokenizer.encode("ba"), 3]
     with pytest.raises(tokenloom.InputError, match="400 is outside"):
         tokenizer.decode([400])
+
+
+def test_texts_may_come_from_a_cursor_that_is_bound_to_its_thread():
+    database = sqlite3.connect(":memory:")
+    rows = database.execute("select ? from (values (1), (2), (3), (4), (5))", [" ".join(prose(50)) * 200])
+    assert len(train((text for (text,) in rows), vocab_size=300)) == 300
+
+
+def test_records_without_the_field_are_warned_of(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "hello"}\n{"other": 1}')
+    with pytest.warns(UserWarning, match="1 records were skipped as missing_field"):
+        tokenloom.train(files=tmp_path / "a.jsonl", vocab_size=260)
+
+
+def test_saving_respects_what_a_folder_holds(tmp_path):
+    (tmp_path / "README.md").write_text("Mine")
+    (tokenizer := train(vocab_size=300)).save(tmp_path)
+    assert (tmp_path / "README.md").read_text() == "Mine"
+    (tmp_path / "added_tokens.json").write_text("{}")
+    with pytest.raises(tokenloom.InputError, match="another tokenizer's"):
+        tokenizer.save(tmp_path)
 
 
 def test_empty_cells_are_counted_and_skipped():

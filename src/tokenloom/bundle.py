@@ -13,12 +13,13 @@ from typing import Any, Self
 
 import tokenizers
 
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, RefusedError
 from tokenloom.machine import write_atomically
 from tokenloom.records import sha256
 
 TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"
 ROLES = ("pad", "bos", "eos", "unk", "cls", "sep", "mask")
+CARD_MARK = "Made with Tokenloom."
 DEFAULT_MAX_LENGTH = 2048
 Json = dict[str, Any]
 
@@ -165,8 +166,17 @@ class Bundle:
         engine.add_special_tokens(["<|pad|>"])
         return self.of(engine, {**self.config, "pad_token": "<|pad|>"})
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        write_files(folder, self.files)
+    def save(self, folder: str | os.PathLike[str]) -> list[str]:
+        """Returns the names written. Someone else's README stays."""
+        for name in ("special_tokens_map.json", "added_tokens.json", "chat_template.jinja"):
+            if (stale := Path(folder, name)).exists():
+                raise RefusedError(f"{stale} is another tokenizer's, and would change this one. Remove it first.")
+        card = Path(folder, CARD)
+        is_theirs = card.is_file() and CARD_MARK.encode() not in card.read_bytes()
+        write_files(folder, files := {name: it for name, it in self.files.items() if not (name == CARD and is_theirs)})
+        if TOKEN_MAP not in files:
+            Path(folder, TOKEN_MAP).unlink(missing_ok=True)
+        return list(files)
 
     def to_transformers(self) -> Any:
         from transformers import PreTrainedTokenizerFast

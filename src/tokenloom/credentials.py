@@ -14,9 +14,9 @@ from tokenloom.spec import Source
 from tokenloom.store import connect
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-_LOGIN = re.compile(r"(?<=://)(?:[^/@]+|[^/@:]*:(?!\d+/)[^@]*)(?=@)")
-_QUERY = re.compile(r"(?<=\?)[^?]*=.*")
-_SECRET_KEY = re.compile(r"key|secret|token|pass|credential|auth|signature|connection|cookie|header", re.I)
+_LOGIN = re.compile(r"(?<=://)(?:[^/?]+|[^/@:]*:(?!\d+[/?])[^@]*)(?=@)")
+_PARAMETER = re.compile(r"(?<=[?&])([^=&]*=)?([^&#]+)")
+_SECRET_KEY = re.compile(r"key|secret|token|pass|credential|auth|sig(?!nature_version)|connection|cookie|header", re.I)
 
 
 def _mapped(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
@@ -34,19 +34,29 @@ def conceal(source: Source, label: str) -> tuple[Source, dict[str, str]]:
     variables: dict[str, str] = {}
 
     def hide(key: str, secret: str) -> str:
-        if _REFERENCE.search(secret):
+        if _REFERENCE.search(secret) or not secret:
             return secret
-        name = f"TOKENLOOM_SECRET_{key_of(label, key)[:8].upper()}"
+        name = f"TOKENLOOM_SECRET_{key_of(label, key, len(variables))[:8].upper()}"
         variables[name] = secret
         return f"${{{name}}}"
+
+    def login(found: re.Match[str]) -> str:
+        user, colon, password = found[0].partition(":")
+        if colon:  # on S3 the user is the access key
+            return f"{hide('user', user)}:{hide('password', password)}"
+        # Alone, it is a token on the web, and elsewhere an account or a container.
+        return hide("user", user) if found.string.startswith("http") else user
+
+    def parameter(found: re.Match[str]) -> str:
+        name, value = found[1] or "", found[2]
+        return name + (hide(name, value) if len(value) >= 12 or _SECRET_KEY.search(name) else value)
 
     def change(key: str, value: str) -> str:
         if _SECRET_KEY.search(key):
             return hide(key, value)
-        if "://" not in value:
-            return value
-        value = _LOGIN.sub(lambda login: hide(f"{key}@{login.start()}", login[0]), value)
-        return _QUERY.sub(lambda query: hide(f"{key}?", query[0]), value)
+        value = _LOGIN.sub(login, value)
+        address, mark, query = value.partition("?")
+        return address + _PARAMETER.sub(parameter, mark + query) if value.startswith("http") else value
 
     update = {"path": change("", source.path), "storage_options": _mapped(source.storage_options, change)}
     return source.model_copy(update=update), variables
@@ -90,5 +100,5 @@ class Access:
             if len(secret) >= 4:  # hiding a shorter one would garble the text and give it away
                 for spelling in (secret, unquote(secret), quote(secret, safe="=&")):
                     text = text.replace(spelling, self.references[secret])
-        # A library may have quoted an address in its own way.
-        return re.sub(r"(://[^\s?]*\?)(?!\$\{)\S*=\S*", r"\1***", text)
+        # A library may have quoted a query in its own way.
+        return re.sub(r"(https?://[^\s?]*\?)\S*=\S*", r"\1***", text)

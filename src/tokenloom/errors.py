@@ -2,6 +2,7 @@
 
 TokenloomError
 ├── InputError        bad input or a refused request; trying again cannot help
+│   ├── BadRecordError
 │   ├── NotFoundError
 │   └── RefusedError
 ├── StorageError      a store, a source or the Hub did not answer; trying again may help
@@ -21,6 +22,10 @@ class TokenloomError(Exception):
 class InputError(TokenloomError, ValueError):
     code = "bad_input"
     exit_status = 2
+
+
+class BadRecordError(InputError):
+    pass
 
 
 class NotFoundError(InputError):

@@ -28,6 +28,8 @@ _KEPT = ("chat_template", "model_input_names", "model_max_length", "padding_side
 
 def local_path(name: str, start: str | os.PathLike[str] = ".") -> str | None:
     """The path that a tokenizer's name means, if it is one."""
+    if "://" in name:
+        raise InputError("A tokenizer cannot be named by a URL. Download it, and give its path.")
     path = absolute(name, start)
     if name.startswith(("/", "./", "../", "~")) or name in (".", ".."):
         return path
@@ -52,7 +54,7 @@ def from_path(path: str | os.PathLike[str]) -> Bundle:
 
 @cache
 def from_hub(repository: str) -> Bundle:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     def read(name: str) -> bytes | None:
         try:
@@ -62,8 +64,8 @@ def from_hub(repository: str) -> Bundle:
             status = next((it.status_code for it in responses if it is not None), None)
             if status in (401, 403, 404) or type(error).__name__ == "HFValidationError":
                 return None
-            # Offline, the cache cannot tell an absent file from one it never saw. These two are optional.
-            if name not in (TOKENIZER, CONFIG):
+            # Otherwise an outage would pass for a tokenizer without a chat template.
+            if name != TOKENIZER and (constants.HF_HUB_OFFLINE or try_to_load_from_cache(repository, name)):
                 return None
             raise StorageError(f"Could not fetch {repository} from the Hugging Face Hub.") from error
 

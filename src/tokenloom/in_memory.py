@@ -2,14 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import chain, cycle
 from threading import Lock
 from typing import Any
 
 import pyarrow as pa
 
-from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad
+from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
 from tokenloom.corpus.listing import Files
 from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.counting.counter import WordCounter
@@ -26,6 +29,7 @@ from tokenloom.training.job import Job
 from tokenloom.training.setup import Setup
 
 Path = str | os.PathLike[str]
+Taker = Callable[[Any], None]  # counts an Arrow array of texts; each is used by one thread at a time
 _PART_BYTES = 16 << 20
 _SINGULAR = {"special_token": "special_tokens", "add_token": "add_tokens"}  # as the command line has them
 
@@ -59,12 +63,13 @@ def _from_texts(texts: Iterable[str | None]) -> Iterator[Any]:
     yield _array(batch, "texts")
 
 
-def _from_files(source: Source) -> Iterator[Iterator[Any]]:
+def _from_files(source: Source, skipped: list[str]) -> Iterator[Iterator[Any]]:
     files = Files(source)
 
     def arrays(part: Any) -> Iterator[Any]:
         for name, batch in files.read(part):
             if not isinstance(batch.entries, list):
+                skipped.extend(["empty"] * batch.entries.null_count)
                 yield batch.entries.drop_null()
                 continue
             texts = batch.entries
@@ -72,40 +77,57 @@ def _from_files(source: Source) -> Iterator[Iterator[Any]]:
                 for entry, line in zip(texts, batch.lines, strict=True):
                     if isinstance(entry, Bad):
                         raise InputError(f"{name}, line {line}: {entry.problem}.")
+                skipped.extend(entry.reason for entry in texts if isinstance(entry, Dropped))
                 texts = [entry for entry in texts if isinstance(entry, str)]
             yield _array(texts, name)
 
     return (arrays(part) for file in files.listed() for part in files.parts(file, _PART_BYTES))
 
 
-def _count(streams: list[Iterator[Any]], pipeline: Pipeline, reservoir: Reservoir | None) -> Counts:
+def _share_streams(streams: list[Iterator[Any]], takers: list[Taker]) -> None:
     """Each thread starts on a stream of its own, and then helps with those that others have not finished."""
-    locks, counters = [Lock() for _ in streams], [WordCounter(pipeline) for _ in range(cores())]
-    unclaimed, failed = iter(range(len(streams))), list[bool]()
+    locks, unclaimed, failed = [Lock() for _ in streams], iter(range(len(streams))), list[bool]()
 
-    def drain(counter: WordCounter, index: int) -> None:
-        while not failed:
-            with locks[index]:
-                if (texts := next(streams[index], None)) is None:
-                    return
-            counter.add(texts)
-            if reservoir:
-                reservoir.add(Document(text) for text in texts.to_pylist() if text)
+    def next_of(index: int) -> Any:
+        with locks[index]:
+            return None if failed else next(streams[index], None)
 
-    def work(counter: WordCounter) -> None:
+    def work(take: Taker) -> None:
         try:
-            for indexes in (unclaimed, range(len(streams))):
-                for index in indexes:
-                    drain(counter, index)
+            for index in chain(unclaimed, range(len(streams))):
+                while (texts := next_of(index)) is not None:
+                    take(texts)
         except BaseException:
             failed.append(True)
             raise
 
-    with ThreadPoolExecutor(len(counters)) as pool:
-        others = [pool.submit(work, counter) for counter in counters[1:]]
-        work(counters[0])
+    with ThreadPoolExecutor(len(takers)) as pool:
+        others = [pool.submit(work, take) for take in takers[1:]]
+        work(takers[0])
         for other in others:
             other.result()
+
+
+def _hand_out(stream: Iterator[Any], takers: list[Taker]) -> None:
+    """The caller's iterator is advanced on the caller's thread alone, as a database's cursor requires."""
+    with ThreadPoolExecutor(len(takers)) as pool:
+        busy: deque[Future[None]] = deque()
+        for texts, take in zip(stream, cycle(takers), strict=False):
+            if len(busy) == len(takers):
+                busy.popleft().result()
+            busy.append(pool.submit(take, texts))
+        for future in busy:
+            future.result()
+
+
+def _count(feed: Callable[[list[Taker]], None], pipeline: Pipeline, reservoir: Reservoir | None) -> Counts:
+    def take(counter: WordCounter, texts: Any) -> None:
+        counter.add(texts)
+        if reservoir:
+            reservoir.add(Document(text) for text in texts.to_pylist() if text)
+
+    counters = [WordCounter(pipeline) for _ in range(cores())]
+    feed([partial(take, counter) for counter in counters])
     pa.default_memory_pool().release_unused()
     while len(counters) > 1:
         counters[0].absorb(counters.pop())
@@ -135,13 +157,16 @@ def train(
     if (files is None) == (texts is None) and (parsed.needs_corpus or files is not None):
         raise InputError("Give either files or texts.")
     setup = Setup(parsed, find_tokenizer(named_base, Store.at(store)).bundle if named_base else None)
-    streams = [] if texts is None else [_from_texts(texts)]
+    streams: list[Iterator[Any]] = []
+    skipped: list[str] = []
     for path in [files] if isinstance(files, str | os.PathLike) else files or ():
         reading = {"text": text, "split": split, "encoding": encoding}
-        streams += _from_files(Source.parse({"path": absolute(os.fspath(path)), **reading}))
+        streams += _from_files(Source.parse({"path": absolute(os.fspath(path)), **reading}), skipped)
     reservoir = Reservoir(superword.SAMPLE_BYTES)
-    counts = _count(streams, setup.blueprint.pipeline, reservoir if parsed.algorithm == "superword" else None)
+    feed = partial(_share_streams, streams) if texts is None else partial(_hand_out, _from_texts(texts))
+    counts = _count(feed, setup.blueprint.pipeline, reservoir if parsed.algorithm == "superword" else None)
     trained = trainer.train(Job.of(setup, counts, reservoir.documents))
-    for warning in trained.warnings:
+    counted = (f"{count:,} records were skipped as {reason}." for reason, count in Counter(skipped).items())
+    for warning in (*counted, *trained.warnings):
         warnings.warn(warning, stacklevel=2)
     return Tokenizer(trained.bundle)

@@ -192,10 +192,10 @@ class Recipe(Section):
             raise ValueError("an extension's size is set by new_tokens, not vocab_size")
         if self.algorithm not in (None, "bpe", "superword") and self.style:
             raise ValueError(f"style is for bpe and superword, not {self.algorithm}")
-        if self.algorithm in ("superword", "char") and (name := self._given("pre_tokenizer", "pattern")):
-            raise ValueError(f"{name} cannot be set for {self.algorithm}")
-        if self.pre_tokenizer == "gpt2" and (self.pattern or self.algorithm not in (None, "bpe")):
-            raise ValueError("the gpt2 pre-tokenizer is for bpe, and is a pattern itself")
+        if self.algorithm in ("superword", "char") and (self.pattern or self.pre_tokenizer == "whitespace"):
+            raise ValueError(f"{self.algorithm} takes neither a pattern nor the whitespace pre-tokenizer")
+        if self.pre_tokenizer == "gpt2" and (self.pattern or self.algorithm not in (None, "bpe", "superword")):
+            raise ValueError("the gpt2 pre-tokenizer is for bpe and superword, and is a pattern itself")
         if self.continue_from:
             check_name(self.continue_from, "version or alias")
         return self

@@ -93,6 +93,10 @@ SAME = {
     "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
     "columns.json": json.dumps({"id": list(range(6)), "text": TEXTS}),
     "pandas.json": json.dumps({"id": dict(enumerate(range(6))), "text": dict(enumerate(TEXTS))}),
+    "wrapped and keyed.json": json.dumps({"version": "one", "data": {row["id"]: row for row in ROWS}}),
+    "pandas.csv": as_csv([["", "review"], *enumerate(TEXTS)]),
+    "typed.csv": as_csv([["id", "type", "content"], *([at, ["text", "1"][at > 0], it] for at, it in enumerate(TEXTS))]),
+    "about.csv": "Exported,today\n" + as_csv(),
     "lines.json": JSONL,
     "a.parquet": PARQUET,
     "stream.arrow": as_arrow(pa.ipc.new_stream),
@@ -181,6 +185,38 @@ def test_empty_and_missing_values_are_counted(read):
 
 def test_a_tsv_without_quoting_keeps_its_quotation_marks(read):
     assert read("a.tsv", 'id\ttext\n1\t"Yes," he said\n2\t"open\n3\tend"\n') == ['"Yes," he said', '"open', 'end"']
+
+
+def test_a_quoted_tsv_may_have_a_line_that_starts_with_a_quotation(read):
+    text = 'She came in.\n"Hello," she said.\nThen she left.'
+    assert read("a.tsv", as_csv([["id", "text"], [1, text]], delimiter="\t")) == [text]
+
+
+@pytest.mark.parametrize("field", ["text", "body"])
+def test_a_records_own_list_does_not_make_it_a_wrapper(read, field):
+    text = "Asthma is a chronic disease of the airways, which makes it hard to breathe at times."
+    assert read("a.json", json.dumps({field: text, "authors": [{"name": "A B"}, {"name": "C D"}]})) == [text]
+
+
+def test_long_columns_are_still_columns(read):
+    texts = [f"Text number {number}" for number in range(600)]
+    assert read("a.json", json.dumps({"label": ["positive"] * 600, "text": texts})) == texts
+
+
+def test_files_with_the_same_fields_must_agree_on_the_text(read):
+    for name, other in (("question", "answer"), ("answer", "question")):
+        read(f"qa/{name}.jsonl", json.dumps({name: "A very much longer text than the other.", other: "No"}))
+    with pytest.raises(InputError, match="seems to be 'answer', and in others 'question'"):
+        read("qa")
+
+
+def test_data_stays_data_beside_markdown_and_behind_a_variable(read, tmp_path, monkeypatch):
+    for name in ("README.md", "CHANGES.md"):
+        read(f"d/{name}", name * 99)
+    read("d/state.json", json.dumps(ROWS))
+    assert read("d")[2:] == TEXTS
+    monkeypatch.setenv("CORPUS", str(tmp_path / "d/state.json"))
+    assert [it.text for it in Preview((Source(path="${CORPUS}"),), Clean())] == TEXTS
 
 
 def test_a_json_file_larger_than_the_buffer_is_streamed(read):

@@ -13,12 +13,13 @@ from pathlib import Path
 import httpx
 import pytest
 from stack import wait_until
-from support import edited, files_in, prose, train, write_jsonl
+from support import edited, files_in, flip_a_byte, prose, train, write_jsonl
 
 import tokenloom
 from tokenloom.corpus.listing import Files
 from tokenloom.errors import CheckError
 from tokenloom.registry import promotion, runs
+from tokenloom.steps import upkeep
 from tokenloom.store import Store
 from tokenloom.training import trainer
 
@@ -65,7 +66,13 @@ def test_a_first_run_registers_and_a_second_reads_nothing(cli, prefect_server, d
     assert 'tokenloom.load("notes@v1"' in second.out
     forced = cli("train", "notes", data, "--vocab-size", 600, "--force", "--json").json
     assert (forced["status"], forced["work"]) == ("unchanged", first["work"])
-    assert [it["status"] for it in cli("runs", "notes", "--json").json] == ["unchanged", "unchanged", "registered"]
+    assert cli("train", "notes", "gone.jsonl").status == 2
+    assert [it["status"] for it in cli("runs", "notes", "--json").json] == [
+        "failed",
+        "unchanged",
+        "unchanged",
+        "registered",
+    ]
 
 
 @pytest.mark.parametrize("algorithm", ["bpe", "superword"])
@@ -216,6 +223,20 @@ def test_changed_gates_terms_and_evaluation_text_are_measured_again(retrain, sto
     assert any("in the training text too" in line for line in again["advice"])
     assert runs.read(store, "notes")[0].evaluation.metrics.term_coverage is not None
     assert tokenloom.Registry(store.url).resolve("notes").to_dict()["metrics"]["term_coverage"] is None
+
+
+def test_production_does_not_miss_a_gate_against_itself(retrain):
+    assert [retrain(gates={"min_gain": 0.1})["gates"]["passed"] for _ in range(2)] == [True, True]
+
+
+def test_a_forced_run_mends_the_current_corpus(retrain, store):
+    retrain()
+    for path in Path(store.url).glob("co*/**/*.*"):
+        flip_a_byte(path)
+    with pytest.raises(tokenloom.DamageError):
+        retrain(tokenizer={"vocab_size": 700})
+    assert retrain(tokenizer={"vocab_size": 700}, parameters={"force": True})["version"] == 2
+    assert upkeep.verify(store).ok
 
 
 def test_a_corpus_too_small_to_hold_anything_out_says_so(retrain, data):

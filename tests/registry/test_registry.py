@@ -205,6 +205,7 @@ def test_gc_removes_only_what_nothing_needs(cli, retrain, root, store, tmp_path)
         (tmp_path / "data/b.jsonl").unlink(missing_ok=True)
         write_jsonl(tmp_path / f"data/{name}.jsonl", prose(100, seed=2))
         assert retrain(tokenizer=recipe)["status"] == "unchanged"
+    theirs = [write_jsonl(root / name, ["mine"]) for name in ("results/paper.json", "artifacts/run1/model.bin")]
     before, found = files_in(root), cli("gc", "--json").json
     assert files_in(root) == before
     assert sum(name.startswith("corpus/shards") for name in found["files"]) == 1
@@ -216,7 +217,7 @@ def test_gc_removes_only_what_nothing_needs(cli, retrain, root, store, tmp_path)
 
     assert cli("gc", "--delete", "--json").json["files"] == found["files"]
     assert before.keys() - files_in(root).keys() == set(found["files"])
-    assert cli("verify").status == 0
+    assert (cli("verify").status, all(Path(it).exists() for it in theirs)) == (0, True)
     assert [len(tokenloom.Tokenizer.load(f"notes@v{it}")) for it in (1, 2, 3, 4)] == [400, 500, 900, 400]
     assert retrain(tokenizer={"vocab_size": 450})["work"] == {
         "files_read": 0,

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import typer
 
+from tokenloom import __version__
 from tokenloom.cli import looking, managing, operating, training
 from tokenloom.errors import TokenloomError
 from tokenloom.escapes import printable
@@ -51,6 +52,9 @@ def _fail(arguments: Sequence[str], code: str, message: str, status: int) -> int
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if list(arguments) == ["--version"]:
+        print(f"tokenloom {__version__}")
+        return 0
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
     # Most objects are modules' own, which the collector would search again and again, and once more at exit.

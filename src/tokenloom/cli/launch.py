@@ -7,9 +7,27 @@ from typing import Any
 from tokenloom import domain_file, progress
 from tokenloom.cli import output, prefect_server
 from tokenloom.domain_file import Resolved
+from tokenloom.errors import BadRecordError, InputError
+from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.runs import Journal
 from tokenloom.steps.plan import Plan
 from tokenloom.store import Store
 from tokenloom.training.setup import check_size
+
+
+def _checked(store: Store, resolved: Resolved, parameters: dict[str, Any]) -> Plan:
+    try:
+        plan = Plan(store, resolved, force=parameters.get("force", False))
+        for size in parameters.get("sizes", ()):
+            check_size(size, plan.setup.least_size)
+        plan.preflight()
+    except InputError as error:
+        # This is a failed run, unless it is a slip in a first command, which should leave no domain behind.
+        if isinstance(error, BadRecordError) or resolved.spec.domain in Catalog(store).domains():
+            (journal := Journal(store, resolved.spec.domain, None)).start()
+            journal.fail(error)
+        raise
+    return plan
 
 
 def launch(
@@ -19,10 +37,7 @@ def launch(
     with output.progress_bar(shown=not verbose):
         progress.begin("Checking the input")
         store.exists()
-        plan = Plan(store, resolved, force=parameters.get("force", False))
-        for size in parameters.get("sizes", ()):
-            check_size(size, plan.setup.least_size)
-        plan.preflight()
+        plan = _checked(store, resolved, parameters)
         revision = domain_file.save(store, resolved, deployed=False)
         progress.begin("Starting Prefect")
         prefect_server.quieten(verbose=verbose)

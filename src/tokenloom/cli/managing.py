@@ -14,7 +14,7 @@ commands = typer.Typer()
 Alias = Annotated[str, option("--alias", "A", "Default: production.")]
 
 
-def _moved(move: Any, as_json: bool) -> None:
+def _moved(event: str, move: Any, as_json: bool) -> None:
     domain = move.ref.partition("@")[0]
     if os.environ.get("PREFECT_API_URL") and move.alias == "production" and move.previous != move.version:
         from tokenloom.cli.prefect_server import quieten
@@ -23,7 +23,7 @@ def _moved(move: Any, as_json: bool) -> None:
         from tokenloom.tasks.events import announce
 
         with suppress(Exception):  # the move stands, whether or not Prefect hears of it
-            announce("promoted", domain, move.version, compatibility=move.compatibility)
+            announce(event, domain, move.version, compatibility=move.compatibility)
     if as_json:
         return output.emit(move)
     was = f", was v{move.previous}" if move.previous not in (None, move.version) else ""
@@ -43,7 +43,9 @@ def promote(
     """Point production, or another alias, at a version."""
     from tokenloom.registry import promotion
 
-    _moved(promotion.promote(o.open_store(store), reference, alias, breaking=breaking, reason=reason), as_json)
+    _moved(
+        "promoted", promotion.promote(o.open_store(store), reference, alias, breaking=breaking, reason=reason), as_json
+    )
 
 
 @commands.command()
@@ -57,7 +59,7 @@ def rollback(
     """Undo the last move of production."""
     from tokenloom.registry import promotion
 
-    _moved(promotion.rollback(o.open_store(store), domain, alias, reason=reason), as_json)
+    _moved("rolled-back", promotion.rollback(o.open_store(store), domain, alias, reason=reason), as_json)
 
 
 def _wrote(name: str, folder: str, files: list[str], as_json: bool, **more: str) -> None:
@@ -72,8 +74,7 @@ def pull(reference: o.Reference, folder: o.Folder, store: o.StoreUrl = None, as_
     from tokenloom.registry.names import find_tokenizer
 
     found = find_tokenizer(reference, o.open_store(store))
-    found.bundle.save(folder)
-    _wrote(found.name, folder, list(found.bundle.files), as_json, digest=found.bundle.digest)
+    _wrote(found.name, folder, found.bundle.save(folder), as_json, digest=found.bundle.digest)
 
 
 @commands.command()

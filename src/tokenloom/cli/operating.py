@@ -16,8 +16,12 @@ commands = typer.Typer()
 
 def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
     from tokenloom import domain_file
+    from tokenloom.training.setup import Setup
 
     pairs = [domain_file.resolve_file(file) for file in files]
+    for resolved, _ in pairs:
+        if not resolved.spec.tokenizer.base:  # now, and not at three in the morning
+            Setup(resolved.spec.tokenizer, None)
     names = [resolved.spec.domain for resolved, _ in pairs]
     if twice := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two of the files are for the domain {min(twice)}.")

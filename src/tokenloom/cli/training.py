@@ -143,7 +143,11 @@ def inspect(
         raise InputError("--dump prints a JSON value a line, and --json one in all. Choose one.")
     reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "exclude": exclude}
     given = o.sources_from(sources, on_error=on_error, **reading)
-    if len(sources) == 1 and sources[0].lower().endswith((".yaml", ".yml")) and not any(reading.values()):
+    if len(sources) == 1 and sources[0].lower().endswith((".yaml", ".yml")) and not kind:
+        if on_error or any(reading.values()):
+            raise InputError(
+                "A domain file has its own settings for reading, such as `on_error: skip`. Set them there."
+            )
         resolved, secrets = domain_file.resolve_file(sources[0])
     else:
         resolved, secrets = domain_file.resolve(Domain.parse({"domain": "inspect", "sources": given}))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Bad, Dropped
 from tokenloom.corpus.listing import Files, SourceFile
-from tokenloom.errors import InputError
+from tokenloom.errors import BadRecordError, InputError
 from tokenloom.records import Record
 from tokenloom.spec import Clean, Source
 
@@ -28,7 +28,7 @@ class Account(Record):
     read: int
     dropped: dict[str, int]
     changed: dict[str, int]
-    fields: tuple[str, ...]
+    fields: dict[str, tuple[str, ...]]  # each that was chosen for the user, with those that it was chosen from
 
 
 @dataclass
@@ -39,11 +39,23 @@ class Documents:
     groups: list[str | None] = field(default_factory=list)
 
 
-def check_errors(source: Source, errors: int) -> None:
+def _check_errors(source: Source, errors: int) -> None:
     if errors > source.max_errors:
         raise InputError(
             f"{source.path} has more than {source.max_errors:,} bad records. Mend them, or raise max_errors."
         )
+
+
+def check_source(source: Source, accounts: list[Account]) -> None:
+    """What no single file shows."""
+    _check_errors(source, sum(account.dropped.get("bad_record", 0) for account in accounts))
+    passed_over = {(one, other) for it in accounts for one, others in it.fields.items() for other in others}
+    for one, other in sorted(passed_over):
+        if one != other and (other, one) in passed_over:
+            raise InputError(
+                f"In some files of {source.path} the text seems to be {one!r}, and in others {other!r}. "
+                "Name one or both with --text (`text:` in a domain file)."
+            )
 
 
 def empty_corpus(sources: Iterable[Source], dropped: dict[str, int]) -> InputError:
@@ -68,27 +80,27 @@ class CleanedFile:
         self._files, self._file, self._cleaner = files, file, Cleaner(rules)
         self._read = 0
         self._dropped: Counter[str] = Counter()
-        self._fields: dict[str, None] = {}
+        self._fields: dict[str, tuple[str, ...]] = {}
         self.rejects: list[Reject] = []
 
     def _reject(self, name: str, line: int, bad: Bad) -> None:
         source = self._files.source
         if source.on_error == "stop":
-            raise InputError(
+            raise BadRecordError(
                 f"{name}, line {line}: {bad.problem.rstrip('?')}. "
                 "To set bad records aside, pass --on-error skip (`on_error: skip` in a domain file)."
             )
         record = self._cleaner.redacted(bad.record).encode(errors="backslashreplace").decode()
         self.rejects.append(Reject(file=name, line=line, problem=bad.problem, record=record))
         self._dropped["bad_record"] += 1
-        check_errors(source, len(self.rejects))
+        _check_errors(source, len(self.rejects))
 
     def __iter__(self) -> Iterator[Documents]:
         clean = self._cleaner.clean
         for name, batch in self._files.read(self._file):
             entries = batch.listed()
             self._read += len(entries)
-            self._fields |= dict.fromkeys(batch.fields)
+            self._fields |= dict.fromkeys(batch.fields, batch.candidates)
             kept = Documents(name)
             for entry, line, group in zip(entries, batch.lines, batch.groups or [None] * len(entries), strict=True):
                 if type(entry) is str:
@@ -113,5 +125,5 @@ class CleanedFile:
             read=self._read,
             dropped=dict(self._dropped),
             changed=dict(self._cleaner.changed),
-            fields=tuple(self._fields),
+            fields=self._fields,
         )

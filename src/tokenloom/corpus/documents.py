@@ -33,6 +33,7 @@ class Batch:
     lines: Sequence[int]
     groups: Sequence[str | None] | None = None
     fields: tuple[str, ...] = ()  # those chosen for the user
+    candidates: tuple[str, ...] = ()  # those that they were chosen from
 
     def listed(self) -> list[Entry]:
         if isinstance(self.entries, list):

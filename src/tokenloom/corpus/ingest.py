@@ -8,8 +8,10 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,7 +22,7 @@ from tokenloom.corpus import shards
 from tokenloom.corpus.cleaned import Account, CleanedFile, Documents, Reject
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.credentials import Access
-from tokenloom.errors import TokenloomError
+from tokenloom.errors import DamageError, TokenloomError
 from tokenloom.records import Record, key_of, now, sha256
 from tokenloom.spec import Clean, Source
 from tokenloom.store import Store
@@ -60,9 +62,15 @@ def receipts_folder(source: Source, rules: Clean) -> str:
 def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Receipt]:
     """By their names, the oldest first."""
     folder = receipts_folder(source, rules)
-    names = [f"{folder}/{name}" for name in store.names(folder)]
-    receipts = zip(names, store.read_all(names, Receipt), strict=True)
-    return dict(sorted(receipts, key=lambda pair: pair[1].created))
+
+    def read(name: str) -> list[tuple[str, Receipt]]:
+        with suppress(DamageError):  # its files are simply read again
+            return [(name, store.need(name, Receipt))]
+        return []
+
+    with ThreadPoolExecutor(1 if store.is_local else 16) as pool:
+        receipts = chain.from_iterable(pool.map(read, (f"{folder}/{name}" for name in store.names(folder))))
+        return dict(sorted(receipts, key=lambda pair: pair[1].created))
 
 
 def packed(items: Iterable[T], size_of: Callable[[T], int], size: float, most: float = math.inf) -> Iterator[list[T]]:

@@ -16,7 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from tokenloom.corpus import readers
 from tokenloom.corpus.documents import Batch
-from tokenloom.corpus.readers.options import Options
+from tokenloom.corpus.readers.options import Options, suffixes
 from tokenloom.credentials import Access
 from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
 from tokenloom.records import key_of
@@ -36,6 +36,10 @@ class SourceFile:
     @property
     def fingerprint(self) -> str:
         return key_of(self.name, self.stamp, self.named, self.as_text, str(self.row_groups))
+
+    @property
+    def suffixes(self) -> tuple[str, str]:
+        return suffixes(self.path)
 
     def __repr__(self) -> str:
         return f"SourceFile({self.name!r})"
@@ -125,6 +129,8 @@ class Files:
     def listed(self, store_url: str | None = None) -> list[SourceFile]:
         with self._reaching(self.source.path):
             folder, found = self._find()
+            for sibling in [path for path in found if path != folder and path.endswith("/dataset_info.json")]:
+                found.pop(posixpath.join(posixpath.dirname(sibling), "state.json"), None)  # `datasets` saves both
             files = []
             for path in sorted(found):
                 url = path if self._is_local or self._is_web else self._filesystem.unstrip_protocol(path)
@@ -157,7 +163,7 @@ class Files:
         if self._is_local:
             return open(file.path, "rb")
         # Not every web server answers ranges, and a stream needs none.
-        streamed = self._is_web and not readers.needs_seeking(file.name)
+        streamed = self._is_web and not readers.needs_seeking(*file.suffixes)
         opened: IO[bytes] = self._filesystem.open(file.path, "rb", block_size=0 if streamed else 8 << 20)
         return opened
 
@@ -167,11 +173,11 @@ class Files:
         if file.as_text:
             reading = reading.model_copy(update={"format": "text"})
         with self._reaching(file.name), self._open(file) as stream:
-            yield from readers.read(stream, Options(file.name, reading, file.named, file.row_groups))
+            yield from readers.read(stream, Options(file.name, file.suffixes, reading, file.named, file.row_groups))
 
     def parts(self, file: SourceFile, size: int) -> Iterator[SourceFile]:
         """A large Parquet file as ranges of row groups, which workers can read side by side."""
-        if file.size <= size or not file.name.lower().endswith(".parquet") or self.source.format == "text":
+        if file.size <= size or file.suffixes != (".parquet", "") or self.source.format == "text":
             yield file
             return
         with self._reaching(file.name), self._open(file) as stream:
@@ -182,11 +188,11 @@ class Files:
 
 def _with_settings_as_text(files: list[SourceFile]) -> list[SourceFile]:
     """In a folder that is mostly code, a .json file is one more source file, and not a table of records."""
-    settings = [file for file in files if file.name.lower().endswith(".json")]
-    code = [file for file in files if readers.is_code(file.name)] if settings else []
+    settings = [file for file in files if file.suffixes == (".json", "")]
+    code = [file for file in files if readers.is_code(file.suffixes[0])] if settings else []
     if len(code) <= len(settings) or sum(f.size for f in code) <= sum(f.size for f in settings):
         return files
-    return [replace(file, as_text=file.name.lower().endswith(".json")) for file in files]
+    return [replace(file, as_text=file.suffixes == (".json", "")) for file in files]
 
 
 def read_lines(path: str) -> tuple[str, ...]:

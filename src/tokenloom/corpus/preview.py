@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xxhash import xxh3_128_digest
 
 from tokenloom import progress
-from tokenloom.corpus.cleaned import Account, CleanedFile, Reject, check_errors, total
+from tokenloom.corpus.cleaned import Account, CleanedFile, Reject, check_source, total
 from tokenloom.corpus.listing import Files
 from tokenloom.corpus.sample import Document
 from tokenloom.corpus.survey import labels
@@ -28,7 +28,7 @@ class Preview:
         listed = [(files := Files(source), files.listed(), label) for source, label in named]
         progress.begin("Reading", sum(file.size for _, found, _ in listed for file in found))
         for files, found, label in listed:
-            earlier = len(self.rejects)
+            earlier = len(self._accounts)
             for file in found:
                 cleaned = CleanedFile(files, file, self._rules)
                 for documents in cleaned:
@@ -42,8 +42,8 @@ class Preview:
                             yield Document(text, label, group)
                 self._accounts.append(cleaned.account)
                 self.rejects += cleaned.rejects
-                check_errors(files.source, len(self.rejects) - earlier)
                 progress.advance(file.size)
+            check_source(files.source, self._accounts[earlier:])
 
     @property
     def funnel(self) -> Funnel:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tokenloom.corpus import ingest, shards
-from tokenloom.corpus.cleaned import Account, check_errors, empty_corpus, total
+from tokenloom.corpus.cleaned import Account, check_source, empty_corpus, total
 from tokenloom.corpus.survey import Survey, labels
 from tokenloom.errors import StorageError
 from tokenloom.records import Record, key_of
@@ -93,7 +93,7 @@ def _gather(store: Store, survey: Survey, index: int) -> tuple[list[Account], di
                 groups = table["group"].filter(live) if source.group_by else None
                 hashes, sizes = shards.hash_halves(table["hash"])[live], table["bytes"].to_numpy()[live]
                 rows.append(_Rows(shard, index, live, hashes, sizes, groups))
-    check_errors(source, sum(account.dropped.get("bad_record", 0) for account in accounts))
+    check_source(source, accounts)
     return sorted(accounts, key=lambda account: account.name), used, rows
 
 

@@ -30,7 +30,7 @@ def _results(gates: Gates, ours: Measurement, production: Comparison | None) -> 
             continue
         is_floor = name.startswith("min_")
         if production is None and name in ("min_gain", "max_group_regression"):
-            status, reason = "skipped", "there is no production version to compare with"
+            status, reason = "skipped", "there is no other version in production to compare with"
         elif value is None:
             missing = "no terms are given" if name == "min_term_coverage" else "there is no text to evaluate on"
             status, reason = "failed", f"{what} could not be measured: {missing}"

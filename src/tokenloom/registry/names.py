@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from tokenloom import hub
 from tokenloom.bundle import Bundle
-from tokenloom.errors import InputError
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.manifest import Manifest
 from tokenloom.store import Store
@@ -21,9 +20,9 @@ class Found:
 def find_tokenizer(name: str | os.PathLike[str], store: Store) -> Found:
     if not isinstance(name, str):
         return Found(os.fspath(name), hub.from_path(name))
-    if "@" in name.partition("/")[0] or not ("/" in name or hub.local_path(name)):
-        manifest, bundle = Catalog(store).fetch(name)
-        return Found(manifest.ref, bundle, manifest)
-    if "://" in name:
-        raise InputError("A tokenizer cannot be named by a URL. Download it, and give its path.")
-    return Found(name, hub.from_path(path) if (path := hub.local_path(name)) else hub.from_hub(name))
+    if path := hub.local_path(name):
+        return Found(name, hub.from_path(path))
+    if "/" in name and "@" not in name:
+        return Found(name, hub.from_hub(name))
+    manifest, bundle = Catalog(store).fetch(name)
+    return Found(manifest.ref, bundle, manifest)

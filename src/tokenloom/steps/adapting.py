@@ -88,8 +88,8 @@ def adapt(new: Bundle, model_name: str, folder: str) -> Adapted:
         warnings.append("The pad id changed, and this model counts its positions from it: they will be shifted.")
     for config in filter(None, [model.config, getattr(model, "generation_config", None)]):
         _renumber(config, old, new)
-    model.save_pretrained(folder)
     new.save(folder)
+    model.save_pretrained(folder)
     reloaded = AutoTokenizer.from_pretrained(folder)
     if any(reloaded(text)["input_ids"] != new.engine.encode(text).ids for text in PROBES):
         warnings.append(

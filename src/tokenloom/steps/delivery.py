@@ -2,7 +2,7 @@
 
 import os
 
-from tokenloom.bundle import write_files
+from tokenloom.bundle import CARD, write_files
 from tokenloom.corpus import sample, snapshot
 from tokenloom.errors import InputError, RefusedError, StorageError
 from tokenloom.evaluation.checks import PROBES
@@ -29,16 +29,19 @@ def push(found: Found, repository: str, *, public: bool) -> str:
     from huggingface_hub import CommitOperationAdd, HfApi
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-    api = HfApi()
+    api, files = HfApi(), dict(found.bundle.files)
     try:
         try:
             repository = api.create_repo(repository, private=not public).repo_id
         except HfHubHTTPError as error:
             if error.response.status_code != 409:
                 raise
-            if not public and not api.model_info(repository).private:
+            existing = api.model_info(repository)
+            if not public and not existing.private:
                 raise RefusedError(f"{repository} exists and is public. Pass --public to push to it.") from None
-        operations = [CommitOperationAdd(name, data) for name, data in found.bundle.files.items()]
+            if any(it.rfilename == CARD for it in existing.siblings or ()) and "tokenloom" not in (existing.tags or ()):
+                files.pop(CARD, None)  # a model's own card
+        operations = [CommitOperationAdd(name, data) for name, data in files.items()]
         return str(api.create_commit(repository, operations, commit_message=f"Add {found.name}").commit_url)
     except HFValidationError as error:
         raise InputError(str(error)) from None

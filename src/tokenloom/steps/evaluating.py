@@ -128,6 +128,9 @@ def evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sna
             )
     checked = bench.check(candidate)
     production = in_use.get(aliases.PRODUCTION)
+    # An unchanged production version cannot gain on itself.
+    is_production = production and production.artifact.identity == candidate.artifact.identity
+    is_production = is_production and bool(candidate.version or versions.latest(plan.store, plan.domain) == production)
     evaluation = Evaluation(
         measured_on="nothing" if not ours.costs else "evaluation_sources" if own else "held_out",
         metrics=ours.metrics.model_copy(update={"round_trip": checked.round_trip if ours.costs else None}),
@@ -135,7 +138,9 @@ def evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sna
         worst_terms=ours.worst_terms,
         comparisons=tuple(comparisons.values()),
         checks=checked.passed,
-        gates=gates.judge(plan.spec.gates, ours, comparisons[production.ref] if production else None),
+        gates=gates.judge(
+            plan.spec.gates, ours, comparisons[production.ref] if production and not is_production else None
+        ),
         advice=(),
     )
     situation = advice.Situation(

@@ -63,6 +63,8 @@ def register(
     current = {
         "corpus": corpus.model_dump(mode="json"),
         "warnings": list(warnings),
+        "production": verdict.production,
+        "compatibility": verdict.compatibility,
         **evaluation.model_dump(mode="json"),
     }
     return {"status": status, **version.to_dict(), **current, "work": run.work.model_dump()}

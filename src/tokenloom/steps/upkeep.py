@@ -1,5 +1,6 @@
 """`verify` and `gc`: both start from what the versions refer to."""
 
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,14 @@ from tokenloom.store import Store
 _FOLDERS = ("corpus/snapshots", "results", "corpus/receipts", "corpus/shards", "corpus/rejects", "counts", "artifacts")
 
 
+# A store may share its folder with other things, which are none of our business.
+_OURS = re.compile(
+    r"(corpus/(snapshots|shards|rejects)/KEY\.\w+|(corpus/receipts|results)/(KEY|none)/KEY\.json"
+    r"|counts/(KEY-[0-9a-f]{16}|sum-KEY)\.parquet|artifacts/KEY/[^/]+|domains/[^/]+/(versions|aliases|runs|specs)/[^/]+"
+    r"|.*/\.[0-9a-f]{16}\.tmp)".replace("KEY", "[0-9a-f]{32}")
+)
+
+
 class Verification(Record):
     ok: bool
     checked: int
@@ -34,7 +43,7 @@ class Collection(Record):
 def _sizes(store: Store, *folders: str) -> dict[str, int]:
     if not store.exists():
         raise NotFoundError(f"There is no store at {store.url}.")
-    return {name: size for folder in folders for name, size in store.sizes(folder).items()}
+    return {name: size for folder in folders for name, size in store.sizes(folder).items() if _OURS.fullmatch(name)}
 
 
 def _artifact_files(manifest: Manifest) -> dict[str, str]:
@@ -108,7 +117,7 @@ def _garbage(store: Store) -> dict[str, int]:
     kept, all_snapshots, current = set[str](), set[str](), set[str]()
     for domain in Catalog(store).domains():
         found |= {
-            name: size for name, size in store.sizes(f"domains/{domain}").items() if name.endswith(TEMPORARY_SUFFIX)
+            name: size for name, size in _sizes(store, f"domains/{domain}").items() if name.endswith(TEMPORARY_SUFFIX)
         }
         for version in Catalog(store).versions(domain):
             kept |= _artifact_files(version.manifest).keys()

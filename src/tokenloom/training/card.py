@@ -1,6 +1,6 @@
 """The model card. It depends only on the tokenizer, so that equal tokenizers are equal folders."""
 
-from tokenloom.bundle import Bundle
+from tokenloom.bundle import CARD_MARK, Bundle
 from tokenloom.escapes import markdown
 from tokenloom.training.blueprint import Blueprint
 
@@ -17,7 +17,7 @@ tags: [tokenizer, tokenloom]
 
 # A {kind} tokenizer with {bundle.size:,} tokens
 
-Made with Tokenloom. `tokenloom show` gives its corpus, recipe and measurements.
+{CARD_MARK} `tokenloom show` gives its corpus, recipe and measurements.
 
 ```python
 from transformers import AutoTokenizer

@@ -59,10 +59,10 @@ def _run(words: Words, wanted: int, floor: int, longest: int | None) -> Array:
     most = min(3 * size, initial + 2 * wanted * (alphabet + wanted)) + 1
     pairs, heap = np.empty(4 * most, np.int64), np.empty(2 * most, np.int64)
     slots = np.full(2 << initial.bit_length(), -1, np.int32)
-    made = learner.number_pairs(
-        words.symbols.astype(np.int32, copy=False), words.offsets[1:], cells[2:], weights, slots, pairs
-    )
-    del slots
+    # For a read-only array, Numba would compile the kernel again.
+    symbols, ends = np.require(words.symbols, np.int32, "CW"), np.require(words.offsets[1:], np.int64, "CW")
+    made = learner.number_pairs(symbols, ends, cells[2:], weights, slots, pairs)
+    del slots, symbols
     tokens = alphabet + wanted
     lengths = np.zeros(tokens, np.int64)
     lengths[:alphabet] = [max(len(symbol.removeprefix(words.prefix)), 1) for symbol in words.alphabet]

@@ -54,6 +54,10 @@ def _split(pattern: str) -> Any:
         raise InputError(f"tokenizer.pattern is no regular expression: {error}.") from None
 
 
+def _word_pattern(recipe: Recipe) -> str:
+    return recipe.pattern or (patterns.GPT2 if recipe.pre_tokenizer == "gpt2" else patterns.DEFAULT)
+
+
 def _byte_level(pattern: str) -> Any:
     mapping = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=pattern == patterns.GPT2)
     return mapping if pattern == patterns.GPT2 else pre_tokenizers.Sequence([_split(pattern), mapping])
@@ -92,8 +96,7 @@ def _pipeline(recipe: Recipe, kind: str, roles: dict[str, str]) -> tuple[Any, An
     if kind == "unigram":
         words = pre_tokenizers.Sequence([marker, *custom]) if custom else marker
         return words, decoders.Sequence([decoders.ByteFallback(), unmark]), {"type": "Unigram", "byte_fallback": True}
-    named = patterns.GPT2 if recipe.pre_tokenizer == "gpt2" else patterns.DEFAULT
-    pattern = patterns.RUNS if recipe.algorithm == "superword" else recipe.pattern or named
+    pattern = patterns.RUNS if recipe.algorithm == "superword" else _word_pattern(recipe)
     return _byte_level(pattern), decoders.ByteLevel(), {"type": "BPE"}
 
 
@@ -143,7 +146,7 @@ def _from_scratch(recipe: Recipe) -> Blueprint:
     components |= {"post_processor": processor, "decoder": decoder}
     # As in RoBERTa, the mask stands for a word together with the space before it.
     eats_space = roles.get("mask") if kind == "roberta" else None
-    splitter = {"superword": _byte_level(patterns.DEFAULT), "char": _split(patterns.DEFAULT)}.get(algorithm)
+    splitter = {"superword": _byte_level(_word_pattern(recipe)), "char": _split(patterns.DEFAULT)}.get(algorithm)
     return Blueprint(
         algorithm,
         {name: _json(component) for name, component in components.items()},

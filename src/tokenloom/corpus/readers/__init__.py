@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import re
 import shutil
 import tarfile
 import tempfile
@@ -21,7 +22,6 @@ from tokenloom.corpus.documents import Batch, Dropped, FileError
 from tokenloom.corpus.readers import columnar, json_records, plain, tables
 from tokenloom.corpus.readers.options import Options, suffixes
 from tokenloom.errors import InputError
-from tokenloom.spec import Reading
 
 READERS: dict[str, Callable[[Any, Options], Iterator[Batch]]] = {
     "text": plain.read,
@@ -49,6 +49,7 @@ _UNPACKERS: dict[str, Callable[[Any], Any]] = {
 _NOT_TEXT = frozenset(
     [".pdf", ".doc", ".docx", ".xls", ".ods", ".odt", ".pptx", ".png", ".jpg", ".jpeg", ".gif", ".7z", ".rar"]
 )
+_CODE = re.compile(r"\.(c|cc|cpp|cs|css|go|h|hpp|java|jsx?|kt|lua|m|php|pl|py|r|rb|rs|scala|sh|sql|swift|tsx?|vue)")
 _SEEKING = ("parquet", "xlsx", "arrow")
 _MAX_ARCHIVE_DEPTH = 3
 _CORRUPT = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile)
@@ -57,19 +58,17 @@ _CORRUPT = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.Ta
 def is_clutter(relative: str) -> bool:
     """Hidden files, and what tools leave beside data."""
     parts = relative.split("/")
-    if parts[-1] in ("dataset_info.json", "dataset_dict.json", "state.json", "_SUCCESS", "Thumbs.db", ""):
+    if parts[-1] in ("dataset_info.json", "dataset_dict.json", "_SUCCESS", "Thumbs.db", ""):
         return True
     hidden = (part.startswith((".", "~$")) and part != "." for part in parts)
     return any(hidden) or "__MACOSX" in parts or "__pycache__" in parts
 
 
-def is_code(name: str) -> bool:
-    suffix = suffixes(name)[0]
-    return bool(suffix) and suffix not in _FORMATS and suffix not in _NOT_TEXT and suffix not in (".zip", ".tar")
+def is_code(suffix: str) -> bool:
+    return bool(_CODE.fullmatch(suffix))
 
 
-def needs_seeking(name: str) -> bool:
-    suffix, compression = suffixes(name)
+def needs_seeking(suffix: str, compression: str) -> bool:
     return not compression and (suffix == ".zip" or _FORMATS.get(suffix) in _SEEKING)
 
 
@@ -89,8 +88,7 @@ class _Raw(io.RawIOBase):
 
 
 @contextmanager
-def _naming(options: Options) -> Iterator[None]:
-    name = options.name
+def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except FileError as error:
@@ -107,7 +105,7 @@ def _naming(options: Options) -> Iterator[None]:
 
 
 def row_group_ranges(stream: IO[bytes], name: str, size: int) -> list[range]:
-    with _naming(Options(name, Reading())):
+    with _naming(name):
         return columnar.row_group_ranges(stream, size)
 
 
@@ -132,9 +130,9 @@ def _is_binary(stream: Any, options: Options) -> bool:
 
 
 def read(stream: Any, options: Options, depth: int = 0) -> Iterator[tuple[str, Batch]]:
-    suffix, compression = suffixes(options.name)
+    suffix, compression = options.suffixes
     kind = options.reading.format or _FORMATS.get(suffix, "text")
-    with _naming(options), ExitStack() as stack:
+    with _naming(options.name), ExitStack() as stack:
         if compression:
             stream = _UNPACKERS[compression](stream)
         if suffix != ".zip" and kind not in _SEEKING:
@@ -150,7 +148,11 @@ def read(stream: Any, options: Options, depth: int = 0) -> Iterator[tuple[str, B
                 raise FileError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
             for name, member in _members(stream, suffix):
                 if not is_clutter(name):
-                    yield from read(member, replace(options, name=f"{options.name}/{name}", named=False), depth + 1)
+                    yield from read(
+                        member,
+                        replace(options, name=f"{options.name}/{name}", suffixes=suffixes(name), named=False),
+                        depth + 1,
+                    )
         elif kind not in _SEEKING and (suffix in _NOT_TEXT or _is_binary(stream, options)):
             if options.named or _FORMATS.get(suffix) in ("text", "csv", "json", "jsonl"):
                 raise FileError(

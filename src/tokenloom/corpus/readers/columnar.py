@@ -49,12 +49,12 @@ def _documents(schema: Any, scan: Scan, head: Callable[[], Any], first: int, opt
     if is_plain and schema.field(columns[0]).type in (pa.string(), pa.large_string()):
         for batch in scan(columns):
             batch.validate(full=True)  # the scanners rely on valid UTF-8
-            yield Batch(batch.column(0), range(first, first + len(batch)), None, chosen)
+            yield Batch(batch.column(0), range(first, first + len(batch)), None, chosen, tuple(schema.names))
             first += len(batch)
     else:
         rows = chain.from_iterable(batch.to_pylist(maps_as_pydicts="lossy") for batch in scan(columns))
         for documents in fields.documents(enumerate(rows, first), reading):
-            yield Batch(documents.entries, documents.lines, documents.groups, chosen)
+            yield Batch(documents.entries, documents.lines, documents.groups, chosen, tuple(schema.names))
 
 
 def read_parquet(stream: Any, options: Options) -> Iterator[Batch]:

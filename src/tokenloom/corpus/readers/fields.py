@@ -41,19 +41,19 @@ def _values(node: Any, path: str) -> list[Any]:
     return []
 
 
-def _leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(node, dict):
         for key, inner in node.items():
-            yield from _leaves(inner, f"{path}.{key}" if path else str(key))
+            yield from leaves(inner, f"{path}.{key}" if path else str(key))
     elif isinstance(node, list):
         for item in node:
-            yield from _leaves(item, path)
+            yield from leaves(item, path)
     else:
         yield path, node
 
 
 def _names(records: list[Any]) -> list[str]:
-    return list(dict.fromkeys(path for record in records for path, _ in _leaves(record) if path))
+    return list(dict.fromkeys(path for record in records for path, _ in leaves(record) if path))
 
 
 def no_such_field(field: str, names: list[str]) -> FileError:
@@ -77,7 +77,7 @@ def choose(records: list[Any]) -> str:
     letters: Counter[str] = Counter()
     values: Counter[str] = Counter()
     for record in records:
-        for path, value in _leaves(record):
+        for path, value in leaves(record):
             letters[path] += count_letters(value)
             values[path] += bool(value)
     names = _names(records)
@@ -130,7 +130,7 @@ def _sample(records: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
     head, size = [], 0
     for numbered in records:
         head.append(numbered)
-        size += sum(len(value) for _, value in _leaves(numbered[1]) if isinstance(value, str))
+        size += sum(len(value) for _, value in leaves(numbered[1]) if isinstance(value, str))
         if size > 4 * BATCH_CHARACTERS or len(head) >= (SAMPLE_RECORDS if size else 100 * SAMPLE_RECORDS):
             break
     return head
@@ -149,6 +149,7 @@ def documents(numbered: Numbered, reading: Reading) -> Iterator[Batch]:
     elif sample and not any(_values(record, field) for record in sample for field in fields):
         raise no_such_field(fields[0], _names(sample))
     chosen = () if reading.text or fields == ("",) else fields
+    names = tuple(_names(sample)[:100]) if chosen else ()
     only = fields[0] if len(fields) == 1 else None
     seen = set(fields if only is not None else ())
     entries: list[Entry] = []
@@ -165,9 +166,9 @@ def documents(numbered: Numbered, reading: Reading) -> Iterator[Batch]:
             groups.append(_group(record, group_by, seen))
         size += len(entry) + 20 if type(entry) is str else 100
         if size > BATCH_CHARACTERS:
-            yield Batch(entries, lines, groups or None, chosen)
+            yield Batch(entries, lines, groups or None, chosen, names)
             entries, lines, groups, size = [], [], [], 0
     for field in (*fields, group_by):
         if sample and field and field not in seen:
             raise no_such_field(field, _names(sample))
-    yield Batch(entries, lines, groups or None, chosen)
+    yield Batch(entries, lines, groups or None, chosen, names)

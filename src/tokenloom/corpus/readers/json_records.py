@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -131,45 +131,56 @@ def _whole(members: list[tuple[str, bool, int, Any]]) -> dict[str, Any]:
     return record
 
 
+def _letters(node: Any) -> int:
+    return sum(fields.count_letters(value) for _, value in fields.leaves(node))
+
+
+def _is_table(node: Any) -> bool:
+    """Records keyed by id."""
+    return isinstance(node, dict) and all(isinstance(value, dict | Bad | None) for value in node.values())
+
+
+def _within(whole: dict[str, Any], is_addressed: bool, wanted: tuple[str, ...]) -> Iterable[Any]:
+    """The records of an object that is held whole."""
+    values = list(whole.values())
+    if all(isinstance(value, list) for value in values) and len(set(map(len, values))) == 1:
+        return (dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True))  # {"text": […], "label": […]}
+    if is_addressed and _is_table(whole) and not any("." in field for field in wanted):  # pandas: {"text": {"0": …}}
+        rows = dict.fromkeys(row for column in values for row in column or ())
+        return ({name: (column or {}).get(row) for name, column in whole.items()} for row in rows)
+    if not is_addressed and values:
+        largest = max(values, key=_letters)
+        if _is_table(largest) and len(largest) > 1:
+            return list(largest.values())
+        if _is_table(whole):
+            return values
+    return [whole]
+
+
 def _object(cursor: _Cursor, wanted: tuple[str, ...]) -> Iterator[tuple[int, Any]]:
-    """An object is one record, a table keyed by id, or a wrapper around the records."""
+    """An object is one record, a table keyed by id, a set of columns, or a wrapper around any of these."""
     line, members = cursor.line, _members(cursor)
     head = list(islice(members, fields.SAMPLE_RECORDS))
-    whole = _whole(head)
-    everything = chain(head, members)
-    tops = {fields.folded(field.partition(".")[0]) for field in wanted or ("text",)}
-    is_addressed = bool(tops & set(map(fields.folded, whole)))
-    if len(head) < fields.SAMPLE_RECORDS and cursor.peek():  # JSON Lines, in a file called .json
+    whole, everything, is_cut = _whole(head), chain(head, members), len(head) == fields.SAMPLE_RECORDS
+    if not is_cut and cursor.peek():  # JSON Lines, in a file called .json
         yield line, whole
         while cursor.peek():
             yield cursor.value()
         return
-    lists = [key for key, value in whole.items() if isinstance(value, list)]
-    is_wrapper = any(isinstance(whole[key][0], dict) for key in lists) or (lists and len(whole) == 1)
-    if is_addressed and not is_wrapper and all(isinstance(value, dict) for value in whole.values()):
-        # Columns, as pandas writes them: {"text": {"0": …}}.
-        whole = _whole(list(everything))
-        if not any("." in field for field in wanted):
-            rows = dict.fromkeys(row for column in whole.values() for row in column)
-            yield from ((line, {name: column.get(row) for name, column in whole.items()}) for row in rows)
-        else:
-            yield line, whole
-    elif is_wrapper:
-        for key, in_array, at, value in everything:
-            if in_array:
-                yield at, {key: value} if is_addressed else value
-    elif not is_addressed and (
-        all(isinstance(value, dict | Bad | None) for value in whole.values())
-        or (not wanted and not lists and all(any(map(str.isdigit, key)) for key in whole))
-    ):
+    tops = {fields.folded(field.partition(".")[0]) for field in wanted or ("text",)}
+    addressed = [value for key, value in whole.items() if fields.folded(key) in tops]
+    listed = [value for _, in_array, _, value in head if in_array and isinstance(value, dict | Bad)]
+    # A record's own list, such as its authors, does not make it a wrapper.
+    is_record = any(isinstance(it, str) for it in addressed) or (not is_cut and 2 * _letters(listed) < _letters(whole))
+    has_ids = all(any(map(str.isdigit, key)) for key in whole) and not any(in_array for _, in_array, _, _ in head)
+    is_keyed = _is_table(whole) and (is_cut or has_ids or not any(it and _is_table(it) for it in whole.values()))
+    if listed and not is_record:
+        yield from ((at, {key: it} if addressed else it) for key, in_array, at, it in everything if in_array)
+    elif not addressed and (is_keyed or (has_ids and not wanted)):
         yield from ((at, value) for _, _, at, value in everything)
     else:
         whole = _whole(list(everything))
-        lengths = {len(value) if isinstance(value, list) else None for value in whole.values()}
-        if len(lengths) == 1 and None not in lengths:  # columns: {"text": […], "label": […]}
-            yield from ((line, dict(zip(whole, row, strict=True))) for row in zip(*whole.values(), strict=True))
-        else:
-            yield line, whole
+        yield from ((line, it) for it in _within(whole, bool(tops & set(map(fields.folded, whole))), wanted))
 
 
 def read(stream: Any, options: Options) -> Iterator[Batch]:

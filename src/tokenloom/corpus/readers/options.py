@@ -13,7 +13,7 @@ COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 
 def suffixes(name: str) -> tuple[str, str]:
     """The suffix that gives the format, and the one that gives the compression."""
-    stem = (name.partition("?")[0] if "://" in name else name).lower().rpartition("/")[2]
+    stem = (name.partition("?")[0] if name.startswith(("http://", "https://")) else name).lower().rpartition("/")[2]
     if stem.endswith(".tgz"):
         return ".tar", ".gz"
     compression = next((suffix for suffix in COMPRESSIONS if stem.endswith(suffix)), "")
@@ -24,13 +24,14 @@ def suffixes(name: str) -> tuple[str, str]:
 @dataclass(frozen=True)
 class Options:
     name: str
+    suffixes: tuple[str, str]  # the name may be a variable's, which has none
     reading: Reading
     named: bool = True
     row_groups: range | None = None
 
     @property
     def suffix(self) -> str:
-        return suffixes(self.name)[0]
+        return self.suffixes[0]
 
     def encoding(self, stream: Any) -> str:
         """The byte-order mark's, else the one given."""

@@ -27,16 +27,23 @@ def _is_name(cell: str) -> bool:
     return len(cell) <= 80 and len(cell.split()) <= 8 and not re.search(r"\w \w.*[.!。]\s*$", cell)
 
 
+def _width(row: Sequence[str]) -> int:
+    """pandas leaves its index column without a name."""
+    return _filled(row) + (len(row) > 1 and not row[0].strip() and _filled(row) == len(row) - 1)
+
+
 def _header_index(rows: list[Sequence[str]], reading: Reading) -> int:
-    """The row that names the wanted field, or else the first that is about as full as the table."""
+    """The row that names the wanted field, or else the first that is about as wide as the table."""
     wanted = {fields.folded(name) for name in reading.text or ("text",)}
-    fullness = sorted(filter(None, map(_filled, rows)))
-    usual = fullness[len(fullness) * 2 // 3]
-    full = next(index for index, row in enumerate(rows) if _filled(row) >= max(min(usual, 2), usual * 0.6))
+    widths = sorted(filter(None, map(_width, rows)))
+    usual = widths[len(widths) * 2 // 3]
+    first = next(index for index, row in enumerate(rows) if _width(row) >= max(min(usual, 2), usual * 0.6))
     naming = [index for index, row in enumerate(rows) if wanted & set(map(fields.folded, row))]
-    # Far down, "text" is a cell's value. A title may repeat a column's name.
-    naming = [index for index in naming if reading.text or index <= full + 3]
-    return next((index for index in naming if index >= full), naming[0] if naming else full)
+    if not reading.text:
+        # Below the first wide row, "text" is a cell's value, unless it stands once, among names alone.
+        is_header = len(naming) == 1 and all(len(it.split()) <= 2 and not it.isdigit() for it in rows[naming[0]])
+        naming = [index for index in naming if index <= first + 3 * is_header]
+    return next((index for index in naming if index >= first), naming[0] if naming else first)
 
 
 def _records(rows: Iterator[Row], reading: Reading) -> Iterator[tuple[int, Any]]:
@@ -93,6 +100,15 @@ def _separator(sample: str, options: Options) -> str:
     return max(scores, key=scores.__getitem__, default="\x1f")  # one column: nothing separates
 
 
+def _has_stray_quotes(sample: str) -> bool:
+    """Tab-separated files are often written with no quoting, and a text may well start with a quotation."""
+    try:
+        list(csv.reader(io.StringIO(sample, newline=""), delimiter="\t", strict=True))
+    except csv.Error as error:
+        return "expected after" in str(error)  # and not a sample that ends within a cell
+    return False
+
+
 def read_csv(stream: Any, options: Options) -> Iterator[Batch]:
     text = options.decoded(stream, newline="")
     sample = text.read(1 << 15) + text.readline(1 << 20)
@@ -106,8 +122,7 @@ def read_csv(stream: Any, options: Options) -> Iterator[Batch]:
     widest = max(sample.splitlines()[:3], key=lambda line: line.count(separator), default="")
     first = next((line for line in sample.splitlines() if 2 * line.count(separator) >= widest.count(separator)), "")
     spaced = 0 < first.count(separator) == first.count(separator + " ")
-    # Tab-separated files are often written with no quoting, and a text may well start with a quotation.
-    unquoted = separator == "\t" and re.search(r'(?m)(^|\t)"(?:[^"\t\n]|"")*+"(?![\t\r\n]|$)', sample)
+    unquoted = separator == "\t" and _has_stray_quotes(sample)
 
     def lines() -> Iterator[str]:
         rest = iter(lambda: text.readline(MAX_CHARACTERS + 1), "")
