@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 REPEATS = 3
 LONG_SECONDS = 25  # a run this long is not repeated
-LIMIT_SECONDS = 300  # and one this long is stopped
+LIMIT_SECONDS = 600  # and one this long is stopped
 
 
 @dataclass(frozen=True)

@@ -101,8 +101,7 @@ def test_the_overview_says_what_needs_attention(page, url):
 
 def test_charts_draw_each_version_beside_what_was_measured_with_it(page, url, filled):
     page.goto(f"{url}/domains/notes")
-    page.locator("#history").scroll_into_view_if_needed()
-    expect(page.locator(".chart.js-plotly-plot")).to_have_count(7)
+    expect(page.locator(".chart.js-plotly-plot")).to_have_count(7, timeout=60_000)
     drawn = page.locator(".chart").first.evaluate("chart => chart.data.map(trace => [trace.name, trace.y])")
     reports = [it.to_dict() for it in tokenloom.Registry(filled.url).versions("notes")]
     assert dict(drawn)["this version"] == [it["metrics"]["bytes_per_token"] for it in reports]

@@ -85,12 +85,13 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
     def docs() -> Response:
         return HTMLResponse(pages.render("docs.html", schema=app.openapi()))
 
-    for path, page in {
+    by_path: dict[str, Callable[..., str]] = {
         "/": pages.overview,
         "/domains/{name}": pages.domain,
         "/domains/{name}/versions/{number}": pages.version,
         "/compare": pages.compare,
-    }.items():
+    }
+    for path, page in by_path.items():
         app.add_api_route(path, page, response_class=HTMLResponse, include_in_schema=False)
     return app
 

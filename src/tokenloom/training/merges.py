@@ -60,7 +60,7 @@ def _run(words: Words, wanted: int, floor: int, longest: int | None) -> Array:
     pairs, heap = np.empty(4 * most, np.int64), np.empty(2 * most, np.int64)
     slots = np.full(2 << initial.bit_length(), -1, np.int32)
     # For a read-only array, Numba would compile the kernel again.
-    symbols, ends = np.require(words.symbols, np.int32, "CW"), np.require(words.offsets[1:], np.int64, "CW")
+    symbols, ends = np.require(words.symbols, np.int32, ["C", "W"]), np.require(words.offsets[1:], np.int64, ["C", "W"])
     made = learner.number_pairs(symbols, ends, cells[2:], weights, slots, pairs)
     del slots, symbols
     tokens = alphabet + wanted

@@ -30,15 +30,12 @@ function draw(element) {
   Plotly.react(element, figure.data, layout, { displayModeBar: false, responsive: true });
 }
 
-// Only those in view are drawn at once, which keeps a long page quick to open.
-const drawn = new Set();
-const watcher = new IntersectionObserver((entries) => {
-  for (const { target, isIntersecting } of entries) {
-    if (isIntersecting && !drawn.has(target)) {
-      drawn.add(target);
-      draw(target);
-    }
+async function drawAll() {
+  for (const element of document.querySelectorAll(".chart")) {
+    draw(element);
+    await new Promise((resume) => setTimeout(resume)); // lets the browser show each as it comes
   }
-}, { rootMargin: "1200px" });
-document.querySelectorAll(".chart").forEach((element) => watcher.observe(element));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawn.forEach(draw));
+}
+
+drawAll();
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
