@@ -52,20 +52,30 @@ def from_path(path: str | os.PathLike[str]) -> Bundle:
     return Bundle({name: data for name in (TOKENIZER, CONFIG, CARD, TOKEN_MAP) if (data := read(name))})
 
 
+def _is_absent(error: Exception) -> bool:
+    """As opposed to an outage. Which classes these are depends on the client's version."""
+    responses = (getattr(it, "response", None) for it in (error, error.__cause__))
+    status = next((it.status_code for it in responses if it is not None), None)
+    return status in (401, 403, 404) or type(error).__name__ == "HFValidationError"
+
+
 @cache
 def from_hub(repository: str) -> Bundle:
-    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    # Asked once: each download would wait half a minute for a Hub that is out of reach.
+    is_down = False
+    try:
+        get_hf_file_metadata(hf_hub_url(repository, TOKENIZER), timeout=20)
+    except Exception as error:
+        is_down = not _is_absent(error)
 
     def read(name: str) -> bytes | None:
         try:
-            return Path(hf_hub_download(repository, name)).read_bytes()
-        except Exception as error:  # which classes these are depends on the client's version
-            responses = (getattr(it, "response", None) for it in (error, error.__cause__))
-            status = next((it.status_code for it in responses if it is not None), None)
-            if status in (401, 403, 404) or type(error).__name__ == "HFValidationError":
-                return None
-            # Otherwise an outage would pass for a tokenizer without a chat template.
-            if name != TOKENIZER and (constants.HF_HUB_OFFLINE or try_to_load_from_cache(repository, name)):
+            return Path(hf_hub_download(repository, name, local_files_only=is_down)).read_bytes()
+        except Exception as error:
+            # The cache has all the files or none. An outage half-way must not pass for a missing chat template.
+            if _is_absent(error) or (is_down and name != TOKENIZER):
                 return None
             raise StorageError(f"Could not fetch {repository} from the Hugging Face Hub.") from error
 

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from support import bundle_of, edited, prose, train
+from stack import free_port
+from support import bundle_of, command, edited, prose, train
 
 import tokenloom
 from tokenloom.evaluation.checks import check
@@ -129,6 +130,13 @@ def test_a_term_for_xlm_r_leaves_longer_words_whole(hub):
 def test_a_foreign_tokenizer_without_a_pad_token_gets_one(hub):
     tokenizer = tokenloom.Tokenizer.load(hub(GPT2))
     assert (tokenizer.pad_token_id, len(tokenizer), tokenizer.eos_token_id) == (50257, 50258, 50256)
+
+
+def test_a_hub_that_is_down_leaves_the_cache(hub, tmp_path):
+    down = {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+    assert command("encode", hub(GPT2), "hello", "--json", **down).json["ids"] == [31373]
+    uncached = command("encode", GPT2, "hello", "--json", HF_HUB_CACHE=str(tmp_path), **down)
+    assert uncached.json["error"]["code"] == "storage"
 
 
 def test_truncation_and_padding_in_a_file_are_cleared(tmp_path):

@@ -130,7 +130,7 @@ def diff(
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Say whether moving between two tokenizers is identical, append-only or breaking."""
+    """Say if a move is identical, append-only or breaking."""
     from tokenloom.registry.diff import compare
     from tokenloom.registry.names import find_tokenizer
 

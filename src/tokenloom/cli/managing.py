@@ -70,7 +70,7 @@ def _wrote(name: str, folder: str, files: list[str], as_json: bool, **more: str)
 
 @commands.command()
 def pull(reference: o.Reference, folder: o.Folder, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
-    """Write a version's folder, which AutoTokenizer.from_pretrained loads."""
+    """Write a version's folder, for AutoTokenizer."""
     from tokenloom.registry.names import find_tokenizer
 
     found = find_tokenizer(reference, o.open_store(store))
@@ -85,7 +85,7 @@ def export(
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Write a version for tiktoken, or as vocab.txt, or vocab.json and merges.txt."""
+    """Write a version for tiktoken, or as vocabulary files."""
     from tokenloom.registry.names import find_tokenizer
     from tokenloom.steps import delivery
 
@@ -118,7 +118,7 @@ def adapt_model(
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Resize a model's embeddings for a version, and save the two together."""
+    """Resize a model's embeddings for a version. Saves the two together."""
     from tokenloom.registry.names import find_tokenizer
     from tokenloom.steps.adapting import adapt
 

@@ -72,7 +72,7 @@ def deploy(
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Create a deployment for each domain, for a work pool's workers to run."""
+    """Deploy domains to a Prefect work pool."""
     from tokenloom.cli import prefect_server
 
     domains, secrets = _read(files)

@@ -27,7 +27,7 @@ def _retrain(domain: Any, start: Any, store: str | None, as_json: bool, verbose:
 
 @commands.command()
 def demo(store: o.StoreUrl = None, as_json: o.AsJson = False, verbose: o.Verbose = False) -> None:
-    """Train the domain `python` on this Python's standard library, against GPT-2."""
+    """Train on Python's standard library. The domain is `python`, and the baseline GPT-2."""
     from tokenloom.spec import Domain
 
     # Not its tests: many systems leave them out, and some are broken on purpose.
@@ -174,7 +174,7 @@ def sweep(
     as_json: o.AsJson = False,
     verbose: o.Verbose = False,
 ) -> None:
-    """Measure many vocabulary sizes from one count, and recommend one. Registers nothing."""
+    """Compare vocabulary sizes, and recommend one. Counts once, and registers nothing."""
     from tokenloom import domain_file, wording
     from tokenloom.cli.launch import launch
     from tokenloom.spec import Recipe
