@@ -37,3 +37,8 @@ def test_a_secret_is_hidden_and_comes_back(path, monkeypatch):
 def test_ordinary_settings_are_no_secrets(path):
     source = Source(path=path, storage_options={"anon": True, "config_kwargs": {"signature_version": "s3v4"}})
     assert conceal(source, "label") == (source, {})
+
+
+def test_a_short_password_is_scrubbed_without_garbling_the_rest():
+    access = Access.to(Source(path="ftp://bob:a@host/data.txt"))
+    assert access.scrub(access.url) == "ftp://bob:***@host/data.txt"

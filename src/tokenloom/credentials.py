@@ -100,5 +100,6 @@ class Access:
             if len(secret) >= 4:  # hiding a shorter one would garble the text and give it away
                 for spelling in (secret, unquote(secret), quote(secret, safe="=&")):
                     text = text.replace(spelling, self.references[secret])
-        # A library may have quoted a query in its own way.
+        # A password may be short, and a library may have quoted a query in its own way.
+        text = re.sub(r"(://[^/@\s:]*:)(?!\$\{)[^/@\s]+@", r"\1***@", text)
         return re.sub(r"(https?://[^\s?]*\?)\S*=\S*", r"\1***", text)

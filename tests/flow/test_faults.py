@@ -18,14 +18,15 @@ from tokenloom.registry import runs
 from tokenloom.steps import upkeep
 from tokenloom.store import Store
 
-# Dies at the first write to a name that holds the given text, before the file appears.
+# Dies half-way through writing a name that holds the given text: the second shard or result, else the first.
 DIES = """
 import os, sys
 from tokenloom import store
 from tokenloom.cli import main
 write = store.write_atomically
 def write_or_die(path, data, **options):
-    if sys.argv[1] in str(path) and (sys.argv[1] != "shards/" or path.parent.with_name("receipts").exists()):
+    is_first = sys.argv[1] in ("shards/", "results/") and not any(path.parent.glob("[!.]*"))
+    if sys.argv[1] in str(path) and not is_first:
         write(path.with_name(".half.tmp"), data[:9])
         os.kill(os.getpid(), 9)
     write(path, data, **options)
@@ -50,11 +51,11 @@ def test_a_kill_in_each_step_leaves_a_sound_store_and_loses_no_finished_work(ret
         "shard": "snapshots/",
         "count": "counts/",
         "train": "tokenizer_config",
+        "evaluate": "results/",
         "register": "versions/",
     }
-    moments = {**moments, "evaluate": "results/"}
-    for step in ("ingest", "shard", "count", "train", "evaluate", "register"):
-        died = subprocess.run([sys.executable, "-c", DIES, moments[step], tmp_path / "d.yaml", store.url])
+    for step, moment in moments.items():
+        died = subprocess.run([sys.executable, "-c", DIES, moment, tmp_path / "d.yaml", store.url])
         assert died.returncode == -9, step
         assert upkeep.verify(store).ok
         assert (tokenloom.Registry(store.url).versions("notes"), store.names("domains/notes/aliases")) == ([], [])

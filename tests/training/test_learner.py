@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bundle_of, train
 
-from tokenloom.training.merges import Words, learn
+from tokenloom.training.merges import Words, learn, reserve
 
 
 def naive(counted, alphabet, wanted, least, longest):
@@ -62,6 +62,12 @@ def test_the_merges_are_those_of_tokenizers(real, corpus):
     theirs.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(**options))
     ours = bundle_of(train(texts, vocab_size=16_000, pre_tokenizer="gpt2"))
     assert ours.document["model"]["merges"] == json.loads(theirs.to_str())["model"]["merges"]
+
+
+def test_room_for_the_worst_case_may_exceed_the_machines_memory():
+    room = reserve(2**34)
+    room[-1] = 7
+    assert (room.nbytes, room[-1]) == (128 << 30, 7)
 
 
 def test_one_word_of_400_kb_is_learned_from():

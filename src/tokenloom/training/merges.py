@@ -1,5 +1,7 @@
 """Learn merges from words of any symbols, and spell out the tokens that they make."""
 
+import mmap
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +12,7 @@ from tokenloom.errors import InputError
 from tokenloom.training import learner
 
 MAX_SYMBOLS = 2**31 - 2  # positions are 32 bits
+_MAP_NORESERVE = 0x4000  # in `mmap` only from Python 3.13
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ def learn(words: Words, wanted: int, *, min_frequency: int = 1, longest: int | N
     return merges
 
 
+def reserve(cells: int) -> Array:
+    """Room of which little will be used. Linux refuses a plain allocation that is larger than its memory."""
+    if cells < 2**29 or sys.platform != "linux":
+        return np.empty(cells, np.int64)
+    return np.frombuffer(mmap.mmap(-1, 8 * cells, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.int64)
+
+
 def _run(words: Words, wanted: int, floor: int, longest: int | None) -> Array:
     size, alphabet = len(words.symbols), len(words.alphabet)
     weights, weight_index = np.unique(words.counts, return_inverse=True)
@@ -57,7 +67,7 @@ def _run(words: Words, wanted: int, floor: int, longest: int | None) -> Array:
     # Worst-case sizes. Pages that are never touched cost no memory.
     initial = min(size, alphabet**2)
     most = min(3 * size, initial + 2 * wanted * (alphabet + wanted)) + 1
-    pairs, heap = np.empty(4 * most, np.int64), np.empty(2 * most, np.int64)
+    pairs, heap = reserve(4 * most), reserve(2 * most)
     slots = np.full(2 << initial.bit_length(), -1, np.int32)
     # For a read-only array, Numba would compile the kernel again.
     symbols, ends = np.require(words.symbols, np.int32, ["C", "W"]), np.require(words.offsets[1:], np.int64, ["C", "W"])
