@@ -109,24 +109,25 @@ def _multiply(store, times):
 
 
 def _page_seconds(url):
-    """The first request, later ones, and a browser's time until the charts are drawn."""
+    """Six visits each: the server's answer, the browser's first paint, and all charts drawn."""
     from playwright.sync_api import sync_playwright
 
-    def timed(action):
+    seconds = {"The domain's page from the server": [], "… painted in Chromium": [], "… with all its charts": []}
+    served, painted, drawn = seconds.values()
+    for _ in range(6):
         started = time.perf_counter()
-        action()
-        return time.perf_counter() - started
-
-    def opened(page):
-        page.goto(url)
-        page.wait_for_selector(".chart .main-svg")
-
-    requests = [timed(lambda: urllib.request.urlopen(url).read()) for _ in range(6)]
+        urllib.request.urlopen(url).read()
+        served.append(time.perf_counter() - started)
     with sync_playwright() as driver:
         flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
         page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
-        drawn = [timed(lambda: opened(page)) for _ in range(6)]
-    return [requests[0], statistics.median(requests[1:]), drawn[0], statistics.median(drawn[1:])]
+        page.goto(url.partition("/domains")[0], wait_until="networkidle")  # a user comes from the overview
+        for _ in range(6):
+            page.goto(url)
+            page.locator(".chart").last.locator(".main-svg").first.wait_for()
+            drawn.append(page.evaluate("performance.now()") / 1000)
+            painted.append(page.evaluate("performance.getEntriesByName('first-contentful-paint')[0].startTime") / 1000)
+    return seconds
 
 
 def lookups():
@@ -146,6 +147,5 @@ def lookups():
         rows = [(f"`{name}`", f"{it.seconds:.2f} s") for name, it in side_by_side(commands, 11).items()]
         with Process([TOKENLOOM, "dashboard", "--port", port, "--store", store], f"{folder}/log", port=port):
             seconds = _page_seconds(f"http://127.0.0.1:{port}/domains/medical")
-        labels = ["The domain's page, first request", "… later", "In Chromium with charts, first visit", "… later"]
-        rows += [(label, f"{spent:.2f} s") for label, spent in zip(labels, seconds, strict=True)]
+        rows += [(name, f"{statistics.median(it[1:]):.2f} s; first {it[0]:.2f} s") for name, it in seconds.items()]
     table("Lookups in a store with 1,000 versions and runs", ["What", "Time"], rows)

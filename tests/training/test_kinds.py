@@ -112,6 +112,15 @@ def test_unigram_loses_nothing(text):
     assert len(bundle_of(tokenizer).added) == 4
 
 
+def test_unigram_fills_its_size_when_it_learns_a_protected_term_too():
+    assert (
+        len(
+            train([f"{text} banana" for text in prose(400)], algorithm="unigram", vocab_size=600, add_tokens=["banana"])
+        )
+        == 600
+    )
+
+
 def test_classic_bpe_decodes_with_its_spaces_and_has_unk(kinds):
     assert kinds["classic"].decode(kinds["classic"].encode(TEXTS[0])) == TEXTS[0]
     assert "[UNK]" in kinds["classic"].tokenize("中")

@@ -91,7 +91,8 @@ def train(job: Job) -> tuple[Json, int]:
     characters = sorted(seen | {"▁", *_SPELLS_BYTE_PIECES * bool(settings.get("byte_fallback"))})
     first = job.first_tokens(characters)
     room = job.room(first)
-    learned = _learn(words, len(seen) + max(room, 1), job.recipe.max_token_length or 16) if words else {}
+    wanted = len(seen) + max(room, 1) + len(job.last_tokens(first))  # it may learn those too
+    learned = _learn(words, wanted, job.recipe.max_token_length or 16) if words else {}
     ranked = sorted(learned, key=lambda piece: (-learned[piece], piece))
     fixed = {*first, *job.last_tokens(first)}
     pieces = [piece for piece in ranked if piece not in fixed][:room]
