@@ -35,6 +35,15 @@ def bytes_of(token: str) -> bytes:
     return token.translate(_TO_BYTE).encode("latin-1")
 
 
+def token_of(data: bytes) -> str:
+    """The byte-level spelling of some bytes."""
+    return data.decode("latin-1").translate(BYTE_CHARACTERS)
+
+
+def normalized_by(engine: Any, text: str) -> str:
+    return str(engine.normalizer.normalize_str(text)) if engine.normalizer else text
+
+
 def steps_of(component: Json | None) -> list[Json]:
     """A normalizer, pre-tokenizer, post-processor or decoder, with its sequences flattened."""
     if component is None:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import tokenizers
+from numpy.typing import NDArray
 
 from tokenloom.corpus.snapshot import Part
 from tokenloom.counting.pipeline import Pipeline
@@ -18,6 +20,11 @@ class Addend:
 
     name: str
     factor: int = 1
+
+
+def rounded(thousandths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Weighted counts as whole ones. Nothing that occurs is rounded away."""
+    return np.maximum((thousandths + WEIGHT_UNIT // 2) // WEIGHT_UNIT, 1)
 
 
 def name_of(part: Part, pipeline: Pipeline) -> str:

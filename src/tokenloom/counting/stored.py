@@ -6,14 +6,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenloom import progress
 from tokenloom.corpus import shards
 from tokenloom.corpus.snapshot import Part
-from tokenloom.counting.addends import WEIGHT_UNIT, Addend, name_of
+from tokenloom.counting.addends import Addend, name_of, rounded
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Counts, Table
@@ -72,6 +71,6 @@ def add_up(store: Store, addends: Sequence[Addend], *, force: bool) -> Addend:
 
 
 def weighted_total(store: Store, addends: Sequence[Addend]) -> Counts:
-    """Rounded here, once. No word that occurs is rounded away."""
+    """Rounded here, once."""
     summed = _sum(store, addends)
-    return replace(summed, counts=np.maximum((summed.counts + WEIGHT_UNIT // 2) // WEIGHT_UNIT, 1))
+    return replace(summed, counts=rounded(summed.counts))

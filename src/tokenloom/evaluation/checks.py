@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokenloom.bundle import Bundle
+from tokenloom.bundle import Bundle, normalized_by
 from tokenloom.errors import CheckError
 from tokenloom.evaluation.metrics import encode_all
 from tokenloom.records import Record
@@ -44,13 +44,9 @@ class Subject:
         return self.bundle.to_transformers()
 
 
-def _normalized(bundle: Bundle, text: str) -> str:
-    return str(bundle.engine.normalizer.normalize_str(text)) if bundle.engine.normalizer else text
-
-
 def _comes_back(bundle: Bundle, text: str) -> bool:
     """Exactly, if byte-level, up to the normalizer; otherwise apart from spacing and what became UNK."""
-    engine, unk, normalized = bundle.engine, bundle.unk_id, _normalized(bundle, text)
+    engine, unk, normalized = bundle.engine, bundle.unk_id, normalized_by(bundle.engine, text)
     # An UNK's span is only exact in text that the normalizer leaves alone.
     source = normalized if unk in bundle.encode(text).ids else text
     encoding, known, kept, end = bundle.encode(source), [], [], 0
@@ -60,8 +56,8 @@ def _comes_back(bundle: Bundle, text: str) -> bool:
             end = max(end, stop)
         else:
             known.append(at)
-    expected = _normalized(bundle, " ".join([*kept, source[end:]]))
-    decoded = _normalized(bundle, engine.decode(known, skip_special_tokens=False))
+    expected = normalized_by(bundle.engine, " ".join([*kept, source[end:]]))
+    decoded = normalized_by(bundle.engine, engine.decode(known, skip_special_tokens=False))
     strips = any(bundle.added[at]["lstrip"] or bundle.added[at]["rstrip"] for at in known if at in bundle.added)
     if bundle.is_byte_level and not strips:
         return decoded == expected
@@ -150,7 +146,7 @@ def _destroyed(bundle: Bundle, texts: Sequence[str]) -> str:
         return unicodedata.normalize("NFC", text.strip().lower())
 
     characters = sorted(set("".join(texts))) if bundle.engine.normalizer else []
-    return "".join(it for it in characters if it.isprintable() and plain(_normalized(bundle, it)) != plain(it))
+    return "".join(it for it in characters if it.isprintable() and plain(normalized_by(bundle.engine, it)) != plain(it))
 
 
 def check(bundle: Bundle, texts: Sequence[str], base: Bundle | None = None) -> Checked:

@@ -7,7 +7,7 @@ never apply.
 import math
 from collections import Counter
 
-from tokenloom.bundle import BYTE_CHARACTERS, Bundle, Json, engine_of
+from tokenloom.bundle import Bundle, Json, engine_of, token_of
 from tokenloom.training import unigram, words
 from tokenloom.training.job import BYTE_PIECES, Job
 from tokenloom.training.merges import Merge, Words
@@ -62,7 +62,7 @@ def _missing_characters(model: _Model, texts: list[str], counts: list[int], leas
 
 def _learn(job: Job, base: Bundle, model: _Model, wanted: int) -> None:
     if job.blueprint.is_byte_level:
-        texts = [word.decode("latin-1").translate(BYTE_CHARACTERS) for word in job.counts.words.to_pylist()]
+        texts = [token_of(word) for word in job.counts.words.to_pylist()]
     else:
         texts = job.counts.strings()
     counts, total = job.counts.counts.tolist(), max(int(job.counts.counts.sum()), 1)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tokenloom import patterns
-from tokenloom.bundle import Bundle, Json
+from tokenloom.bundle import Bundle, Json, normalized_by
 from tokenloom.errors import InputError
 from tokenloom.training.blueprint import Blueprint, added_token
 
@@ -24,13 +24,8 @@ class Protected:
         return list(dict.fromkeys([*self.entries, *(token["content"] for token in self.added)]))
 
 
-def _normalized(blueprint: Blueprint, text: str) -> str:
-    normalizer = blueprint.engine.normalizer
-    return str(normalizer.normalize_str(text)) if normalizer else text
-
-
 def _pre_tokens(blueprint: Blueprint, text: str) -> list[str]:
-    text, splitter = _normalized(blueprint, text), blueprint.engine.pre_tokenizer
+    text, splitter = normalized_by(blueprint.engine, text), blueprint.engine.pre_tokenizer
     return [piece for piece, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
 
 
@@ -69,12 +64,12 @@ def plan(blueprint: Blueprint, terms: Sequence[str]) -> Protected:
             _check_decodes(blueprint, token)
     loose = []
     for term in dict.fromkeys(terms):
-        normalized = _normalized(blueprint, term).strip(" ▁")
+        normalized = normalized_by(blueprint.engine, term).strip(" ▁")
         if not normalized.strip():
             raise InputError(f"The normalizer leaves nothing of the token {term!r}.")
         # A marker such as HTTPURL keeps its spelling; a word is matched however the normalizer spells it.
         is_marker = term.isupper() and normalized != term
-        flags = {"normalized": normalized != term or _normalized(blueprint, term.upper()) == normalized}
+        flags = {"normalized": normalized != term or normalized_by(blueprint.engine, term.upper()) == normalized}
         flags["normalized"] &= not is_marker
         if base and _is_whole(base, term) and _is_whole(base, " " + term):
             continue

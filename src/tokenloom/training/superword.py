@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from tokenloom import patterns
-from tokenloom.bundle import BYTE_CHARACTERS, Json, engine_of
+from tokenloom.bundle import Json, engine_of, normalized_by, token_of
 from tokenloom.counting import scanners, table
-from tokenloom.counting.addends import WEIGHT_UNIT
+from tokenloom.counting.addends import WEIGHT_UNIT, rounded
 from tokenloom.counting.counter import without_tokens
 from tokenloom.training import bpe, words
 from tokenloom.training.job import Job
@@ -27,7 +27,7 @@ LONGEST_TOKEN = 128  # bytes; longer ones would only memorise boilerplate
 
 def _runs(job: Job) -> Counter[str]:
     """Weighted in thousandths."""
-    normalizer, pattern = job.blueprint.engine.normalizer, re.compile(patterns.RUNS)
+    engine, pattern = job.blueprint.engine, re.compile(patterns.RUNS)
     by_weight: dict[float, list[str]] = {}
     for document in job.sample():
         by_weight.setdefault(document.weight, []).append(document.text)
@@ -35,7 +35,7 @@ def _runs(job: Job) -> Counter[str]:
     for weight, texts in by_weight.items():
         found: Counter[str] = Counter()
         for text in without_tokens(pa.array(texts, pa.large_string()), job.blueprint.pipeline.cut)[0].to_pylist():
-            found.update(pattern.findall(normalizer.normalize_str(text) if normalizer else text))
+            found.update(pattern.findall(normalized_by(engine, text)))
         runs.update({run: count * round(weight * WEIGHT_UNIT) for run, count in found.items()})
     return runs
 
@@ -44,10 +44,10 @@ def _encoded(runs: Counter[str], model: Json) -> Words:
     """No token so far has a space after anything else, so each distinct chunk is encoded just once."""
     chunks, firsts = table.split(pa.array(list(runs), pa.large_string()), scanners.CHUNKS)
     indexed = chunks.dictionary_encode()
-    spelled = [chunk.encode().decode("latin-1").translate(BYTE_CHARACTERS) for chunk in indexed.dictionary.to_pylist()]
+    spelled = [token_of(chunk.encode()) for chunk in indexed.dictionary.to_pylist()]
     ids, offsets = words.segment(engine_of(model=model).model, spelled)
     flat = pa.LargeListArray.from_arrays(offsets, ids).take(indexed.indices)
-    counts = np.maximum((np.fromiter(runs.values(), np.int64, len(runs)) + WEIGHT_UNIT // 2) // WEIGHT_UNIT, 1)
+    counts = rounded(np.fromiter(runs.values(), np.int64, len(runs)))
     return Words(flat.values.to_numpy(), flat.offsets.to_numpy()[firsts], counts, list(model["vocab"]))
 
 
