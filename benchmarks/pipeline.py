@@ -23,8 +23,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from tokenloom.corpus import ingest, snapshot
 from tokenloom.corpus.survey import Survey
-from tokenloom.spec import Clean, Source
-from tokenloom.store import Store
+from tokenloom.config.spec import Clean, Source
+from tokenloom.storage.store import Store
 store = Store.at(sys.argv[2])
 survey = Survey.take(store, (Source(path=sys.argv[1]),), Clean(), 0.05, 32_000_000)
 with ThreadPoolExecutor(2) as pool:
@@ -39,7 +39,7 @@ def _train(domain, source, store, *options):
 
 def _steps(store):
     from tokenloom.registry import runs
-    from tokenloom.store import Store
+    from tokenloom.storage.store import Store
 
     seconds = runs.read(Store.at(store), "code", 1)[0].seconds
     return ", ".join(f"{step} {spent:.1f}" for step, spent in seconds.items())
@@ -98,7 +98,7 @@ def ingest():
 def _multiply(store, times):
     """A real version and run, stored again under other numbers."""
     from tokenloom.registry import runs, versions
-    from tokenloom.store import Store
+    from tokenloom.storage.store import Store
 
     place = Store.at(store)
     manifest, run = versions.read(place, "medical", 1), runs.read(place, "medical")[0]

@@ -66,7 +66,7 @@ def sentencepiece(path, size):
 def rustbpe(path, size):
     import rustbpe
 
-    from tokenloom.patterns import GPT2
+    from tokenloom.tokenizer.patterns import GPT2
 
     rustbpe.Tokenizer().train_from_iterator(_documents(path), size, pattern=GPT2)
 

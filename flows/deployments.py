@@ -7,9 +7,9 @@ from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
 from tokenloom.flows.retrain import retrain
 
+from tokenloom.config.spec import Domain
 from tokenloom.errors import InputError
-from tokenloom.spec import Domain
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 
 
 def _schedules(domain: Domain) -> list[Schedule]:

@@ -9,8 +9,8 @@ from tokenloom.tasks.release import evaluate, register
 from tokenloom.tasks.run import started
 from tokenloom.tasks.training import count, train
 
-from tokenloom.records import now
-from tokenloom.spec import Algorithm
+from tokenloom.config.spec import Algorithm
+from tokenloom.storage.records import now
 
 
 def _run_name() -> str:

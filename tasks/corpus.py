@@ -7,8 +7,8 @@ from tokenloom.corpus import ingest, snapshot
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.survey import Survey
 from tokenloom.errors import StorageError
-from tokenloom.steps.plan import Plan
-from tokenloom.store import Store
+from tokenloom.execution.plan import Plan
+from tokenloom.storage.store import Store
 
 _ATTEMPTS = 3
 

@@ -11,10 +11,10 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from tokenloom.config.spec import Execution
 from tokenloom.corpus.ingest import packed
 from tokenloom.errors import InputError, StorageError
 from tokenloom.machine import cores
-from tokenloom.spec import Execution
 
 T = TypeVar("T")
 _RETRY_SECONDS: list[float] = [2, 5, 15]

@@ -8,9 +8,9 @@ from tokenloom.tasks.engine import step
 from tokenloom.tasks.events import announce
 from tokenloom.tasks.run import Run
 
-from tokenloom import wording
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.escapes import markdown
+from tokenloom.reporting import wording
+from tokenloom.reporting.escapes import markdown
 from tokenloom.steps import evaluating, registering
 from tokenloom.steps.evaluating import Verdict
 from tokenloom.steps.training import Candidate

@@ -13,12 +13,13 @@ from prefect.utilities.urls import url_for
 from tokenloom.tasks.draining import EMBEDDED, drain
 from tokenloom.tasks.engine import Engine, engine_for, step
 
-from tokenloom import domain_file, progress
-from tokenloom.domain_file import Resolved
-from tokenloom.registry.manifest import PrefectRun
+from tokenloom import progress
+from tokenloom.config import domain_file
+from tokenloom.config.domain_file import Resolved
+from tokenloom.execution.plan import Plan
 from tokenloom.registry.runs import Journal
-from tokenloom.steps.plan import Plan
-from tokenloom.store import Store
+from tokenloom.storage.manifest import PrefectRun
+from tokenloom.storage.store import Store
 
 # How far along a run typically is when each step starts, in per cent.
 _STEPS = {"ingest": 0, "shard": 35, "count": 40, "train": 70, "evaluate": 80, "register": 95}

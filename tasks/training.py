@@ -9,10 +9,10 @@ from tokenloom.tasks.run import Run
 from tokenloom.corpus.snapshot import Part, Snapshot
 from tokenloom.counting.addends import Addend
 from tokenloom.counting.pipeline import Pipeline
+from tokenloom.execution.plan import Plan
 from tokenloom.steps import counting, training
-from tokenloom.steps.plan import Plan
 from tokenloom.steps.training import Candidate
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 
 
 @step("count", "count {number}")

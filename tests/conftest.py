@@ -64,7 +64,7 @@ def real(corpora):
 def hub():
     """Gives the name back, once the tokenizer is fetched."""
     from tokenloom import TokenloomError
-    from tokenloom.hub import from_hub
+    from tokenloom.tokenizer.hub import from_hub
 
     def available(name):
         try:
@@ -105,7 +105,7 @@ def s3(stack):
 
 @pytest.fixture
 def store(tmp_path):
-    from tokenloom.store import Store
+    from tokenloom.storage.store import Store
 
     return Store.at(tmp_path / "store")
 

@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 
 import tokenloom
-from tokenloom import domain_file
-from tokenloom.spec import Domain
+from tokenloom.config import domain_file
+from tokenloom.config.spec import Domain
 
 ROOT = Path(__file__).parents[1]
 TOKENLOOM = [sys.executable, "-m", "tokenloom"]

@@ -1,7 +1,7 @@
 import pytest
 
-from tokenloom.credentials import Access, conceal
-from tokenloom.spec import Source
+from tokenloom.config.credentials import Access, conceal
+from tokenloom.config.spec import Source
 
 
 @pytest.mark.parametrize(

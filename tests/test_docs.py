@@ -10,7 +10,7 @@ import yaml
 from support import ROOT, prose, write_jsonl
 
 from tokenloom.cli import app
-from tokenloom.spec import Domain
+from tokenloom.config.spec import Domain
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 

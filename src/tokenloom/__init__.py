@@ -7,9 +7,9 @@ from tokenloom.errors import DamageError, InputError, StorageError, TokenloomErr
 from tokenloom.machine import without_collection
 
 if TYPE_CHECKING:
-    from tokenloom.in_memory import train
     from tokenloom.registry.lookup import Registry
-    from tokenloom.tokenizer import Tokenizer, load
+    from tokenloom.tokenizer.light import Tokenizer, load
+    from tokenloom.training.in_memory import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,7 +24,12 @@ __all__ = [
 ]
 
 # Imported on first use, so that a lookup does not pay for the trainer, nor `--help` for either.
-_HOMES = {"Registry": "registry.lookup", "Tokenizer": "tokenizer", "load": "tokenizer", "train": "in_memory"}
+_HOMES = {
+    "Registry": "registry.lookup",
+    "Tokenizer": "tokenizer.light",
+    "load": "tokenizer.light",
+    "train": "training.in_memory",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,8 @@
 import pytest
 
+from tokenloom.config.spec import Clean
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Dropped
-from tokenloom.spec import Clean
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bundle_of, prose, train, write_jsonl
 
-from tokenloom import domain_file
+from tokenloom.config import domain_file
+from tokenloom.config.spec import Domain
 from tokenloom.corpus import ingest, sample, shards, snapshot
 from tokenloom.corpus.listing import Files
 from tokenloom.counting import stored
-from tokenloom.spec import Domain
+from tokenloom.execution.plan import Plan
 from tokenloom.steps import counting, training
-from tokenloom.steps.plan import Plan
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 
 POOL = [*prose(25), "", " "]
 

@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tokenloom import InputError
+from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus.documents import MAX_CHARACTERS
 from tokenloom.corpus.preview import Preview
-from tokenloom.spec import Clean, Source
 
 TEXTS = [
     'He said "no", twice; then left.',

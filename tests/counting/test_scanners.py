@@ -9,13 +9,13 @@ import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tokenloom import patterns
-from tokenloom.bundle import bytes_of, engine_of, is_byte_level
-from tokenloom.counting import scanners
+from tokenloom.config.spec import Recipe
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.table import Counts, Table, split
-from tokenloom.hub import from_hub
-from tokenloom.spec import Recipe
+from tokenloom.kernels import scanners
+from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
+from tokenloom.tokenizer.hub import from_hub
 from tokenloom.training.recipes import blueprint_for
 
 SCANNERS = pytest.mark.parametrize(

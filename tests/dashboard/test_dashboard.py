@@ -13,7 +13,7 @@ from support import TOKENLOOM, command, prose, run_flow, train, write_jsonl
 
 import tokenloom
 from tokenloom.registry import promotion
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 
 EVIL = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
 FILE_NAME = "<img src=x onerror=window.hit=1>"

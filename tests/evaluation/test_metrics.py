@@ -4,12 +4,12 @@ import pytest
 from support import bundle_of, prose, train, write_jsonl
 from transformers import AutoTokenizer
 
+from tokenloom.config.spec import Gates
 from tokenloom.corpus.sample import Document
 from tokenloom.evaluation import advice, gates
 from tokenloom.evaluation.metrics import Measurement, Sample, gain, measure
-from tokenloom.spec import Gates
 from tokenloom.steps.sweeping import knee
-from tokenloom.summaries import Comparison, Corpus, Evaluation, Gain, GateReport, Metrics, Slice
+from tokenloom.storage.summaries import Comparison, Corpus, Evaluation, Gain, GateReport, Metrics, Slice
 
 
 def test_each_metric_on_a_case_worked_by_hand():

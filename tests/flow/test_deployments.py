@@ -15,9 +15,9 @@ from stack import Process, free_port, wait_until
 from support import ROOT, TOKENLOOM, command, prose, write_jsonl
 
 import tokenloom
-from tokenloom import domain_file
+from tokenloom.config import domain_file
 from tokenloom.registry import runs
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 
 PREFECT = [sys.executable, "-m", "prefect"]
 EAGER = {"PREFECT_RUNNER_POLL_FREQUENCY": "1", "PREFECT_WORKER_QUERY_SECONDS": "1"}

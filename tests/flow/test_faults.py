@@ -14,14 +14,13 @@ from stack import wait_until
 from support import prose, write_jsonl
 
 import tokenloom
-from tokenloom.registry import runs
-from tokenloom.steps import upkeep
-from tokenloom.store import Store
+from tokenloom.registry import runs, upkeep
+from tokenloom.storage.store import Store
 
 # Dies half-way through writing a name that holds the given text: the second shard or result, else the first.
 DIES = """
 import os, sys
-from tokenloom import store
+from tokenloom.storage import store
 from tokenloom.cli import main
 write = store.write_atomically
 def write_or_die(path, data, **options):

@@ -18,9 +18,8 @@ from support import edited, files_in, flip_a_byte, prose, train, write_jsonl
 import tokenloom
 from tokenloom.corpus.listing import Files
 from tokenloom.errors import CheckError
-from tokenloom.registry import promotion, runs
-from tokenloom.steps import upkeep
-from tokenloom.store import Store
+from tokenloom.registry import promotion, runs, upkeep
+from tokenloom.storage.store import Store
 from tokenloom.training import trainer
 
 
@@ -124,7 +123,7 @@ def test_one_file_added_to_a_hundred_is_all_that_is_read(retrain, tmp_path):
     ],
 )
 def test_bad_input_is_met_before_prefect_starts(cli, tmp_path, monkeypatch, arguments, message):
-    monkeypatch.setattr("tokenloom.cli.prefect_server.server", None)
+    monkeypatch.setattr("tokenloom.tasks.server.server", None)
     (tmp_path / "empty.txt").write_text("\n \n")
     (tmp_path / "misspelt.yaml").write_text("domain: notes\nsources: [data]\ntokenizer: {min_frequence: 2}")
     (tmp_path / "twice.yaml").write_text("domain: notes\nsources: [data]\nsources: [more]")

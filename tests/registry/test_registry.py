@@ -15,7 +15,7 @@ import tokenloom
 from tokenloom.errors import RefusedError
 from tokenloom.registry import aliases, promotion, versions
 from tokenloom.registry.runs import Journal
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -231,7 +231,7 @@ RACER = """
 import sys
 from tokenloom.errors import RefusedError
 from tokenloom.registry import promotion, versions
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 store, me = Store.at(sys.argv[1]), sys.argv[2]
 template = versions.read(store, "notes", 1)
 print(flush=True)

@@ -8,8 +8,8 @@ from support import bundle_of, command, edited, prose, train
 
 import tokenloom
 from tokenloom.evaluation.checks import check
-from tokenloom.hub import from_hub
 from tokenloom.registry.diff import compare
+from tokenloom.tokenizer.hub import from_hub
 
 BERT, GPT2, T5, XLMR = (
     "google-bert/bert-base-uncased",

@@ -13,7 +13,7 @@ import typer
 from tokenloom import __version__
 from tokenloom.cli import looking, managing, operating, training
 from tokenloom.errors import TokenloomError
-from tokenloom.escapes import printable
+from tokenloom.reporting.escapes import printable
 
 _SETTINGS = {
     "TRANSFORMERS_VERBOSITY": "error",

@@ -4,14 +4,16 @@ import os
 from importlib import import_module
 from typing import Any
 
-from tokenloom import domain_file, progress
-from tokenloom.cli import output, prefect_server
-from tokenloom.domain_file import Resolved
+from tokenloom import progress
+from tokenloom.cli import output
+from tokenloom.config import domain_file
+from tokenloom.config.domain_file import Resolved
 from tokenloom.errors import BadRecordError, InputError
+from tokenloom.execution.plan import Plan
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import Journal
-from tokenloom.steps.plan import Plan
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
+from tokenloom.tasks import server as prefect_server
 from tokenloom.training.setup import check_size
 
 

@@ -14,7 +14,7 @@ _EVALUATED_MB = 100
 
 
 def _gain(report: Any) -> str:
-    from tokenloom import wording
+    from tokenloom.reporting import wording
 
     baseline = report and report.against("baseline", "base")
     return wording.change(baseline.gain.value) if baseline and baseline.gain else "–"
@@ -27,8 +27,8 @@ def list_versions(
     as_json: o.AsJson = False,
 ) -> None:
     """List the domains, or one domain's versions."""
-    from tokenloom import wording
     from tokenloom.registry.lookup import Catalog
+    from tokenloom.reporting import wording
 
     catalog = Catalog(o.open_store(store))
     if domain is None:
@@ -156,8 +156,8 @@ def encode(
     as_json: o.AsJson = False,
 ) -> None:
     """Show a text's tokens and ids."""
-    from tokenloom import wording
     from tokenloom.registry.names import find_tokenizer
+    from tokenloom.reporting import wording
 
     bundle = find_tokenizer(tokenizer, o.open_store(store)).bundle
     encoding = bundle.encode(text, add_special_tokens=special)
@@ -182,13 +182,15 @@ def evaluate(
     as_json: o.AsJson = False,
 ) -> None:
     """Measure tokenizers on the same text."""
-    from tokenloom import domain_file, progress, wording
+    from tokenloom import progress
+    from tokenloom.config import domain_file
+    from tokenloom.config.spec import Domain
     from tokenloom.corpus.cleaned import empty_corpus
     from tokenloom.corpus.preview import Preview
     from tokenloom.corpus.sample import Reservoir
     from tokenloom.evaluation import metrics
     from tokenloom.registry.names import find_tokenizer
-    from tokenloom.spec import Domain
+    from tokenloom.reporting import wording
 
     reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "group_by": group_by}
     given = {

@@ -17,7 +17,7 @@ Alias = Annotated[str, option("--alias", "A", "Default: production.")]
 def _moved(event: str, move: Any, as_json: bool) -> None:
     domain = move.ref.partition("@")[0]
     if os.environ.get("PREFECT_API_URL") and move.alias == "production" and move.previous != move.version:
-        from tokenloom.cli.prefect_server import quieten
+        from tokenloom.tasks.server import quieten
 
         quieten(verbose=False)
         from tokenloom.tasks.events import announce
@@ -86,8 +86,8 @@ def export(
     as_json: o.AsJson = False,
 ) -> None:
     """Write a version for tiktoken, or as vocabulary files."""
+    from tokenloom.delivery import push as delivery
     from tokenloom.registry.names import find_tokenizer
-    from tokenloom.steps import delivery
 
     found = find_tokenizer(reference, place := o.open_store(store))
     _wrote(found.name, folder, delivery.export(place, found, folder, kind), as_json)
@@ -102,8 +102,8 @@ def push(
     as_json: o.AsJson = False,
 ) -> None:
     """Upload a version to the Hugging Face Hub, privately."""
+    from tokenloom.delivery import push as delivery
     from tokenloom.registry.names import find_tokenizer
-    from tokenloom.steps import delivery
 
     found = find_tokenizer(reference, o.open_store(store))
     url = delivery.push(found, repository, public=public)
@@ -119,8 +119,8 @@ def adapt_model(
     as_json: o.AsJson = False,
 ) -> None:
     """Resize a model's embeddings for a version. Saves the two together."""
+    from tokenloom.delivery.adapting import adapt
     from tokenloom.registry.names import find_tokenizer
-    from tokenloom.steps.adapting import adapt
 
     found = find_tokenizer(reference, o.open_store(store))
     result = adapt(found.bundle.with_pad(), model, folder)
@@ -134,7 +134,7 @@ def adapt_model(
 @commands.command()
 def verify(store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
     """Check everything stored against its digest. Exits 3 on damage."""
-    from tokenloom.steps import upkeep
+    from tokenloom.registry import upkeep
 
     result = upkeep.verify(o.open_store(store))
     if as_json:
@@ -155,8 +155,8 @@ def gc(
     as_json: o.AsJson = False,
 ) -> None:
     """Find cached files that no version or latest run needs."""
-    from tokenloom import wording
-    from tokenloom.steps import upkeep
+    from tokenloom.registry import upkeep
+    from tokenloom.reporting import wording
 
     result = upkeep.collect(o.open_store(store), delete=delete)
     if as_json:

@@ -15,7 +15,7 @@ commands = typer.Typer()
 
 
 def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
-    from tokenloom import domain_file
+    from tokenloom.config import domain_file
     from tokenloom.training.setup import Setup
 
     pairs = [domain_file.resolve_file(file) for file in files]
@@ -29,7 +29,7 @@ def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
 
 
 def _deployments(domains: list[Any], store: Any) -> list[Any]:
-    from tokenloom import domain_file
+    from tokenloom.config import domain_file
     from tokenloom.flows.deployments import deployment_for
 
     deployments = [deployment_for(resolved.spec, store) for resolved in domains]
@@ -47,7 +47,7 @@ def serve(
     store: o.StoreUrl = None,
 ) -> None:
     """Run domains on their schedules and on request, until stopped. Starts Prefect if none is configured."""
-    from tokenloom.cli import prefect_server
+    from tokenloom.tasks import server as prefect_server
 
     domains, secrets = _read(files)
     os.environ.update(secrets)
@@ -73,7 +73,7 @@ def deploy(
     as_json: o.AsJson = False,
 ) -> None:
     """Deploy domains to a Prefect work pool."""
-    from tokenloom.cli import prefect_server
+    from tokenloom.tasks import server as prefect_server
 
     domains, secrets = _read(files)
     if secrets:
@@ -124,8 +124,8 @@ def report(
     as_json: o.AsJson = False,
 ) -> None:
     """Write a version's page as one self-contained HTML file."""
-    from tokenloom.bundle import write_files
     from tokenloom.dashboard.pages import Pages
+    from tokenloom.tokenizer.bundle import write_files
 
     write_files(Path(file).parent, {Path(file).name: Pages(o.open_store(store)).report(reference).encode()})
     output.emit({"path": file}) if as_json else output.say(f"Wrote {file}")

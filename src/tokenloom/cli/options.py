@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from tokenloom.store import Store
+    from tokenloom.storage.store import Store
 
 
 def option(name: str, metavar: str, text: str) -> Any:
@@ -48,7 +48,7 @@ OnError = Annotated[str | None, option("--on-error", "stop|skip", "What a bad re
 
 
 def open_store(url: str | None) -> "Store":
-    from tokenloom.store import Store
+    from tokenloom.storage.store import Store
 
     return Store.at(url)
 

@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from tokenloom import progress
-from tokenloom.escapes import printable
+from tokenloom.reporting.escapes import printable
 
 _COLOURS = {"Warning": "yellow", "Missed gate": "red", "Advice": "cyan", "Gain": "green"}
 
@@ -53,7 +53,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequenc
 
 
 def report(result: dict[str, Any], store_url: str) -> None:
-    from tokenloom import wording
+    from tokenloom.reporting import wording
 
     is_default = store_url == os.path.expanduser("~/.tokenloom")
     load = ("Load it", wording.loading_line(result["ref"], None if is_default else store_url))

@@ -17,8 +17,8 @@ Sources = Annotated[list[str] | None, argument("SOURCE...", "Files, folders or g
 
 
 def _retrain(domain: Any, start: Any, store: str | None, as_json: bool, verbose: bool, force: bool) -> None:
-    from tokenloom import domain_file
     from tokenloom.cli.launch import launch
+    from tokenloom.config import domain_file
 
     place = o.open_store(store)
     result = launch("retrain", place, *domain_file.resolve(domain, start), verbose=verbose, force=force)
@@ -28,7 +28,7 @@ def _retrain(domain: Any, start: Any, store: str | None, as_json: bool, verbose:
 @commands.command()
 def demo(store: o.StoreUrl = None, as_json: o.AsJson = False, verbose: o.Verbose = False) -> None:
     """Train on Python's standard library. The domain is `python`, and the baseline GPT-2."""
-    from tokenloom.spec import Domain
+    from tokenloom.config.spec import Domain
 
     # Not its tests: many systems leave them out, and some are broken on purpose.
     left_out = ["site-packages", "dist-packages", "test", "tests"]
@@ -71,7 +71,7 @@ def train(
     verbose: o.Verbose = False,
 ) -> None:
     """Train a tokenizer on some sources, and register it."""
-    from tokenloom.spec import Domain
+    from tokenloom.config.spec import Domain
 
     reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "group_by": group_by}
     recipe = {
@@ -100,7 +100,7 @@ def run(
     verbose: o.Verbose = False,
 ) -> None:
     """The same, from a domain file."""
-    from tokenloom import domain_file
+    from tokenloom.config import domain_file
 
     _retrain(domain_file.read(file).overridden(dask=dask), Path(file).parent, store, as_json, verbose, force)
 
@@ -108,7 +108,7 @@ def run(
 @commands.command()
 def init(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
     """Write a commented domain file, DOMAIN.yaml."""
-    from tokenloom.records import check_name
+    from tokenloom.storage.records import check_name
 
     path = Path(f"{check_name(domain)}.yaml")
     template = Path(__file__).with_name("domain.yaml").read_text(encoding="utf-8")
@@ -135,9 +135,10 @@ def inspect(
     as_json: o.AsJson = False,
 ) -> None:
     """Show what a run would keep and drop. Stores nothing."""
-    from tokenloom import domain_file, wording
+    from tokenloom.config import domain_file
+    from tokenloom.config.spec import Domain
     from tokenloom.corpus.preview import Preview
-    from tokenloom.spec import Domain
+    from tokenloom.reporting import wording
 
     if dump and as_json:
         raise InputError("--dump prints a JSON value a line, and --json one in all. Choose one.")
@@ -175,9 +176,10 @@ def sweep(
     verbose: o.Verbose = False,
 ) -> None:
     """Compare vocabulary sizes, and recommend one. Counts once, and registers nothing."""
-    from tokenloom import domain_file, wording
     from tokenloom.cli.launch import launch
-    from tokenloom.spec import Recipe
+    from tokenloom.config import domain_file
+    from tokenloom.config.spec import Recipe
+    from tokenloom.reporting import wording
 
     parsed = {Recipe.parse({"vocab_size": size}, "--sizes").vocab_size for size in sizes.split(",")}
     resolved, secrets = domain_file.resolve_file(file)

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Bad, Dropped
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.errors import BadRecordError, InputError
-from tokenloom.records import Record
-from tokenloom.spec import Clean, Source
+from tokenloom.storage.records import Record
 
 
 class Reject(Record):

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+from tokenloom.config.spec import Clean
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry
-from tokenloom.spec import Clean
 
 _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])
 # A terminal's colour code goes as a whole.

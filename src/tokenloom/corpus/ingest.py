@@ -18,14 +18,14 @@ import pyarrow as pa
 from xxhash import xxh3_128_digest
 
 from tokenloom import progress
+from tokenloom.config.credentials import Access
+from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import shards
 from tokenloom.corpus.cleaned import Account, CleanedFile, Documents, Reject
 from tokenloom.corpus.listing import Files, SourceFile
-from tokenloom.credentials import Access
 from tokenloom.errors import DamageError, TokenloomError
-from tokenloom.records import Record, key_of, now, sha256
-from tokenloom.spec import Clean, Source
-from tokenloom.store import Store
+from tokenloom.storage.records import Record, key_of, now, sha256
+from tokenloom.storage.store import Store
 
 VERSION = 1
 # So that a change to one of many small files leaves most shards, and their counts, as they are.

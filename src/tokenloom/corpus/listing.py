@@ -14,13 +14,13 @@ from unicodedata import normalize
 
 from fsspec.implementations.local import LocalFileSystem
 
+from tokenloom.config.credentials import Access
+from tokenloom.config.spec import Source
 from tokenloom.corpus import readers
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.readers.options import Options, suffixes
-from tokenloom.credentials import Access
 from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
-from tokenloom.records import key_of
-from tokenloom.spec import Source
+from tokenloom.storage.records import key_of
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from xxhash import xxh3_128_digest
 
 from tokenloom import progress
+from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus.cleaned import Account, CleanedFile, Reject, check_source, total
 from tokenloom.corpus.listing import Files
 from tokenloom.corpus.sample import Document
 from tokenloom.corpus.survey import labels
-from tokenloom.spec import Clean, Source
-from tokenloom.summaries import Funnel
+from tokenloom.storage.summaries import Funnel
 
 
 class Preview:

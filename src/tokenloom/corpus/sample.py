@@ -11,7 +11,7 @@ from xxhash import xxh3_128_digest
 
 from tokenloom.corpus import shards
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 
 MAX_GROUPS = 200
 _LEAST_SLICE_SHARE = 0.02

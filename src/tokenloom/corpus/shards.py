@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tokenloom.records import damaged, sha256
-from tokenloom.store import Store
+from tokenloom.storage.records import damaged, sha256
+from tokenloom.storage.store import Store
 
 SCHEMA = pa.schema(
     [

@@ -15,9 +15,9 @@ from tokenloom.corpus import ingest, shards
 from tokenloom.corpus.cleaned import Account, check_source, empty_corpus, total
 from tokenloom.corpus.survey import Survey, labels
 from tokenloom.errors import StorageError
-from tokenloom.records import Record, key_of
-from tokenloom.store import Store
-from tokenloom.summaries import Corpus, SourceSummary
+from tokenloom.storage.records import Record, key_of
+from tokenloom.storage.store import Store
+from tokenloom.storage.summaries import Corpus, SourceSummary
 
 Mask = NDArray[np.bool_]
 _LISTED_FILES = 100

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
 
+from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import ingest
 from tokenloom.corpus.cleaned import CleanedFile, empty_corpus, total
 from tokenloom.corpus.listing import Files, SourceFile
-from tokenloom.records import key_of
-from tokenloom.spec import Clean, Source
-from tokenloom.store import Store
+from tokenloom.storage.records import key_of
+from tokenloom.storage.store import Store
 
 VERSION = 1
 

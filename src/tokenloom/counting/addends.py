@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tokenloom.corpus.snapshot import Part
 from tokenloom.counting.pipeline import Pipeline
-from tokenloom.records import key_of
+from tokenloom.storage.records import key_of
 
 VERSION = 1
 WEIGHT_UNIT = 1000  # weights are whole thousandths, so that sums are exact in any order

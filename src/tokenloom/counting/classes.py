@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 import tokenizers
 
-from tokenloom.counting.native import Array
+from tokenloom.kernels.native import Array
 from tokenloom.machine import cache_folder, write_atomically
 
 OTHER, SPACE, NUMBER, MARK, LETTER = 0, 1, 2, 4, 8

@@ -17,12 +17,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenloom import patterns
-from tokenloom.bundle import bytes_of, engine_of, is_byte_level, steps_of
 from tokenloom.corpus.shards import string_buffers
-from tokenloom.counting import scanners
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Counts, Table
+from tokenloom.kernels import scanners
+from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level, steps_of
 
 _SCANNERS = {patterns.GPT2: scanners.GPT2, patterns.DEFAULT: scanners.DEFAULT}
 

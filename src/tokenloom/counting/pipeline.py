@@ -1,8 +1,8 @@
 """What decides a text's pre-tokens, and which short cuts to counting them are safe."""
 
-from tokenloom import patterns
-from tokenloom.bundle import Json, steps_of
-from tokenloom.records import Record
+from tokenloom.storage.records import Record
+from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer.bundle import Json, steps_of
 
 # These never make white space, and never remove what stands between two spaces.
 _KEEP_SPACING = {"NFC", "NFD", "Lowercase"}

@@ -16,8 +16,8 @@ from tokenloom.counting.addends import Addend, name_of, rounded
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Counts, Table
-from tokenloom.records import damaged, key_of
-from tokenloom.store import Store
+from tokenloom.storage.records import damaged, key_of
+from tokenloom.storage.store import Store
 
 
 def _checksum(counts: Counts) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from tokenloom.corpus.shards import string_buffers
-from tokenloom.counting import hashing
 from tokenloom.counting.classes import class_table
-from tokenloom.counting.native import Array
-from tokenloom.counting.scanners import scan
+from tokenloom.kernels import hashing
+from tokenloom.kernels.native import Array
+from tokenloom.kernels.scanners import scan
 
 _BLOCK = 2048  # words scanned before they are added; their bounds and keys stay in the first-level cache
 _ONES = np.ones(_BLOCK, np.int64)

@@ -16,7 +16,7 @@ from tokenloom import __version__
 from tokenloom.dashboard import api, playground
 from tokenloom.dashboard.pages import HERE, Pages
 from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _HEADERS = {

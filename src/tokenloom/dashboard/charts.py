@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from tokenloom import wording
-from tokenloom.registry.manifest import Manifest, Run
+from tokenloom.reporting import wording
+from tokenloom.storage.manifest import Manifest, Run
 
 _ACROSS_VERSIONS = {
     "bytes_per_token": ("Higher is better", ".3~f"),

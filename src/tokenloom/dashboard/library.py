@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from tokenloom.bundle import Bundle
 from tokenloom.errors import NotFoundError
 from tokenloom.registry import artifacts, diff
 from tokenloom.registry.lookup import Catalog
-from tokenloom.registry.manifest import Artifact, Manifest, Named
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Artifact, Manifest, Named
+from tokenloom.storage.store import Store
+from tokenloom.tokenizer.bundle import Bundle
 
 
 def kept_beside(manifest: Manifest) -> dict[str, Named]:

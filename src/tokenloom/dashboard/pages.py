@@ -6,15 +6,15 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from tokenloom import wording
 from tokenloom.dashboard import charts, playground, verdict
 from tokenloom.dashboard.library import Library, kept_beside
 from tokenloom.errors import DamageError
-from tokenloom.escapes import printable
-from tokenloom.records import now
 from tokenloom.registry import aliases, runs, versions
-from tokenloom.registry.manifest import Manifest
-from tokenloom.store import Store
+from tokenloom.reporting import wording
+from tokenloom.reporting.escapes import printable
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.records import now
+from tokenloom.storage.store import Store
 
 HERE = Path(__file__).parent
 _ROWS, _CHARTED_VERSIONS, _CHARTED_RUNS = 25, 100, 1000

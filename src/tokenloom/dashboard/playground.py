@@ -3,8 +3,8 @@
 import unicodedata
 from dataclasses import dataclass
 
-from tokenloom.bundle import Bundle
 from tokenloom.errors import InputError
+from tokenloom.tokenizer.bundle import Bundle
 
 MAX_CHARACTERS = 10_000
 MAX_REQUEST_BYTES = 12 * MAX_CHARACTERS + 1000  # JSON may take twelve bytes to write a character

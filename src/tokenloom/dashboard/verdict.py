@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tokenloom import wording
 from tokenloom.dashboard.library import Library
 from tokenloom.registry.lookup import Version
-from tokenloom.registry.manifest import Run
+from tokenloom.reporting import wording
+from tokenloom.storage.manifest import Run
 
 Tone = Literal["good", "warn", "bad", "plain"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tokenloom.summaries import Corpus, Evaluation
+from tokenloom.storage.summaries import Corpus, Evaluation
 
 _WORTHWHILE_GAIN = 0.10
 _FEW_DOCUMENTS, _FEW_WORDS = 5_000, 1_000_000

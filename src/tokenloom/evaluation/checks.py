@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokenloom.bundle import Bundle, normalized_by
 from tokenloom.errors import CheckError
 from tokenloom.evaluation.metrics import encode_all
-from tokenloom.records import Record
+from tokenloom.storage.records import Record
+from tokenloom.tokenizer.bundle import Bundle, normalized_by
 
 PROBES = (
     "Zoë paid 9° ± 2.5, or 10⁶ €.",

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from tokenloom.config.spec import Gates
 from tokenloom.evaluation.metrics import Measurement
-from tokenloom.spec import Gates
-from tokenloom.summaries import Comparison, GateReport, GateResult
+from tokenloom.storage.summaries import Comparison, GateReport, GateResult
 
 
 def _worst_regression(ours: Measurement, production: Comparison) -> tuple[float | None, str]:

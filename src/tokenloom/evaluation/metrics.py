@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenloom.bundle import Bundle
 from tokenloom.corpus.sample import MAX_GROUPS, Document
-from tokenloom.records import Record
-from tokenloom.summaries import Gain, Metrics, Slice, SplitTerm
+from tokenloom.storage.records import Record
+from tokenloom.storage.summaries import Gain, Metrics, Slice, SplitTerm
+from tokenloom.tokenizer.bundle import Bundle
 
 Array = NDArray[Any]
 RENYI_ALPHA = 2.5

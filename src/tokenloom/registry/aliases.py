@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokenloom.errors import RefusedError
-from tokenloom.records import check_name, now
 from tokenloom.registry import versions
-from tokenloom.registry.manifest import Move
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Move
+from tokenloom.storage.records import check_name, now
+from tokenloom.storage.store import Store
 
 PRODUCTION, STAGING, LATEST = "production", "staging", "latest"
 

@@ -1,9 +1,9 @@
 """Tokenizers' folders in the store, named by their content."""
 
-from tokenloom.bundle import Bundle
-from tokenloom.records import damaged, key_of, sha256
-from tokenloom.registry.manifest import Artifact
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Artifact
+from tokenloom.storage.records import damaged, key_of, sha256
+from tokenloom.storage.store import Store
+from tokenloom.tokenizer.bundle import Bundle
 
 
 def path_of(artifact: Artifact, name: str) -> str:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from tokenloom.bundle import Bundle, bytes_of
-from tokenloom.records import Record
-from tokenloom.registry.manifest import Compatibility, Manifest
+from tokenloom.storage.manifest import Compatibility, Manifest
+from tokenloom.storage.records import Record
+from tokenloom.tokenizer.bundle import Bundle, bytes_of
 
 _EXAMPLES = 20
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from tokenloom.errors import DamageError, NotFoundError, StorageError, suggestion
 from tokenloom.machine import cache_folder
-from tokenloom.records import check_name, key_of
 from tokenloom.registry import aliases, versions
-from tokenloom.registry.manifest import Manifest
-from tokenloom.store import Store, StoreArgument
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.records import check_name, key_of
+from tokenloom.storage.store import Store, StoreArgument
 
 if TYPE_CHECKING:
-    from tokenloom.bundle import Bundle
+    from tokenloom.tokenizer.bundle import Bundle
 
 FORMS = (
     "Name a tokenizer as DOMAIN, DOMAIN@v3 or DOMAIN@ALIAS; a folder as ./folder; "

@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass
 
-from tokenloom import hub
-from tokenloom.bundle import Bundle
 from tokenloom.registry.lookup import Catalog
-from tokenloom.registry.manifest import Manifest
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.store import Store
+from tokenloom.tokenizer import hub
+from tokenloom.tokenizer.bundle import Bundle
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from tokenloom.errors import RefusedError
-from tokenloom.records import Record
 from tokenloom.registry import aliases, artifacts, diff, versions
 from tokenloom.registry.aliases import PRODUCTION, STAGING, State
 from tokenloom.registry.lookup import Catalog
-from tokenloom.registry.manifest import Compatibility, Manifest
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Compatibility, Manifest
+from tokenloom.storage.records import Record
+from tokenloom.storage.store import Store
 
 
 class Promotion(Record):

@@ -10,10 +10,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from tokenloom.errors import StorageError, TokenloomError
-from tokenloom.records import Record, now
-from tokenloom.registry.manifest import Failure, PrefectRun, Run
 from tokenloom.registry.versions import folder_of
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Failure, PrefectRun, Run
+from tokenloom.storage.records import Record, now
+from tokenloom.storage.store import Store
 
 HEARTBEAT = timedelta(seconds=30)
 SILENCE = timedelta(minutes=10)  # after which a run, or gc, is taken for dead

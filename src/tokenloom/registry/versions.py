@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from tokenloom.records import check_name
-from tokenloom.registry.manifest import Artifact, Manifest
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Artifact, Manifest
+from tokenloom.storage.records import check_name
+from tokenloom.storage.store import Store
 
 
 def folder_of(domain: str, kind: str) -> str:

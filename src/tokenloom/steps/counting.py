@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tokenloom.corpus.snapshot import Part, Snapshot
 from tokenloom.counting.addends import WEIGHT_UNIT, Addend, name_of
 from tokenloom.counting.pipeline import Pipeline
-from tokenloom.steps.plan import Plan
+from tokenloom.execution.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.evaluation import advice, checks, gates, metrics
 from tokenloom.evaluation.metrics import Measurement
-from tokenloom.records import Record
+from tokenloom.execution.plan import Plan
 from tokenloom.registry import aliases, artifacts, diff, versions
-from tokenloom.registry.manifest import Artifact, Compatibility, Manifest, Named
-from tokenloom.steps.plan import Plan
 from tokenloom.steps.training import Candidate, result_name
-from tokenloom.summaries import Comparison, Corpus, Evaluation
+from tokenloom.storage.manifest import Artifact, Compatibility, Manifest, Named
+from tokenloom.storage.records import Record
+from tokenloom.storage.summaries import Comparison, Corpus, Evaluation
 
 VERSION = 1
 LONGEST_DOCUMENT = 100_000  # characters; one book must not be the whole sample

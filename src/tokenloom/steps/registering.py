@@ -3,15 +3,15 @@
 from typing import Any
 
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.records import now
+from tokenloom.execution.plan import Plan
 from tokenloom.registry import artifacts, promotion, versions
 from tokenloom.registry.lookup import Catalog
-from tokenloom.registry.manifest import Manifest
 from tokenloom.registry.runs import Journal
 from tokenloom.steps.evaluating import Verdict
-from tokenloom.steps.plan import Plan
 from tokenloom.steps.training import Candidate, libraries
-from tokenloom.summaries import Corpus
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.records import now
+from tokenloom.storage.summaries import Corpus
 
 
 def register(

@@ -6,10 +6,10 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.addends import Addend
 from tokenloom.errors import InputError
 from tokenloom.evaluation import metrics
-from tokenloom.records import Record
+from tokenloom.execution.plan import Plan
 from tokenloom.steps.evaluating import Bench
-from tokenloom.steps.plan import Plan
 from tokenloom.steps.training import job_for
+from tokenloom.storage.records import Record
 from tokenloom.training import trainer
 
 

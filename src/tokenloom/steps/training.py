@@ -6,15 +6,15 @@ from functools import cache, partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from tokenloom.config.spec import Recipe
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.addends import Addend
 from tokenloom.errors import DamageError
-from tokenloom.records import Record, key_of
+from tokenloom.execution.plan import Plan
 from tokenloom.registry import artifacts
-from tokenloom.registry.manifest import Artifact, Named
-from tokenloom.spec import Recipe
-from tokenloom.steps.plan import Plan
+from tokenloom.storage.manifest import Artifact, Named
+from tokenloom.storage.records import Record, key_of
 
 if TYPE_CHECKING:
     from tokenloom.training.job import Job

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokenloom.bundle import Bundle, Json, engine_of, is_byte_level, steps_of
 from tokenloom.counting.pipeline import Pipeline
+from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, is_byte_level, steps_of
 
 
 def added_token(content: str, **flags: bool) -> Json:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from tokenloom.bundle import Json
+from tokenloom.tokenizer.bundle import Json
 from tokenloom.training import words
 from tokenloom.training.job import Job
 from tokenloom.training.merges import Merge

@@ -1,7 +1,7 @@
 """The model card. It depends only on the tokenizer, so that equal tokenizers are equal folders."""
 
-from tokenloom.bundle import CARD_MARK, Bundle
-from tokenloom.escapes import markdown
+from tokenloom.reporting.escapes import markdown
+from tokenloom.tokenizer.bundle import CARD_MARK, Bundle
 from tokenloom.training.blueprint import Blueprint
 
 

@@ -7,7 +7,7 @@ never apply.
 import math
 from collections import Counter
 
-from tokenloom.bundle import Bundle, Json, engine_of, token_of
+from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, token_of
 from tokenloom.training import unigram, words
 from tokenloom.training.job import BYTE_PIECES, Job
 from tokenloom.training.merges import Merge, Words

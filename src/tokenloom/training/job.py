@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from tokenloom.bundle import Bundle
+from tokenloom.config.spec import Recipe
 from tokenloom.corpus.sample import Document
 from tokenloom.counting.table import Counts
 from tokenloom.errors import InputError
-from tokenloom.spec import Recipe
+from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import merges
 from tokenloom.training.blueprint import Blueprint
 from tokenloom.training.protect import Protected

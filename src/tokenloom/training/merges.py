@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenloom.counting.native import Array
 from tokenloom.errors import InputError
-from tokenloom.training import learner
+from tokenloom.kernels import learner
+from tokenloom.kernels.native import Array
 
 MAX_SYMBOLS = 2**31 - 2  # positions are 32 bits
 _MAP_NORESERVE = 0x4000  # in `mmap` only from Python 3.13

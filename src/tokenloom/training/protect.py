@@ -7,9 +7,9 @@ byte-level mapping. So a term becomes plain vocabulary entries where the model a
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tokenloom import patterns
-from tokenloom.bundle import Bundle, Json, normalized_by
 from tokenloom.errors import InputError
+from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer.bundle import Bundle, Json, normalized_by
 from tokenloom.training.blueprint import Blueprint, added_token
 
 

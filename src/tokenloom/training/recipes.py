@@ -7,10 +7,10 @@ from typing import Any
 import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
-from tokenloom import patterns
-from tokenloom.bundle import Bundle, Json
+from tokenloom.config.spec import Recipe, Template
 from tokenloom.errors import InputError
-from tokenloom.spec import Recipe, Template
+from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer.bundle import Bundle, Json
 from tokenloom.training.blueprint import Blueprint, added_token, inserted_by
 
 

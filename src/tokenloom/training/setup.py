@@ -1,8 +1,8 @@
 """A recipe made ready. Making one checks all that can be checked without the corpus, and needs no Numba."""
 
-from tokenloom.bundle import Bundle
+from tokenloom.config.spec import Recipe
 from tokenloom.errors import InputError
-from tokenloom.spec import Recipe
+from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import protect
 from tokenloom.training.recipes import blueprint_for
 

@@ -11,11 +11,12 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from tokenloom import patterns
-from tokenloom.bundle import Json, engine_of, normalized_by, token_of
-from tokenloom.counting import scanners, table
+from tokenloom.counting import table
 from tokenloom.counting.addends import WEIGHT_UNIT, rounded
 from tokenloom.counting.counter import without_tokens
+from tokenloom.kernels import scanners
+from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer.bundle import Json, engine_of, normalized_by, token_of
 from tokenloom.training import bpe, words
 from tokenloom.training.job import Job
 from tokenloom.training.merges import Words

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tokenloom.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.machine import without_collection
-from tokenloom.token_map import token_map
+from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
+from tokenloom.tokenizer.token_map import token_map
 from tokenloom.training import bpe, extension, superword, unigram, wordpiece
 from tokenloom.training.card import card
 from tokenloom.training.job import Job

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import sentencepiece
 
-from tokenloom.bundle import Json
+from tokenloom.tokenizer.bundle import Json
 from tokenloom.training.job import BYTE_PIECES, Job
 
 _THREADS = 2  # the scores depend on this number, so it is the same on every machine

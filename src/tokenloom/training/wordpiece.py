@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tokenloom.bundle import Json
+from tokenloom.tokenizer.bundle import Json
 from tokenloom.training import words
 from tokenloom.training.job import Job
 from tokenloom.training.merges import Words

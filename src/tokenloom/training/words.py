@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tokenloom.bundle import BYTE_CHARACTERS
 from tokenloom.corpus.shards import string_buffers
-from tokenloom.counting.native import Array
 from tokenloom.counting.table import Counts
+from tokenloom.kernels.native import Array
+from tokenloom.tokenizer.bundle import BYTE_CHARACTERS
 from tokenloom.training.merges import Words
 
 _PER_CALL = 2000

@@ -9,9 +9,9 @@ from itertools import chain
 from typing import Any, TypeVar
 from unicodedata import normalize
 
+from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError
 from tokenloom.errors import suggestion
-from tokenloom.spec import Reading
 
 SAMPLE_RECORDS = 500
 _MISSING = Dropped("missing_field")

@@ -6,7 +6,7 @@ from typing import Any
 
 import webencodings
 
-from tokenloom.spec import Reading
+from tokenloom.config.spec import Reading
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 

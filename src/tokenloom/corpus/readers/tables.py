@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Batch, Dropped, FileError, too_long
 from tokenloom.corpus.readers import fields
 from tokenloom.corpus.readers.options import Options
-from tokenloom.spec import Reading
 
 Row = tuple[int, Sequence[str] | Bad]
 _HEADER_WITHIN = 50

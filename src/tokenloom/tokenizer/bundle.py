@@ -15,7 +15,7 @@ import tokenizers
 
 from tokenloom.errors import InputError, RefusedError
 from tokenloom.machine import write_atomically
-from tokenloom.records import sha256
+from tokenloom.storage.records import sha256
 
 TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"
 ROLES = ("pad", "bos", "eos", "unk", "cls", "sep", "mask")

@@ -13,7 +13,7 @@ never too low. The highest count wins, then the lowest left token, then the lowe
 `tokenizers`. The work is linear in the length of the words.
 """
 
-from tokenloom.counting.native import Array, helper, kernel, load, prefetch
+from tokenloom.kernels.native import Array, helper, kernel, load, prefetch
 
 NO_PAIR = -1
 COUNT, TOKENS, FIRST, LAST = 0, 1, 2, 3

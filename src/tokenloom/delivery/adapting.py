@@ -5,12 +5,12 @@ from importlib.util import find_spec
 from itertools import accumulate, chain
 from typing import Any
 
-from tokenloom import hub
-from tokenloom.bundle import Bundle
 from tokenloom.errors import InputError
 from tokenloom.evaluation.checks import PROBES
-from tokenloom.records import Record
-from tokenloom.token_map import token_map
+from tokenloom.storage.records import Record
+from tokenloom.tokenizer import hub
+from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.tokenizer.token_map import token_map
 
 
 class Adapted(Record):

@@ -7,8 +7,8 @@ top 32 bits of its hash, then its position in `arena`, which holds its length an
 The caller makes room first, and `data` is followed by at least 8 readable bytes.
 """
 
-from tokenloom.counting.native import Array, helper, kernel, load, load_word, prefetch
-from tokenloom.counting.scanners import scan
+from tokenloom.kernels.native import Array, helper, kernel, load, load_word, prefetch
+from tokenloom.kernels.scanners import scan
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _POSITION = 0xFFFFFFFF

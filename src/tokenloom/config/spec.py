@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from tokenloom.errors import InputError, suggestion
-from tokenloom.records import Record, check_name
+from tokenloom.storage.records import Record, check_name
 
 MAX_VOCAB_SIZE = 2_000_000
 

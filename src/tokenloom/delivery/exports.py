@@ -4,9 +4,9 @@ import base64
 import json
 from collections.abc import Callable, Sequence
 
-from tokenloom import patterns
-from tokenloom.bundle import BYTE_CHARACTERS, Bundle, bytes_of, steps_of
 from tokenloom.errors import RefusedError
+from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Bundle, bytes_of, steps_of
 
 
 def _vocab(bundle: Bundle, _: Sequence[str]) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ one's start, and they are those that `tokenizers` gives for the pattern in `patt
 """
 
 from tokenloom.counting.classes import LETTER, MARK, NUMBER, OTHER, SPACE
-from tokenloom.counting.native import Array, helper, kernel, load, load_word, trailing_zeros, wrapping_add
+from tokenloom.kernels.native import Array, helper, kernel, load, load_word, trailing_zeros, wrapping_add
 
 GPT2, DEFAULT, CHUNKS = 0, 1, 2
 

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from tokenloom.records import Record
-from tokenloom.summaries import Corpus, Evaluation, SourceSummary
+from tokenloom.storage.records import Record
+from tokenloom.storage.summaries import Corpus, Evaluation, SourceSummary
 
 Compatibility = Literal["identical", "append-only", "breaking"]
 

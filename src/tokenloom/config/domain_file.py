@@ -8,13 +8,13 @@ from typing import Any
 
 import yaml
 
+from tokenloom.config.credentials import conceal
+from tokenloom.config.spec import Domain, Source
 from tokenloom.corpus.listing import read_lines
-from tokenloom.credentials import conceal
 from tokenloom.errors import InputError, NotFoundError
-from tokenloom.hub import local_path
-from tokenloom.records import Record, check_name, key_of
-from tokenloom.spec import Domain, Source
-from tokenloom.store import Store, absolute
+from tokenloom.storage.records import Record, check_name, key_of
+from tokenloom.storage.store import Store, absolute
+from tokenloom.tokenizer.hub import local_path
 
 
 class Resolved(Record):

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from tokenloom.records import Record
+from tokenloom.storage.records import Record
 
 
 class Funnel(Record):

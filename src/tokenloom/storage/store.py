@@ -13,7 +13,7 @@ from typing import IO, Any, Self, TypeVar
 
 from tokenloom.errors import InputError, NotFoundError, RefusedError, StorageError, TokenloomError
 from tokenloom.machine import write_atomically
-from tokenloom.records import Record, damaged
+from tokenloom.storage.records import Record, damaged
 
 FORMAT = 1
 R = TypeVar("R", bound=Record)

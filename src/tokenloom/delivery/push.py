@@ -2,13 +2,13 @@
 
 import os
 
-from tokenloom.bundle import CARD, write_files
 from tokenloom.corpus import sample, snapshot
+from tokenloom.delivery.exports import EXPORTERS
 from tokenloom.errors import InputError, RefusedError, StorageError
 from tokenloom.evaluation.checks import PROBES
-from tokenloom.registry.exports import EXPORTERS
 from tokenloom.registry.names import Found
-from tokenloom.store import Store
+from tokenloom.storage.store import Store
+from tokenloom.tokenizer.bundle import CARD, write_files
 
 _PROOF_BYTES = 1_000_000
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
+from tokenloom.config.spec import Source
 from tokenloom.errors import InputError
-from tokenloom.records import key_of
-from tokenloom.spec import Source
-from tokenloom.store import connect
+from tokenloom.storage.records import key_of
+from tokenloom.storage.store import connect
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _LOGIN = re.compile(r"(?<=://)(?:[^/?]+|[^/@:]*:(?!\d+[/?])[^@]*)(?=@)")

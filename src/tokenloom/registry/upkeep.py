@@ -11,11 +11,11 @@ from tokenloom.corpus import shards, snapshot
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.errors import DamageError, NotFoundError, RefusedError
 from tokenloom.machine import TEMPORARY_SUFFIX
-from tokenloom.records import Record, check_seal, damaged, now, sha256
 from tokenloom.registry import aliases, artifacts, runs, versions
 from tokenloom.registry.lookup import Catalog
-from tokenloom.registry.manifest import Manifest, Move
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Manifest, Move
+from tokenloom.storage.records import Record, check_seal, damaged, now, sha256
+from tokenloom.storage.store import Store
 
 _FOLDERS = ("corpus/snapshots", "results", "corpus/receipts", "corpus/shards", "corpus/rejects", "counts", "artifacts")
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable
 from typing import Any, Self
 
-from tokenloom.bundle import Bundle
 from tokenloom.errors import InputError
 from tokenloom.registry.names import find_tokenizer
-from tokenloom.store import Store, StoreArgument
+from tokenloom.storage.store import Store, StoreArgument
+from tokenloom.tokenizer.bundle import Bundle
 
 
 class Tokenizer:

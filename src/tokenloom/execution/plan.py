@@ -2,17 +2,17 @@
 
 from functools import cached_property
 
-from tokenloom.bundle import Bundle
+from tokenloom.config.domain_file import Resolved
+from tokenloom.config.spec import Source
 from tokenloom.corpus import snapshot, survey
 from tokenloom.corpus.survey import Survey
-from tokenloom.domain_file import Resolved
 from tokenloom.errors import StorageError
 from tokenloom.registry import artifacts, versions
 from tokenloom.registry.lookup import Catalog, pinned
-from tokenloom.registry.manifest import Manifest
 from tokenloom.registry.names import Found, find_tokenizer
-from tokenloom.spec import Source
-from tokenloom.store import Store
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.store import Store
+from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training.setup import Setup
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tokenloom.summaries import Comparison, Funnel
+from tokenloom.storage.summaries import Comparison, Funnel
 
 METRICS = {
     "bytes_per_token": ("Bytes per token", ".3f"),

@@ -9,9 +9,9 @@ from typing import Any
 
 import tokenizers
 
-from tokenloom.bundle import CARD, CONFIG, ROLES, TOKEN_MAP, TOKENIZER, Bundle, Json, steps_of
 from tokenloom.errors import InputError, NotFoundError, StorageError
-from tokenloom.store import absolute
+from tokenloom.storage.store import absolute
+from tokenloom.tokenizer.bundle import CARD, CONFIG, ROLES, TOKEN_MAP, TOKENIZER, Bundle, Json, steps_of
 
 # Older configurations leave the roles to the model's Python class.
 _USUAL_NAMES = {

@@ -12,6 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tokenloom.config.spec import Recipe, Source
 from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
 from tokenloom.corpus.listing import Files
 from tokenloom.corpus.sample import Document, Reservoir
@@ -21,9 +22,8 @@ from tokenloom.counting.table import Counts
 from tokenloom.errors import InputError
 from tokenloom.machine import cores
 from tokenloom.registry.names import find_tokenizer
-from tokenloom.spec import Recipe, Source
-from tokenloom.store import Store, StoreArgument, absolute
-from tokenloom.tokenizer import Tokenizer
+from tokenloom.storage.store import Store, StoreArgument, absolute
+from tokenloom.tokenizer.light import Tokenizer
 from tokenloom.training import superword, trainer
 from tokenloom.training.job import Job
 from tokenloom.training.setup import Setup

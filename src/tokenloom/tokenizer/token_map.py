@@ -1,6 +1,6 @@
 """For each token of a new tokenizer, the ids of an old one that spell it."""
 
-from tokenloom.bundle import Bundle, engine_of
+from tokenloom.tokenizer.bundle import Bundle, engine_of
 
 
 def token_map(old: Bundle, new: Bundle) -> list[list[int]]:

@@ -1,0 +1,1 @@
+"""What a version is used for: exports, the Hub, and adapting a model."""

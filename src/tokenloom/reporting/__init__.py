@@ -1,0 +1,1 @@
+"""Typed results, and the sentences and tables that show them."""

@@ -1,0 +1,1 @@
+"""The store, and the records that it holds."""

@@ -1,0 +1,12 @@
+"""A tokenizer's files, its split patterns, the Hub, and the `Tokenizer` class."""
+
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    """`Tokenizer` and `load` can be imported from here too."""
+    if name not in ("Tokenizer", "load"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tokenloom.tokenizer import light
+
+    return getattr(light, name)
