@@ -20,16 +20,16 @@ from tokenloom.storage.store import Store
 # Dies half-way through writing a name that holds the given text: the second shard or result, else the first.
 DIES = """
 import os, sys
-from tokenloom.storage import store
+from tokenloom.storage import local
 from tokenloom.cli import main
-write = store.write_atomically
+write = local.write_atomically
 def write_or_die(path, data, **options):
     is_first = sys.argv[1] in ("shards/", "results/") and not any(path.parent.glob("[!.]*"))
     if sys.argv[1] in str(path) and not is_first:
         write(path.with_name(".half.tmp"), data[:9])
         os.kill(os.getpid(), 9)
     write(path, data, **options)
-store.write_atomically = write_or_die
+local.write_atomically = write_or_die
 main(["run", sys.argv[2], "--store", sys.argv[3]])
 """
 

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from tokenloom.config.spec import Source
 from tokenloom.errors import InputError
 from tokenloom.storage.records import key_of
-from tokenloom.storage.store import connect
+from tokenloom.storage.remote import connect
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _LOGIN = re.compile(r"(?<=://)(?:[^/?]+|[^/@:]*:(?!\d+[/?])[^@]*)(?=@)")

@@ -11,9 +11,8 @@ import numpy as np
 import tokenizers
 
 from tokenloom.kernels.native import Array
+from tokenloom.kernels.scanners import LETTER, MARK, NUMBER, SPACE
 from tokenloom.machine import cache_folder, write_atomically
-
-OTHER, SPACE, NUMBER, MARK, LETTER = 0, 1, 2, 4, 8
 
 
 def _matching(members: str, text: str) -> str:

@@ -5,6 +5,16 @@ is its own key: its bytes, with its length in the top byte. A longer word has a 
 top 32 bits of its hash, then its position in `arena`, which holds its length and its bytes in
 8-byte cells. Invariant: either key gives the home slot without the arena, so growing reads no word.
 The caller makes room first, and `data` is followed by at least 8 readable bytes.
+
+Example: of the words "to", "be" and "to", the first has the key 0x02_0000000000_6F74 (the length 2,
+then "o" and "t"), and ends with the count 2.
+
+>>> import numpy as np
+>>> slots, arena, state = np.zeros(16, np.int64), np.zeros(8, np.int64), np.array([0, 1, 0, 0])
+>>> data = np.array(list(b"tobeto" + bytes(8)), np.uint8)
+>>> add(slots, arena, state, data, np.array([0, 2, 4, 6]), np.ones(3, np.int64), np.zeros(3, np.int64))
+>>> sorted((hex(key), count) for key, count in slots.reshape(-1, 2).tolist() if key)
+[('0x200000000006562', 1), ('0x200000000006f74', 2)]
 """
 
 from tokenloom.kernels.native import Array, helper, kernel, load, load_word, prefetch

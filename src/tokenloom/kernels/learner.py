@@ -11,6 +11,16 @@ Invariant. Only the merge that makes a token makes pairs with it, so afterwards 
 falls. Hence a pair below `floor` can be forgotten at once, and a stale heap entry is too high,
 never too low. The highest count wins, then the lowest left token, then the lowest right token, as in
 `tokenizers`. The work is linear in the length of the words.
+
+Example: a, b and c are the symbols 0, 1 and 2; "abab" occurs twice and "abc" once. The pair (a, b)
+occurs 2 * 2 + 1 = 5 times, and becomes token 3. The words are then [3, 3] and [3, 2], so (3, 3), with
+the count 2, is next. `training.merges.learn` lays out the arrays:
+
+>>> import numpy as np
+>>> from tokenloom.training import merges
+>>> words = merges.Words(np.array([0, 1, 0, 1, 0, 1, 2]), np.array([0, 4, 7]), np.array([2, 1]), "abc")
+>>> merges.learn(words, 2).tolist()
+[[0, 1, 5], [3, 3, 2]]
 """
 
 from tokenloom.kernels.native import Array, helper, kernel, load, prefetch

@@ -1,6 +1,9 @@
 """Typed access to Numba, and the machine instructions that it does not expose."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
@@ -15,12 +18,21 @@ F = TypeVar("F", bound=Callable[..., Any])
 _BYTE_POINTER = ir.IntType(8).as_pointer()
 
 
+@cache
+def _sources_digest() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:12]
+
+
 def kernel(function: F) -> F:
-    """Compile once, cache on disk, run without the GIL.
+    """Compiles a function once, caches it on disk, and runs it without the GIL.
 
     Callers allocate every array. That lets reference counting be off, which would otherwise cost
     an atomic instruction for each array in each call of a helper.
     """
+    # Numba watches only the kernel's own file, and would miss a change to a helper or constant in another.
+    # It names the cache's file after the function, so with this suffix any change gives a new file.
+    function.__qualname__ += f"_{_sources_digest()}"
     return cast(F, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
 
 

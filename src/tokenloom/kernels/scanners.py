@@ -3,12 +3,24 @@
 Layout: `data` is UTF-8, the documents back to back, followed by at least 8 readable bytes;
 `offsets` bounds the documents. Invariant: pre-tokens tile each document, so one's end is the next
 one's start, and they are those that `tokenizers` gives for the pattern in `patterns.py`.
+
+Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts them into "it", "'s",
+" ok" and "42".
+
+>>> import numpy as np
+>>> classes = np.zeros(128, np.uint8)
+>>> classes[ord("a") : ord("z") + 1], classes[ord("0") : ord("9") + 1], classes[ord(" ")] = LETTER, NUMBER, SPACE
+>>> data, bounds = np.array(list(b"it's ok42" + bytes(8)), np.uint8), np.zeros(9, np.int64)
+>>> found, _ = scan(data, np.array([0, 7, 9]), 0, GPT2, classes, bounds)
+>>> bounds[: found + 1].tolist()
+[0, 2, 4, 7, 9]
 """
 
-from tokenloom.counting.classes import LETTER, MARK, NUMBER, OTHER, SPACE
 from tokenloom.kernels.native import Array, helper, kernel, load, load_word, trailing_zeros, wrapping_add
 
 GPT2, DEFAULT, CHUNKS = 0, 1, 2
+# The classes of characters, as bits. `classes` holds that of every code point.
+OTHER, SPACE, NUMBER, MARK, LETTER = 0, 1, 2, 4, 8
 
 _BLANK, _APOSTROPHE, _DOT, _UNDERSCORE, _LF, _CR = b" '._\n\r"
 _S, _D, _M, _T, _L, _V, _R, _E = b"sdmtlvre"

@@ -1,43 +1,30 @@
-"""A folder or bucket behind fsspec. Its one coordinating primitive is atomic create-if-absent."""
+"""A folder or bucket of named files. Writers coordinate in one way only: by creating a file if it is absent."""
 
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import IO, Any, Self, TypeVar
+from typing import IO, Self, TypeVar
 
 from tokenloom.errors import InputError, NotFoundError, RefusedError, StorageError, TokenloomError
-from tokenloom.machine import write_atomically
+from tokenloom.storage.backend import Backend
+from tokenloom.storage.local import LocalBackend
 from tokenloom.storage.records import Record, damaged
+from tokenloom.storage.remote import RemoteBackend
 
 FORMAT = 1
 R = TypeVar("R", bound=Record)
+N = TypeVar("N")
+T = TypeVar("T")
 StoreArgument = str | os.PathLike[str] | None
 
 
-def connect(url: str, **options: Any) -> tuple[Any, str]:
-    """The filesystem of a URL, and the path within it."""
-    import fsspec
-
-    if url.startswith(("s3://", "s3a://")):
-        # s3fs repeats each call five times; botocore's own retries on top would take minutes to give up.
-        options = {"config_kwargs": {"retries": {"total_max_attempts": 1}}, **options}
-    if "://" in url and not url.startswith(("http://", "https://")):
-        options["use_listings_cache"] = False  # the cache would hide other writers
-    try:
-        filesystem, path = fsspec.url_to_fs(url, **options)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"Cannot open {url.partition('://')[0]}:// addresses: {error}") from None
-    return filesystem, path
-
-
 def absolute(url: str, start: str | os.PathLike[str] = ".") -> str:
-    """Workers run in another folder, so no relative path may travel."""
+    """A URL as it is, or a path made absolute. Workers run in another folder, where a relative one means nothing."""
     url = url.removeprefix("file://")
     return url if "://" in url else os.path.abspath(os.path.join(start, os.path.expanduser(url)))
 
@@ -64,24 +51,21 @@ class Store:
         return "://" not in self.url
 
     @cached_property
-    def _connection(self) -> tuple[Any, str]:
-        # A local lookup needs no filesystem object, and importing fsspec would be a fifth of its time.
-        return (None, self.url) if self.is_local else connect(self.url)
+    def _backend(self) -> Backend:
+        return LocalBackend(self.url) if self.is_local else RemoteBackend(self.url)
 
     @contextmanager
-    def _at(self, name: str) -> Iterator[tuple[Any, str]]:
-        filesystem, root = self._connection
+    def _reaching(self, name: str) -> Iterator[Backend]:
+        """Turns whatever a backend raises, but for a missing file, into a StorageError."""
         try:
-            yield filesystem, f"{root}/{name}"
+            yield self._backend
         except (TokenloomError, FileNotFoundError):
             raise
-        except Exception as error:  # each backend has its own tree of exceptions
+        except Exception as error:  # each filesystem has its own tree of exceptions
             raise StorageError(f"The store {self.url} failed at {name}: {error}") from error
 
     def exists(self) -> bool:
         """Whether a store is here. One of a newer format is refused."""
-        if self.is_local and os.path.isfile(self.url):
-            raise InputError(f"The store {self.url} is a file. Give a folder.")
         data = self.get("format.json")
         if data is None:
             return False
@@ -103,47 +87,35 @@ class Store:
                 raise NotFoundError(f"Cannot make a store at {self.url}: {error}. Create the bucket.") from None
 
     def get(self, name: str) -> bytes | None:
-        try:
-            with self._at(name) as (filesystem, path):
-                return Path(path).read_bytes() if self.is_local else bytes(filesystem.cat_file(path))
-        except FileNotFoundError:
-            return None
+        with suppress(FileNotFoundError), self._reaching(name) as backend:
+            return backend.read(name)
+        return None
 
     def has(self, name: str) -> bool:
-        try:
-            with self._at(name) as (filesystem, path):
-                return bool(os.stat(path) if self.is_local else filesystem.info(path))
-        except FileNotFoundError:
-            return False
+        with suppress(FileNotFoundError), self._reaching(name) as backend:
+            backend.size(name)
+            return True
+        return False
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
-        """For reading parts of a file."""
+        """For reading parts of a file that something else refers to, so a missing one is damage."""
         try:
-            with (
-                self._at(name) as (filesystem, path),
-                open(path, "rb") if self.is_local else filesystem.open(path, "rb", cache_type="none") as file,
-            ):
+            with self._reaching(name) as backend, backend.open(name) as file:
                 yield file
         except FileNotFoundError:
             raise damaged(name) from None
 
     def put(self, name: str, data: bytes) -> None:
-        """Write atomically, over any old copy. Only for names that determine their content."""
-        with self._at(name) as (filesystem, path):
-            if self.is_local:
-                write_atomically(Path(path), data)
-            else:
-                filesystem.pipe_file(path, data)
+        """Writes atomically, over any old copy. Only for names that determine their content."""
+        with self._reaching(name) as backend:
+            backend.write(name, data, replace=True)
 
     def create(self, name: str, data: bytes) -> bool:
-        """Write unless the name is taken, and say whether `data` is what is there. It must be unique."""
-        with self._at(name) as (filesystem, path):
+        """Writes unless the name is taken, and says whether this writer won. No two writers may have equal data."""
+        with self._reaching(name) as backend:
             try:
-                if self.is_local:
-                    write_atomically(Path(path), data, replace=False)
-                else:
-                    filesystem.pipe_file(path, data, mode="create")
+                backend.write(name, data, replace=False)
             except OSError:
                 # Servers differ in how they report a lost race, and a retried write loses to itself.
                 if (found := self.get(name)) is None:
@@ -153,42 +125,38 @@ class Store:
 
     def names(self, folder: str) -> list[str]:
         """What lies directly in a folder, sorted, without hidden and temporary files."""
-        try:
-            with self._at(folder) as (filesystem, path):
-                found = os.listdir(path) if self.is_local else filesystem.ls(path, detail=False)
-        except FileNotFoundError:
-            return []
-        names = (entry.rstrip("/").rpartition("/")[2] for entry in found)
-        return sorted(name for name in names if not name.startswith("."))
+        with suppress(FileNotFoundError), self._reaching(folder) as backend:
+            return sorted(name for name in backend.names(folder) if not name.startswith("."))
+        return []
 
     def sizes(self, folder: str) -> dict[str, int]:
         """The size of every file below a folder, by its name in the store."""
-        with self._at(folder) as (filesystem, path):
-            found = (filesystem or connect(path)[0]).find(path, detail=True)
-        return {folder + entry.removeprefix(path): info["size"] for entry, info in found.items()}
+        with self._reaching(folder) as backend:
+            return backend.sizes(folder)
 
     def remove(self, name: str) -> None:
-        try:
-            with self._at(name) as (filesystem, path):
-                (os.remove if self.is_local else filesystem.rm_file)(path)
-        except FileNotFoundError:
-            pass
+        with suppress(FileNotFoundError), self._reaching(name) as backend:
+            backend.remove(name)
+
+    def each(self, read: Callable[[N], T], names: Iterable[N]) -> list[T]:
+        """Calls a function that reads from this store for each name, side by side where that is faster."""
+        if self._backend.parallel_reads == 1:
+            return list(map(read, names))
+        with ThreadPoolExecutor(self._backend.parallel_reads) as pool:
+            return list(pool.map(read, names))
 
     def read(self, name: str, kind: type[R]) -> R | None:
         data = self.get(name)
         return None if data is None else kind.unseal(data, name)
 
     def need(self, name: str, kind: type[R]) -> R:
-        """A record that something else refers to."""
+        """Reads a record that something else refers to, so a missing one is damage."""
         if (record := self.read(name, kind)) is None:
             raise damaged(name)
         return record
 
     def read_all(self, names: list[str], kind: type[R]) -> list[R]:
-        if self.is_local:
-            return [self.need(name, kind) for name in names]
-        with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(lambda name: self.need(name, kind), names))
+        return self.each(lambda name: self.need(name, kind), names)
 
     def write(self, name: str, record: Record) -> None:
         self.put(name, record.sealed())

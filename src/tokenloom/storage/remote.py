@@ -1,0 +1,56 @@
+"""A store at any fsspec URL, such as a bucket."""
+
+from typing import IO, Any
+
+from tokenloom.errors import InputError, not_installed
+
+
+def connect(url: str, **options: Any) -> tuple[Any, str]:
+    """The filesystem of a URL, and the path within it."""
+    import fsspec
+
+    if url.startswith(("s3://", "s3a://")):
+        # s3fs repeats each call five times; botocore's own retries on top would take minutes to give up.
+        options = {"config_kwargs": {"retries": {"total_max_attempts": 1}}, **options}
+    if "://" in url and not url.startswith(("http://", "https://")):
+        options["use_listings_cache"] = False  # the cache would hide other writers
+    try:
+        filesystem, path = fsspec.url_to_fs(url, **options)
+    except (ImportError, ValueError) as error:
+        if isinstance(error, ImportError) and url.startswith(("s3://", "s3a://")):
+            raise not_installed("S3", "s3fs", client_extra="s3") from None
+        raise InputError(f"Cannot open {url.partition('://')[0]}:// addresses: {error}") from None
+    return filesystem, path
+
+
+class RemoteBackend:
+    parallel_reads = 16
+
+    def __init__(self, url: str) -> None:
+        self._filesystem, self._root = connect(url)
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    def read(self, name: str) -> bytes:
+        return bytes(self._filesystem.cat_file(self._path(name)))
+
+    def size(self, name: str) -> int:
+        return int(self._filesystem.info(self._path(name))["size"])
+
+    def open(self, name: str) -> IO[bytes]:
+        file: IO[bytes] = self._filesystem.open(self._path(name), "rb", cache_type="none")
+        return file
+
+    def write(self, name: str, data: bytes, *, replace: bool) -> None:
+        self._filesystem.pipe_file(self._path(name), data, mode="overwrite" if replace else "create")
+
+    def remove(self, name: str) -> None:
+        self._filesystem.rm_file(self._path(name))
+
+    def names(self, folder: str) -> list[str]:
+        return [path.rstrip("/").rpartition("/")[2] for path in self._filesystem.ls(self._path(folder), detail=False)]
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        found = self._filesystem.find(self._path(folder), detail=True)
+        return {path.removeprefix(self._path("")): info["size"] for path, info in found.items()}
