@@ -78,6 +78,21 @@ def flow(tokenizers_seconds):
         table("The flow on the medical corpus", ["Server running", "Embedded, first start", "Embedded"], [found])
 
 
+def direct():
+    """Kernels are compiled before the clock starts."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, store = Path(folder, "small.jsonl"), Path(folder, "store")
+        with data.path("medical", "jsonl").open() as medical:
+            source.write_text("".join(medical.readlines(5_000_000)))
+        command, timings = _train("medical", source, store, "--direct"), {"5 MB": [], "Nothing new": []}
+        once(command)
+        for _ in range(REPEATS):
+            shutil.rmtree(store)
+            for found in timings.values():
+                found.append(once(command))
+    table("The flow with --direct", list(timings), [[median_of(found) for found in timings.values()]])
+
+
 def ingest():
     with tempfile.TemporaryDirectory() as folder:
         many = Path(folder, "many")

@@ -65,6 +65,7 @@ SECTIONS = {
     "bpe": bpe,
     "algorithms": algorithms,
     "flow": lambda: pipeline.flow(_bpe("code")["tokenizers"].seconds),
+    "direct": pipeline.direct,
     "ingest": pipeline.ingest,
     "lookups": pipeline.lookups,
     "quality": quality.report,

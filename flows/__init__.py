@@ -1,1 +1,1 @@
-"""Prefect flows. They only chain tasks."""
+"""The order of a run's steps, the Prefect flows that follow it, and how they are started."""

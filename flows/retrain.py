@@ -4,12 +4,12 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from prefect import flow, runtime
-from tokenloom.tasks.corpus import ingest_sources, shard
-from tokenloom.tasks.release import evaluate, register
-from tokenloom.tasks.run import started
-from tokenloom.tasks.training import count, train
+from tokenloom.flows import order
+from tokenloom.tasks.executor import in_prefect
 
 from tokenloom.config.spec import Algorithm
+from tokenloom.execution.run import Request
+from tokenloom.reporting.view import AsDict
 from tokenloom.storage.records import now
 
 
@@ -45,15 +45,13 @@ def retrain(
         force: Read, count, train and measure again, whatever is cached.
         revision: Set by `tokenloom run`. Leave it empty for the deployed domain file.
     """
-    recipe = {
+    overrides = {
         "vocab_size": vocab_size,
         "algorithm": algorithm,
         "min_frequency": min_frequency,
         "new_tokens": new_tokens,
+        "holdout": holdout,
+        "dask": dask,
     }
-    with started(domain, store, revision, force, holdout=holdout, dask=dask, **recipe) as run:
-        corpus = shard(run, ingest_sources(run))
-        evaluation_text = shard(run, ingest_sources(run, for_evaluation=True))
-        candidate = train(run, corpus, count(run, corpus))
-        verdict = evaluate(run, candidate, corpus, evaluation_text)
-        return register(run, candidate, verdict, corpus)
+    with in_prefect() as executor:
+        return AsDict(order.retrain(executor, Request(domain, store, revision, force, overrides)))

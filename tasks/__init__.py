@@ -1,1 +1,1 @@
-"""One thin Prefect task a step: retries, names and artifacts."""
+"""Prefect's side of a run: tasks, retries, artifacts, events, and the embedded server."""

@@ -1,6 +1,7 @@
 """A server records task runs from events, after the fact. One that stops too soon loses them."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from uuid import UUID
 
@@ -11,7 +12,6 @@ from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
 from prefect.runtime import task_run
 
-EMBEDDED = "TOKENLOOM_EMBEDDED"  # set while the server is one that ends with this process
 _PATIENCE_SECONDS = 60
 
 
@@ -32,6 +32,8 @@ def drain() -> None:
 
 
 def flush() -> None:
-    """Send what is still queued, while the server is there to take it."""
-    EventsWorker.drain_all(timeout=_PATIENCE_SECONDS)
-    APILogWorker.drain_all(timeout=_PATIENCE_SECONDS)
+    """Sends what is still queued, while the server is there to take it."""
+    # On a thread with a running event loop, as in a notebook, `drain_all` would not wait.
+    with ThreadPoolExecutor(1) as pool:
+        for worker in (EventsWorker, APILogWorker):
+            pool.submit(worker.drain_all, timeout=_PATIENCE_SECONDS).result()

@@ -5,6 +5,7 @@ migration, and it leaves the server running when the command is killed. This one
 child while the command imports, and ends when its standard input closes.
 """
 
+import logging
 import os
 import socket
 import subprocess
@@ -14,6 +15,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tokenloom.errors import InputError, StorageError
 
@@ -30,11 +32,35 @@ _EMBEDDED = {
 _START_SECONDS = 180
 
 
-def quieten(*, verbose: bool) -> None:
-    """Before Prefect is imported. Its server still gets the log."""
-    quiet = {} if verbose else {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
-    for name, value in (_NO_TELEMETRY | quiet).items():
+is_embedded = ContextVar("is_embedded", default=False)  # whether the server ends with the current run
+
+
+def without_telemetry() -> None:
+    """Call it before Prefect is imported."""
+    for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
+
+
+def is_in_flow() -> bool:
+    """Whether the caller is in a Prefect flow or task already, whose server a run must share."""
+    context = sys.modules.get("prefect.context")
+    return bool(context and (context.FlowRunContext.get() or context.TaskRunContext.get()))
+
+
+@contextmanager
+def quiet_console() -> Iterator[None]:
+    """Keeps Prefect's log off the terminal. Its server still gets it."""
+    import prefect.main  # noqa: F401  (this sets the handlers up)
+
+    handlers = [handler for handler in logging.getLogger().handlers if handler.name == "console"]
+    silence = logging.Filter("nothing")
+    for handler in handlers:
+        handler.addFilter(silence)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(silence)
 
 
 def _free(port: int) -> int:
@@ -72,6 +98,7 @@ def _wait_for(child: "subprocess.Popen[bytes]", port: int) -> bool:
 @contextmanager
 def server(port: int | None = None) -> Iterator[str | None]:
     """Gives the API's address if it started one. With a port, that is a full server, with a scheduler and a UI."""
+    without_telemetry()
     if os.environ.get("PREFECT_API_URL"):
         check_answers()
         yield None

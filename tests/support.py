@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 
 import tokenloom
-from tokenloom.config import domain_file
 from tokenloom.config.spec import Domain
+from tokenloom.execution import resolving
 
 ROOT = Path(__file__).parents[1]
 TOKENLOOM = [sys.executable, "-m", "tokenloom"]
@@ -81,9 +81,9 @@ def run_flow(store, start, parameters=None, **sections):
     from tokenloom.flows.retrain import retrain
 
     sections = {"domain": "notes", "sources": ["data"], "tokenizer": {"vocab_size": 600}, **sections}
-    resolved, secrets = domain_file.resolve(Domain.parse(sections), start)
+    resolved, secrets = resolving.resolve(Domain.parse(sections), start)
     os.environ.update(secrets)
-    revision = domain_file.save(store, resolved, deployed=False)
+    revision = resolving.save(store, resolved, deployed=False)
     return retrain(resolved.spec.domain, store.url, revision=revision, **(parameters or {}))
 
 

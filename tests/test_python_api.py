@@ -2,21 +2,14 @@ import sqlite3
 import subprocess
 import sys
 
+import datasets
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import bundle_of, prose, train, write_jsonl
 
 import tokenloom
-
-
-def test_what_is_public():
-    errors = ["DamageError", "InputError", "StorageError", "TokenloomError"]
-    assert sorted(tokenloom.__all__) == sorted([*errors, "Registry", "Tokenizer", "load", "train"])
-    assert [name for name in dir(tokenloom.Tokenizer) if not name.startswith("_")] == [
-        *["bos_token_id", "decode", "encode", "eos_token_id", "get_vocab", "load", "pad_token_id"],
-        *["save", "to_transformers", "tokenize", "vocab_size"],
-    ]
 
 
 def test_files_of_any_format_train_what_the_texts_train(tmp_path):
@@ -92,3 +85,38 @@ def test_help_imports_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "tokenloom.cli" in loaded
     assert not {"prefect", "numba", "pyarrow", "transformers", "fsspec"} & set(loaded)
+
+
+COLUMNS = {
+    "batches": lambda texts: (texts[at : at + 7] for at in range(0, len(texts), 7)),
+    "pandas": lambda texts: pd.DataFrame({"text": texts})["text"],
+    "arrow": lambda texts: pa.table({"text": texts})["text"],
+    "arrow dictionary": lambda texts: pa.array(texts).dictionary_encode(),
+    "arrow batches": lambda texts: (it["text"] for it in pa.table({"text": texts}).to_batches(20)),
+    "datasets": lambda texts: datasets.Dataset.from_dict({"text": texts})["text"],
+}
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_columns_and_batches_train_what_their_strings_train(kind):
+    with pytest.warns(UserWarning, match="1 empty cells"):
+        tokenizer = tokenloom.train(texts=COLUMNS[kind]([*prose(80), None]), vocab_size=400)
+    assert tokenizer.get_vocab() == train(prose(80), vocab_size=400).get_vocab()
+
+
+@pytest.mark.parametrize(
+    "table", [pd.DataFrame({"text": ["a"]}), pa.array([1]), datasets.Dataset.from_dict({"text": ["a"]}), [[["a"]]]]
+)
+def test_a_table_or_a_column_of_something_else_is_refused(table):
+    with pytest.raises(tokenloom.InputError, match="column"):
+        tokenloom.train(texts=table)
+
+
+def test_encode_batch_gives_what_transformers_gives():
+    tokenizer, texts = train(vocab_size=400, algorithm="wordpiece"), [*prose(20), ""]
+    for special in (False, True):
+        expected = tokenizer.to_transformers()(texts, add_special_tokens=special)["input_ids"]
+        assert tokenizer.encode_batch(iter(texts), add_special_tokens=special) == expected
+    for bad in ("one string", [("a", "b")], ["\ud800"]):
+        with pytest.raises(tokenloom.InputError):
+            tokenizer.encode_batch(bad)

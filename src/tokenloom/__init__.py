@@ -7,9 +7,8 @@ from tokenloom.errors import DamageError, InputError, StorageError, TokenloomErr
 from tokenloom.machine import without_collection
 
 if TYPE_CHECKING:
-    from tokenloom.registry.lookup import Registry
+    from tokenloom.api import Registry, adapt_model, diff, documents, evaluate, export, run, train
     from tokenloom.tokenizer.light import Tokenizer, load
-    from tokenloom.training.in_memory import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,21 +18,25 @@ __all__ = [
     "StorageError",
     "Tokenizer",
     "TokenloomError",
+    "adapt_model",
+    "diff",
+    "documents",
+    "evaluate",
+    "export",
     "load",
+    "run",
     "train",
 ]
 
-# Imported on first use, so that a lookup does not pay for the trainer, nor `--help` for either.
-_HOMES = {
-    "Registry": "registry.lookup",
-    "Tokenizer": "tokenizer.light",
-    "load": "tokenizer.light",
-    "train": "training.in_memory",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Imports a public name on first use, so that `tokenloom --help` pays for none of them."""
+    if name not in __all__:
         raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
     with without_collection():
-        return getattr(import_module(f"tokenloom.{_HOMES[name]}"), name)
+        home = "tokenizer.light" if name in ("Tokenizer", "load") else "api"
+        return getattr(import_module(f"tokenloom.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

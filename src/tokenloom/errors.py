@@ -14,6 +14,7 @@ TokenloomError
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class TokenloomError(Exception):
@@ -54,25 +55,24 @@ class CheckError(TokenloomError):
     code = "check_failed"
 
 
-def not_installed(what: str, package: str | None, *, extra: str = "", client_extra: str = "") -> NotInstalledError:
-    if client_extra:
-        install = f'pip install "tokenloom-client[{client_extra}] @ git+URL#subdirectory=client"'
-    elif extra:
-        install = f'pip install "tokenloom[{extra}] @ git+URL", or in a clone pip install ".[{extra}]"'
-    else:
-        install = 'the full Tokenloom has it: pip install "git+URL"'
+def not_installed(what: str, missing: str, install: str) -> NotInstalledError:
     return NotInstalledError(
-        f"{what} needs {package}, which is not installed; {install}. URL is Tokenloom's repository."
+        f'{what} needs {missing}: pip install "{install}", with the URL of Tokenloom\'s repository.'
     )
 
 
+def require_full_install(what: str) -> None:
+    if find_spec("tokenloom.flows") is None:  # the light client leaves the flows out
+        raise not_installed(what, "the full Tokenloom, and this is the light client", "git+URL")
+
+
 @contextmanager
-def needing(what: str, *, extra: str = "") -> Iterator[None]:
-    """Around imports that an install may lack. The error then names the install that has them."""
+def needing(what: str, *, extra: str) -> Iterator[None]:
+    """Wraps the imports of an extra's packages. If one is missing, the error names the extra."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise not_installed(what, error.name, extra=extra) from None
+        raise not_installed(what, f"{error.name}, from the extra `{extra}`", f"tokenloom[{extra}] @ git+URL") from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

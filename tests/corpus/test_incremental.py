@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -11,13 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bundle_of, prose, train, write_jsonl
 
-from tokenloom.config import domain_file
-from tokenloom.config.spec import Domain
-from tokenloom.corpus import ingest, sample, shards, snapshot
+from tokenloom.config.spec import Domain, Execution
+from tokenloom.corpus import ingest, sample, shards
 from tokenloom.corpus.listing import Files
-from tokenloom.counting import stored
+from tokenloom.execution import resolving
+from tokenloom.execution.executor import Executor
 from tokenloom.execution.plan import Plan
-from tokenloom.steps import counting, training
+from tokenloom.execution.run import Run
+from tokenloom.registry.runs import Journal
+from tokenloom.steps import counting, ingesting, training
+from tokenloom.steps.sharding import shard
 from tokenloom.storage.store import Store
 
 POOL = [*prose(25), "", " "]
@@ -25,17 +27,15 @@ POOL = [*prose(25), "", " "]
 
 def plan_for(store, folder, **sections):
     domain = Domain.parse({"domain": "d", "tokenizer": {"vocab_size": 330}, **sections})
-    return Plan(store, domain_file.resolve(domain, folder)[0])
+    return Plan(store, resolving.resolve(domain, folder)[0])
 
 
 def run(plan, workers=1):
-    survey = plan.survey(for_evaluation=False)
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(lambda work: ingest.ingest(plan.store, work), survey.work(plan.store, force=False)))
-        taken = snapshot.build(plan.store, survey)
-        needs = counting.needs(plan, taken)
-        list(pool.map(lambda part: stored.count(plan.store, part, needs.pipeline), needs.missing))
-    return taken, training.train(plan, taken, needs.addends).artifact.digest
+    executor = Executor()
+    with executor.working(Execution(workers=workers)):
+        started = Run(plan, Journal(plan.store, plan.domain, None), executor)
+        taken = shard(started, ingesting.ingest(started))
+        return taken, training.train(started, taken, counting.count(started, taken)).artifact.digest
 
 
 names = st.sampled_from([f"{source}/{number}.jsonl" for source in ("light", "heavy") for number in range(3)])

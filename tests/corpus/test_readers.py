@@ -121,8 +121,8 @@ def read(tmp_path):
         if content is not None:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        run.preview = Preview((Source.parse({"path": str(tmp_path / name), **settings}),), Clean())
-        return [document.text for document in run.preview]
+        run.preview, source = Preview(Clean()), Source.parse({"path": str(tmp_path / name), **settings})
+        return [document.text for document in run.preview.of_sources((source,))]
 
     return run
 
@@ -216,7 +216,7 @@ def test_data_stays_data_beside_markdown_and_behind_a_variable(read, tmp_path, m
     read("d/state.json", json.dumps(ROWS))
     assert read("d")[2:] == TEXTS
     monkeypatch.setenv("CORPUS", str(tmp_path / "d/state.json"))
-    assert [it.text for it in Preview((Source(path="${CORPUS}"),), Clean())] == TEXTS
+    assert [it.text for it in Preview(Clean()).of_sources((Source(path="${CORPUS}"),))] == TEXTS
 
 
 def test_a_json_file_larger_than_the_buffer_is_streamed(read):

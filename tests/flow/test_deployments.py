@@ -15,7 +15,7 @@ from stack import Process, free_port, wait_until
 from support import ROOT, TOKENLOOM, command, prose, write_jsonl
 
 import tokenloom
-from tokenloom.config import domain_file
+from tokenloom.execution import resolving
 from tokenloom.registry import runs
 from tokenloom.storage.store import Store
 
@@ -149,7 +149,7 @@ def test_the_demo_needs_no_server_and_no_hub_and_loses_no_task_run(installed, st
 
 
 def test_the_example_domains_are_valid():
-    found = {path.stem: domain_file.resolve_file(path) for path in ROOT.glob("deployments/domains/*.yaml")}
+    found = {path.stem: resolving.resolve_file(path) for path in ROOT.glob("deployments/domains/*.yaml")}
     assert {name: (it.spec.domain, secrets) for name, (it, secrets) in found.items()} == {
         it: (it, {}) for it in ("python", "medical", "legal")
     }

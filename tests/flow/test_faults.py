@@ -132,6 +132,11 @@ def test_dask_gives_the_same_digest_although_a_worker_is_killed(retrain, s3, sta
     execution = {"shard_mb": 0.02, "workers": 4}
     result = retrain(store=remote, sources=["s3://corpora/dask"], execution=execution, parameters={"dask": address})
     killer.join()
+    direct = {"domain": "direct", "sources": ["s3://corpora/dask"], "execution": execution}
+    assert (
+        tokenloom.run(direct, store=remote.url, vocab_size=600, dask=address, direct=True, force=True).digest
+        == result["digest"]
+    )
     for name in ("dask", "dask-1"):
         stack.processes[name].kill()
     assert result["digest"] == retrain(sources=["huge.parquet"])["digest"]

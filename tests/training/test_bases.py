@@ -84,13 +84,15 @@ def test_a_tokenizer_of_our_own_can_be_retrained_and_extended_twice(tmp_path, re
 
 def test_ids_in_a_nested_post_processor_are_renumbered(tmp_path):
     base = bundle_of(train(vocab_size=700))
-    base = type(base).of(engine := base.copy(), base.config)
+    base = type(base).of((engine := base.copy()).to_str().encode(), base.config)
     engine.add_special_tokens(["<late>"])
     single = [{"SpecialToken": {"id": "<late>", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
     tokens = {"<late>": {"id": "<late>", "ids": [700], "tokens": ["<late>"]}}
     template = {"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": tokens}
     nested = {"type": "Sequence", "processors": [{"type": "Sequence", "processors": [template]}]}
-    edited(type(base).of(engine, base.config), lambda it: it.update(post_processor=nested)).save(tmp_path)
+    edited(type(base).of(engine.to_str().encode(), base.config), lambda it: it.update(post_processor=nested)).save(
+        tmp_path
+    )
     new = train(base=tmp_path, mode="retrain", vocab_size=400)
     assert new.encode("", add_special_tokens=True) == [new.get_vocab()["<late>"]] == [3]
 

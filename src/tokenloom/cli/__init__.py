@@ -11,7 +11,17 @@ from collections.abc import Sequence
 import typer
 
 from tokenloom import __version__
-from tokenloom.cli import looking, managing, operating, training
+from tokenloom.cli import (
+    dashboard_report,
+    evaluate_diff_encode,
+    init_inspect,
+    list_show_runs,
+    promote_rollback,
+    pull_export_push,
+    serve_deploy,
+    train_run_sweep,
+    verify_gc,
+)
 from tokenloom.errors import TokenloomError
 from tokenloom.reporting.escapes import printable
 
@@ -29,7 +39,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _module in (training, looking, managing, operating):
+for _module in (
+    train_run_sweep,
+    init_inspect,
+    list_show_runs,
+    evaluate_diff_encode,
+    promote_rollback,
+    pull_export_push,
+    verify_gc,
+    serve_deploy,
+    dashboard_report,
+):
     app.add_typer(_module.commands)
 
 

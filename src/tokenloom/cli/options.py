@@ -25,6 +25,7 @@ StoreUrl = Annotated[
 ]
 AsJson = Annotated[bool, flag("--json", "Print one JSON value.")]
 Verbose = Annotated[bool, flag("--verbose", "Show Prefect's log, and tracebacks.")]
+Direct = Annotated[bool, flag("--direct", "Run the same flow with no Prefect server.")]
 Force = Annotated[bool, flag("--force", "Read, count, train and measure again, whatever is cached.")]
 Dask = Annotated[str | None, option("--dask", "ADDRESS", "Ingest and count on this Dask scheduler's cluster.")]
 Reason = Annotated[str, option("--reason", "TEXT", "Why, for the alias history.")]

@@ -1,17 +1,20 @@
 """The terminal. Nothing given to these functions is taken for markup, and control characters are spelled out."""
 
 import json
-import os
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from tokenloom import progress
 from tokenloom.reporting.escapes import printable
+
+if TYPE_CHECKING:
+    from tokenloom.reporting.versions import Rows
+    from tokenloom.reporting.view import Shown, Table, View
 
 _COLOURS = {"Warning": "yellow", "Missed gate": "red", "Advice": "cyan", "Gain": "green"}
 
@@ -37,27 +40,33 @@ def facts(title: str | None, lines: Iterable[tuple[str, str]]) -> None:
         typer.echo(start + ("\n" + " " * indent).join(wrapped))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:
+def _table(table: "Table") -> None:
+    """On a terminal, cells that are too wide for it are folded."""
+    if not sys.stdout.isatty():
+        return print("\n".join(table.lines()))
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Table as Grid
 
-    grid = Table(box=None, pad_edge=False)
-    for index, name in enumerate(header):
-        grid.add_column(printable(name), justify="left" if index in left else "right", overflow="fold")
-    for row in rows:
-        grid.add_row(*(printable(str(cell)) for cell in row))
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
-    with console.capture() as captured:
-        console.print(grid)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    grid = Grid(box=None, pad_edge=False)
+    for index, name in enumerate(table.header):
+        grid.add_column(printable(name), justify="left" if index in table.left else "right", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(printable, row))
+    return Console(markup=False, highlight=False, emoji=False).print(grid)
 
 
-def report(result: dict[str, Any], store_url: str) -> None:
-    from tokenloom.reporting import wording
+def draw(view: "View") -> None:
+    facts(view.title, ())
+    if view.table:
+        _table(view.table)
+    facts(None, view.facts)
 
-    is_default = store_url == os.path.expanduser("~/.tokenloom")
-    load = ("Load it", wording.loading_line(result["ref"], None if is_default else store_url))
-    facts(wording.headline(result), [*wording.summary(result), load])
+
+def show(result: "Shown | Rows[Any]", as_json: bool) -> None:
+    if not as_json:
+        draw(result._view())
+    else:
+        emit([item.to_dict() for item in result] if isinstance(result, list) else result.to_dict())
 
 
 class _Bar:

@@ -12,7 +12,7 @@ from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entr
 _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])
 # A terminal's colour code goes as a whole.
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
-# Those that part words must not join them by vanishing.
+# These separate words, which would run together if they were simply removed.
 _BREAKS = dict.fromkeys("\x0b\x0c\x85", "\n") | dict.fromkeys("\x1c\x1d\x1e\x1f", " ")
 _REDACTIONS = {
     "email": r"(?<![\w.%+-])[\w.%+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}",
@@ -24,6 +24,7 @@ _REDACTIONS = {
         r"|\(?0[1-9]\d{1,3}\)?[ /-]\d{3,4} ?\d{3,4})(?![\w-]|\.\d)"
     ),
 }
+_HALF_A_PAIR = "the text holds half of a surrogate pair, which is no character"
 _BLOCKS = "address,article,blockquote,br,dd,div,dt,h1,h2,h3,h4,h5,h6,hr,li,p,pre,section,td,th,title,tr"
 
 
@@ -46,6 +47,14 @@ def _fix_mojibake(text: str) -> str:
     from ftfy import fix_encoding
 
     return text if text.isascii() else fix_encoding(text)
+
+
+def check_unicode(text: str) -> Entry:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return Bad(_HALF_A_PAIR, text)
+    return text
 
 
 class Cleaner:
@@ -81,7 +90,7 @@ class Cleaner:
             # Most documents are plain ASCII, and one pass over their bytes shows it.
             unusual = text.encode().translate(None, _PLAIN)
         except UnicodeEncodeError:
-            return Bad("the text holds half of a surrogate pair, which is no character", text)
+            return Bad(_HALF_A_PAIR, text)
         if unusual:
             text = self._tidy(text, unusual.decode())
         for name, redact in self._redactions:
@@ -95,7 +104,7 @@ class Cleaner:
         return text
 
     def redacted(self, text: str) -> str:
-        """For a rejected record, which is stored too."""
+        """Applies the redactions alone. A rejected record is stored too, so it needs them."""
         for _, redact in self._redactions:
             text = redact(text)
         return text

@@ -1,4 +1,4 @@
-"""Source files to shards, once each.
+"""Reads source files into shards, once each.
 
 A receipt says which shards hold a batch of files. It is written after them, and only if no file
 changed meanwhile, so a later run can trust it for every file whose fingerprint is still the same.
@@ -21,8 +21,8 @@ from tokenloom import progress
 from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import shards
-from tokenloom.corpus.cleaned import Account, CleanedFile, Documents, Reject
 from tokenloom.corpus.listing import Files, SourceFile
+from tokenloom.corpus.reading import Account, Documents, Reader, Reject
 from tokenloom.errors import DamageError, TokenloomError
 from tokenloom.storage.records import Record, key_of, now, sha256
 from tokenloom.storage.store import Store
@@ -60,7 +60,7 @@ def receipts_folder(source: Source, rules: Clean) -> str:
 
 
 def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Receipt]:
-    """By their names, the oldest first."""
+    """The source's receipts by their names, the oldest first."""
     folder = receipts_folder(source, rules)
 
     def read(name: str) -> list[tuple[str, Receipt]]:
@@ -68,13 +68,12 @@ def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Recei
             return [(name, store.need(name, Receipt))]
         return []
 
-    with ThreadPoolExecutor(1 if store.is_local else 16) as pool:
-        receipts = chain.from_iterable(pool.map(read, (f"{folder}/{name}" for name in store.names(folder))))
-        return dict(sorted(receipts, key=lambda pair: pair[1].created))
+    receipts = chain.from_iterable(store.each(read, [f"{folder}/{name}" for name in store.names(folder)]))
+    return dict(sorted(receipts, key=lambda pair: pair[1].created))
 
 
 def packed(items: Iterable[T], size_of: Callable[[T], int], size: float, most: float = math.inf) -> Iterator[list[T]]:
-    """Neighbours together, until they reach a size or a number."""
+    """Groups neighbours, until a group reaches `size` or has `most` items."""
     pack: list[T] = []
     filled = 0
     for item in items:
@@ -155,21 +154,21 @@ def ingest(store: Store, work: Work) -> str | None:
     with ThreadPoolExecutor(1) as pool:
         writer = _Writer(store, work.shard_bytes, pool)
         for index, file in enumerate(work.files):
-            cleaned, left = CleanedFile(files, file, work.rules), file.size
+            reader, left = Reader(work.source, work.rules), file.size
             try:
-                for documents in cleaned:
+                for documents in reader.read(files.read(file)):
                     writer.add(documents, index)
                     step = min(left // 2, sum(map(len, documents.texts)))  # the size may be a compressed one
                     progress.advance(step)
                     left -= step
             except TokenloomError:
-                if not files.has_changed(file):  # or else half-written text was the cause
+                if not files.has_changed(file):  # if it has, half-written text caused the error
                     raise
             if files.has_changed(file):
                 return file.name
             progress.advance(left)
-            accounts.append(cleaned.account)
-            rejects += cleaned.rejects
+            accounts.append(reader.account(file))
+            rejects += reader.rejects
         written = writer.finish()
     receipt = Receipt(created=now(), files=tuple(accounts), shards=written, rejects=_store_rejects(store, rejects))
     name = key_of([account.fingerprint for account in accounts])

@@ -34,7 +34,7 @@ def _prefix(sizes: Any, budget: float) -> int:
 def draw(
     store: Store, snapshot: Snapshot, budget: int, *, held_out: bool, top_up: bool = False, longest: int | None = None
 ) -> list[Document]:
-    """Each is cut to `longest` characters."""
+    """The documents with the lowest hashes, up to `budget` bytes. Each is cut to `longest` characters."""
     candidates = []
     for index, part in enumerate(snapshot.parts):
         if len(rows := np.flatnonzero(part.mask(held_out=held_out))):
@@ -85,7 +85,7 @@ def count_in_training(store: Store, snapshot: Snapshot, documents: list[Document
 
 
 class Reservoir:
-    """The same sample from a stream, in bounded memory."""
+    """Takes the sample that `draw` would, but from a stream of documents and in bounded memory."""
 
     def __init__(self, budget: int, longest: int | None = None) -> None:
         self._budget, self._longest, self._lock = budget, longest, Lock()

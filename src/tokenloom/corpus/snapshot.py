@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tokenloom.config.spec import Source
 from tokenloom.corpus import ingest, shards
-from tokenloom.corpus.cleaned import Account, check_source, empty_corpus, total
+from tokenloom.corpus.reading import Account, check_source, empty_corpus, total
 from tokenloom.corpus.survey import Survey, labels
 from tokenloom.errors import StorageError
 from tokenloom.storage.records import Record, key_of
@@ -73,7 +74,20 @@ class _Rows:
     groups: Any
 
 
-def _gather(store: Store, survey: Survey, index: int) -> tuple[list[Account], dict[str, ingest.Receipt], list[_Rows]]:
+@dataclass(frozen=True)
+class _Gathered:
+    """What the store holds of one source's present files."""
+
+    accounts: list[Account]
+    receipts: dict[str, ingest.Receipt]
+    rows: list[_Rows]
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {account.fingerprint: account.name for account in self.accounts}
+
+
+def _gather(store: Store, survey: Survey, index: int) -> _Gathered:
     source = survey.sources[index]
     wanted = {file.fingerprint for file in survey.files[index]}
     receipts = ingest.read_receipts(store, source, survey.rules)
@@ -94,13 +108,13 @@ def _gather(store: Store, survey: Survey, index: int) -> tuple[list[Account], di
                 hashes, sizes = shards.hash_halves(table["hash"])[live], table["bytes"].to_numpy()[live]
                 rows.append(_Rows(shard, index, live, hashes, sizes, groups))
     check_source(source, accounts)
-    return sorted(accounts, key=lambda account: account.name), used, rows
+    return _Gathered(sorted(accounts, key=lambda it: it.name), used, [each for each in rows if each.live.any()])
 
 
 def _first_copies(rows: list[_Rows], ranks: list[int]) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
-    """Where the copy of each document that stays is, among all rows, and its hash; in the order of the hashes.
+    """Chooses one copy of each document. Returns their places among all rows, and their hashes, sorted by hash.
 
-    It is the copy in the source of the best rank, then in the first group by name, then in the oldest shard.
+    The copy that stays is in the source of the best rank, then in the first group by name, then in the oldest shard.
     """
     names = sorted(
         {name for each in rows if each.groups is not None for name in each.groups.unique().to_pylist() if name}
@@ -118,72 +132,98 @@ def _first_copies(rows: list[_Rows], ranks: list[int]) -> tuple[NDArray[np.intp]
     return order[is_first], hashes[is_first]
 
 
-def build(store: Store, survey: Survey) -> Snapshot:
-    sources = survey.sources
-    gathered = [_gather(store, survey, index) for index in range(len(sources))]
-    accounts = [account for found, _, _ in gathered for account in found]
-    receipts = {name: receipt for _, used, _ in gathered for name, receipt in used.items()}
-    rows = [each for _, _, found in gathered for each in found if each.live.any()]
-    dropped = total(account.dropped for account in accounts)
-    if not rows:
-        raise empty_corpus(sources, dropped)
+@dataclass(frozen=True)
+class _Distinct:
+    kept: list[Mask]  # for each shard, which of its live rows stay
+    hashes: NDArray[np.uint64]  # of the documents that stay, sorted
+    weights: NDArray[np.float64]  # in the same order
 
+
+def _deduplicate(rows: list[_Rows], sources: tuple[Source, ...]) -> _Distinct:
     by_weight = sorted(range(len(sources)), key=lambda index: -sources[index].weight)
     firsts, hashes = _first_copies(rows, [by_weight.index(index) for index in range(len(sources))])
     lengths = [len(each.sizes) for each in rows]
     stays = np.zeros(sum(lengths), bool)
     stays[firsts] = True
-    limit = min(int(survey.holdout * 2**64), 2**64 - 1)
-    if survey.holdout < 1 and int(hashes[-1, 0]) < limit:  # nothing would be left to train on
-        limit = 0
-
-    parts, kept_documents, kept_bytes, held_out = [], [0] * len(sources), [0] * len(sources), 0
-    for each, kept in zip(rows, np.split(stays, np.cumsum(lengths)[:-1]), strict=True):
-        is_held_out = each.hashes[:, 0] < np.uint64(limit)
-        mask = np.zeros(len(each.live), bool)
-        mask[each.live] = kept
-        kept_documents[each.source] += int(kept.sum())
-        kept_bytes[each.source] += int(each.sizes[kept].sum(dtype=np.int64))
-        held_out += int((kept & is_held_out).sum())
-        if kept.any():
-            part = Part(
-                shard=each.shard,
-                source=each.source,
-                rows=len(mask),
-                kept=base64.b64encode(zlib.compress(np.packbits(mask).tobytes())).decode(),
-                held_out=int(np.flatnonzero(each.live)[is_held_out].max(initial=-1)) + 1,
-                training_bytes=int(each.sizes[kept & ~is_held_out].sum(dtype=np.int64)),
-            )
-            parts.append(part)
-
     weights = np.repeat([float(sources[each.source].weight) for each in rows], lengths)[firsts]
-    corpus = Corpus(
-        documents=len(firsts),
-        bytes=sum(kept_bytes),
-        dropped=total([dropped, {"duplicate": len(stays) - len(firsts)}]),
+    return _Distinct(np.split(stays, np.cumsum(lengths)[:-1]), hashes, weights)
+
+
+def _holdout_limit(holdout: float, hashes: NDArray[np.uint64]) -> np.uint64:
+    """A document is held out if its hash is below this. None is, if that would leave nothing to train on."""
+    limit = min(int(holdout * 2**64), 2**64 - 1)
+    return np.uint64(0 if holdout < 1 and int(hashes[-1, 0]) < limit else limit)
+
+
+def _part(rows: _Rows, kept: Mask, limit: np.uint64) -> Part:
+    is_held_out = rows.hashes[:, 0] < limit
+    mask = np.zeros(len(rows.live), bool)
+    mask[rows.live] = kept
+    return Part(
+        shard=rows.shard,
+        source=rows.source,
+        rows=len(mask),
+        kept=base64.b64encode(zlib.compress(np.packbits(mask).tobytes())).decode(),
+        held_out=int(np.flatnonzero(rows.live)[is_held_out].max(initial=-1)) + 1,
+        training_bytes=int(rows.sizes[kept & ~is_held_out].sum(dtype=np.int64)),
+    )
+
+
+def _summarise_source(
+    source: Source, label: str, files: dict[str, str], sizes: list[NDArray[np.int32]]
+) -> SourceSummary:
+    return SourceSummary(
+        name=label,
+        path=source.path,
+        weight=source.weight,
+        documents=sum(map(len, sizes)),
+        bytes=sum(int(each.sum(dtype=np.int64)) for each in sizes),
+        file_count=len(set(files.values())),
+        fingerprint=key_of(sorted(files)),
+        files={name: mark for mark, name in list(files.items())[:_LISTED_FILES]},
+    )
+
+
+def _summarise(gathered: list[_Gathered], distinct: _Distinct, limit: np.uint64, size: int) -> Corpus:
+    accounts = [account for each in gathered for account in each.accounts]
+    receipts = {name: receipt for each in gathered for name, receipt in each.receipts.items()}
+    duplicates = sum(map(len, distinct.kept)) - len(distinct.hashes)
+    held_out = int((distinct.hashes[:, 0] < limit).sum())
+    content = hashlib.sha256(distinct.hashes.astype(">u8").tobytes() + distinct.weights.tobytes())
+    return Corpus(
+        documents=len(distinct.hashes),
+        bytes=size,
+        dropped=total([*(account.dropped for account in accounts), {"duplicate": duplicates}]),
         read=sum(account.read for account in accounts),
         changed=total(account.changed for account in accounts),
         held_out=held_out,
-        digest=key_of(hashlib.sha256(hashes.astype(">u8").tobytes() + weights.tobytes()).hexdigest(), held_out),
+        digest=key_of(content.hexdigest(), held_out),
         fields=tuple(dict.fromkeys(field for account in accounts for field in account.fields)),
         rejects=tuple(receipt.rejects for receipt in receipts.values() if receipt.rejects),
     )
-    files = tuple({account.fingerprint: account.name for account in found} for found, _, _ in gathered)
+
+
+def build(store: Store, survey: Survey) -> Snapshot:
+    """Gathers the rows of the present files, drops duplicates, holds documents out, and stores the result."""
+    sources = survey.sources
+    gathered = [_gather(store, survey, index) for index in range(len(sources))]
+    if not (rows := [each for found in gathered for each in found.rows]):
+        dropped = total(account.dropped for found in gathered for account in found.accounts)
+        raise empty_corpus([source.path for source in sources], dropped)
+    distinct = _deduplicate(rows, sources)
+    limit = _holdout_limit(survey.holdout, distinct.hashes)
+    remaining = [(each, kept) for each, kept in zip(rows, distinct.kept, strict=True) if kept.any()]
     summaries = tuple(
-        SourceSummary(
-            name=label,
-            path=source.path,
-            weight=source.weight,
-            documents=kept_documents[index],
-            bytes=kept_bytes[index],
-            file_count=len(set(files[index].values())),
-            fingerprint=key_of(sorted(files[index])),
-            files={name: mark for mark, name in list(files[index].items())[:_LISTED_FILES]},
-        )
-        for index, (source, label) in enumerate(zip(sources, labels(sources), strict=True))
+        _summarise_source(source, label, found.files, [it.sizes[kept] for it, kept in remaining if it.source == index])
+        for index, (source, label, found) in enumerate(zip(sources, labels(sources), gathered, strict=True))
     )
     snapshot = Snapshot(
-        key=survey.key, corpus=corpus, sources=summaries, parts=tuple(parts), receipts=tuple(receipts), files=files
+        key=survey.key,
+        corpus=_summarise(gathered, distinct, limit, sum(summary.bytes for summary in summaries)),
+        sources=summaries,
+        parts=tuple(_part(each, kept, limit) for each, kept in remaining),
+        receipts=tuple(dict.fromkeys(name for found in gathered for name in found.receipts)),
+        files=tuple(found.files for found in gathered),
     )
     store.write(path_of(snapshot.key), snapshot)
     return snapshot

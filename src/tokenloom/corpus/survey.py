@@ -6,8 +6,8 @@ from typing import Self
 
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import ingest
-from tokenloom.corpus.cleaned import CleanedFile, empty_corpus, total
 from tokenloom.corpus.listing import Files, SourceFile
+from tokenloom.corpus.reading import Reader, empty_corpus, total
 from tokenloom.storage.records import key_of
 from tokenloom.storage.store import Store
 
@@ -55,14 +55,14 @@ class Survey:
 
 
 def peek(work: list[ingest.Work], *, is_all: bool) -> None:
-    """Read the start of each source, to meet a wrong field or encoding, or an empty corpus, at once."""
+    """Reads the start of each source, to meet a wrong field or encoding, or an empty corpus, at once."""
     found, dropped = False, []
     for _, batches in groupby(work, lambda each: each.source):
         for each, file in ((batch, file) for batch in batches for file in batch.files):
-            cleaned = CleanedFile(Files(each.source, each.access), file, each.rules)
-            if next(iter(cleaned), None):
+            reader = Reader(each.source, each.rules)
+            if next(reader.read(Files(each.source, each.access).read(file)), None):
                 found = True
                 break
-            dropped.append(cleaned.account.dropped)
+            dropped.append(dict(reader.dropped))
     if is_all and not found:
-        raise empty_corpus({each.source.path: each.source for each in work}.values(), total(dropped))
+        raise empty_corpus(dict.fromkeys(each.source.path for each in work), total(dropped))

@@ -43,7 +43,7 @@ def without_tokens(documents: Any, tokens: tuple[str, ...]) -> tuple[Any, int]:
 
 
 def _cut_at_punctuation(chunks: Counts) -> Counts:
-    """Far fewer distinct strings for the library to see. A mark that follows stays, since it may compose."""
+    """Cuts chunks at punctuation, so that the library sees far fewer distinct ones. A combining mark is not cut off."""
     data, offsets = string_buffers(chunks.words)
     is_cut = np.isin(data, list(f"{string.punctuation} \t\n\r".encode()))
     is_cut[1:] |= is_cut[:-1] & (data[1:] > 0x20) & (data[1:] < 0x7F)
@@ -56,7 +56,7 @@ def _cut_at_punctuation(chunks: Counts) -> Counts:
 
 
 class WordCounter:
-    """For one thread."""
+    """Counts pre-tokens. Each thread needs a counter of its own."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._table = pipeline, Table()

@@ -17,7 +17,7 @@ class Pipeline(Record):
 
     @property
     def sole_pattern(self) -> str | None:
-        """If splitting by one pattern is all that happens to the text."""
+        """The split pattern, if splitting by it is all that happens to the text."""
         first, *rest = steps_of(self.pre_tokenizer) or [{"type": None}]
         if steps_of(self.normalizer) or first.get("add_prefix_space") or not all(map(_only_maps_bytes, rest)):
             return None

@@ -63,7 +63,7 @@ def _sum(store: Store, addends: Sequence[Addend]) -> Counts:
 
 
 def add_up(store: Store, addends: Sequence[Addend], *, force: bool) -> Addend:
-    """One node of the tree of sums."""
+    """Stores the sum of some tables, as one node of the tree of sums."""
     name = f"counts/sum-{key_of([(addend.name, addend.factor) for addend in addends])}.parquet"
     if force or not store.has(name):
         _write(store, name, _sum(store, addends))
@@ -71,6 +71,6 @@ def add_up(store: Store, addends: Sequence[Addend], *, force: bool) -> Addend:
 
 
 def weighted_total(store: Store, addends: Sequence[Addend]) -> Counts:
-    """Rounded here, once."""
+    """The sum of all tables. Weighted counts are rounded only here, so that the order of sums cannot matter."""
     summed = _sum(store, addends)
     return replace(summed, counts=rounded(summed.counts))

@@ -5,14 +5,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Query
 from fastapi.responses import JSONResponse, Response
 
+from tokenloom.api import Registry
 from tokenloom.dashboard import playground
 from tokenloom.dashboard.library import Library
 from tokenloom.errors import NotFoundError
-from tokenloom.registry import aliases, artifacts, runs
+from tokenloom.registry import artifacts
 
 
 def routes(library: Library) -> APIRouter:
     router, catalog, store = APIRouter(), library.catalog, library.store
+    registry = Registry(store.url)
 
     @router.get("/api/domains")
     def list_domains() -> list[dict[str, Any]]:
@@ -27,19 +29,17 @@ def routes(library: Library) -> APIRouter:
     @router.get("/api/domains/{name}/runs")
     def list_runs(name: str, limit: Annotated[int | None, Query(ge=1)] = None) -> list[dict[str, Any]]:
         """A domain's runs, the newest first, failed and unchanged ones too."""
-        catalog.require(name)
-        return [run.to_dict() for run in runs.read(store, name, limit)]
+        return [run.to_dict() for run in registry.runs(name, limit=limit)]
 
     @router.get("/api/domains/{name}/history")
     def list_alias_moves(name: str) -> list[dict[str, Any]]:
         """Who moved which alias, when and why, the oldest first."""
-        catalog.require(name)
-        return [move.to_dict() for move in aliases.history(store, name)]
+        return [move.to_dict() for move in registry.history(name)]
 
     @router.get("/api/resolve/{reference}")
     def resolve(reference: str) -> dict[str, Any]:
         """The version that `medical`, `medical@staging` or `medical@v3` means now. `files` has each file's SHA-256."""
-        return catalog.resolve(reference).to_dict()
+        return registry.resolve(reference).to_dict()
 
     @router.get("/api/files/{reference}/{file}", response_class=Response)
     def download(reference: str, file: str) -> Response:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from tokenloom.errors import NotFoundError
 from tokenloom.registry import artifacts, diff
 from tokenloom.registry.lookup import Catalog
+from tokenloom.reporting.changes import Diff
 from tokenloom.storage.manifest import Artifact, Manifest, Named
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
@@ -34,7 +35,7 @@ class Library:
             raise NotFoundError(f"{manifest.ref} names no such base or baseline.")
         return named.name, self.bundle(named.artifact), None
 
-    def compare(self, old: str, new: str) -> diff.Diff:
+    def compare(self, old: str, new: str) -> Diff:
         (_, was, first), (_, now, second) = self.find(old), self.find(new)
         return diff.compare(was, now, (first, second) if first and second else None)
 

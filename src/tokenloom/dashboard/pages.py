@@ -109,7 +109,7 @@ class Pages:
         )
 
     def version(self, name: str, number: str) -> str:
-        return self._version(f"{name}@{'v' * number.isdecimal()}{number}", standalone=False)
+        return self._version(f"{name}@v{number}" if number.isdecimal() else f"{name}@{number}", standalone=False)
 
     def report(self, reference: str) -> str:
         return self._version(reference, standalone=True)

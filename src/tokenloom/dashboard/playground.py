@@ -40,4 +40,6 @@ def tokenize(bundle: Bundle, text: str) -> Tokenized:
             spans.append(Span(own, [token]))
         spans[-1].unknown |= token == bundle.unk_id
         reached = max(reached, end)
-    return Tokenized(len(encoding.ids), spans + [Span(text[reached:], [])] * (reached < len(text)))
+    if reached < len(text):
+        spans.append(Span(text[reached:], []))
+    return Tokenized(len(encoding.ids), spans)

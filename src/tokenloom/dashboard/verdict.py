@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokenloom.dashboard.library import Library
-from tokenloom.registry.lookup import Version
 from tokenloom.reporting import wording
+from tokenloom.reporting.versions import Version
 from tokenloom.storage.manifest import Run
 
 Tone = Literal["good", "warn", "bad", "plain"]

@@ -1,24 +1,16 @@
 """Resizes a model's embeddings for another tokenizer."""
 
 import os
-from importlib.util import find_spec
 from itertools import accumulate, chain
 from typing import Any
 
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, needing
 from tokenloom.evaluation.checks import PROBES
-from tokenloom.storage.records import Record
+from tokenloom.registry.names import Found
+from tokenloom.reporting.deliveries import Adapted
 from tokenloom.tokenizer import hub
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.tokenizer.token_map import token_map
-
-
-class Adapted(Record):
-    folder: str
-    vocab_size: int
-    rows_kept: int
-    rows_new: int
-    warnings: tuple[str, ...]
 
 
 def _load(name: str) -> Any:
@@ -65,14 +57,14 @@ def _renumber(config: Any, old: Bundle, new: Bundle) -> None:
     config.pad_token_id = new.role_id("pad")
 
 
-def adapt(new: Bundle, model_name: str, folder: str) -> Adapted:
-    if find_spec("torch") is None:
-        raise InputError('adapt-model needs PyTorch. Install Tokenloom with its extra: pip install ".[models]"')
-    import torch
+def adapt(found: Found, model_name: str, folder: str) -> Adapted:
+    with needing("adapt-model", extra="models"):
+        import torch
     from transformers import AutoTokenizer
 
     if os.path.isfile(folder):
         raise InputError(f"{folder} is a file. Give a folder.")
+    new = found.bundle.with_pad()
     is_local = os.path.exists(model_name)
     old, model = (hub.from_path if is_local else hub.from_hub)(model_name), _load(model_name)
     rows = len(model.get_input_embeddings().weight)
@@ -98,5 +90,11 @@ def adapt(new: Bundle, model_name: str, folder: str) -> Adapted:
         )
     kept = sum(token in old.vocab and mapping[at] == [old.vocab[token]] for token, at in new.vocab.items())
     return Adapted(
-        folder=folder, vocab_size=new.size, rows_kept=kept, rows_new=new.size - kept, warnings=tuple(warnings)
+        ref=found.name,
+        model=model_name,
+        folder=folder,
+        vocab_size=new.size,
+        rows_kept=kept,
+        rows_new=new.size - kept,
+        warnings=tuple(warnings),
     )

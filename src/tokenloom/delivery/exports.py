@@ -4,9 +4,16 @@ import base64
 import json
 from collections.abc import Callable, Sequence
 
-from tokenloom.errors import RefusedError
+from tokenloom.errors import InputError, RefusedError
+from tokenloom.evaluation.checks import PROBES
+from tokenloom.registry.names import Found
+from tokenloom.registry.texts import proof_texts
+from tokenloom.reporting.deliveries import Written
+from tokenloom.storage.store import Store
 from tokenloom.tokenizer import patterns
-from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Bundle, bytes_of, steps_of
+from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Bundle, bytes_of, steps_of, write_files
+
+_PROOF_BYTES = 1_000_000
 
 
 def _vocab(bundle: Bundle, _: Sequence[str]) -> dict[str, bytes]:
@@ -74,3 +81,12 @@ def _tiktoken(bundle: Bundle, texts: Sequence[str]) -> dict[str, bytes]:
 
 # Each is given held-out text, on which to prove that the ids stay the same.
 EXPORTERS: dict[str, Callable[[Bundle, Sequence[str]], dict[str, bytes]]] = {"tiktoken": _tiktoken, "vocab": _vocab}
+
+
+def export(store: Store, found: Found, folder: str, kind: str) -> Written:
+    if kind not in EXPORTERS:
+        raise InputError(f"There is no format {kind!r}. Choose {' or '.join(EXPORTERS)}.")
+    held_out = proof_texts(store, found.manifest, _PROOF_BYTES) if found.manifest and kind != "vocab" else []
+    files = EXPORTERS[kind](found.bundle, [*PROBES, *held_out])
+    write_files(folder, files)
+    return Written(ref=found.name, path=folder, files=tuple(files))

@@ -1,27 +1,8 @@
-"""A tokenizer on its way out: to another format, or to the Hub."""
+"""Uploads a tokenizer to the Hugging Face Hub."""
 
-import os
-
-from tokenloom.corpus import sample, snapshot
-from tokenloom.delivery.exports import EXPORTERS
 from tokenloom.errors import InputError, RefusedError, StorageError
-from tokenloom.evaluation.checks import PROBES
 from tokenloom.registry.names import Found
-from tokenloom.storage.store import Store
-from tokenloom.tokenizer.bundle import CARD, write_files
-
-_PROOF_BYTES = 1_000_000
-
-
-def export(store: Store, found: Found, folder: str | os.PathLike[str], kind: str) -> list[str]:
-    texts = list(PROBES)
-    for key in found.manifest.snapshots if found.manifest and kind == "tiktoken" else ():
-        taken = snapshot.load(store, key)
-        drawn = sample.draw(store, taken, _PROOF_BYTES, held_out=bool(taken.corpus.held_out), longest=100_000)
-        texts += [document.text for document in drawn]
-    files = EXPORTERS[kind](found.bundle, texts)
-    write_files(folder, files)
-    return list(files)
+from tokenloom.tokenizer.bundle import CARD
 
 
 def push(found: Found, repository: str, *, public: bool) -> str:

@@ -45,7 +45,7 @@ class Subject:
 
 
 def _comes_back(bundle: Bundle, text: str) -> bool:
-    """Exactly, if byte-level, up to the normalizer; otherwise apart from spacing and what became UNK."""
+    """Whether a text decodes to its normalised self. Unless it is byte-level, spacing and UNK spans may differ."""
     engine, unk, normalized = bundle.engine, bundle.unk_id, normalized_by(bundle.engine, text)
     # An UNK's span is only exact in text that the normalizer leaves alone.
     source = normalized if unk in bundle.encode(text).ids else text

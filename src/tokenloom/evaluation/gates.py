@@ -8,7 +8,7 @@ from tokenloom.storage.summaries import Comparison, GateReport, GateResult
 
 
 def _worst_regression(ours: Measurement, production: Comparison) -> tuple[float | None, str]:
-    """Among the groups or, where there are none, the sources."""
+    """The largest rise in tokens among the groups or, where there are none, the sources."""
     kind = "group" if any(each.kind == "group" for each in ours.slices) else "source"
     pairs = zip(ours.slices, production.slices, strict=True)
     changes = [(new.cost / old.cost - 1, new.name) for new, old in pairs if new.kind == kind and old.cost]

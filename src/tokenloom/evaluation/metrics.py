@@ -139,7 +139,7 @@ def measure(bundle: Bundle, sample: Sample, terms: Sequence[str]) -> Measurement
 
 
 def gain(ours: Measurement, theirs: Measurement) -> Gain | None:
-    """With a paired bootstrap: each resample draws the same documents for both."""
+    """The share of tokens saved. Its interval is from a bootstrap that draws the same documents for both."""
     if not sum(theirs.costs):
         return None
     value = 1 - sum(ours.costs) / sum(theirs.costs)

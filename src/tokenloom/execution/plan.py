@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
-from tokenloom.config.domain_file import Resolved
 from tokenloom.config.spec import Source
 from tokenloom.corpus import snapshot, survey
 from tokenloom.corpus.survey import Survey
 from tokenloom.errors import StorageError
+from tokenloom.execution.resolving import Resolved
 from tokenloom.registry import artifacts, versions
 from tokenloom.registry.lookup import Catalog, pinned
 from tokenloom.registry.names import Found, find_tokenizer

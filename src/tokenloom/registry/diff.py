@@ -4,35 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from tokenloom.reporting.changes import Change, Diff
 from tokenloom.storage.manifest import Compatibility, Manifest
-from tokenloom.storage.records import Record
 from tokenloom.tokenizer.bundle import Bundle, bytes_of
 
 _EXAMPLES = 20
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _MODEL_INPUTS = ("chat_template", "model_input_names", "padding_side", "truncation_side")
-
-
-class Change(Record):
-    old: Any
-    new: Any
-
-    def __str__(self) -> str:
-        styles = {float: ",.5g", int: ","}
-        return " → ".join("–" if it is None else format(it, styles.get(type(it), "")) for it in (self.old, self.new))
-
-
-class Diff(Record):
-    compatibility: Compatibility
-    reasons: tuple[str, ...]
-    vocab_size: Change
-    added: int
-    removed: int
-    moved: int
-    examples: dict[str, tuple[str, ...]]
-    recipe: dict[str, Change] = {}
-    corpus: dict[str, Change] = {}
-    metrics: dict[str, Change] = {}
 
 
 def _whole_words_change(old: Bundle) -> bool:

@@ -2,16 +2,15 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from tokenloom.errors import DamageError, NotFoundError, StorageError, suggestion
 from tokenloom.machine import cache_folder
 from tokenloom.registry import aliases, versions
+from tokenloom.reporting.versions import Version
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.records import check_name, key_of
-from tokenloom.storage.store import Store, StoreArgument
+from tokenloom.storage.store import Store
 
 if TYPE_CHECKING:
     from tokenloom.tokenizer.bundle import Bundle
@@ -20,53 +19,6 @@ FORMS = (
     "Name a tokenizer as DOMAIN, DOMAIN@v3 or DOMAIN@ALIAS; a folder as ./folder; "
     "one on the Hub as org/name, such as openai-community/gpt2."
 )
-
-
-@dataclass(frozen=True)
-class Version:
-    """`domain`, `version`, `ref`, `digest`, `aliases`, `created`, `vocab_size` and `to_dict` are public."""
-
-    manifest: Manifest
-    aliases: list[str]
-
-    @property
-    def domain(self) -> str:
-        return self.manifest.domain
-
-    @property
-    def version(self) -> int:
-        return self.manifest.version
-
-    @property
-    def ref(self) -> str:
-        return self.manifest.ref
-
-    @property
-    def digest(self) -> str:
-        return self.manifest.artifact.digest
-
-    @property
-    def created(self) -> datetime:
-        return self.manifest.created
-
-    @property
-    def vocab_size(self) -> int:
-        return self.manifest.vocab_size
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `tokenloom show --json` prints."""
-        stored = self.manifest.model_dump(mode="json", exclude={"artifact", "base", "baselines", "snapshots"})
-        base = self.manifest.base
-        return {
-            **{"ref": self.ref, "version": self.version, "digest": self.digest, "aliases": self.aliases},
-            **stored.pop("evaluation"),
-            **stored,
-            "files": self.manifest.artifact.files,
-            "base": base and {"name": base.name, "digest": base.artifact.digest},
-        }
-
-    def __repr__(self) -> str:
-        return f"<Version {self.ref} {self.aliases}>"
 
 
 def parse_reference(reference: str) -> tuple[str, str]:
@@ -103,9 +55,9 @@ class Catalog:
         pointers = {domain: self.aliases(domain) for domain in self.domains()}
         return [{"name": name, "versions": it.get(aliases.LATEST, 0), "aliases": it} for name, it in pointers.items()]
 
-    @staticmethod
-    def named(manifest: Manifest, pointers: dict[str, int]) -> Version:
-        return Version(manifest, [alias for alias, version in pointers.items() if version == manifest.version])
+    def named(self, manifest: Manifest, pointers: dict[str, int]) -> Version:
+        names = [alias for alias, version in pointers.items() if version == manifest.version]
+        return Version(manifest, names, self.store.url)
 
     def versions(self, domain: str) -> list[Version]:
         self.require(domain)
@@ -127,7 +79,7 @@ class Catalog:
         return self.named(versions.read(self.store, domain, number), pointers)
 
     def fetch(self, reference: str) -> tuple[Manifest, "Bundle"]:
-        """With every digest checked. A pinned version comes from the local cache if the store is down."""
+        """Loads a version and checks its digests. If the store is down, a pinned one comes from the local cache."""
         from tokenloom.registry import artifacts
 
         domain, selector = parse_reference(reference)
@@ -149,20 +101,3 @@ class Catalog:
             if self._mirror.get(name := versions.path_of(domain, manifest.version)) != manifest.sealed():
                 self._mirror.write(name, manifest)
         return manifest, bundle
-
-
-class Registry:
-    """Looks versions up in a store: the one given, else TOKENLOOM_STORE, else ~/.tokenloom."""
-
-    def __init__(self, store: StoreArgument = None) -> None:
-        self._catalog = Catalog(Store.at(store))
-
-    def domains(self) -> list[str]:
-        return self._catalog.domains()
-
-    def versions(self, domain: str) -> list[Version]:
-        """The oldest first; none for a domain that does not exist."""
-        return self._catalog.versions(domain) if check_name(domain) in self.domains() else []
-
-    def resolve(self, reference: str) -> Version:
-        return self._catalog.resolve(reference)

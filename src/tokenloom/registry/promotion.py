@@ -7,21 +7,12 @@ from tokenloom.errors import RefusedError
 from tokenloom.registry import aliases, artifacts, diff, versions
 from tokenloom.registry.aliases import PRODUCTION, STAGING, State
 from tokenloom.registry.lookup import Catalog
+from tokenloom.reporting.changes import Diff, Promotion
 from tokenloom.storage.manifest import Compatibility, Manifest
-from tokenloom.storage.records import Record
 from tokenloom.storage.store import Store
 
 
-class Promotion(Record):
-    alias: str
-    ref: str
-    version: int
-    previous: int | None
-    compatibility: Compatibility | None
-    notes: tuple[str, ...]
-
-
-def _compare(store: Store, previous: int | None, target: Manifest) -> diff.Diff | None:
+def _compare(store: Store, previous: int | None, target: Manifest) -> Diff | None:
     bundle = artifacts.get(store, target.artifact)  # a damaged version is never promoted
     if previous is None:
         return None
@@ -56,8 +47,10 @@ def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason:
             raise _raced(domain, alias)
         if entry.previous != previous:
             previous, change = entry.previous, _compare(store, entry.previous, target)
-    failed = [result.reason for result in target.evaluation.gates.results if result.status == "failed"]
-    notes = [*(change.reasons if change else ()), *(f"it missed a gate: {why}" for why in failed)]
+    notes = [
+        *(change.reasons if change else ()),
+        *(f"it missed a gate: {it.reason}" for it in target.evaluation.gates.missed),
+    ]
     compatibility = change.compatibility if change else None
     return Promotion(
         alias=alias,
@@ -95,7 +88,10 @@ def rollback(store: Store, domain: str, alias: str, *, reason: str) -> Promotion
 def advance(
     store: Store, manifest: Manifest, policy: str, compared: int | None, compatibility: Compatibility | None
 ) -> Iterator[str]:
-    """A run's own moves for a version that passed its gates against `compared`. Safe to repeat after a crash."""
+    """Moves the aliases that a run may move, and yields them. It is safe to repeat after a crash.
+
+    The version has passed its gates against the version `compared`.
+    """
     version = manifest.version
     may_replace = policy == "always" or (policy == "append-only" and compatibility != "breaking")
 

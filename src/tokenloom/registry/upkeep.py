@@ -112,7 +112,7 @@ def verify(store: Store) -> Verification:
 
 
 def _garbage(store: Store) -> dict[str, int]:
-    """In an order that leaves the store sound, wherever removal stops: what refers goes before what it refers to."""
+    """The files to remove. A file comes before those that it refers to, so removal can stop anywhere."""
     found = _sizes(store, *_FOLDERS)
     kept, all_snapshots, current = set[str](), set[str](), set[str]()
     for domain in Catalog(store).domains():

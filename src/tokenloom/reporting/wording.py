@@ -1,8 +1,8 @@
-"""A run's result in sentences, for the terminal, Prefect and the dashboard alike."""
+"""Figures as words, for the terminal, Prefect and the dashboard alike."""
 
 import json
+import os
 from collections.abc import Iterator
-from typing import Any
 
 from tokenloom.storage.summaries import Comparison, Funnel
 
@@ -35,7 +35,7 @@ def size(count: float) -> str:
 
 
 def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _tally(counts: dict[str, int]) -> str:
@@ -56,7 +56,7 @@ def change(gain: float) -> str:
 
 
 def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> str:
-    """What a gain must be read with."""
+    """The interval and the vocabulary sizes, without which a gain says little."""
     found, parts = comparison.gain, [f"vocabulary {vocab_size:,} against {comparison.vocab_size:,}"]
     if found and found.low is not None:
         parts.insert(0, f"95% interval {found.low:+.2%} to {found.high:+.2%}")
@@ -65,43 +65,7 @@ def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> st
     return "; ".join(parts)
 
 
-def headline(report: dict[str, Any]) -> str:
-    start = {"registered": "Registered ", "unchanged": "Unchanged: still "}.get(report.get("status", ""), "")
-    aliases = f" ({', '.join(report['aliases'])})" if report["aliases"] else ""
-    return f"{start}{report['ref']}{aliases}: {report['algorithm']}, {report['vocab_size']:,} tokens"
-
-
-def summary(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Labelled lines, from what `run --json` or `show --json` prints."""
-    corpus, metrics = report["corpus"], report["metrics"]
-    if corpus["read"]:
-        yield from funnel(Funnel.model_validate(corpus))
-    if rejects := corpus["rejects"]:
-        yield "Rejects", f"in the store, {rejects[0]}" + (f" and {len(rejects) - 1} more" if rejects[1:] else "")
-    if (work := report.get("work")) and corpus["read"]:
-        read = f"read {several(work['files_read'], 'file')} ({size(work['bytes_read'])})"
-        yield "Work", f"{read}; counted {several(work['shards_counted'], 'shard')}, reused {work['shards_reused']:,}"
-    shown = ["bytes_per_token", "fertility", "term_coverage", *["unk_rate"] * bool(metrics["unk_rate"]), "round_trip"]
-    if figures := [f"{METRICS[it][0].lower()} {figure(it, metrics[it])}" for it in shown if metrics[it] is not None]:
-        on = f", on {several(metrics['documents'], 'document')}" if metrics["documents"] else ""
-        yield "Measured", ", ".join(figures) + on
-    for comparison in map(Comparison.model_validate, report["comparisons"]):
-        if comparison.name != report["ref"] and comparison.gain:
-            name = comparison.name + " (production)" * ("production" in comparison.roles)
-            details = basis(comparison, report["vocab_size"], metrics["unk_rate"])
-            yield "Gain", f"{change(comparison.gain.value)} than {name} ({details})"
-    for result in report["gates"]["results"]:
-        if result["status"] == "failed":
-            yield "Missed gate", f"{result['name']}: {result['reason']}"
-    if report["compatibility"] and "production" not in report["aliases"]:
-        flag = " --breaking" * (report["compatibility"] == "breaking")
-        advice = f"; to take it: tokenloom promote {report['ref']}{flag}" * report["gates"]["passed"]
-        yield "Change", f"{report['compatibility']} for models on v{report['production']}{advice}"
-    yield from (("Warning", warning) for warning in report["warnings"])
-    yield from (("Advice", advice) for advice in report["advice"])
-
-
-def loading_line(reference: str, store_url: str | None) -> str:
-    return f'tokenloom.load("{reference}"' + (
-        f", store={json.dumps(store_url, ensure_ascii=False)})" if store_url else ")"
-    )
+def loading_line(reference: str, store_url: str) -> str:
+    if store_url == os.path.expanduser("~/.tokenloom"):
+        return f'tokenloom.load("{reference}")'
+    return f'tokenloom.load("{reference}", store={json.dumps(store_url, ensure_ascii=False)})'

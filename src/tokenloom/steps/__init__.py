@@ -1,1 +1,1 @@
-"""The steps of a run, as functions from references into the store to references into the store."""
+"""One module for each step of a flow. A step takes the run, and gives its work to the run's executor."""

@@ -1,93 +1,15 @@
 """Checks a candidate, measures it beside its rivals on the same documents, and applies the gates."""
 
-from functools import cached_property
-
-from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.evaluation import advice, checks, gates, metrics
-from tokenloom.evaluation.metrics import Measurement
+from tokenloom.evaluation import advice, gates, metrics
+from tokenloom.execution.bench import Bench
 from tokenloom.execution.plan import Plan
+from tokenloom.execution.results import Candidate, Verdict, result_name
+from tokenloom.execution.run import Run
 from tokenloom.registry import aliases, artifacts, diff, versions
-from tokenloom.steps.training import Candidate, result_name
+from tokenloom.reporting.changes import Diff
 from tokenloom.storage.manifest import Artifact, Compatibility, Manifest, Named
-from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import Comparison, Corpus, Evaluation
-
-VERSION = 1
-LONGEST_DOCUMENT = 100_000  # characters; one book must not be the whole sample
-_CHECKED_CHARACTERS = 600_000
-
-
-class Verdict(Record):
-    evaluation: Evaluation
-    baselines: tuple[Named, ...]
-    production: int | None
-    compatibility: Compatibility | None
-
-
-class _Tally(Record):
-    count: int
-
-
-class Bench:
-    """The documents that everything is measured on. They are read only if some result is not stored yet."""
-
-    def __init__(self, plan: Plan, corpus: Snapshot | None, own: Snapshot | None) -> None:
-        self._plan, self._corpus, self._own = plan, corpus, own
-        self._snapshot = own or corpus
-        self._budget = round(plan.spec.evaluate.sample_mb * 1e6)
-
-    @cached_property
-    def _documents(self) -> list[sample.Document]:
-        if self._snapshot is None:
-            return []
-        store = self._plan.store
-        return sample.draw(store, self._snapshot, self._budget, held_out=True, top_up=True, longest=LONGEST_DOCUMENT)
-
-    @cached_property
-    def sample(self) -> metrics.Sample:
-        return metrics.Sample(self._documents)
-
-    def _name(self, *parts: object) -> str:
-        return result_name(self._snapshot, VERSION, self._budget, *parts)
-
-    def measure(self, artifact: Artifact) -> Measurement:
-        plan = self._plan
-
-        def compute() -> Measurement:
-            return metrics.measure(artifacts.get(plan.store, artifact), self.sample, plan.terms)
-
-        return plan.store.cached(
-            self._name("measure", artifact.digest, plan.terms), Measurement, compute, force=plan.force
-        )
-
-    def check(self, candidate: Candidate) -> checks.Checked:
-        """On the artifact as it comes back from the store."""
-        store = self._plan.store
-
-        def compute() -> checks.Checked:
-            documents = self._documents
-            if not documents and self._corpus:
-                documents = sample.draw(
-                    store, self._corpus, _CHECKED_CHARACTERS, held_out=False, longest=LONGEST_DOCUMENT
-                )
-            # The start of many documents tries more than the whole of a few.
-            length = max(_CHECKED_CHARACTERS // (len(documents) + 1), 200)
-            base = artifacts.get(store, candidate.base.artifact) if candidate.base else None
-            return checks.check(
-                artifacts.get(store, candidate.artifact), [it.text[:length] for it in documents[:5000]], base
-            )
-
-        return store.cached(self._name("check", candidate.artifact), checks.Checked, compute, force=self._plan.force)
-
-    def leaked(self) -> int:
-        store, corpus = self._plan.store, self._corpus
-        if not (self._own and corpus):
-            return 0
-        name = self._name("leaked", corpus.key)
-        return store.cached(
-            name, _Tally, lambda: _Tally(count=sample.count_in_training(store, corpus, self._documents))
-        ).count
 
 
 def _in_use(plan: Plan) -> dict[str, Manifest]:
@@ -100,13 +22,13 @@ def _compatibility(plan: Plan, production: Artifact, candidate: Artifact) -> Com
     if production.identity == candidate.identity:
         return "identical"
 
-    def compute() -> diff.Diff:
+    def compute() -> Diff:
         return diff.compare(artifacts.get(plan.store, production), artifacts.get(plan.store, candidate))
 
-    return plan.store.cached(result_name(None, "diff", production, candidate), diff.Diff, compute).compatibility
+    return plan.store.cached(result_name(None, "diff", production, candidate), Diff, compute).compatibility
 
 
-def evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Snapshot | None) -> Verdict:
+def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Snapshot | None) -> Verdict:
     bench, in_use = Bench(plan, corpus, own), _in_use(plan)
     baselines = tuple(Named(name=name, artifact=artifacts.put(plan.store, it)) for name, it in plan.baselines.items())
     rivals = [(alias, Named(name=manifest.ref, artifact=manifest.artifact)) for alias, manifest in in_use.items()]
@@ -157,3 +79,9 @@ def evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sna
         production=production.version if production else None,
         compatibility=_compatibility(plan, production.artifact, candidate.artifact) if production else None,
     )
+
+
+def evaluate(run: Run, candidate: Candidate, corpus: Snapshot | None, own: Snapshot | None) -> Verdict:
+    """`own` is the text of `evaluate.sources`. Where there is any, it replaces the held-out text."""
+    run.begin("evaluate")
+    return run.executor.call("evaluate", _evaluate, run.plan, candidate, corpus, own)

@@ -1,23 +1,24 @@
 """Makes a version of a candidate, moves the aliases that a run may move, and closes the run's record."""
 
-from typing import Any
+from typing import Literal
 
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.execution.plan import Plan
+from tokenloom.execution.results import Candidate, Verdict, libraries
+from tokenloom.execution.run import Run
 from tokenloom.registry import artifacts, promotion, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import Journal
-from tokenloom.steps.evaluating import Verdict
-from tokenloom.steps.training import Candidate, libraries
+from tokenloom.reporting.versions import RunResult
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.records import now
 from tokenloom.storage.summaries import Corpus
 
 
-def register(
+def _register(
     plan: Plan, journal: Journal, candidate: Candidate, verdict: Verdict, snapshot: Snapshot | None
-) -> dict[str, Any]:
-    """Returns what `tokenloom run --json` prints. Safe to repeat after a storage error."""
+) -> RunResult:
+    """Safe to repeat after a storage error."""
     store, run, evaluation = plan.store, journal.run, verdict.evaluation
     corpus = snapshot.corpus if snapshot else Corpus()
     warnings = (*plan.warnings, *candidate.warnings)
@@ -55,16 +56,23 @@ def register(
     if evaluation.gates.passed:
         for alias in promotion.advance(store, manifest, plan.spec.promote, verdict.production, verdict.compatibility):
             journal.note(moved=(*journal.run.moved, alias))
+    status: Literal["registered", "unchanged"] = "registered" if manifest.run == run.id else "unchanged"
     catalog = Catalog(store)
-    version = catalog.named(manifest, catalog.aliases(plan.domain))
-    status = "registered" if manifest.run == run.id else "unchanged"
+    named = catalog.named(manifest, catalog.aliases(plan.domain))
     journal.finish(status=status, corpus=corpus, evaluation=evaluation.in_brief(), warnings=warnings)
     # An unchanged version is reported with what this run read and measured.
     current = {
-        "corpus": corpus.model_dump(mode="json"),
-        "warnings": list(warnings),
+        "corpus": corpus,
+        "warnings": warnings,
         "production": verdict.production,
         "compatibility": verdict.compatibility,
-        **evaluation.model_dump(mode="json"),
+        "evaluation": evaluation,
     }
-    return {"status": status, **version.to_dict(), **current, "work": run.work.model_dump()}
+    return RunResult(manifest.model_copy(update=current), named.aliases, store.url, status, run.work, journal.run.moved)
+
+
+def register(run: Run, candidate: Candidate, verdict: Verdict, snapshot: Snapshot | None) -> RunResult:
+    run.begin("register")
+    result = run.executor.call("register", _register, run.plan, run.journal, candidate, verdict, snapshot)
+    run.executor.publish(result)
+    return result

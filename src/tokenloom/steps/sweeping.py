@@ -1,4 +1,4 @@
-"""Many vocabulary sizes from one count."""
+"""Trains and measures many vocabulary sizes from one count."""
 
 from collections.abc import Sequence
 
@@ -6,31 +6,16 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.addends import Addend
 from tokenloom.errors import InputError
 from tokenloom.evaluation import metrics
+from tokenloom.execution.bench import Bench
 from tokenloom.execution.plan import Plan
-from tokenloom.steps.evaluating import Bench
+from tokenloom.execution.results import Candidate
+from tokenloom.execution.run import Run
+from tokenloom.reporting.measurements import Point, Sweep
 from tokenloom.steps.training import job_for
-from tokenloom.storage.records import Record
-from tokenloom.training import trainer
-
-
-class Point(Record):
-    size: int  # asked for
-    vocab_size: int
-    tokens: int
-    bytes_per_token: float | None
-    fertility: float | None
-    term_coverage: float | None
-
-
-class Sweep(Record):
-    domain: str
-    documents: int
-    sizes: tuple[Point, ...]
-    recommended: int | None
 
 
 def knee(points: Sequence[tuple[int, int]]) -> int | None:
-    """Of sizes and token counts, the size that lies furthest below the line between the two ends."""
+    """Takes sizes with their token counts. The knee lies furthest below the line between the two ends."""
     (first, most), (last, least) = points[0], points[-1]
     if len(points) < 3 or first == last:
         return None
@@ -38,7 +23,11 @@ def knee(points: Sequence[tuple[int, int]]) -> int | None:
     return max(below, key=below.__getitem__)
 
 
-def sweep(plan: Plan, corpus: Snapshot, own: Snapshot | None, addends: Sequence[Addend], sizes: Sequence[int]) -> Sweep:
+def _sweep(
+    plan: Plan, corpus: Snapshot, own: Snapshot | None, addends: Sequence[Addend], sizes: Sequence[int]
+) -> Sweep:
+    from tokenloom.training import trainer
+
     sample = Bench(plan, corpus, own).sample
     if not sample.texts:
         raise InputError("A sweep needs held-out text. Raise evaluate.holdout, or give evaluate.sources.")
@@ -48,3 +37,14 @@ def sweep(plan: Plan, corpus: Snapshot, own: Snapshot | None, addends: Sequence[
         points.append(Point(size=size, vocab_size=bundle.size, **measured))
     recommended = knee([(point.vocab_size, point.tokens) for point in points])
     return Sweep(domain=plan.domain, documents=len(sample.main), sizes=tuple(points), recommended=recommended)
+
+
+def sweep(
+    run: Run, corpus: Snapshot | None, own: Snapshot | None, counted: list[Addend] | Candidate, sizes: Sequence[int]
+) -> Sweep:
+    if corpus is None or isinstance(counted, Candidate):
+        raise InputError("A sweep needs a recipe that learns from a corpus.")
+    run.begin("train")
+    result = run.executor.call("sweep", _sweep, run.plan, corpus, own, counted, sizes)
+    run.journal.finish(status="swept")
+    return result

@@ -1,9 +1,10 @@
 """Trains from stored counts, once for each corpus and recipe."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, partial
-from importlib.metadata import version
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tokenloom.config.spec import Recipe
@@ -12,32 +13,15 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.addends import Addend
 from tokenloom.errors import DamageError
 from tokenloom.execution.plan import Plan
+from tokenloom.execution.results import Candidate, result_name
+from tokenloom.execution.run import Run
 from tokenloom.registry import artifacts
-from tokenloom.storage.manifest import Artifact, Named
-from tokenloom.storage.records import Record, key_of
+from tokenloom.storage.manifest import Named
 
 if TYPE_CHECKING:
     from tokenloom.training.job import Job
 
 VERSION = 1
-
-
-class Candidate(Record):
-    artifact: Artifact
-    base: Named | None
-    warnings: tuple[str, ...]
-    version: int | None = None  # where it is a version already, which there is no reason to extend again
-
-
-@cache
-def libraries() -> dict[str, str]:
-    names = ("tokenloom", "tokenizers", "transformers", "sentencepiece", "pyarrow", "numba", "prefect")
-    return {name: version(name) for name in names}
-
-
-def result_name(snapshot: Snapshot | None, *parts: object) -> str:
-    """Under its snapshot, with which gc removes it."""
-    return f"results/{snapshot.key if snapshot else 'none'}/{key_of(libraries(), *parts)}.json"
 
 
 def _name(plan: Plan, snapshot: Snapshot | None) -> str:
@@ -69,11 +53,24 @@ def job_for(plan: Plan, snapshot: Snapshot | None, addends: Sequence[Addend]) ->
     return Job.of(plan.setup, weighted_total(plan.store, addends), draw)
 
 
-def train(plan: Plan, snapshot: Snapshot | None, addends: Sequence[Addend]) -> Candidate:
+def _train(plan: Plan, snapshot: Snapshot | None, addends: Sequence[Addend]) -> Candidate:
     from tokenloom.training import trainer
 
-    trained = trainer.train(job_for(plan, snapshot, addends))
+    # The checks will need transformers, and training leaves a core free to import it.
+    warming = threading.Thread(target=lambda: import_module("transformers").PreTrainedTokenizerFast)
+    warming.start()
+    try:
+        trained = trainer.train(job_for(plan, snapshot, addends))
+    finally:
+        warming.join()
     base = plan.base and Named(name=plan.base.name, artifact=artifacts.put(plan.store, plan.base.bundle))
     candidate = Candidate(artifact=artifacts.put(plan.store, trained.bundle), base=base, warnings=trained.warnings)
     plan.store.write(_name(plan, snapshot), candidate)
     return candidate
+
+
+def train(run: Run, snapshot: Snapshot | None, counted: list[Addend] | Candidate) -> Candidate:
+    if isinstance(counted, Candidate):
+        return counted
+    run.begin("train")
+    return run.executor.call("train", _train, run.plan, snapshot, counted)

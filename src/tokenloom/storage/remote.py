@@ -5,9 +5,17 @@ from typing import IO, Any
 from tokenloom.errors import InputError, not_installed
 
 
+def _lacking(package: str) -> InputError:
+    install = "tokenloom-client[s3] @ git+URL#subdirectory=client"
+    return not_installed("A store in a bucket", f"{package}, from the client's extra `s3`", install)
+
+
 def connect(url: str, **options: Any) -> tuple[Any, str]:
     """The filesystem of a URL, and the path within it."""
-    import fsspec
+    try:
+        import fsspec
+    except ModuleNotFoundError:
+        raise _lacking("fsspec") from None
 
     if url.startswith(("s3://", "s3a://")):
         # s3fs repeats each call five times; botocore's own retries on top would take minutes to give up.
@@ -18,7 +26,7 @@ def connect(url: str, **options: Any) -> tuple[Any, str]:
         filesystem, path = fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
         if isinstance(error, ImportError) and url.startswith(("s3://", "s3a://")):
-            raise not_installed("S3", "s3fs", client_extra="s3") from None
+            raise _lacking("s3fs") from None
         raise InputError(f"Cannot open {url.partition('://')[0]}:// addresses: {error}") from None
     return filesystem, path
 

@@ -97,6 +97,10 @@ class GateReport(Record):
     passed: bool
     results: tuple[GateResult, ...]
 
+    @property
+    def missed(self) -> list[GateResult]:
+        return [result for result in self.results if result.status == "failed"]
+
 
 class Evaluation(Record):
     measured_on: Literal["held_out", "evaluation_sources", "nothing"]
@@ -109,7 +113,7 @@ class Evaluation(Record):
     advice: tuple[str, ...]
 
     def in_brief(self) -> Self:
-        """For a run's record, of which a page reads a thousand."""
+        """Without slices and terms. A run's record must be small, since a page reads a thousand of them."""
         comparisons = tuple(each.model_copy(update={"slices": ()}) for each in self.comparisons)
         return self.model_copy(update={"slices": (), "worst_terms": (), "comparisons": comparisons})
 

@@ -8,14 +8,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
 import tokenizers
 
-from tokenloom.errors import InputError, RefusedError
+from tokenloom.errors import InputError, RefusedError, require_full_install
 from tokenloom.machine import write_atomically
 from tokenloom.storage.records import sha256
+from tokenloom.tokenizer import library
 
 TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"
 ROLES = ("pad", "bos", "eos", "unk", "cls", "sep", "mask")
@@ -69,30 +71,28 @@ class Bundle:
     files: dict[str, bytes]
 
     @classmethod
-    def of(cls, engine: Any, config: Json) -> Self:
-        """The configuration is written here and not by transformers, whose own would not load in 4.x."""
-        engine.no_padding()
-        engine.no_truncation()
+    def of(cls, data: bytes, config: Json) -> Self:
+        """From a tokenizer.json. The configuration is written here, since transformers 5's would not load in 4.x."""
         roles = {config.get(f"{role}_token") for role in ROLES}
-        added = sorted(engine.get_added_tokens_decoder().items())
+        specials = [token["content"] for token in json.loads(data)["added_tokens"] if token["special"]]
         complete = {
             "model_input_names": ["input_ids", "attention_mask"],
             "model_max_length": DEFAULT_MAX_LENGTH,
             **config,
-            "additional_special_tokens": [t.content for _, t in added if t.special and t.content not in roles],
+            "additional_special_tokens": [token for token in specials if token not in roles],
             "clean_up_tokenization_spaces": False,
             "tokenizer_class": "PreTrainedTokenizerFast",  # any other class rebuilds the pipeline its own way
         }
         text = json.dumps(complete, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
-        return cls({TOKENIZER: engine.to_str().encode(), CONFIG: text.encode()})
+        return cls({TOKENIZER: data, CONFIG: text.encode()})
 
     @cached_property
     def engine(self) -> Any:
-        """Shared: change only a `copy`."""
+        """It is shared, so change only a `copy` of it."""
         return self.copy()
 
     def copy(self) -> Any:
-        return tokenizers.Tokenizer.from_buffer(self.files[TOKENIZER])
+        return library.parse(self.files[TOKENIZER])
 
     @cached_property
     def document(self) -> Json:
@@ -163,7 +163,7 @@ class Bundle:
         return token.replace("▁", " ").encode()
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        """For people to read. Part of a character is shown as its bytes."""
+        """The tokens as text for people to read. Part of a character is shown as its bytes."""
         return [self.spelling(at).decode(errors="backslashreplace") for at in ids]
 
     def with_pad(self) -> Self:
@@ -171,9 +171,9 @@ class Bundle:
         roles = self.roles
         if roles.get("pad") not in (None, roles.get("eos"), roles.get("unk")):
             return self
-        engine = self.copy()
-        engine.add_special_tokens(["<|pad|>"])
-        return self.of(engine, {**self.config, "pad_token": "<|pad|>"})
+        return self.of(
+            library.with_specials(self.files[TOKENIZER], ["<|pad|>"]), {**self.config, "pad_token": "<|pad|>"}
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> list[str]:
         """Returns the names written. Someone else's README stays."""
@@ -188,6 +188,8 @@ class Bundle:
         return list(files)
 
     def to_transformers(self) -> Any:
+        if find_spec("transformers") is None:
+            require_full_install("A tokenizer for transformers (`Tokenizer.load` gives a light one)")
         from transformers import PreTrainedTokenizerFast
 
         with tempfile.TemporaryDirectory() as folder:

@@ -7,10 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import tokenizers
-
 from tokenloom.errors import InputError, NotFoundError, StorageError
 from tokenloom.storage.store import absolute
+from tokenloom.tokenizer import library
 from tokenloom.tokenizer.bundle import CARD, CONFIG, ROLES, TOKEN_MAP, TOKENIZER, Bundle, Json, steps_of
 
 # Older configurations leave the roles to the model's Python class.
@@ -87,7 +86,7 @@ def _adopt(read: Callable[[str], bytes | None], name: str) -> Bundle:
     if (data := read(TOKENIZER)) is None:
         raise NotFoundError(f"Found no tokenizer.json at {name}.")
     try:
-        engine = tokenizers.Tokenizer.from_buffer(data)
+        data = library.with_specials(data, [])
         theirs = json.loads(read(CONFIG) or "{}")
         if not theirs.get("eos_token"):
             theirs = json.loads(read("special_tokens_map.json") or "{}") | theirs
@@ -98,10 +97,10 @@ def _adopt(read: Callable[[str], bytes | None], name: str) -> Bundle:
         config["chat_template"] = template.decode()
     if config.get("model_max_length", 0) >= 2**31:
         del config["model_max_length"]
-    processors = steps_of(json.loads(engine.post_processor.__getstate__()) if engine.post_processor else None)
-    if any(_has_type_ids(step) for step in processors):
+    document = json.loads(data)
+    if any(_has_type_ids(step) for step in steps_of(document["post_processor"])):
         config.setdefault("model_input_names", ["input_ids", "token_type_ids", "attention_mask"])
-    specials = {token.content for token in engine.get_added_tokens_decoder().values() if token.special}
+    specials = {token["content"] for token in document["added_tokens"] if token["special"]}
     for role in ROLES:
         token = theirs.get(f"{role}_token")
         token = token.get("content") if isinstance(token, dict) else token
@@ -109,10 +108,10 @@ def _adopt(read: Callable[[str], bytes | None], name: str) -> Bundle:
         if token:
             config[f"{role}_token"] = token
             if token not in specials:
-                engine.add_special_tokens([token])
+                data = library.with_specials(data, [token])
     if {"<s>", "</s>", "<mask>"} <= specials:
         config = {"cls_token": "<s>", "sep_token": "</s>"} | config
-    return Bundle.of(engine, config)
+    return Bundle.of(data, config)
 
 
 def _has_type_ids(step: Any) -> bool:

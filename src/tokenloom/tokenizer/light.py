@@ -7,6 +7,7 @@ from typing import Any, Self
 from tokenloom.errors import InputError
 from tokenloom.registry.names import find_tokenizer
 from tokenloom.storage.store import Store, StoreArgument
+from tokenloom.tokenizer import library
 from tokenloom.tokenizer.bundle import Bundle
 
 
@@ -27,8 +28,22 @@ class Tokenizer:
     def encode(self, text: str, *, add_special_tokens: bool = False) -> list[int]:
         return list(self._bundle.encode(text, add_special_tokens=add_special_tokens).ids)
 
+    def encode_batch(self, texts: Iterable[str], *, add_special_tokens: bool = False) -> list[list[int]]:
+        """The ids of each text, computed on all cores. Nothing is padded or truncated."""
+        if isinstance(texts, str):
+            raise InputError("encode_batch takes a list of strings. For one string, call encode.")
+        listed = list(texts)
+        for text in listed:
+            if not isinstance(text, str):  # the library would take a tuple for a pair of texts
+                raise InputError(f"Can encode only strings, not this {type(text).__name__}.")
+        try:
+            return library.ids(self._bundle.engine, listed, add_special_tokens=add_special_tokens)
+        except TypeError:
+            raise InputError("A text holds half of a surrogate pair, which is no character.") from None
+
     def tokenize(self, text: str, *, add_special_tokens: bool = False) -> list[str]:
-        return list(self._bundle.encode(text, add_special_tokens=add_special_tokens).tokens)
+        self._bundle.encode(text)  # refuses what is no text
+        return library.tokens(self._bundle.engine, text, add_special_tokens=add_special_tokens)
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = False) -> str:
         numbers = [int(number) for number in ids]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from tokenloom.counting.pipeline import Pipeline
+from tokenloom.tokenizer import library
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, is_byte_level, steps_of
 
 
@@ -41,7 +42,7 @@ class Blueprint:
 
     @cached_property
     def engine(self) -> Any:
-        """With no vocabulary: for its normalizer, pre-tokenizer and decoder."""
+        """An engine with no vocabulary, of which the normalizer, pre-tokenizer and decoder can be used."""
         return engine_of(**self.parts)
 
     def assemble(self, model: Json, more: list[Json]) -> Bundle:
@@ -56,7 +57,7 @@ class Blueprint:
             added.setdefault(token["content"], {**token, "id": ids[token["content"]]})
         parts = {**self.parts, "post_processor": _renumbered(self.parts["post_processor"], ids)}
         tokens = sorted(added.values(), key=lambda token: token["id"])
-        return Bundle.of(engine_of(**parts, model=model, added_tokens=tokens), self.config)
+        return Bundle.of(library.serialised(engine_of(**parts, model=model, added_tokens=tokens)), self.config)
 
 
 def _renumbered(processor: Json | None, ids: dict[str, int]) -> Json | None:

@@ -32,7 +32,7 @@ def train(job: Job) -> tuple[Json, int]:
 
 
 def train_sizes(jobs: Sequence[Job]) -> Iterator[Json]:
-    """From one training: the merges of a smaller vocabulary are the first ones of the largest."""
+    """Trains once for all sizes, since the merges of a smaller vocabulary are the first ones of the largest."""
     first, merges = _learn(jobs[-1])
     free = set(jobs[-1].last_tokens(first))
     made = list(accumulate((merge.token not in free for merge in merges), initial=0))

@@ -6,7 +6,7 @@ from tokenloom.training.blueprint import Blueprint
 
 
 def card(bundle: Bundle, blueprint: Blueprint) -> str:
-    kind = "byte-level " * blueprint.is_byte_level + blueprint.algorithm
+    kind = f"byte-level {blueprint.algorithm}" if blueprint.is_byte_level else blueprint.algorithm
     roles = "\n".join(
         f"| {role} | {markdown(token)} | {bundle.role_id(role)} |" for role, token in bundle.roles.items()
     )

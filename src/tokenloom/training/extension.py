@@ -1,4 +1,4 @@
-"""Appends tokens to a base, every id of which stays.
+"""Appends tokens to a base, and keeps all its ids.
 
 New merges go on from the base's own segmentation. Those of a tokenizer trained apart would often
 never apply.
@@ -50,7 +50,7 @@ class _Model:
 
 
 def _missing_characters(model: _Model, texts: list[str], counts: list[int], least: int) -> list[tuple[str, int]]:
-    """The most frequent first. The base loses these, or spells them in bytes."""
+    """The characters that the base loses or spells in bytes, the most frequent first."""
     missing: Counter[str] = Counter()
     ids, prefix = model.ids, model.prefix
     for text, count in zip(texts, counts, strict=True):

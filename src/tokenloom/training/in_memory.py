@@ -1,8 +1,7 @@
 """`tokenloom.train`: the flow's counter and trainers on all the text, with no store, cleaning or hold-out."""
 
 import os
-import warnings
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -13,8 +12,10 @@ from typing import Any
 import pyarrow as pa
 
 from tokenloom.config.spec import Recipe, Source
-from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
+from tokenloom.corpus.documents import Batch
+from tokenloom.corpus.given import GivenTexts
 from tokenloom.corpus.listing import Files
+from tokenloom.corpus.reading import Reader, total
 from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.pipeline import Pipeline
@@ -22,66 +23,15 @@ from tokenloom.counting.table import Counts
 from tokenloom.errors import InputError
 from tokenloom.machine import cores
 from tokenloom.registry.names import find_tokenizer
-from tokenloom.storage.store import Store, StoreArgument, absolute
-from tokenloom.tokenizer.light import Tokenizer
+from tokenloom.storage.store import Store, StoreArgument
+from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import superword, trainer
 from tokenloom.training.job import Job
 from tokenloom.training.setup import Setup
 
-Path = str | os.PathLike[str]
 Taker = Callable[[Any], None]  # counts an Arrow array of texts; each is used by one thread at a time
 _PART_BYTES = 16 << 20
 _SINGULAR = {"special_token": "special_tokens", "add_token": "add_tokens"}  # as the command line has them
-
-
-def _array(texts: list[str], where: str) -> Any:
-    try:
-        return pa.array(texts, pa.large_string())
-    except UnicodeEncodeError:
-        raise InputError(f"{where}: a text holds half of a surrogate pair, which is no character.") from None
-
-
-def _from_texts(texts: Iterable[str | None]) -> Iterator[Any]:
-    if isinstance(texts, str | bytes | Mapping) or hasattr(texts, "columns"):
-        raise InputError(
-            f"texts must be an iterable of strings, not a {type(texts).__name__}. Pass a list or a column."
-        )
-    batch: list[str] = []
-    size = empty = 0
-    for row, text in enumerate(texts):
-        if isinstance(text, str):
-            batch.append(text)
-            if (size := size + len(text) + 8) > BATCH_CHARACTERS:
-                yield _array(batch, f"texts, rows up to {row}")
-                batch, size = [], 0
-        elif text is None or str(text) in ("nan", "<NA>"):
-            empty += 1
-        else:
-            raise InputError(f"texts, row {row}: a {type(text).__name__} is not a string. Pass the text's column.")
-    if empty:
-        warnings.warn(f"{empty:,} empty cells among the texts were skipped.", stacklevel=2)
-    yield _array(batch, "texts")
-
-
-def _from_files(source: Source, skipped: list[str]) -> Iterator[Iterator[Any]]:
-    files = Files(source)
-
-    def arrays(part: Any) -> Iterator[Any]:
-        for name, batch in files.read(part):
-            if not isinstance(batch.entries, list):
-                skipped.extend(["empty"] * batch.entries.null_count)
-                yield batch.entries.drop_null()
-                continue
-            texts = batch.entries
-            if set(map(type, texts)) != {str}:
-                for entry, line in zip(texts, batch.lines, strict=True):
-                    if isinstance(entry, Bad):
-                        raise InputError(f"{name}, line {line}: {entry.problem}.")
-                skipped.extend(entry.reason for entry in texts if isinstance(entry, Dropped))
-                texts = [entry for entry in texts if isinstance(entry, str)]
-            yield _array(texts, name)
-
-    return (arrays(part) for file in files.listed() for part in files.parts(file, _PART_BYTES))
 
 
 def _share_streams(streams: list[Iterator[Any]], takers: list[Taker]) -> None:
@@ -134,39 +84,39 @@ def _count(feed: Callable[[list[Taker]], None], pipeline: Pipeline, reservoir: R
     return counters[0].finish()
 
 
-def train(
-    *,
-    files: Path | Iterable[Path] | None = None,
-    texts: Iterable[str | None] | None = None,
-    text: str | Sequence[str] = (),
-    split: str | None = None,
-    encoding: str | None = None,
-    store: StoreArgument = None,
-    **recipe: Any,
-) -> Tokenizer:
-    """Train on `files` (read as `text`, `split` and `encoding` say) or on `texts`.
-
-    The other keywords are those of a domain file's `tokenizer` section, such as `vocab_size`.
-    `store` is only where a `base` that is a reference is looked up.
-    """
-    options = {_SINGULAR.get(name, name): value for name, value in recipe.items()}
-    named_base = options.get("base")
-    parsed = Recipe.parse({**options, "base": named_base and os.fspath(named_base)})
-    if parsed.continue_from:
+def _recipe(given: Mapping[str, Any]) -> Recipe:
+    options = {_SINGULAR.get(name, name): value for name, value in given.items()}
+    recipe = Recipe.parse({**options, "base": options.get("base") and os.fspath(options["base"])})
+    if recipe.continue_from:
         raise InputError("continue_from needs a domain. Pass that version as the base.")
-    if (files is None) == (texts is None) and (parsed.needs_corpus or files is not None):
+    return recipe
+
+
+def train(
+    sources: Sequence[Source] | None, texts: Iterable[Any] | None, options: Mapping[str, Any], store: StoreArgument
+) -> tuple[Bundle, list[str]]:
+    """Returns the tokenizer and its warnings."""
+    recipe = _recipe(options)
+    if (sources is None) == (texts is None) and (recipe.needs_corpus or sources is not None):
         raise InputError("Give either files or texts.")
-    setup = Setup(parsed, find_tokenizer(named_base, Store.at(store)).bundle if named_base else None)
-    streams: list[Iterator[Any]] = []
-    skipped: list[str] = []
-    for path in [files] if isinstance(files, str | os.PathLike) else files or ():
-        reading = {"text": text, "split": split, "encoding": encoding}
-        streams += _from_files(Source.parse({"path": absolute(os.fspath(path)), **reading}), skipped)
+    setup = Setup(recipe, find_tokenizer(options["base"], Store.at(store)).bundle if recipe.base else None)
+    readers: list[Reader] = []
+
+    def stream(source: Source, batches: Iterable[tuple[str, Batch]]) -> Iterator[Any]:
+        readers.append(reader := Reader(source, None))
+        return (documents.texts for documents in reader.read(batches))
+
+    if texts is None:
+        listed = [(files, file) for files in map(Files, sources or ()) for file in files.listed()]
+        parts = [(files, part) for files, file in listed for part in files.parts(file, _PART_BYTES)]
+        feed = partial(_share_streams, [stream(files.source, files.read(part)) for files, part in parts])
+    else:
+        feed = partial(_hand_out, stream(GivenTexts.source, GivenTexts(texts)))
     reservoir = Reservoir(superword.SAMPLE_BYTES)
-    feed = partial(_share_streams, streams) if texts is None else partial(_hand_out, _from_texts(texts))
-    counts = _count(feed, setup.blueprint.pipeline, reservoir if parsed.algorithm == "superword" else None)
+    counts = _count(feed, setup.blueprint.pipeline, reservoir if recipe.algorithm == "superword" else None)
     trained = trainer.train(Job.of(setup, counts, reservoir.documents))
-    counted = (f"{count:,} records were skipped as {reason}." for reason, count in Counter(skipped).items())
-    for warning in (*counted, *trained.warnings):
-        warnings.warn(warning, stacklevel=2)
-    return Tokenizer(trained.bundle)
+    skipped = [
+        f"{count:,} records were skipped as {reason}." if texts is None else f"{count:,} empty cells were skipped."
+        for reason, count in total(reader.dropped for reader in readers).items()
+    ]
+    return trained.bundle, [*skipped, *trained.warnings]

@@ -55,11 +55,12 @@ class Job:
         return replace(self, recipe=self.recipe.model_copy(update=change))
 
     def first_tokens(self, alphabet: Iterable[str]) -> list[str]:
-        has_fallback = self.blueprint.model.get("byte_fallback")
-        return list(dict.fromkeys([*self.blueprint.specials, *BYTE_PIECES * bool(has_fallback), *alphabet]))
+        """The tokens that come before the learned ones."""
+        fallback = BYTE_PIECES if self.blueprint.model.get("byte_fallback") else []
+        return list(dict.fromkeys([*self.blueprint.specials, *fallback, *alphabet]))
 
     def last_tokens(self, present: Iterable[str]) -> list[str]:
-        """Those that get an id whether or not they are learned."""
+        """Protected and added tokens that are not `present` yet. They get an id whether or not they are learned."""
         taken, kept = set(present), (token["content"] for token in self.blueprint.added)
         return [token for token in dict.fromkeys([*self.protected.strings, *kept]) if token not in taken]
 

@@ -51,7 +51,7 @@ def learn(words: Words, wanted: int, *, min_frequency: int = 1, longest: int | N
 
 
 def reserve(cells: int) -> Array:
-    """Room of which little will be used. Linux refuses a plain allocation that is larger than its memory."""
+    """Allocates an array of which little will be used. Linux refuses a plain one that exceeds its memory."""
     if cells < 2**29 or sys.platform != "linux":
         return np.empty(cells, np.int64)
     return np.frombuffer(mmap.mmap(-1, 8 * cells, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.int64)

@@ -77,7 +77,8 @@ def plan(blueprint: Blueprint, terms: Sequence[str]) -> Protected:
             protected.added.append(added_token(term, single_word=True, **flags))
         elif not is_marker and (forms := _forms(blueprint, term)):
             protected.entries += forms
-            loose += [term] * (blueprint.algorithm == "unigram")
+            if blueprint.algorithm == "unigram":
+                loose.append(term)
         else:
             _check_decodes(blueprint, term)
             spellings = [term] if blueprint.algorithm == "char" else [" " + term, term]

@@ -27,7 +27,7 @@ LONGEST_TOKEN = 128  # bytes; longer ones would only memorise boilerplate
 
 
 def _runs(job: Job) -> Counter[str]:
-    """Weighted in thousandths."""
+    """Counts the sample's lines, with their weights in thousandths."""
     engine, pattern = job.blueprint.engine, re.compile(patterns.RUNS)
     by_weight: dict[float, list[str]] = {}
     for document in job.sample():

@@ -1,24 +1,23 @@
-"""Commands that run unattended or serve: serve, deploy, dashboard, report."""
+"""The commands serve and deploy, which run domains unattended."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tokenloom.cli import options as o
 from tokenloom.cli import output
-from tokenloom.cli.options import argument, option
+from tokenloom.cli.options import option
 from tokenloom.errors import InputError
 
 commands = typer.Typer()
 
 
 def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
-    from tokenloom.config import domain_file
+    from tokenloom.execution import resolving
     from tokenloom.training.setup import Setup
 
-    pairs = [domain_file.resolve_file(file) for file in files]
+    pairs = [resolving.resolve_file(file) for file in files]
     for resolved, _ in pairs:
         if not resolved.spec.tokenizer.base:  # now, and not at three in the morning
             Setup(resolved.spec.tokenizer, None)
@@ -29,12 +28,12 @@ def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
 
 
 def _deployments(domains: list[Any], store: Any) -> list[Any]:
-    from tokenloom.config import domain_file
+    from tokenloom.execution import resolving
     from tokenloom.flows.deployments import deployment_for
 
     deployments = [deployment_for(resolved.spec, store) for resolved in domains]
     for resolved in domains:
-        domain_file.save(store, resolved, deployed=True)
+        resolving.save(store, resolved, deployed=True)
     return deployments
 
 
@@ -51,7 +50,6 @@ def serve(
 
     domains, secrets = _read(files)
     os.environ.update(secrets)
-    prefect_server.quieten(verbose=True)
     with prefect_server.server(port) as started:
         import prefect
 
@@ -81,7 +79,7 @@ def deploy(
             "A source holds a credential, which is never stored, so no worker could use it. "
             "Write it as ${VARIABLE}, and set that variable for the workers."
         )
-    prefect_server.quieten(verbose=False)
+    prefect_server.without_telemetry()
     from prefect import get_client, settings
     from prefect.exceptions import ObjectNotFound
 
@@ -100,32 +98,3 @@ def deploy(
     if as_json:
         return output.emit(made)
     return output.facts(f"Deployed to {pool}", [("Run now", f"prefect deployment run {it['name']}") for it in made])
-
-
-@commands.command()
-def dashboard(
-    port: Annotated[int, typer.Option(min=1, max=65535, metavar="P", help="The port to listen on.")] = 8787,
-    host: Annotated[
-        str, typer.Option(metavar="H", help="Any but loopback needs TOKENLOOM_DASHBOARD_TOKEN.")
-    ] = "127.0.0.1",
-    store: o.StoreUrl = None,
-) -> None:
-    """Serve a read-only view of the store, and its JSON API."""
-    from tokenloom.dashboard.app import serve
-
-    serve(o.open_store(store), host, port, os.environ.get("TOKENLOOM_DASHBOARD_TOKEN") or None)
-
-
-@commands.command()
-def report(
-    reference: o.Reference,
-    file: Annotated[str, argument("FILE.html", "The file to write.")],
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
-) -> None:
-    """Write a version's page as one self-contained HTML file."""
-    from tokenloom.dashboard.pages import Pages
-    from tokenloom.tokenizer.bundle import write_files
-
-    write_files(Path(file).parent, {Path(file).name: Pages(o.open_store(store)).report(reference).encode()})
-    output.emit({"path": file}) if as_json else output.say(f"Wrote {file}")

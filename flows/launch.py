@@ -1,0 +1,86 @@
+"""Starts a flow from this process, after checking all that can be checked without it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, cast
+
+from tokenloom.flows import order
+from tokenloom.tasks import server as prefect_server
+
+from tokenloom import progress
+from tokenloom.config.spec import Domain
+from tokenloom.errors import BadRecordError, InputError
+from tokenloom.execution import resolving
+from tokenloom.execution.executor import Executor
+from tokenloom.execution.plan import Plan
+from tokenloom.execution.run import Request
+from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.runs import Journal
+from tokenloom.reporting.measurements import Sweep
+from tokenloom.reporting.versions import RunResult
+from tokenloom.storage.store import Store
+from tokenloom.training.setup import check_size
+
+
+@contextmanager
+def _prefect(*, verbose: bool) -> Iterator[None]:
+    """Provides a server: that of the caller's own flow, the configured one, or else one for this run alone."""
+    with ExitStack() as stack:
+        if not prefect_server.is_in_flow():
+            progress.begin("Starting Prefect")
+            embedded = stack.enter_context(prefect_server.server())
+            if not verbose:
+                stack.enter_context(prefect_server.quiet_console())
+            if embedded:
+                from tokenloom.tasks.draining import flush
+
+                stack.callback(flush)
+                stack.callback(prefect_server.is_embedded.reset, prefect_server.is_embedded.set(True))
+        yield
+
+
+@dataclass(frozen=True)
+class Launcher:
+    store: Store
+    direct: bool
+    verbose: bool
+
+    def _checked(self, domain: Domain, start: str, *, force: bool = False, sizes: Sequence[int] = ()) -> Request:
+        progress.begin("Checking the input")
+        resolved, secrets = resolving.resolve(domain, start)
+        os.environ.update(secrets)
+        self.store.exists()
+        try:
+            plan = Plan(self.store, resolved, force=force)
+            for size in sizes:
+                check_size(size, plan.setup.least_size)
+            plan.preflight()
+        except InputError as error:
+            # This is a failed run, unless it is a slip in a first command, which should leave no domain behind.
+            if isinstance(error, BadRecordError) or domain.domain in Catalog(self.store).domains():
+                journal = Journal(self.store, domain.domain, None)
+                journal.start()
+                journal.fail(error)
+            raise
+        return Request(domain.domain, self.store.url, resolving.save(self.store, resolved, deployed=False), force)
+
+    def _flow(self, name: str, **parameters: Any) -> Any:
+        with _prefect(verbose=self.verbose):
+            flow = getattr(import_module(f"tokenloom.flows.{name}"), name)
+            return flow(store=self.store.url, **parameters).result
+
+    def retrain(self, domain: Domain, start: str, *, force: bool) -> RunResult:
+        """Relative paths in the domain start at `start`."""
+        request = self._checked(domain, start, force=force)
+        if self.direct:
+            return order.retrain(Executor(), request)
+        return cast(RunResult, self._flow("retrain", domain=request.domain, revision=request.revision, force=force))
+
+    def sweep(self, domain: Domain, start: str, sizes: list[int]) -> Sweep:
+        request = self._checked(domain, start, sizes=sizes)
+        if self.direct:
+            return order.sweep(Executor(), request, sizes)
+        return cast(Sweep, self._flow("sweep", domain=request.domain, revision=request.revision, sizes=sizes))

@@ -1,0 +1,32 @@
+"""The steps of each flow, in order. Prefect's flows and `--direct` both run these, each with its own executor."""
+
+from collections.abc import Sequence
+
+from tokenloom.execution.executor import Executor
+from tokenloom.execution.run import Request
+from tokenloom.reporting.measurements import Sweep
+from tokenloom.reporting.versions import RunResult
+from tokenloom.steps import sweeping
+from tokenloom.steps.counting import count
+from tokenloom.steps.evaluating import evaluate
+from tokenloom.steps.ingesting import ingest
+from tokenloom.steps.opening import opened
+from tokenloom.steps.registering import register
+from tokenloom.steps.sharding import shard
+from tokenloom.steps.training import train
+
+
+def retrain(executor: Executor, request: Request) -> RunResult:
+    with opened(executor, request) as run:
+        corpus = shard(run, ingest(run))
+        evaluation_text = shard(run, ingest(run, for_evaluation=True))
+        candidate = train(run, corpus, count(run, corpus))
+        verdict = evaluate(run, candidate, corpus, evaluation_text)
+        return register(run, candidate, verdict, corpus)
+
+
+def sweep(executor: Executor, request: Request, sizes: Sequence[int]) -> Sweep:
+    with opened(executor, request) as run:
+        corpus = shard(run, ingest(run))
+        evaluation_text = shard(run, ingest(run, for_evaluation=True))
+        return sweeping.sweep(run, corpus, evaluation_text, count(run, corpus, always=True), sizes)

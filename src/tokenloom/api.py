@@ -1,0 +1,236 @@
+"""The public functions. Each imports what it needs when it is called, so that a lookup stays quick and light."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal
+
+from tokenloom.errors import require_full_install
+from tokenloom.machine import without_collection
+from tokenloom.registry import aliases, runs
+from tokenloom.registry.lookup import Catalog
+from tokenloom.reporting.versions import History, RunResult, Runs, Version, Versions
+from tokenloom.storage.records import check_name
+from tokenloom.storage.store import Store, StoreArgument, absolute
+
+if TYPE_CHECKING:
+    from tokenloom.registry.names import Found
+    from tokenloom.reporting.changes import Diff, Promotion
+    from tokenloom.reporting.deliveries import Adapted, Written
+    from tokenloom.reporting.measurements import Measurements
+    from tokenloom.tokenizer.light import Tokenizer
+
+Path = str | os.PathLike[str]
+
+
+def _several(given: Any) -> list[Any]:
+    """One name or path stands for a list of one."""
+    return [given] if isinstance(given, str | os.PathLike | Mapping) else list(given or ())
+
+
+def _find(name: "Path | Tokenizer", store: StoreArgument) -> "Found":
+    from tokenloom.registry.names import Found, find_tokenizer
+    from tokenloom.tokenizer.light import Tokenizer
+
+    return Found(repr(name), name._bundle) if isinstance(name, Tokenizer) else find_tokenizer(name, Store.at(store))
+
+
+def run(
+    domain: Path | Mapping[str, Any],
+    *,
+    store: StoreArgument = None,
+    force: bool = False,
+    direct: bool = False,
+    verbose: bool = False,
+    vocab_size: int | Literal["auto"] | None = None,
+    algorithm: str | None = None,
+    min_frequency: int | None = None,
+    new_tokens: int | None = None,
+    holdout: float | None = None,
+    dask: str | None = None,
+) -> RunResult:
+    """Run the whole flow for a domain file, or for a dict of the same shape, and register the version.
+
+    `direct` does without a Prefect server, `force` ignores what is cached, and `verbose` shows Prefect's log.
+    The keywords after those replace the domain's own settings.
+    """
+    require_full_install("tokenloom.run")
+    from tokenloom.config import domain_file
+    from tokenloom.flows.launch import Launcher
+
+    if isinstance(domain, Mapping):
+        spec, start = domain_file.from_dict(domain), "."
+    else:
+        spec, start = domain_file.read(domain), os.path.dirname(domain)
+    spec = spec.overridden(
+        vocab_size=vocab_size,
+        algorithm=algorithm,
+        min_frequency=min_frequency,
+        new_tokens=new_tokens,
+        holdout=holdout,
+        dask=dask,
+    )
+    return Launcher(Store.at(store), direct, verbose).retrain(spec, start, force=force)
+
+
+def train(
+    *,
+    files: Path | Iterable[Path] | None = None,
+    texts: Iterable[Any] | None = None,
+    text: str | Sequence[str] = (),
+    split: str | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    exclude: str | Sequence[str] = (),
+    on_error: str | None = None,
+    store: StoreArgument = None,
+    **recipe: Any,
+) -> "Tokenizer":
+    """Train in memory on all the text. Nothing is cleaned, held out or registered.
+
+    `texts` takes strings, batches of strings, or a column of pandas, Arrow or `datasets`. `files` are read as the
+    keywords from `text` to `on_error` say. The others are those of a domain file's `tokenizer` section, such as
+    `vocab_size`. `store` is only where a `base` that is a reference is looked up.
+    """
+    require_full_install("tokenloom.train")
+    with without_collection():
+        from tokenloom.config.spec import Source
+        from tokenloom.tokenizer.light import Tokenizer
+        from tokenloom.training import in_memory
+
+    reading = dict(text=text, split=split, encoding=encoding, format=format, exclude=exclude, on_error=on_error)  # noqa: C408
+    sources = [Source.parse({"path": absolute(os.fspath(path)), **reading}) for path in _several(files)]
+    bundle, notes = in_memory.train(None if files is None else sources, texts, recipe, store)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return Tokenizer(bundle)
+
+
+def evaluate(
+    tokenizers: "Path | Tokenizer | Iterable[Path | Tokenizer] | Mapping[str, Path | Tokenizer]",
+    *,
+    on: Path | Iterable[Path] | None = None,
+    texts: Iterable[Any] | None = None,
+    terms: Path | Iterable[str] | None = None,
+    text: str | Sequence[str] = (),
+    split: str | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    group_by: str | None = None,
+    on_error: str | None = None,
+    store: StoreArgument = None,
+) -> "Measurements":
+    """Measure tokenizers on the same text: the files in `on`, or `texts`. Either is cleaned as a run would.
+
+    The result maps each tokenizer's name to its figures. Pass a dict to choose the names.
+    """
+    require_full_install("tokenloom.evaluate")
+    from tokenloom.execution.comparing import compare
+
+    if not isinstance(tokenizers, Mapping):
+        listed = _several(tokenizers) if isinstance(tokenizers, Iterable) else [tokenizers]
+        tokenizers = {str(it): it for it in listed}
+    reading = dict(text=text, split=split, encoding=encoding, format=format, group_by=group_by, on_error=on_error)  # noqa: C408
+    bundles = {name: _find(it, store).bundle for name, it in tokenizers.items()}
+    return compare(bundles, [{"path": path, **reading} for path in _several(on)], texts, terms)
+
+
+def diff(old: "Path | Tokenizer", new: "Path | Tokenizer", *, store: StoreArgument = None) -> "Diff":
+    """Say whether a model that moves from `old` to `new` finds it identical, append-only or breaking."""
+    require_full_install("tokenloom.diff")
+    from tokenloom.registry.diff import compare
+
+    was, now = _find(old, store), _find(new, store)
+    result = compare(was.bundle, now.bundle, (was.manifest, now.manifest) if was.manifest and now.manifest else None)
+    return result.model_copy(update={"names": (was.name, now.name)})
+
+
+def documents(
+    reference: str, *, split: Literal["train", "held_out", "all"] = "train", store: StoreArgument = None
+) -> Iterator[str]:
+    """The cleaned, distinct documents of a version's corpus. They are read from the store as you iterate."""
+    require_full_install("tokenloom.documents")
+    from tokenloom.registry import texts
+
+    place = Store.at(store)
+    return texts.documents(place, Catalog(place).resolve(reference).manifest, split)
+
+
+def export(reference: "Path | Tokenizer", folder: Path, *, format: str, store: StoreArgument = None) -> "Written":
+    """Write a tokenizer in another library's format: "tiktoken" or "vocab"."""
+    require_full_install("tokenloom.export")
+    from tokenloom.delivery import exports
+
+    return exports.export(Store.at(store), _find(reference, store), os.fspath(folder), format)
+
+
+def adapt_model(reference: "Path | Tokenizer", model: Path, folder: Path, *, store: StoreArgument = None) -> "Adapted":
+    """Resize a model's embeddings for a tokenizer, and save the two together in a folder."""
+    require_full_install("tokenloom.adapt_model")
+    from tokenloom.delivery import adapting
+
+    return adapting.adapt(_find(reference, store), os.fspath(model), os.fspath(folder))
+
+
+def _announced(event: str, move: "Promotion") -> "Promotion":
+    """Tells a configured Prefect server that production moved. The move stands, whether or not it hears."""
+    if os.environ.get("PREFECT_API_URL") and move.alias == aliases.PRODUCTION and move.previous != move.version:
+        from tokenloom.tasks import server
+
+        server.without_telemetry()
+        with suppress(Exception), server.quiet_console():
+            from tokenloom.tasks.publishing import announce
+
+            announce(event, move.ref.partition("@")[0], move.version, compatibility=move.compatibility)
+    return move
+
+
+class Registry:
+    """The versions in a store: the one given, else TOKENLOOM_STORE, else ~/.tokenloom."""
+
+    def __init__(self, store: StoreArgument = None) -> None:
+        self._store = Store.at(store)
+        self._catalog = Catalog(self._store)
+
+    def domains(self) -> list[str]:
+        return self._catalog.domains()
+
+    def versions(self, domain: str) -> Versions:
+        """The oldest first. A domain that does not exist has none."""
+        return Versions(self._catalog.versions(domain) if check_name(domain) in self.domains() else [])
+
+    def resolve(self, reference: str) -> Version:
+        """The version that `medical`, `medical@staging` or `medical@v3` means now."""
+        return self._catalog.resolve(reference)
+
+    def runs(self, domain: str, *, limit: int | None = None) -> Runs:
+        """The newest first, failed and unchanged ones too."""
+        self._catalog.require(domain)
+        return Runs(runs.read(self._store, domain, limit))
+
+    def history(self, domain: str) -> History:
+        """Who moved which alias, when and why, the oldest first."""
+        self._catalog.require(domain)
+        return History(aliases.history(self._store, domain))
+
+    def promote(
+        self, reference: str, *, alias: str = "production", breaking: bool = False, reason: str = ""
+    ) -> "Promotion":
+        """Point an alias at a version. A move of production that changes old ids needs `breaking`."""
+        require_full_install("Registry.promote")
+        from tokenloom.registry import promotion
+
+        return _announced(
+            "promoted", promotion.promote(self._store, reference, alias, breaking=breaking, reason=reason)
+        )
+
+    def rollback(self, domain: str, *, alias: str = "production", reason: str = "") -> "Promotion":
+        """Undo the last move of an alias. A second rollback goes further back."""
+        require_full_install("Registry.rollback")
+        from tokenloom.registry import promotion
+
+        return _announced("rolled-back", promotion.rollback(self._store, domain, alias, reason=reason))
+
+    def __repr__(self) -> str:
+        return f"Registry({self._store.url!r})"

@@ -1,0 +1,64 @@
+"""The commands pull, export, push and adapt-model, which hand a version on."""
+
+from typing import Annotated, Literal
+
+import typer
+
+import tokenloom
+from tokenloom.cli import options as o
+from tokenloom.cli import output
+from tokenloom.cli.options import argument, flag, option
+
+commands = typer.Typer()
+
+
+@commands.command()
+def pull(reference: o.Reference, folder: o.Folder, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+    """Write a version's folder, for AutoTokenizer."""
+    from tokenloom.registry.names import find_tokenizer
+    from tokenloom.reporting.deliveries import Pulled
+
+    found = find_tokenizer(reference, o.open_store(store))
+    files = tuple(found.bundle.save(folder))
+    output.show(Pulled(ref=found.name, digest=found.bundle.digest, path=folder, files=files), as_json)
+
+
+@commands.command()
+def export(
+    reference: o.Reference,
+    folder: o.Folder,
+    kind: Annotated[Literal["tiktoken", "vocab"], option("--format", "tiktoken|vocab", "The format to write.")],
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write a version for tiktoken, or as vocabulary files."""
+    output.show(tokenloom.export(reference, folder, format=kind, store=store), as_json)
+
+
+@commands.command()
+def push(
+    reference: o.Reference,
+    repository: Annotated[str, argument("HUB_REPO", "Such as org/name. It is made if it does not exist.")],
+    public: Annotated[bool, flag("--public", "Let everyone read it.")] = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Upload a version to the Hugging Face Hub, privately."""
+    from tokenloom.delivery import push as delivery
+    from tokenloom.registry.names import find_tokenizer
+
+    found = find_tokenizer(reference, o.open_store(store))
+    url = delivery.push(found, repository, public=public)
+    output.emit({"ref": found.name, "url": url}) if as_json else output.say(f"Pushed {found.name}: {url}")
+
+
+@commands.command()
+def adapt_model(
+    reference: o.Reference,
+    model: Annotated[str, argument("MODEL", "A Hub id or a folder, with the tokenizer that it has now.")],
+    folder: o.Folder,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Resize a model's embeddings for a version. Saves the two together."""
+    output.show(tokenloom.adapt_model(reference, model, folder, store=store), as_json)

@@ -1,0 +1,122 @@
+"""The commands demo, train, run and sweep, which start a flow."""
+
+import os
+from typing import Annotated, Any
+
+import typer
+
+import tokenloom
+from tokenloom.cli import options as o
+from tokenloom.cli import output
+from tokenloom.cli.options import argument, flag, option
+from tokenloom.errors import InputError
+
+commands = typer.Typer()
+Sources = Annotated[list[str] | None, argument("SOURCE...", "Files, folders or globs, here or at any fsspec URL.")]
+
+
+def _run(domain: str | dict[str, Any], as_json: bool, *, verbose: bool, **options: Any) -> None:
+    with output.progress_bar(shown=not verbose):
+        result = tokenloom.run(domain, verbose=verbose, **options)
+    output.show(result, as_json)
+
+
+@commands.command()
+def demo(
+    direct: o.Direct = False, store: o.StoreUrl = None, as_json: o.AsJson = False, verbose: o.Verbose = False
+) -> None:
+    """Train on Python's standard library. The domain is `python`, and the baseline GPT-2."""
+    # Not its tests: many systems leave them out, and some are broken on purpose.
+    left_out = ["site-packages", "dist-packages", "test", "tests"]
+    source = {"path": "${PYTHON_STDLIB}/**/*.py", "name": "stdlib", "exclude": left_out, "on_error": "skip"}
+    settings = {"tokenizer": {"vocab_size": 16_000}, "evaluate": {"baselines": ["openai-community/gpt2"]}}
+    _run({"domain": "python", "sources": [source], **settings}, as_json, verbose=verbose, store=store, direct=direct)
+
+
+@commands.command()
+def train(
+    domain: o.DomainName,
+    sources: Sources = None,
+    text: o.Text = None,
+    split: o.Split = None,
+    encoding: o.Encoding = None,
+    kind: o.Format = None,
+    exclude: o.Exclude = None,
+    group_by: o.GroupBy = None,
+    on_error: o.OnError = None,
+    algorithm: Annotated[
+        str | None, option("--algorithm", "A", "bpe (default), superword, wordpiece, unigram or char.")
+    ] = None,
+    vocab_size: Annotated[str | None, option("--vocab-size", "N|auto", "Tokens in all. Default: auto.")] = None,
+    min_frequency: Annotated[int | None, option("--min-frequency", "N", "How often a token must occur.")] = None,
+    pre_tokenizer: Annotated[str | None, option("--pre-tokenizer", "P", "default, gpt2 or whitespace.")] = None,
+    lowercase: Annotated[bool, flag("--lowercase", "Lowercase all text.")] = False,
+    special_tokens: Annotated[list[str] | None, option("--special-token", "T", "A control token.")] = None,
+    add_tokens: Annotated[list[str] | None, option("--add-token", "T", "A term or marker that never splits.")] = None,
+    base: Annotated[str | None, option("--base", "TOKENIZER", "Start from this tokenizer.")] = None,
+    mode: Annotated[str | None, option("--mode", "retrain|extend", "Keep the base's pipeline, or its ids too.")] = None,
+    new_tokens: Annotated[int | None, option("--new-tokens", "N", "Tokens to append. Default: 2000.")] = None,
+    baselines: Annotated[list[str] | None, option("--baseline", "TOKENIZER", "One to compare with.")] = None,
+    terms: o.Terms = None,
+    holdout: Annotated[float | None, option("--holdout", "F", "The share kept for evaluation. Default: 0.05.")] = None,
+    dask: o.Dask = None,
+    force: o.Force = False,
+    direct: o.Direct = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+    verbose: o.Verbose = False,
+) -> None:
+    """Train a tokenizer on some sources, and register it."""
+    reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "group_by": group_by}
+    recipe = {
+        **{"algorithm": algorithm, "vocab_size": vocab_size, "min_frequency": min_frequency},
+        **{"pre_tokenizer": pre_tokenizer, "lowercase": lowercase},
+        **{"special_tokens": special_tokens, "add_tokens": add_tokens},
+        **{"base": base, "mode": mode, "new_tokens": new_tokens},
+    }
+    given = {
+        "domain": domain,
+        "sources": o.sources_from(sources, exclude=exclude, on_error=on_error, **reading),
+        "tokenizer": recipe,
+        "evaluate": {"baselines": baselines, "terms": terms, "holdout": holdout},
+        "execution": {"dask": dask},
+    }
+    _run(given, as_json, verbose=verbose, store=store, force=force, direct=direct)
+
+
+@commands.command()
+def run(
+    file: o.DomainFile,
+    dask: o.Dask = None,
+    force: o.Force = False,
+    direct: o.Direct = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+    verbose: o.Verbose = False,
+) -> None:
+    """The same, from a domain file."""
+    _run(file, as_json, verbose=verbose, store=store, force=force, direct=direct, dask=dask)
+
+
+@commands.command()
+def sweep(
+    file: o.DomainFile,
+    sizes: Annotated[str, option("--sizes", "N,N,...", "The vocabulary sizes to try.")] = "4000,8000,16000,32000,64000",
+    direct: o.Direct = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+    verbose: o.Verbose = False,
+) -> None:
+    """Compare vocabulary sizes, and recommend one. Counts once, and registers nothing."""
+    from tokenloom.config import domain_file
+    from tokenloom.config.spec import Recipe
+    from tokenloom.flows.launch import Launcher
+
+    parsed = {Recipe.parse({"vocab_size": size}, "--sizes").vocab_size for size in sizes.split(",")}
+    domain = domain_file.read(file)
+    if "auto" in parsed or len(parsed) > 50 or not domain.tokenizer.needs_corpus:
+        raise InputError("A sweep takes up to 50 numbers as --sizes, and a recipe that learns from a corpus.")
+    with output.progress_bar(shown=not verbose):
+        launcher = Launcher(o.open_store(store), direct, verbose)
+        result = launcher.sweep(domain, os.path.dirname(file), sorted(map(int, parsed)))
+    output.show(result, as_json)

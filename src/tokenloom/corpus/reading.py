@@ -1,0 +1,149 @@
+"""The one read loop. Ingest, previews and `tokenloom.train` all get their documents from it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from tokenloom.config.spec import Clean, Source
+from tokenloom.corpus.cleaning import Cleaner, check_unicode
+from tokenloom.corpus.documents import Bad, Batch, Dropped
+from tokenloom.corpus.listing import SourceFile
+from tokenloom.errors import BadRecordError, InputError
+from tokenloom.storage.records import Record
+
+
+class Reject(Record):
+    file: str
+    line: int
+    problem: str
+    record: str
+
+
+class Account(Record):
+    """Invariant: read = the documents given + the sum of `dropped`."""
+
+    name: str
+    fingerprint: str
+    size: int
+    read: int
+    dropped: dict[str, int]
+    changed: dict[str, int]
+    fields: dict[str, tuple[str, ...]]  # each that was chosen for the user, with those that it was chosen from
+
+
+@dataclass
+class Documents:
+    file: str
+    texts: Any = field(default_factory=list)  # strings; an Arrow array of them where nothing is cleaned
+    lines: list[int] = field(default_factory=list)
+    groups: list[str | None] = field(default_factory=list)
+
+
+def _check_errors(source: Source, errors: int) -> None:
+    if errors > source.max_errors:
+        raise InputError(
+            f"{source.path} has more than {source.max_errors:,} bad records. Mend them, or raise max_errors."
+        )
+
+
+def check_source(source: Source, accounts: list[Account]) -> None:
+    """Refuses what shows only across a source's files: too many bad records, or differing guesses of the field."""
+    _check_errors(source, sum(account.dropped.get("bad_record", 0) for account in accounts))
+    passed_over = {(one, other) for it in accounts for one, others in it.fields.items() for other in others}
+    for one, other in sorted(passed_over):
+        if one != other and (other, one) in passed_over:
+            raise InputError(
+                f"In some files of {source.path} the text seems to be {one!r}, and in others {other!r}. "
+                "Name one or both with --text (`text:` in a domain file)."
+            )
+
+
+def empty_corpus(paths: Iterable[str], dropped: dict[str, int]) -> InputError:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    return InputError(
+        f"The corpus is empty: no document is left of {', '.join(paths) or 'the texts'}"
+        + (f" (dropped: {reasons})." if reasons else ".")
+    )
+
+
+def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    summed: Counter[str] = Counter()
+    for each in counts:
+        summed.update(each)
+    return {name: count for name, count in sorted(summed.items()) if count}
+
+
+class Reader:
+    """Turns batches of entries into documents, and accounts for every entry that does not become one.
+
+    Without rules nothing is cleaned, and the documents come without their lines and groups.
+    """
+
+    def __init__(self, source: Source, rules: Clean | None) -> None:
+        self._source, self._cleaner = source, Cleaner(rules) if rules else None
+        self._read = 0
+        self._fields: dict[str, tuple[str, ...]] = {}
+        self.dropped: Counter[str] = Counter()
+        self.rejects: list[Reject] = []
+
+    def _reject(self, name: str, line: int, bad: Bad) -> None:
+        if self._source.on_error == "stop":
+            raise BadRecordError(
+                f"{name}, line {line}: {bad.problem.rstrip('?')}. "
+                "To set bad records aside, pass --on-error skip (`on_error: skip` in a domain file)."
+            )
+        record = self._cleaner.redacted(bad.record) if self._cleaner else bad.record
+        shown = record.encode(errors="backslashreplace").decode()
+        self.rejects.append(Reject(file=name, line=line, problem=bad.problem, record=shown))
+        self.dropped["bad_record"] += 1
+        _check_errors(self._source, len(self.rejects))
+
+    def _one_by_one(self, name: str, batch: Batch) -> Documents:
+        entries, kept = batch.listed(), Documents(name)
+        clean = self._cleaner.clean if self._cleaner else check_unicode
+        for entry, line, group in zip(entries, batch.lines, batch.groups or [None] * len(entries), strict=True):
+            if isinstance(entry, str):
+                entry = clean(entry)
+            if isinstance(entry, str):
+                kept.texts.append(entry)
+                kept.lines.append(line)
+                kept.groups.append(group)
+            elif isinstance(entry, Dropped):
+                self.dropped[entry.reason] += 1
+            else:
+                self._reject(name, line, entry)
+        return kept
+
+    def _uncleaned(self, name: str, batch: Batch) -> Documents:
+        try:
+            texts = pa.array(batch.entries, pa.large_string()) if isinstance(batch.entries, list) else batch.entries
+        except (pa.ArrowTypeError, UnicodeEncodeError):  # some entry is no text
+            texts = pa.array(self._one_by_one(name, batch).texts, pa.large_string())
+        if texts.null_count:
+            self.dropped["empty"] += texts.null_count
+            texts = texts.drop_null()
+        return Documents(name, texts)
+
+    def read(self, batches: Iterable[tuple[str, Batch]]) -> Iterator[Documents]:
+        """Each batch comes with the name of its file."""
+        for name, batch in batches:
+            self._read += len(batch.entries)
+            self._fields |= dict.fromkeys(batch.fields, batch.candidates)
+            kept = self._one_by_one(name, batch) if self._cleaner else self._uncleaned(name, batch)
+            if len(kept.texts):
+                yield kept
+
+    def account(self, file: SourceFile | None = None) -> Account:
+        """It is complete once `read` has ended."""
+        return Account(
+            name=file.name if file else "",
+            fingerprint=file.fingerprint if file else "",
+            size=file.size if file else 0,
+            read=self._read,
+            dropped=dict(self.dropped),
+            changed=dict(self._cleaner.changed) if self._cleaner else {},
+            fields=self._fields,
+        )

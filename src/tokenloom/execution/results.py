@@ -1,0 +1,34 @@
+"""What steps hand each other, and where the store caches it."""
+
+from functools import cache
+from importlib.metadata import version
+
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.storage.manifest import Artifact, Compatibility, Named
+from tokenloom.storage.records import Record, key_of
+from tokenloom.storage.summaries import Evaluation
+
+
+class Verdict(Record):
+    evaluation: Evaluation
+    baselines: tuple[Named, ...]
+    production: int | None
+    compatibility: Compatibility | None
+
+
+class Candidate(Record):
+    artifact: Artifact
+    base: Named | None
+    warnings: tuple[str, ...]
+    version: int | None = None  # set if the version to continue from already has this corpus and recipe
+
+
+@cache
+def libraries() -> dict[str, str]:
+    names = ("tokenloom", "tokenizers", "transformers", "sentencepiece", "pyarrow", "numba", "prefect")
+    return {name: version(name) for name in names}
+
+
+def result_name(snapshot: Snapshot | None, *parts: object) -> str:
+    """Where a result is cached. It lies under its snapshot's key, so that gc removes both together."""
+    return f"results/{snapshot.key if snapshot else 'none'}/{key_of(libraries(), *parts)}.json"

@@ -1,0 +1,61 @@
+"""The results of `diff`, `promote` and `rollback`."""
+
+from typing import Any
+
+from pydantic import Field
+
+from tokenloom.reporting.view import Result, View
+from tokenloom.storage.manifest import Compatibility
+from tokenloom.storage.records import Record
+
+_EXAMPLES = 8
+
+
+class Change(Record):
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        styles = {float: ",.5g", int: ","}
+        return " → ".join("–" if it is None else format(it, styles.get(type(it), "")) for it in (self.old, self.new))
+
+
+class Diff(Result):
+    compatibility: Compatibility
+    reasons: tuple[str, ...]
+    vocab_size: Change
+    added: int
+    removed: int
+    moved: int
+    examples: dict[str, tuple[str, ...]]
+    recipe: dict[str, Change] = {}
+    corpus: dict[str, Change] = {}
+    metrics: dict[str, Change] = {}
+    names: tuple[str, str] = Field(default=("old", "new"), exclude=True)
+
+    def _view(self) -> View:
+        facts = [("Why", reason) for reason in self.reasons]
+        for kind, examples in self.examples.items():
+            if examples:
+                shown = " ".join(map(repr, examples[:_EXAMPLES]))
+                facts.append((kind.capitalize(), f"{getattr(self, kind):,}, such as {shown}"))
+        for section in ("recipe", "corpus", "metrics"):
+            facts += [(section.capitalize(), f"{key}: {change}") for key, change in getattr(self, section).items()]
+        return View(f"{' → '.join(self.names)}: {self.compatibility}", facts)
+
+
+class Promotion(Result):
+    alias: str
+    ref: str
+    version: int
+    previous: int | None
+    compatibility: Compatibility | None
+    notes: tuple[str, ...]
+
+    def _view(self) -> View:
+        alias = f"{self.ref.partition('@')[0]}@{self.alias}"
+        if self.previous == self.version:
+            title = f"{alias} is already v{self.version}"
+        else:
+            title = f"{alias} is now v{self.version}" + (f", was v{self.previous}" if self.previous else "")
+        return View(title, [("Note", note) for note in self.notes])

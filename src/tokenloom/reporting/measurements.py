@@ -1,0 +1,98 @@
+"""The results of `evaluate` and `sweep`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tokenloom.reporting import wording
+from tokenloom.reporting.view import Result, Shown, Table, View
+from tokenloom.storage.records import Record
+from tokenloom.storage.summaries import Gain, Metrics, Slice, SplitTerm
+
+_BAR_WIDTH = 30
+
+
+class Measured(Metrics):
+    """One tokenizer's figures."""
+
+    vocab_size: int
+    slices: tuple[Slice, ...]
+    worst_terms: tuple[SplitTerm, ...]
+    gain: Gain | None = None  # against the first tokenizer
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Measurements(Shown, Mapping[str, Measured]):
+    """Each tokenizer's figures on the same text, by the name that it was given as."""
+
+    _measured: dict[str, Measured]
+    _documents: int  # in all, of which a sample may have been measured
+
+    def __getitem__(self, name: str) -> Measured:
+        return self._measured[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._measured)
+
+    def __len__(self) -> int:
+        return len(self._measured)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: measured.model_dump(mode="json") for name, measured in self.items()}
+
+    def _view(self) -> View:
+        first, *others = columns = list(self.values())
+        rows = [
+            ("Vocabulary", *(f"{it.vocab_size:,}" for it in columns)),
+            ("Tokens", *(f"{it.tokens:,}" for it in columns)),
+        ]
+        if others:
+            rows.append(
+                ("Against the first", "", *(wording.change(it.gain.value) if it.gain else "–" for it in others))
+            )
+        for name, (label, _) in wording.METRICS.items():
+            if getattr(first, name) is not None:
+                rows.append((label, *(wording.figure(name, getattr(it, name)) for it in columns)))
+        sources = sum(part.kind == "source" for part in first.slices)
+        for index, part in enumerate(first.slices):
+            if part.kind == "group" or sources > 1:
+                figures = (
+                    wording.figure("bytes_per_token", it.slices[index].metrics.bytes_per_token) for it in columns
+                )
+                rows.append((f"Bytes per token, {part.name}", *figures))
+        title = f"Measured on {first.documents:,} of {wording.several(self._documents, 'document')}."
+        return View(title, table=Table(["", *self], rows))
+
+
+class Point(Record):
+    size: int  # asked for
+    vocab_size: int
+    tokens: int
+    bytes_per_token: float | None
+    fertility: float | None
+    term_coverage: float | None
+
+
+class Sweep(Result):
+    domain: str
+    documents: int
+    sizes: tuple[Point, ...]
+    recommended: int | None
+
+    def _view(self) -> View:
+        most = max(point.tokens for point in self.sizes)
+        rows = [
+            (
+                f"{point.vocab_size:,}",
+                *(wording.figure(it, getattr(point, it)) for it in ("bytes_per_token", "fertility", "term_coverage")),
+                f"{point.tokens:,}",
+                "█" * round(_BAR_WIDTH * point.tokens / most)
+                + (" ← knee" if point.vocab_size == self.recommended else ""),
+            )
+            for point in self.sizes
+        ]
+        advice = f"vocab_size {self.recommended}. Larger sizes save less for each token added."
+        return View(
+            table=Table(["Size", "Bytes/token", "Tokens/word", "Terms", "Held-out tokens", ""], rows, left=[5]),
+            facts=[("Recommended", advice if self.recommended else "nothing yet. Give three sizes or more.")],
+        )

@@ -1,0 +1,221 @@
+"""A version, a run's result, and the lists of them that the registry gives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from tokenloom.reporting import wording
+from tokenloom.reporting.view import Fact, Shown, Table, View
+from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Work
+from tokenloom.storage.summaries import Comparison, Corpus, GateReport, Metrics
+
+T = TypeVar("T", "Version", Run, Move)
+
+
+@dataclass(frozen=True, repr=False)
+class Version(Shown):
+    """A registered version. Its properties, `aliases` and `to_dict` are public."""
+
+    manifest: Manifest
+    aliases: list[str]
+    _store_url: str
+
+    @property
+    def domain(self) -> str:
+        return self.manifest.domain
+
+    @property
+    def version(self) -> int:
+        return self.manifest.version
+
+    @property
+    def ref(self) -> str:
+        return self.manifest.ref
+
+    @property
+    def digest(self) -> str:
+        return self.manifest.artifact.digest
+
+    @property
+    def created(self) -> datetime:
+        return self.manifest.created
+
+    @property
+    def vocab_size(self) -> int:
+        return self.manifest.vocab_size
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.manifest.corpus
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.manifest.evaluation.metrics
+
+    @property
+    def comparisons(self) -> tuple[Comparison, ...]:
+        return self.manifest.evaluation.comparisons
+
+    @property
+    def gates(self) -> GateReport:
+        return self.manifest.evaluation.gates
+
+    @property
+    def compatibility(self) -> Compatibility | None:
+        """With the version that was in production when this one was measured."""
+        return self.manifest.compatibility
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.manifest.warnings
+
+    @property
+    def advice(self) -> tuple[str, ...]:
+        return self.manifest.evaluation.advice
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tokenloom show --json` prints."""
+        stored = self.manifest.model_dump(mode="json", exclude={"artifact", "base", "baselines", "snapshots"})
+        base = self.manifest.base
+        return {
+            **{"ref": self.ref, "version": self.version, "digest": self.digest, "aliases": self.aliases},
+            **stored.pop("evaluation"),
+            **stored,
+            "files": self.manifest.artifact.files,
+            "base": base and {"name": base.name, "digest": base.artifact.digest},
+        }
+
+    def __repr__(self) -> str:
+        return f"<Version {self.ref} {self.aliases}>"
+
+    def _title(self) -> str:
+        aliases = f" ({', '.join(self.aliases)})" if self.aliases else ""
+        return f"{self.ref}{aliases}: {self.manifest.algorithm}, {self.vocab_size:,} tokens"
+
+    def _input(self) -> Iterator[Fact]:
+        if self.corpus.read:
+            yield from wording.funnel(self.corpus)
+        if rejects := self.corpus.rejects:
+            yield "Rejects", f"in the store, {rejects[0]}" + (f" and {len(rejects) - 1} more" if rejects[1:] else "")
+
+    def _measured(self) -> Iterator[Fact]:
+        metrics = self.metrics
+        names = ["bytes_per_token", "fertility", "term_coverage", "unk_rate", "round_trip"]
+        if not metrics.unk_rate:
+            names.remove("unk_rate")
+        figures = [
+            f"{wording.METRICS[name][0].lower()} {wording.figure(name, value)}"
+            for name in names
+            if (value := getattr(metrics, name)) is not None
+        ]
+        if figures:
+            on = f", on {wording.several(metrics.documents, 'document')}" if metrics.documents else ""
+            yield "Measured", ", ".join(figures) + on
+        for rival in self.comparisons:
+            if rival.name != self.ref and rival.gain:
+                name = f"{rival.name} (production)" if "production" in rival.roles else rival.name
+                details = wording.basis(rival, self.vocab_size, metrics.unk_rate)
+                yield "Gain", f"{wording.change(rival.gain.value)} than {name} ({details})"
+
+    def _outcome(self) -> Iterator[Fact]:
+        yield from (("Missed gate", f"{gate.name}: {gate.reason}") for gate in self.gates.missed)
+        if self.compatibility and "production" not in self.aliases:
+            change = f"{self.compatibility} for models on v{self.manifest.production}"
+            flag = " --breaking" if self.compatibility == "breaking" else ""
+            yield "Change", f"{change}; to take it: tokenloom promote {self.ref}{flag}" if self.gates.passed else change
+        yield from (("Warning", warning) for warning in self.warnings)
+        yield from (("Advice", advice) for advice in self.advice)
+        yield "Load it", wording.loading_line(self.ref, self._store_url)
+
+    def _view(self) -> View:
+        return View(self._title(), [*self._input(), *self._measured(), *self._outcome()])
+
+
+@dataclass(frozen=True, repr=False)
+class RunResult(Version):
+    """The version that a run registered or found unchanged, with what this run read and measured."""
+
+    status: Literal["registered", "unchanged"]
+    work: Work
+    moved: tuple[str, ...]  # the aliases that the run moved
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tokenloom run --json` prints."""
+        return {"status": self.status, **super().to_dict(), "work": self.work.model_dump()}
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _title(self) -> str:
+        return ("Registered " if self.status == "registered" else "Unchanged: still ") + super()._title()
+
+    def _input(self) -> Iterator[Fact]:
+        yield from super()._input()
+        if self.corpus.read:
+            work = self.work
+            read = f"read {wording.several(work.files_read, 'file')} ({wording.size(work.bytes_read)})"
+            yield (
+                "Work",
+                f"{read}; counted {wording.several(work.shards_counted, 'shard')}, reused {work.shards_reused:,}",
+            )
+
+
+class Rows(list[T]):
+    """A list that prints as a table."""
+
+    header: tuple[str, ...]
+    left: tuple[int, ...]
+
+    def _row(self, item: T) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def _view(self) -> View:
+        return View(table=Table(self.header, [self._row(item) for item in self], self.left))
+
+    def __repr__(self) -> str:
+        return self._view().text()
+
+    def _repr_html_(self) -> str:
+        return self._view().html()
+
+
+class Versions(Rows[Version]):
+    header = ("Version", "Created (UTC)", "Tokens", "Bytes/token", "Against baseline", "Gates", "Aliases")
+    left = (0, 1, 5, 6)
+
+    def _row(self, item: Version) -> tuple[str, ...]:
+        baseline = item.manifest.evaluation.against("baseline", "base")
+        return (
+            item.ref,
+            f"{item.created:%Y-%m-%d %H:%M}",
+            f"{item.vocab_size:,}",
+            wording.figure("bytes_per_token", item.metrics.bytes_per_token),
+            wording.change(baseline.gain.value) if baseline and baseline.gain else "–",
+            "passed" if item.gates.passed else "missed",
+            ", ".join(item.aliases),
+        )
+
+
+class Runs(Rows[Run]):
+    header = ("Started (UTC)", "Status", "Version", "Seconds", "Files read", "")
+    left = (0, 1, 5)
+
+    def _row(self, item: Run) -> tuple[str, ...]:
+        return (
+            f"{item.started:%Y-%m-%d %H:%M:%S}",
+            item.status,
+            f"v{item.version}" if item.version else "",
+            f"{sum(item.seconds.values()):.1f}",
+            f"{item.work.files_read:,}",
+            item.error.message if item.error else ", ".join(f"moved {alias}" for alias in item.moved),
+        )
+
+
+class History(Rows[Move]):
+    header = ("When (UTC)", "Alias", "Move", "How", "Who", "Why")
+    left = (0, 1, 2, 3, 4, 5)
+
+    def _row(self, item: Move) -> tuple[str, ...]:
+        move = f"v{item.previous} → v{item.version}" if item.previous else f"v{item.version}"
+        return f"{item.at:%Y-%m-%d %H:%M}", item.alias, move, item.kind, item.by, item.reason

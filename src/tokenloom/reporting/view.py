@@ -1,0 +1,110 @@
+"""How a result looks, once for the terminal, a notebook and Prefect."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from tokenloom.reporting.escapes import printable
+from tokenloom.storage.records import Record
+
+Fact = tuple[str, str]  # a label and a sentence
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def _html(text: str) -> str:
+    return escape(printable(text))
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: Sequence[int] = (0,)  # the columns that hold text; the others hold numbers
+
+    def lines(self) -> list[str]:
+        rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+        def padded(index: int, cell: str) -> str:
+            space = " " * (widths[index] - _width(cell))
+            return cell + space if index in self.left else space + cell
+
+        return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]
+
+    def html(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            sides = ("left" if index in self.left else "right" for index in range(len(cells)))
+            parts = (
+                f'<{tag} style="text-align:{side}">{_html(it)}</{tag}>' for it, side in zip(cells, sides, strict=True)
+            )
+            return f"<tr>{''.join(parts)}</tr>"
+
+        head = row(self.header, "th") if self.header else ""
+        return f"<table>{head}{''.join(row(cells, 'td') for cells in self.rows)}</table>"
+
+
+@dataclass(frozen=True)
+class View:
+    """A title, then a table, then labelled lines. Any of them may be missing, and none is markup."""
+
+    title: str = ""
+    facts: Sequence[Fact] = ()
+    table: Table | None = None
+
+    def text(self) -> str:
+        lines = [printable(self.title)] if self.title else []
+        lines += self.table.lines() if self.table else []
+        width = max((len(label) for label, _ in self.facts), default=0)
+        lines += [f"  {label.ljust(width)}  {printable(text)}" for label, text in self.facts]
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        parts = [f"<p><strong>{_html(self.title)}</strong></p>"] if self.title else []
+        if self.table:
+            parts.append(self.table.html())
+        if self.facts:
+            parts.append(Table((), self.facts, left=(0, 1)).html())
+        # The class keeps Jupyter from reading the text between two dollar signs as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+class Shown:
+    """A result. It prints as its command does, and `to_dict()` is what the command's `--json` prints."""
+
+    def _view(self) -> View:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self._view().text()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self._view().html()
+
+
+class Result(Shown, Record):
+    """A result whose fields are its JSON keys."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+class AsDict(dict[str, Any]):
+    """What a flow returns: a plain dict to its callers, with the typed result kept for `tokenloom.run`."""
+
+    def __init__(self, result: Shown) -> None:
+        super().__init__(result.to_dict())
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)

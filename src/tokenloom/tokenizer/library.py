@@ -1,0 +1,52 @@
+"""The calls that differ between `tokenizers` 0.x and 1.0. The full install has 0.x; the light client takes either."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import tokenizers
+
+_IS_1 = hasattr(tokenizers.Tokenizer, "compile")
+
+
+def parse(data: bytes) -> Any:
+    """An engine that encodes and decodes. Raises ValueError for a file that is no tokenizer."""
+    if _IS_1:
+        return tokenizers.Tokenizer.from_str(data.decode()).compile()
+    return tokenizers.Tokenizer.from_buffer(data)
+
+
+def tokens(engine: Any, text: str, *, add_special_tokens: bool) -> list[str]:
+    if _IS_1:
+        return list(engine.tokenize(text, add_special_tokens=add_special_tokens))
+    return list(engine.encode(text, add_special_tokens=add_special_tokens).tokens)
+
+
+def ids(engine: Any, texts: list[str], *, add_special_tokens: bool) -> list[list[int]]:
+    encode = engine.encode_batch if _IS_1 else engine.encode_batch_fast
+    return [list(encoding.ids) for encoding in encode(texts, add_special_tokens=add_special_tokens)]
+
+
+def serialised(engine: Any) -> bytes:
+    """For 0.x only. Padding and truncation are left out: saved in the file, they would apply to every later call."""
+    engine.no_padding()
+    engine.no_truncation()
+    return str(engine.to_str()).encode()
+
+
+def with_specials(data: bytes, specials: Sequence[str]) -> bytes:
+    """A tokenizer.json in which these tokens are special. One that is new gets the next id."""
+    if not _IS_1:
+        engine = parse(data)
+        engine.add_special_tokens(list(specials))
+        return serialised(engine)
+    # 1.0 would save a format that 0.x, and so transformers, cannot read. The document is edited instead.
+    editable = tokenizers.Tokenizer.from_str(data.decode())
+    editable.add_special_tokens(list(specials))
+    engine, document = editable.compile(), json.loads(data) | {"padding": None, "truncation": None}
+    document["model"].setdefault("type", type(editable.model).__name__)
+    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
+    added = [token for token in document["added_tokens"] if token["content"] not in specials]
+    added += [{"id": engine.token_to_id(token), "content": token, **flags} for token in dict.fromkeys(specials)]
+    document["added_tokens"] = sorted(added, key=lambda token: token["id"])
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()

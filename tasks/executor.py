@@ -1,0 +1,94 @@
+"""The executor that makes each piece of work a Prefect task."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+from uuid import UUID
+
+from prefect import Task, task
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.utilities.urls import url_for
+from tokenloom.tasks import publishing
+from tokenloom.tasks.draining import drain
+from tokenloom.tasks.server import is_embedded
+
+from tokenloom.errors import needing
+from tokenloom.execution.executor import DASK_CONNECT_SECONDS, RETRY_SECONDS, Call, Executor, may_pass
+from tokenloom.reporting.versions import RunResult
+from tokenloom.storage.manifest import PrefectRun
+
+T = TypeVar("T")
+
+
+def _should_retry(_: Any, __: Any, state: Any) -> bool:
+    return may_pass(state.data if isinstance(state.data, BaseException) else state.result(raise_on_failure=False))
+
+
+def _make(call: Call[Any]) -> Any:
+    return call.make()
+
+
+def _task(name: str, run_name: str) -> Task[..., Any]:
+    """The store is the cache, and results are references into it, so Prefect keeps neither."""
+    return task(
+        name=name,
+        task_run_name=run_name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=list(RETRY_SECONDS),
+        retry_condition_fn=_should_retry,
+    )(_make)
+
+
+class PrefectExecutor(Executor):
+    _progress: UUID | None = None
+
+    @contextmanager
+    def _threads(self, workers: int) -> Iterator[Any]:
+        with ThreadPoolTaskRunner[Any](max_workers=workers) as runner:
+            yield runner
+
+    @contextmanager
+    def _cluster(self, address: str) -> Iterator[Any]:
+        with needing("A Dask cluster", extra="dask"):
+            from prefect_dask.task_runners import DaskTaskRunner
+        with DaskTaskRunner(address=address, client_kwargs={"timeout": DASK_CONNECT_SECONDS}) as runner:
+            yield runner
+
+    def _call(self, name: str, call: Call[T]) -> T:
+        return cast(T, _task(name, name)(call))
+
+    def _submit(self, name: str, number: int, call: Call[T]) -> Any:
+        return self._pool.submit(_task(name, f"{name} {number}"), {"call": call})
+
+    def flow_run(self) -> PrefectRun | None:
+        context = FlowRunContext.get()
+        if context is None or (run := context.flow_run) is None:
+            return None
+        # The embedded server has no page to link to, and a login must not reach a manifest.
+        url = None if is_embedded.get() else url_for(run)
+        return PrefectRun(id=str(run.id), name=run.name, url=url and re.sub(r"(?<=://)[^/]*@", "", url))
+
+    def report_progress(self, percent: int, description: str) -> None:
+        if self._progress is None:
+            self._progress = cast(UUID, create_progress_artifact(percent, description=description))
+        else:
+            update_progress_artifact(self._progress, percent, description=description)
+
+    def publish(self, result: RunResult) -> None:
+        publishing.publish(result)
+
+
+@contextmanager
+def in_prefect() -> Iterator[Executor]:
+    """For the body of a flow. Before an embedded server stops, it waits until that has recorded every task."""
+    try:
+        yield PrefectExecutor()
+    finally:
+        if is_embedded.get():
+            drain()

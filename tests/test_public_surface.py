@@ -1,0 +1,86 @@
+"""Programs are written against these names. A line here may gain keywords with defaults, and may lose nothing."""
+
+import inspect
+import pkgutil
+
+import pytest
+from tokenloom.flows.retrain import retrain
+from tokenloom.flows.sweep import sweep
+
+import tokenloom
+
+FUNCTIONS = {
+    "adapt_model": "(reference, model, folder, *, store=None)",
+    "diff": "(old, new, *, store=None)",
+    "documents": "(reference, *, split='train', store=None)",
+    "evaluate": "(tokenizers, *, on=None, texts=None, terms=None, text=(), split=None, encoding=None, format=None, "
+    "group_by=None, on_error=None, store=None)",
+    "export": "(reference, folder, *, format, store=None)",
+    "load": "(name, *, store=None)",
+    "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "
+    "min_frequency=None, new_tokens=None, holdout=None, dask=None)",
+    "train": "(*, files=None, texts=None, text=(), split=None, encoding=None, format=None, exclude=(), on_error=None, "
+    "store=None, **recipe)",
+}
+PROPERTY = None
+CLASSES = {
+    "Registry": {
+        "domains": "(self)",
+        "history": "(self, domain)",
+        "promote": "(self, reference, *, alias='production', breaking=False, reason='')",
+        "resolve": "(self, reference)",
+        "rollback": "(self, domain, *, alias='production', reason='')",
+        "runs": "(self, domain, *, limit=None)",
+        "versions": "(self, domain)",
+    },
+    "Tokenizer": {
+        "bos_token_id": PROPERTY,
+        "decode": "(self, ids, *, skip_special_tokens=False)",
+        "encode": "(self, text, *, add_special_tokens=False)",
+        "encode_batch": "(self, texts, *, add_special_tokens=False)",
+        "eos_token_id": PROPERTY,
+        "get_vocab": "(self)",
+        "load": "(name, *, store=None)",
+        "pad_token_id": PROPERTY,
+        "save": "(self, folder)",
+        "to_transformers": "(self)",
+        "tokenize": "(self, text, *, add_special_tokens=False)",
+        "vocab_size": PROPERTY,
+    },
+}
+ERRORS = ["DamageError", "InputError", "StorageError", "TokenloomError"]
+
+
+def signature(function):
+    if isinstance(function, property):
+        return PROPERTY
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([it.replace(annotation=it.empty) for it in parameters]))
+
+
+def test_what_is_public():
+    assert sorted(tokenloom.__all__) == sorted([*FUNCTIONS, *CLASSES, *ERRORS])
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_keeps_its_signature(name):
+    assert signature(getattr(tokenloom, name)) == FUNCTIONS[name]
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_class_keeps_its_members(name):
+    kind = getattr(tokenloom, name)
+    assert {it: signature(getattr(kind, it)) for it in dir(kind) if not it.startswith("_")} == CLASSES[name]
+
+
+def test_deployed_flows_keep_their_parameters():
+    assert signature(retrain.fn) == (
+        "(domain, store=None, vocab_size=None, algorithm=None, min_frequency=None, new_tokens=None, holdout=None, "
+        "dask=None, force=False, revision=None)"
+    )
+    assert signature(sweep.fn) == "(domain, sizes, store=None, revision=None)"
+
+
+def test_no_module_has_the_name_of_a_public_function():
+    """Importing it would replace the function."""
+    assert not {module.name for module in pkgutil.iter_modules(tokenloom.__path__)} & set(tokenloom.__all__)
