@@ -1,0 +1,88 @@
+"""The light client and the full package, installed from a git URL as users do, with no versions pinned."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, prose, train, write_jsonl
+
+import tokenloom
+
+UV = [sys.executable, "-m", "uv", "-q"]
+TEXTS = [*prose(5), "Zoë, 9° 中文 <|endoftext|>\n"]
+LOOKUP = """
+import json, sys, tokenloom
+texts, found = json.loads(sys.argv[1]), {}
+for name in sys.argv[2:]:
+    it = tokenloom.Tokenizer.load(name)
+    ids = it.encode_batch(texts, add_special_tokens=True)
+    found[name] = [ids, it.tokenize(texts[0]), it.decode(it.encode(texts[0])), len(it), it.pad_token_id]
+    it.save(f"saved-{len(found)}")
+registry = tokenloom.Registry()
+found["registry"] = [str(it) for it in (registry.resolve("notes"), registry.runs("notes"), registry.history("notes"))]
+print(json.dumps(found))
+"""
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("git") / "source"
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "data", "__pycache__"))
+    for command in ("init -q", "add .", "-c user.name=test -c user.email=test@localhost commit -qm test"):
+        subprocess.run(["git", *command.split()], cwd=folder, check=True)
+    return f"git+{folder.as_uri()}"
+
+
+def install(folder, *requirements, python=sys.executable):
+    subprocess.run([*UV, "venv", "--allow-existing", "--python", python, folder], check=True)
+    subprocess.run([*UV, "pip", "install", "--python", folder / "bin/python", *requirements], check=True)
+    return folder / "bin/python"
+
+
+def output(python, *arguments):
+    done = subprocess.run([python, *arguments], capture_output=True, text=True)
+    return done.stdout or done.stderr
+
+
+@pytest.fixture
+def version(cli, tmp_path):
+    source = write_jsonl(tmp_path / "notes.jsonl", prose(400))
+    return tokenloom.run({"domain": "notes", "sources": source}, vocab_size=500, direct=True)
+
+
+@pytest.mark.parametrize("tokenizers", ["tokenizers>=1", "tokenizers<1"])
+def test_the_client_is_small_and_gives_the_same_ids(repository, version, hub, tmp_path, tokenizers):
+    python = install(tmp_path / "venv", f"{repository}#subdirectory=client", tokenizers)
+    assert sum(path.stat().st_size for path in (tmp_path / "venv/lib").rglob("*")) < 80e6
+    names = ["notes", hub("openai-community/gpt2")]
+    for algorithm in ("superword", "wordpiece", "unigram", "char"):
+        train(vocab_size=500, algorithm=algorithm).save(algorithm)
+        names.append(f"./{algorithm}")
+    expected = json.loads(output(sys.executable, "-c", LOOKUP, json.dumps(TEXTS), *names))
+    assert output(python, "-c", LOOKUP, json.dumps(TEXTS), *names).strip() == json.dumps(expected)
+    assert tokenloom.load("./saved-2")(TEXTS)["input_ids"] == expected[names[1]][0]
+
+    for call in ("train(texts=['a'])", "run('a.yaml')", "load('notes')", "Registry().promote('notes')"):
+        assert 'pip install "git+URL"' in output(python, "-c", f"import tokenloom; tokenloom.{call}"), call
+    assert 'pip install "git+URL"' in output(python, "-m", "tokenloom", "list")
+    assert "tokenloom-client[s3]" in output(python, "-c", "import tokenloom; tokenloom.Registry('s3://a/b').domains()")
+
+
+def test_the_full_package_runs_on_the_newest_python_and_beside_the_client(repository, version, tmp_path, missing):
+    if not (newest := os.environ.get("TOKENLOOM_NEWEST_PYTHON")):
+        missing("TOKENLOOM_NEWEST_PYTHON is not set")
+    python = install(tmp_path / "venv", repository, f"{repository}#subdirectory=client", python=newest)
+    claimed = (ROOT / "pyproject.toml").read_text().rpartition("Python :: ")[2].partition('"')[0]
+    assert output(python, "--version").startswith(f"Python {claimed}.")
+    command = [Path(python).with_name("tokenloom"), "train", "notes", "notes.jsonl", "--vocab-size", "500", "--json"]
+    settings = {name: it for name, it in os.environ.items() if name != "PREFECT_API_URL"}
+    settings |= {"PREFECT_HOME": str(tmp_path / "prefect"), "TOKENLOOM_STORE": str(tmp_path / "other")}
+    assert json.loads(subprocess.check_output(command, env=settings))["digest"] == version.digest
+
+    subprocess.run([*UV, "pip", "uninstall", "--python", python, "tokenloom-client"], check=True)
+    assert "notes@v1" in output(python, "-m", "tokenloom", "list", "notes")
+    shutil.rmtree(tmp_path / "venv")
