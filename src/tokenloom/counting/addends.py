@@ -1,6 +1,7 @@
 """The count tables that a snapshot needs, by name."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import tokenizers
@@ -27,5 +28,24 @@ def rounded(thousandths: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.maximum((thousandths + WEIGHT_UNIT // 2) // WEIGHT_UNIT, 1)
 
 
-def name_of(part: Part, pipeline: Pipeline) -> str:
-    return f"counts/{part.key}-{key_of(VERSION, tokenizers.__version__, pipeline)[:16]}.parquet"
+@dataclass(frozen=True)
+class Tally:
+    """A kind of table that each shard has: how often each word occurs, in how many documents, or its anchors."""
+
+    kind: Literal["words", "documents", "anchors"]
+    pipeline: Pipeline | None = None
+
+    def name_for(self, part: Part) -> str:
+        settings = (self.pipeline,) if self.kind == "words" else (self.pipeline, self.kind)
+        return f"counts/{part.key}-{key_of(VERSION, tokenizers.__version__, *settings)[:16]}.parquet"
+
+
+ANCHORS = Tally("anchors")
+
+
+@dataclass(frozen=True)
+class Tables:
+    """What training sums."""
+
+    words: list[Addend]
+    documents: list[Addend]  # empty unless the recipe has `min_documents`

@@ -11,6 +11,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,28 +19,57 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenloom.corpus.shards import string_buffers
+from tokenloom.counting.lists import DocumentCounts, Lists, Pool
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Counts, Table
 from tokenloom.kernels import scanners
+from tokenloom.kernels.native import Array
 from tokenloom.tokenizer import patterns
-from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level, steps_of
+from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
 
 _SCANNERS = {patterns.GPT2: scanners.GPT2, patterns.DEFAULT: scanners.DEFAULT}
 
 
-def without_tokens(documents: Any, tokens: tuple[str, ...]) -> tuple[Any, int]:
-    """Documents split where they hold one of these tokens, and how many were cut out."""
-    if not tokens:
-        return documents, 0
-    longest_first = sorted(tokens, key=len, reverse=True)
-    for_arrow = "|".join(re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", token) for token in longest_first)
-    holds = pc.match_substring_regex(documents, for_arrow)
-    if not holds.true_count:
-        return documents, 0
-    splitter = re.compile("|".join(map(re.escape, longest_first)))
-    pieces = [piece for text in documents.filter(holds).to_pylist() for piece in splitter.split(text)]
-    rest = documents.filter(pc.invert(holds))
-    return pa.concat_arrays([rest, pa.array(pieces, rest.type)]), len(pieces) - holds.true_count
+def scanner_for(pipeline: Pipeline) -> int | None:
+    """The scanner that gives the pipeline's pre-tokens, else the one that gives chunks, if that is safe."""
+    return _SCANNERS.get(pipeline.sole_pattern or "", scanners.CHUNKS if pipeline.can_be_chunked else None)
+
+
+def holds_any(documents: Any, tokens: Iterable[str]) -> Any:
+    """For each document, whether one of these strings stands in it."""
+    pattern = "|".join(re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", token) for token in tokens)
+    return pc.match_substring_regex(documents, pattern)
+
+
+def without_tokens(documents: Any, tokens: tuple[str, ...]) -> tuple[Any, Array]:
+    """Splits documents at these tokens. Returns the pieces, and the index of each one's document."""
+    if not tokens or not (holds := holds_any(documents, tokens)).true_count:
+        return documents, np.arange(len(documents))
+    splitter = re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))))
+    pieces = [splitter.split(text) for text in documents.filter(holds).to_pylist()]
+    is_split = holds.to_numpy(zero_copy_only=False)
+    owners = np.r_[np.flatnonzero(~is_split), np.repeat(np.flatnonzero(is_split), list(map(len, pieces)))]
+    parts = [documents.filter(pc.invert(holds)), pa.array(list(chain.from_iterable(pieces)), documents.type)]
+    order = np.argsort(owners, kind="stable")
+    return pa.concat_arrays(parts).take(order), owners[order]
+
+
+class _Splitter:
+    """Gives a text's pre-tokens by the library."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        engine = engine_of(normalizer=pipeline.normalizer, pre_tokenizer=pipeline.pre_tokenizer)
+        self._normalizer, self._pre_tokenizer = engine.normalizer, engine.pre_tokenizer
+        # SentencePiece models converted without a split still learned no token across a word's start.
+        self._splits_at_marker = not pipeline.splits
+        self.spell = bytes_of if is_byte_level(pipeline.pre_tokenizer) else str.encode
+
+    def __call__(self, text: str) -> list[str]:
+        text = self._normalizer.normalize_str(text) if self._normalizer else text
+        pieces = [piece for piece, _ in self._pre_tokenizer.pre_tokenize_str(text)] if self._pre_tokenizer else [text]
+        if self._splits_at_marker:
+            return [word for piece in pieces for word in re.findall("[▁ ]*[^▁ ]+|[▁ ]+", piece)]
+        return pieces
 
 
 def _cut_at_punctuation(chunks: Counts) -> Counts:
@@ -56,35 +86,26 @@ def _cut_at_punctuation(chunks: Counts) -> Counts:
 
 
 class WordCounter:
-    """Counts pre-tokens. Each thread needs a counter of its own."""
+    """Counts how often each pre-token occurs. Each thread needs a counter of its own."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._table = pipeline, Table()
-        self._scanner = _SCANNERS.get(pipeline.sole_pattern or "", scanners.CHUNKS if pipeline.can_be_chunked else None)
+        self._scanner, self._split = scanner_for(pipeline), _Splitter(pipeline)
         self._words: Counter[str] = Counter()
-        engine = engine_of(normalizer=pipeline.normalizer, pre_tokenizer=pipeline.pre_tokenizer)
-        self._normalizer, self._pre_tokenizer = engine.normalizer, engine.pre_tokenizer
-        # SentencePiece models converted without a split still learned no token across a word's start.
-        steps = steps_of(pipeline.pre_tokenizer)
-        self._splits_at_marker = all(step["type"] == "Metaspace" and not step.get("split", True) for step in steps)
 
     def add(self, documents: Any) -> None:
         """Count an Arrow string array without nulls."""
-        documents, cut = without_tokens(documents, self._pipeline.cut)
-        self._table.tokens_cut += cut
+        pieces, _ = without_tokens(documents, self._pipeline.cut)
+        self._table.tokens_cut += len(pieces) - len(documents)
         if self._scanner is None:
-            self._by_library((text, 1) for text in documents.to_pylist())
+            self._by_library((text, 1) for text in pieces.to_pylist())
         else:
-            self._table.scan(documents, self._scanner)
+            self._table.scan(pieces, self._scanner)
 
     def _by_library(self, texts: Iterable[tuple[str, int]]) -> None:
-        words, normalizer, pre_tokenizer = self._words, self._normalizer, self._pre_tokenizer
+        words = self._words
         for text, count in texts:
-            text = normalizer.normalize_str(text) if normalizer else text
-            pieces = [piece for piece, _ in pre_tokenizer.pre_tokenize_str(text)] if pre_tokenizer else [text]
-            if self._splits_at_marker:
-                pieces = [word for piece in pieces for word in re.findall("[▁ ]*[^▁ ]+|[▁ ]+", piece)]
-            for piece in pieces:
+            for piece in self._split(text):
                 words[piece] += count
 
     def absorb(self, other: "WordCounter") -> None:
@@ -98,5 +119,40 @@ class WordCounter:
         if self._pipeline.isolates_punctuation:
             scanned = _cut_at_punctuation(scanned)
         self._by_library(zip(scanned.strings(), scanned.counts.tolist(), strict=True))
-        spell = bytes_of if is_byte_level(self._pipeline.pre_tokenizer) else str.encode
-        return Counts.of({spell(word): count for word, count in self._words.items() if word}, scanned.tokens_cut)
+        counted = {self._split.spell(word): count for word, count in self._words.items() if word}
+        return Counts.of(counted, scanned.tokens_cut)
+
+
+class DocumentCounter:
+    """Counts in how many documents each pre-token stands, by the same three routes."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._table, self._documents = pipeline, Table(), DocumentCounts()
+        self._scanner, self._split = scanner_for(pipeline), _Splitter(pipeline)
+        self._scanned = [pa.array([], pa.large_binary())]  # the scanner's words, in the order of their numbers
+        self._numbers: dict[str, int] = {}  # of the library's words
+        self._chunks = Pool()
+
+    def _by_library(self, texts: Any) -> Lists:
+        numbers = self._numbers
+        return Lists.of(
+            [[numbers.setdefault(it, len(numbers)) for it in self._split(text) if it] for text in texts.to_pylist()]
+        )
+
+    def add(self, documents: Any) -> None:
+        pieces, owners = without_tokens(documents, self._pipeline.cut)
+        if self._scanner is None:
+            words = self._by_library(pieces)
+        else:
+            words, new = self._table.number(pieces, self._scanner)
+            if self._scanner == scanners.CHUNKS:
+                self._chunks.extend(self._by_library(new))
+                words = self._chunks.expand(words)
+            else:
+                self._scanned.append(new.cast(pa.large_binary()))
+        self._documents.add(words, owners)
+
+    def finish(self) -> Counts:
+        spelled = pa.array([self._split.spell(word) for word in self._numbers], pa.large_binary())
+        words = pa.concat_arrays([*self._scanned, spelled])
+        return Counts(words, self._documents.counts(len(words)))

@@ -1,8 +1,10 @@
 """What decides a text's pre-tokens, and which short cuts to counting them are safe."""
 
+from typing import Self
+
 from tokenloom.storage.records import Record
 from tokenloom.tokenizer import patterns
-from tokenloom.tokenizer.bundle import Json, steps_of
+from tokenloom.tokenizer.bundle import Bundle, Json, steps_of
 
 # These never make white space, and never remove what stands between two spaces.
 _KEEP_SPACING = {"NFC", "NFD", "Lowercase"}
@@ -14,6 +16,15 @@ class Pipeline(Record):
     normalizer: Json | None
     pre_tokenizer: Json | None
     cut: tuple[str, ...]  # tokens that are matched before the rest, and so are no part of any word
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        return cls(normalizer=bundle.document["normalizer"], pre_tokenizer=bundle.document["pre_tokenizer"], cut=())
+
+    @property
+    def splits(self) -> bool:
+        """Whether the text is split at all before the model sees it."""
+        return not all(it["type"] == "Metaspace" and not it.get("split", True) for it in steps_of(self.pre_tokenizer))
 
     @property
     def sole_pattern(self) -> str | None:
@@ -40,6 +51,13 @@ class Pipeline(Record):
         if first["type"] == "Metaspace":
             return bool(first.get("split", True)) and kinds <= _LOCAL and first is steps[0]
         return _pattern(first) in patterns.CUT_AT_SPACES and kinds <= _KEEP_SPACING
+
+
+DEFAULT_PIPELINE = Pipeline(
+    normalizer=None,
+    pre_tokenizer={"type": "Split", "pattern": {"Regex": patterns.DEFAULT}, "behavior": "Isolated", "invert": False},
+    cut=(),
+)
 
 
 def _pattern(step: Json) -> str | None:

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from tokenloom import progress
 from tokenloom.corpus import shards
 from tokenloom.corpus.snapshot import Part
-from tokenloom.counting.addends import Addend, name_of, rounded
-from tokenloom.counting.counter import WordCounter
-from tokenloom.counting.pipeline import Pipeline
+from tokenloom.counting.addends import Addend, Tally, rounded
+from tokenloom.counting.counter import DocumentCounter, WordCounter
+from tokenloom.counting.spans import AnchorCounter
 from tokenloom.counting.table import Counts, Table
 from tokenloom.storage.records import damaged, key_of
 from tokenloom.storage.store import Store
@@ -47,12 +47,25 @@ def read(store: Store, name: str) -> Counts:
     return counts
 
 
-def count(store: Store, part: Part, pipeline: Pipeline) -> None:
-    counter = WordCounter(pipeline)
+def _counter(tally: Tally) -> WordCounter | DocumentCounter | AnchorCounter:
+    if tally.pipeline is None:
+        return AnchorCounter()
+    return WordCounter(tally.pipeline) if tally.kind == "words" else DocumentCounter(tally.pipeline)
+
+
+def tabulate(store: Store, part: Part, tallies: Sequence[Tally]) -> list[Counts]:
+    """Reads a shard's training text once for all the tables."""
+    counters = [_counter(tally) for tally in tallies]
     for texts in shards.read_texts(store, part.shard, part.mask(held_out=False)):
-        counter.add(texts)
+        for counter in counters:
+            counter.add(texts)
         progress.advance(len(shards.string_buffers(texts)[0]))
-    _write(store, name_of(part, pipeline), counter.finish())
+    return [counter.finish() for counter in counters]
+
+
+def count(store: Store, part: Part, tallies: Sequence[Tally]) -> None:
+    for tally, counts in zip(tallies, tabulate(store, part, tallies), strict=True):
+        _write(store, tally.name_for(part), counts)
 
 
 def _sum(store: Store, addends: Sequence[Addend]) -> Counts:

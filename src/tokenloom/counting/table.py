@@ -1,14 +1,16 @@
 """Count tables: the growing one that the kernels fill, and the finished one that steps pass on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tokenloom.corpus.shards import string_buffers
 from tokenloom.counting.classes import class_table
+from tokenloom.counting.lists import Lists
 from tokenloom.kernels import hashing
 from tokenloom.kernels.native import Array
 from tokenloom.kernels.scanners import scan
@@ -31,22 +33,39 @@ class Counts:
         counts = np.fromiter(counted.values(), np.int64, len(counted))
         return cls(pa.array(list(counted), pa.large_binary()), counts, int(counts.sum()), tokens_cut)
 
+    def among(self, documents: "Counts", least: int) -> Self:
+        """Only the words that stand in `least` documents or more."""
+        is_kept = pc.is_in(self.words, documents.words.filter(documents.counts >= least))
+        return replace(
+            self, words=self.words.filter(is_kept), counts=self.counts[is_kept.to_numpy(zero_copy_only=False)]
+        )
+
     def strings(self) -> list[str]:
         return list(self.words.cast(pa.large_string()).to_pylist())
 
 
-def _padded(words: Any) -> tuple[Array, Array]:
+def padded(words: Any) -> tuple[Array, Array]:
+    """The bytes and offsets of Arrow strings, with the spare bytes that the kernels may read past the end."""
     data, offsets = string_buffers(words)
     return np.concatenate([data, np.zeros(8, np.uint8)]), offsets
 
 
+def _bounds(data: Array, offsets: Array, scanner: int) -> Array:
+    bounds = np.empty(len(data), np.int64)
+    bounds[0] = 0
+    found, _ = scan(data, offsets, 0, scanner, class_table(), bounds)
+    return bounds[: found + 1]
+
+
+def _pieces(data: Array, bounds: Array) -> Any:
+    return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+
+
 def split(documents: Any, scanner: int) -> tuple[Any, Array]:
     """The pre-tokens themselves, in order, and the index of each document's first."""
-    data, offsets = _padded(documents)
-    bounds = np.zeros(len(data), np.int64)
-    found, _ = scan(data, offsets, 0, scanner, class_table(), bounds)
-    pieces = pa.Array.from_buffers(pa.large_string(), found, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
-    return pieces, np.searchsorted(bounds[: found + 1], offsets)
+    data, offsets = padded(documents)
+    bounds = _bounds(data, offsets, scanner)
+    return _pieces(data, bounds), np.searchsorted(bounds, offsets)
 
 
 class Table:
@@ -75,7 +94,7 @@ class Table:
 
     def scan(self, documents: Any, scanner: int) -> None:
         """Count the pre-tokens of an Arrow string array."""
-        data, offsets = _padded(documents)
+        data, offsets = padded(documents)
         bounds, classes = self._bounds, class_table()
         self._state[hashing.DOCUMENT] = bounds[0] = 0
         while not hashing.count(
@@ -83,8 +102,24 @@ class Table:
         ):
             self._make_room(bounds[: self._state[hashing.PENDING] + 1])
 
+    def number(self, documents: Any, scanner: int) -> tuple[Lists, Any]:
+        """Each document's pre-tokens as numbers, and the pre-tokens that are new, in the order of their numbers.
+
+        A table either numbers or counts.
+        """
+        data, offsets = padded(documents)
+        bounds = _bounds(data, offsets, scanner)
+        numbers, new = np.empty(len(bounds) - 1, np.int32), [np.zeros(0, np.int64)]
+        keys, fresh = np.empty((2, 8 * _BLOCK), np.int64)
+        for start in range(0, len(numbers), len(keys)):
+            block = bounds[start : start + len(keys) + 1]
+            self._make_room(block)
+            found = hashing.number(self._slots, self._arena, self._state, data, block, keys, numbers[start:], fresh)
+            new.append(fresh[:found] + start)
+        return Lists(numbers, np.searchsorted(bounds, offsets)), _pieces(data, bounds).take(np.concatenate(new))
+
     def add(self, other: Counts, factor: int = 1) -> None:
-        data, offsets = _padded(other.words)
+        data, offsets = padded(other.words)
         counts = other.counts * factor
         # Words that come in another table's slot order would pile up in a table that grows meanwhile.
         self._hold(len(counts) + self._state[hashing.USED])

@@ -60,39 +60,69 @@ def _same_word(arena: Array, cell: int, data: Array, start: int, length: int) ->
     return True
 
 
+@helper
+def _slot(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, keys: Array, index: int) -> int:
+    """The slot of word number `index`, which is put into a free one if it is new."""
+    mask = len(slots) - 2
+    if index + _LOOK_AHEAD < len(bounds) - 1:
+        prefetch(slots, _home(load(keys, index + _LOOK_AHEAD), mask))
+    key, start = load(keys, index), load(bounds, index)
+    length = load(bounds, index + 1) - start
+    slot = _home(key, mask)
+    while True:
+        found = load(slots, slot)
+        if found == key:
+            return slot
+        if found == 0:
+            if key < 0:
+                cell = state[ARENA_USED]
+                arena[cell] = length
+                for at in range(0, length, 8):
+                    arena[cell + 1 + (at >> 3)] = _first_bytes(load_word(data, start + at), length - at)
+                state[ARENA_USED] = cell + 1 + (length + 7 >> 3)
+                key |= cell
+            slots[slot] = key
+            state[USED] += 1
+            return slot
+        if key < 0 and found & ~_POSITION == key and _same_word(arena, found & _POSITION, data, start, length):
+            return slot
+        slot = slot + 2 & mask
+
+
+@helper
+def _fill_keys(data: Array, bounds: Array, keys: Array) -> None:
+    """Keys come first, so that the loop over the table can fetch slots long before it needs them."""
+    for index in range(len(bounds) - 1):
+        keys[index] = _key(data, load(bounds, index), load(bounds, index + 1) - load(bounds, index))
+
+
 @kernel
 def add(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, counts: Array, keys: Array) -> None:
     """Add counts[i] to the word between bounds[i] and bounds[i + 1]. `keys` is scratch space."""
-    mask = len(slots) - 2
-    words = len(bounds) - 1
-    # Keys first, so that the second loop can fetch slots long before it needs them.
-    for index in range(words):
-        keys[index] = _key(data, load(bounds, index), load(bounds, index + 1) - load(bounds, index))
-    for index in range(words):
-        if index + _LOOK_AHEAD < words:
-            prefetch(slots, _home(load(keys, index + _LOOK_AHEAD), mask))
-        key, start = load(keys, index), load(bounds, index)
-        length = load(bounds, index + 1) - start
-        slot = _home(key, mask)
-        while True:
-            found = load(slots, slot)
-            if found == key:
-                break
-            if found == 0:
-                if key < 0:
-                    cell = state[ARENA_USED]
-                    arena[cell] = length
-                    for at in range(0, length, 8):
-                        arena[cell + 1 + (at >> 3)] = _first_bytes(load_word(data, start + at), length - at)
-                    state[ARENA_USED] = cell + 1 + (length + 7 >> 3)
-                    key |= cell
-                slots[slot] = key
-                state[USED] += 1
-                break
-            if key < 0 and found & ~_POSITION == key and _same_word(arena, found & _POSITION, data, start, length):
-                break
-            slot = slot + 2 & mask
-        slots[slot + 1] += load(counts, index)
+    _fill_keys(data, bounds, keys)
+    for index in range(len(bounds) - 1):
+        slots[_slot(slots, arena, state, data, bounds, keys, index) + 1] += load(counts, index)
+
+
+@kernel
+def number(
+    slots: Array, arena: Array, state: Array, data: Array, bounds: Array, keys: Array, numbers: Array, fresh: Array
+) -> int:
+    """Give each word a number, in the order of first sight; its slot holds that in place of a count.
+
+    `fresh` gets the index of each word that is new. Returns how many there are.
+    """
+    _fill_keys(data, bounds, keys)
+    found = 0
+    for index in range(len(bounds) - 1):
+        known = load(state, USED)
+        slot = _slot(slots, arena, state, data, bounds, keys, index)
+        if load(state, USED) > known:
+            slots[slot + 1] = known
+            fresh[found] = index
+            found += 1
+        numbers[index] = load(slots, slot + 1)
+    return found
 
 
 @kernel

@@ -12,6 +12,9 @@ falls. Hence a pair below `floor` can be forgotten at once, and a stale heap ent
 never too low. The highest count wins, then the lowest left token, then the lowest right token, as in
 `tokenizers`. The work is linear in the length of the words.
 
+With `least_documents` over 1, each word has an entry of its own in `weights`, and word w stands in the
+documents owners[starts[w] : starts[w + 1]]. A pair in fewer documents is dropped when its turn comes.
+
 Example: a, b and c are the symbols 0, 1 and 2; "abab" occurs twice and "abc" once. The pair (a, b)
 occurs 2 * 2 + 1 = 5 times, and becomes token 3. The words are then [3, 3] and [3, 2], so (3, 3), with
 the count 2, is next. `training.merges.learn` lays out the arrays:
@@ -142,6 +145,24 @@ def _new_pair(pairs: Array, known: Array, neighbour: int, tokens: int, first: in
     return made, made + 1
 
 
+@helper
+def _is_widespread(
+    cells: Array, pairs: Array, places: Array, pair: int, owners: Array, starts: Array, marks: Array, least: int
+) -> bool:
+    """Whether a pair stands in `least` documents. `marks` has the last pair that each document counted for."""
+    found = 0
+    for place in range(load(pairs, 4 * pair + FIRST), load(pairs, 4 * pair + LAST)):
+        cell = load(places, place)
+        if load(cells, 2 * cell) == pair:
+            word = load(cells, 2 * cell + 1)
+            for at in range(load(starts, word), load(starts, word + 1)):
+                found += load(marks, load(owners, at)) != pair
+                marks[load(owners, at)] = pair
+            if found >= least:
+                return True
+    return False
+
+
 @kernel
 def learn(
     cells: Array,
@@ -157,6 +178,10 @@ def learn(
     used: Array,
     floor: int,
     longest: int,
+    owners: Array,
+    starts: Array,
+    marks: Array,
+    least_documents: int,
     merges: Array,
 ) -> int:
     """Fill `merges` with rows of left, right and count, and return how many. Cell 0 is a word by itself."""
@@ -177,6 +202,10 @@ def learn(
         else:
             _replace_top(heap, pairs, load(used, 2), count, best)
         if not is_current:
+            continue
+        if least_documents > 1 and not _is_widespread(
+            cells, pairs, places, best, owners, starts, marks, least_documents
+        ):
             continue
 
         left, right = load(pairs, 4 * best + TOKENS) >> 32, load(pairs, 4 * best + TOKENS) & _RIGHT

@@ -1,0 +1,93 @@
+"""Encodes many documents fast, by asking `tokenizers` only once about each distinct word.
+
+It takes the counter's three routes. A document that holds an added token always goes to the library whole.
+"""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tokenizers
+
+from tokenloom.counting.counter import holds_any, scanner_for
+from tokenloom.counting.lists import Lists, Pool
+from tokenloom.counting.pipeline import Pipeline
+from tokenloom.counting.table import Table
+from tokenloom.kernels import scanners
+from tokenloom.tokenizer.bundle import Bundle, token_of
+
+_PER_CALL = 2000
+_MOST_WORDS = 1_500_000  # then the remembered words are forgotten, which bounds memory
+_LIBRARY_BYTES = 2_000_000  # in one call; the library takes a hundred times as much memory
+
+
+def segment(model: Any, texts: Sequence[str]) -> Lists:
+    """The ids that a model gives to each of these pre-tokens."""
+    engine = tokenizers.Tokenizer(model)
+    ids, lengths = [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
+    for start in range(0, len(texts), 50 * _PER_CALL):
+        stop = min(start + 50 * _PER_CALL, len(texts))
+        calls = [texts[at : at + _PER_CALL] for at in range(start, stop, _PER_CALL)]
+        encodings = engine.encode_batch(calls, is_pretokenized=True)
+        ids.append(np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32))
+        lengths += [
+            np.bincount(np.array(encoding.word_ids, np.int64), minlength=len(call))
+            for encoding, call in zip(encodings, calls, strict=True)
+        ]
+    return Lists(np.concatenate(ids), np.cumsum(np.concatenate(lengths)))
+
+
+class Encoder:
+    """Adds no special tokens. Each thread needs an encoder of its own."""
+
+    def __init__(self, bundle: Bundle, *, specials_as_text: bool = False) -> None:
+        self._engine, self._is_byte_level = bundle.copy(), bundle.is_byte_level
+        self._engine.encode_special_tokens = specials_as_text
+        matched = [token for token in bundle.added.values() if not (specials_as_text and token["special"])]
+        self._added = [token["content"] for token in matched]
+        pipeline = Pipeline.of(bundle)
+        # A normalised token can match text that is spelled otherwise, so searching for it would miss some.
+        is_hidden = pipeline.normalizer is not None and any(token["normalized"] for token in matched)
+        self._scanner = None if is_hidden else scanner_for(pipeline)
+        self._table, self._pool = Table(), Pool()
+
+    @property
+    def is_fast(self) -> bool:
+        return self._scanner is not None
+
+    def _by_library(self, texts: Any) -> Lists:
+        batches = np.cumsum(pc.binary_length(texts).to_numpy() + 50) // _LIBRARY_BYTES
+        bounds, pool = [0, *(np.flatnonzero(np.diff(batches)) + 1), len(texts)], []
+        for start, stop in pairwise(bounds):
+            encodings = self._engine.encode_batch_fast(texts[start:stop].to_pylist(), add_special_tokens=False)
+            pool.append(Lists.of([encoding.ids for encoding in encodings]).to_arrow())
+        return Lists.from_arrow(pa.concat_arrays(pool))
+
+    def _by_words(self, documents: Any, scanner: int) -> Lists:
+        if self._pool.size > _MOST_WORDS:
+            self._table, self._pool = Table(), Pool()
+        words, new = self._table.number(documents, scanner)
+        if scanner == scanners.CHUNKS:
+            self._pool.extend(self._by_library(new))
+        elif self._is_byte_level:
+            spelled = [token_of(word) for word in new.cast(pa.large_binary()).to_pylist()]
+            self._pool.extend(segment(self._engine.model, spelled))
+        else:
+            self._pool.extend(segment(self._engine.model, new.to_pylist()))
+        return self._pool.expand(words)
+
+    def encode(self, documents: Any) -> Lists:
+        """The ids of each document in an Arrow string array."""
+        if self._scanner is None:
+            return self._by_library(documents)
+        if not self._added or not (holds := holds_any(documents, self._added)).true_count:
+            return self._by_words(documents, self._scanner)
+        parts = [
+            self._by_words(documents.filter(pc.invert(holds)), self._scanner),
+            self._by_library(documents.filter(holds)),
+        ]
+        places = np.argsort(np.argsort(holds.to_numpy(zero_copy_only=False), kind="stable"))
+        return Lists.from_arrow(pa.concat_arrays([part.to_arrow() for part in parts]).take(places))

@@ -1,0 +1,39 @@
+"""Hashes of spans of eight words, by which text is recognised wherever it stands."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokenloom.corpus.shards import string_buffers
+from tokenloom.counting.table import Counts, padded
+from tokenloom.kernels import spans
+from tokenloom.kernels.native import Array
+
+ANCHOR_MASK = 63  # a span is an anchor if its hash has none of these bits, as one in 64 does
+
+
+def spans_of(documents: Any, mask: int = 0) -> Array:
+    """Rows of hash, start and end. The positions count the documents' bytes, laid back to back."""
+    data, offsets = padded(documents)
+    found = np.empty((len(data) // 2 + len(offsets), 3), np.int64)  # pages that stay untouched cost nothing
+    return found[: spans.hash_spans(data, offsets, mask, np.empty(2 * spans.WORDS, np.int64), found)]
+
+
+class AnchorCounter:
+    """Collects the anchors of a shard's text. They are stored as a count table whose words are their hashes."""
+
+    def __init__(self) -> None:
+        self._hashes = [np.zeros(0, np.int64)]
+
+    def add(self, documents: Any) -> None:
+        self._hashes.append(spans_of(documents, ANCHOR_MASK)[:, 0].copy())
+
+    def finish(self) -> Counts:
+        hashes, counts = np.unique(np.concatenate(self._hashes), return_counts=True)
+        buffers = [None, pa.py_buffer(8 * np.arange(len(hashes) + 1)), pa.py_buffer(hashes)]
+        return Counts(pa.Array.from_buffers(pa.large_binary(), len(hashes), buffers), counts)
+
+
+def hashes_in(anchors: Counts) -> Array:
+    return np.frombuffer(string_buffers(anchors.words)[0].tobytes(), np.int64)

@@ -1,0 +1,52 @@
+"""Kernel: lists of integers, such as each document's words or each word's tokens.
+
+Layout: the lists lie back to back in `values`, and list i is values[offsets[i] : offsets[i + 1]].
+
+Example: word 0 has the tokens [7, 8] and word 1 the token [9]. The documents [1, 0] and [1] are then
+[9, 7, 8] and [9], so token 9 stands in two documents.
+
+>>> import numpy as np
+>>> words, bounds = np.array([1, 0, 1], np.int32), np.array([0, 2, 3])
+>>> starts, tokens, offsets = np.array([0, 2, 3]), np.zeros(4, np.int32), np.zeros(3, np.int64)
+>>> measure(words, bounds, starts, offsets)
+>>> expand(words, starts, np.array([7, 8, 9], np.int32), tokens)
+>>> tokens.tolist(), offsets.tolist()
+([9, 7, 8, 9], [0, 3, 4])
+>>> documents = np.zeros(10, np.int64)
+>>> count_lists(tokens, offsets, np.array([1, 2]), np.zeros(10, np.int64), documents)
+>>> documents[7:].tolist()
+[1, 1, 2]
+"""
+
+from tokenloom.kernels.native import Array, kernel, load
+
+
+@kernel
+def measure(values: Array, offsets: Array, starts: Array, expanded: Array) -> None:
+    """Fill `expanded` with the offsets that the lists have once `expand` has replaced their values."""
+    total = 0
+    for index in range(len(offsets) - 1):
+        for at in range(load(offsets, index), load(offsets, index + 1)):
+            total += load(starts, load(values, at) + 1) - load(starts, load(values, at))
+        expanded[index + 1] = total
+
+
+@kernel
+def expand(values: Array, starts: Array, pool: Array, out: Array) -> None:
+    """Replace each value v by pool[starts[v] : starts[v + 1]]."""
+    filled = 0
+    for at in range(len(values)):
+        for place in range(load(starts, load(values, at)), load(starts, load(values, at) + 1)):
+            out[filled] = load(pool, place)
+            filled += 1
+
+
+@kernel
+def count_lists(values: Array, offsets: Array, owners: Array, last_owner: Array, counts: Array) -> None:
+    """Add to counts[v] the number of owners whose lists hold v. An owner's lists are neighbours, and none is 0."""
+    for index in range(len(offsets) - 1):
+        owner = load(owners, index)
+        for at in range(load(offsets, index), load(offsets, index + 1)):
+            value = load(values, at)
+            counts[value] += load(last_owner, value) != owner
+            last_owner[value] = owner
