@@ -47,5 +47,5 @@ def publish(result: RunResult) -> None:
     ]
     create_table_artifact(table, key=f"{key}-metrics")
     view = result._view()
-    lines = [f"- **{label}:** {markdown(text)}" for label, text in view.facts]
+    lines = [f"- **{label}:** {markdown(text)}" if label else f"  - {markdown(text)}" for label, text in view.facts]
     create_markdown_artifact("\n".join([f"# {markdown(view.title)}", "", *lines]), key=f"{key}-summary")

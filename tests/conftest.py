@@ -128,6 +128,23 @@ def cli(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def direct(cli, tmp_path):
+    """Runs the flow with no server on the sections of a domain file. `texts` become its one source."""
+    from support import write_jsonl
+
+    import tokenloom
+
+    def run(texts=None, **sections):
+        if texts is not None:
+            write_jsonl(tmp_path / "data/a.jsonl", texts)
+        return tokenloom.run(
+            {"domain": "notes", "sources": ["data"], "tokenizer": {"vocab_size": 600}, **sections}, direct=True
+        )
+
+    return run
+
+
+@pytest.fixture
 def retrain(prefect_server, store, tmp_path):
     """Runs the real flow on the sections of a domain file."""
     from support import run_flow

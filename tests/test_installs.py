@@ -44,7 +44,8 @@ def install(folder, *requirements, python=sys.executable):
 
 
 def output(python, *arguments):
-    done = subprocess.run([python, *arguments], capture_output=True, text=True)
+    isolated = [] if python == sys.executable else ["-I"]
+    done = subprocess.run([python, *isolated, *arguments], capture_output=True, text=True)
     return done.stdout or done.stderr
 
 

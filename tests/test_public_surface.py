@@ -11,6 +11,7 @@ import tokenloom
 
 FUNCTIONS = {
     "adapt_model": "(reference, model, folder, *, store=None)",
+    "audit": "(reference, *, store=None)",
     "diff": "(old, new, *, store=None)",
     "documents": "(reference, *, split='train', store=None)",
     "evaluate": "(tokenizers, *, on=None, texts=None, terms=None, text=(), split=None, encoding=None, format=None, "

@@ -16,6 +16,7 @@ from tokenloom.storage.store import Store, StoreArgument, absolute
 
 if TYPE_CHECKING:
     from tokenloom.registry.names import Found
+    from tokenloom.reporting.audits import Audit
     from tokenloom.reporting.changes import Diff, Promotion
     from tokenloom.reporting.deliveries import Adapted, Written
     from tokenloom.reporting.measurements import Measurements
@@ -132,8 +133,8 @@ def evaluate(
         listed = _several(tokenizers) if isinstance(tokenizers, Iterable) else [tokenizers]
         tokenizers = {str(it): it for it in listed}
     reading = dict(text=text, split=split, encoding=encoding, format=format, group_by=group_by, on_error=on_error)  # noqa: C408
-    bundles = {name: _find(it, store).bundle for name, it in tokenizers.items()}
-    return compare(bundles, [{"path": path, **reading} for path in _several(on)], texts, terms)
+    found = {name: _find(it, store) for name, it in tokenizers.items()}
+    return compare(Store.at(store), found, [{"path": path, **reading} for path in _several(on)], texts, terms)
 
 
 def diff(old: "Path | Tokenizer", new: "Path | Tokenizer", *, store: StoreArgument = None) -> "Diff":
@@ -155,6 +156,15 @@ def documents(
 
     place = Store.at(store)
     return texts.documents(place, Catalog(place).resolve(reference).manifest, split)
+
+
+def audit(reference: str, *, store: StoreArgument = None) -> "Audit":
+    """List a version's tokens that are unused, rare, from few documents, or like addresses, keys or account numbers."""
+    require_full_install("tokenloom.audit")
+    from tokenloom.registry import auditing
+
+    place = Store.at(store)
+    return auditing.audit(place, Catalog(place).resolve(reference).manifest)
 
 
 def export(reference: "Path | Tokenizer", folder: Path, *, format: str, store: StoreArgument = None) -> "Written":

@@ -50,3 +50,10 @@ def test_a_dropped_document_has_a_reason():
         "abc",
         Dropped("too_long"),
     ]
+
+
+def test_collapsing_white_space_keeps_line_breaks_and_one_blank_line():
+    cleaner, text = Cleaner(Clean(collapse_whitespace=True)), "  a \t b\tc \r\n \n\n\t\n  d\ne"
+    assert cleaner.clean(text) == "a b c\n\nd\ne"
+    assert cleaner.changed["collapse_whitespace"] == 1
+    assert Cleaner(Clean()).clean(text) == text.replace("\r", "")

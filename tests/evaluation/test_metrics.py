@@ -7,7 +7,8 @@ from transformers import AutoTokenizer
 from tokenloom.config.spec import Gates
 from tokenloom.corpus.sample import Document
 from tokenloom.evaluation import advice, gates
-from tokenloom.evaluation.metrics import Measurement, Sample, gain, measure
+from tokenloom.evaluation.gains import Costs, Measurement, gain
+from tokenloom.evaluation.metrics import Sample, measure
 from tokenloom.steps.sweeping import knee
 from tokenloom.storage.summaries import Comparison, Corpus, Evaluation, Gain, GateReport, Metrics, Slice
 
@@ -22,7 +23,7 @@ def test_each_metric_on_a_case_worked_by_hand():
             **{"documents": 2, "tokens": 5, "words": 4, "bytes": 14, "fertility": 5 / 4, "bytes_per_token": 14 / 5},
             **{"unk_rate": 1 / 5, "term_coverage": 2 / 4, "single_token_words": 2 / 4, "vocab_used": 4 / 9},
             "renyi_efficiency": math.log(0.4**2.5 + 3 * 0.2**2.5) / -1.5 / math.log(9),
-            **{"length_p50": 2.5, "length_p90": 2.9, "length_p99": 2.99},
+            **{"length_p50": 2.5, "length_p90": 2.9, "length_p99": 2.99, "seen_share": None, "pre_tokens": 4},
         }
     )
     assert [(it.name, it.metrics.tokens, it.cost) for it in measured.slices] == [
@@ -48,13 +49,17 @@ def test_figures_equal_those_of_transformers_and_split(cli, hub, real, tmp_path)
 
 
 def costing(*costs):
-    return Measurement(vocab_size=1, metrics=Metrics(), costs=costs)
+    return Costs(blocks=costs, documents=len(costs))
+
+
+UNMEASURED = Measurement(vocab_size=1, metrics=Metrics())
 
 
 def test_the_interval_is_paired_seeded_and_about_two_standard_errors_wide():
-    assert gain(costing(9, 90, 900), costing(10, 100, 1000)).model_dump() == pytest.approx(
-        {"value": 0.1, "low": 0.1, "high": 0.1}
+    assert gain(costing(*[9, 90, 900] * 10), costing(*[10, 100, 1000] * 10)).model_dump() == pytest.approx(
+        {"value": 0.1, "low": 0.1, "high": 0.1, "documents": 30}
     )
+    assert gain(costing(*[9] * 29), costing(*[10] * 29)).low is None
     ours, theirs = costing(*[80, 100] * 200), costing(*[100] * 400)
     found = gain(ours, theirs)
     assert found == gain(ours, theirs)
@@ -67,7 +72,7 @@ def test_turning_text_into_unk_is_no_gain():
         measure(bundle_of(train(it, algorithm="wordpiece", vocab_size=400)), sample, []) for it in (["x"], None)
     )
     assert blind.metrics.tokens < sighted.metrics.tokens
-    assert gain(blind, sighted).value < 0
+    assert gain(blind.costs, sighted.costs).value < 0
 
 
 def groups(*costs):
@@ -98,12 +103,12 @@ def test_each_gate_passes_fails_and_fails_unmeasured(gate, met, missed):
     assert gates.judge(Gates(**{gate: met}), ours, rival()).passed
     report = gates.judge(Gates(**{gate: missed}), ours, rival())
     assert (report.passed, [it.name for it in report.results if it.status == "failed"]) == (False, [gate])
-    unmeasured = gates.judge(Gates(**{gate: met}), costing(), rival(value=None).model_copy(update={"slices": ()}))
-    assert (unmeasured.results[-1].status, unmeasured.results[-1].value) == ("failed", None)
+    unmeasured = gates.judge(Gates(**{gate: met}), UNMEASURED, rival(value=None).model_copy(update={"slices": ()}))
+    assert [(it.status, it.value) for it in unmeasured.results if it.name == gate] == [("failed", None)]
 
 
 def test_relative_gates_are_skipped_while_there_is_no_production():
-    report = gates.judge(Gates(min_gain=0.5, max_group_regression=0), costing(), None)
+    report = gates.judge(Gates(min_gain=0.5, max_group_regression=0), UNMEASURED, None)
     assert (report.passed, {it.status for it in report.results}) == (True, {"skipped"})
 
 

@@ -44,7 +44,9 @@ def test_a_first_run_registers_and_a_second_reads_nothing(cli, prefect_server, d
         "shards_reused": 0,
     }
     assert [(it["name"], it["status"], it["value"], it["limit"]) for it in first["gates"]["results"]] == [
-        ("min_gain", "skipped", None, 0)
+        ("min_gain", "skipped", None, 0),
+        ("max_shrink", "skipped", None, 0.25),
+        ("max_unk_rate", "passed", 0, 0.05),
     ]
     assert (list(first["sources"][0]["files"]), len(first["shards"]), first["metrics"]["round_trip"]) == ([data], 1, 1)
     assert first["prefect"]["id"] in first["prefect"]["url"]

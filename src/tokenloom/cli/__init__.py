@@ -13,7 +13,7 @@ import typer
 from tokenloom import __version__
 from tokenloom.cli import (
     dashboard_report,
-    evaluate_diff_encode,
+    evaluate_audit_diff,
     init_inspect,
     list_show_runs,
     promote_rollback,
@@ -43,7 +43,7 @@ for _module in (
     train_run_sweep,
     init_inspect,
     list_show_runs,
-    evaluate_diff_encode,
+    evaluate_audit_diff,
     promote_rollback,
     pull_export_push,
     verify_gc,

@@ -49,6 +49,9 @@ def train(
     ] = None,
     vocab_size: Annotated[str | None, option("--vocab-size", "N|auto", "Tokens in all. Default: auto.")] = None,
     min_frequency: Annotated[int | None, option("--min-frequency", "N", "How often a token must occur.")] = None,
+    min_documents: Annotated[
+        int | None, option("--min-documents", "K", "Learn only from words in K documents or more.")
+    ] = None,
     pre_tokenizer: Annotated[str | None, option("--pre-tokenizer", "P", "default, gpt2 or whitespace.")] = None,
     lowercase: Annotated[bool, flag("--lowercase", "Lowercase all text.")] = False,
     special_tokens: Annotated[list[str] | None, option("--special-token", "T", "A control token.")] = None,
@@ -70,7 +73,7 @@ def train(
     reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "group_by": group_by}
     recipe = {
         **{"algorithm": algorithm, "vocab_size": vocab_size, "min_frequency": min_frequency},
-        **{"pre_tokenizer": pre_tokenizer, "lowercase": lowercase},
+        **{"min_documents": min_documents, "pre_tokenizer": pre_tokenizer, "lowercase": lowercase},
         **{"special_tokens": special_tokens, "add_tokens": add_tokens},
         **{"base": base, "mode": mode, "new_tokens": new_tokens},
     }

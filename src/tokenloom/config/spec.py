@@ -37,6 +37,11 @@ def _token(token: str) -> str:
     return token
 
 
+def _later(default: Any) -> Any:
+    """A key that the first release lacked. It is stored only if set, so cache keys and diffs stay as they were."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 Many = BeforeValidator(_listed)  # one value stands for a list of one
 Keyword = BeforeValidator(_keyword)
 Token = Annotated[str, AfterValidator(_token)]
@@ -119,6 +124,7 @@ class Clean(Section):
     max_chars: Annotated[int, Field(ge=1)] | None = None
     strip_html: bool = False
     fix_mojibake: bool = False
+    collapse_whitespace: bool = _later(False)
     redact: Annotated[tuple[Annotated[Literal["email", "phone"], Keyword], ...], Many] = ()
     redact_patterns: Annotated[tuple[str, ...], Many] = ()
 
@@ -143,6 +149,7 @@ class Recipe(Section):
     algorithm: Annotated[Algorithm | None, Keyword] = None
     vocab_size: int | Literal["auto"] = "auto"
     min_frequency: Annotated[int, Field(ge=0, lt=2**62)] = 1
+    min_documents: Annotated[int, Field(ge=1, le=1_000_000)] | None = _later(None)
     pre_tokenizer: Annotated[Literal["default", "gpt2", "whitespace"], Keyword] = "default"
     pattern: str | None = None
     lowercase: bool = False
@@ -201,6 +208,11 @@ class Recipe(Section):
         return self
 
     @property
+    def least_documents(self) -> int:
+        """How many documents a pre-token must stand in to be learned from."""
+        return self.min_documents or 1
+
+    @property
     def needs_corpus(self) -> bool:
         return self.new_tokens != 0
 
@@ -219,6 +231,8 @@ class Gates(Section):
     max_fertility: Annotated[float, Field(gt=0)] | None = None
     min_term_coverage: Fraction | None = None
     max_group_regression: Annotated[float, Field(ge=0)] | None = None
+    max_shrink: Fraction = _later(0.25)
+    min_measured: Annotated[int, Field(ge=0)] | None = _later(None)
 
 
 class Schedule(Section):

@@ -49,6 +49,11 @@ def _fix_mojibake(text: str) -> str:
     return text if text.isascii() else fix_encoding(text)
 
 
+def _collapse_whitespace(text: str) -> str:
+    lines = "\n".join(line.strip() for line in text.split("\n"))
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r" [ \t]+|\t[ \t]*", " ", lines))
+
+
 def check_unicode(text: str) -> Entry:
     try:
         text.encode()
@@ -93,6 +98,8 @@ class Cleaner:
             return Bad(_HALF_A_PAIR, text)
         if unusual:
             text = self._tidy(text, unusual.decode())
+        if self._rules.collapse_whitespace:
+            text = self._apply("collapse_whitespace", _collapse_whitespace, text)
         for name, redact in self._redactions:
             text = self._apply(name, redact, text)
         if not text or text.isspace():

@@ -1,7 +1,8 @@
 """Bounded samples in the order of the hashes, which neither files nor shards can change."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any
@@ -14,6 +15,7 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.storage.store import Store
 
 MAX_GROUPS = 200
+REFERENCE_BYTES = 32_000_000  # of training text that a run reads again, to judge spans and tokens by
 _LEAST_SLICE_SHARE = 0.02
 
 
@@ -24,6 +26,7 @@ class Document:
     group: str | None = None
     weight: float = 1
     is_top_up: bool = False  # taken only so that a small source or group can be measured
+    digest: int = 0  # the first half of the whole text's hash, if it is from a shard
 
 
 def _prefix(sizes: Any, budget: float) -> int:
@@ -45,7 +48,8 @@ def draw(
             )
     if not candidates:
         return []
-    order = np.argsort(np.concatenate([each[2] for each in candidates]), kind="stable")
+    digests = np.concatenate([each[2] for each in candidates])
+    order = np.argsort(digests, kind="stable")
     parts = np.concatenate([np.full(len(each[1]), each[0]) for each in candidates])[order]
     rows = np.concatenate([each[1] for each in candidates])[order]
     sizes = np.concatenate([each[3] for each in candidates])[order]
@@ -70,13 +74,28 @@ def draw(
         source = snapshot.sources[part.source]
         texts = (text for array in shards.read_texts(store, part.shard, mask) for text in array.to_pylist())
         for place, text in zip(places.tolist(), texts, strict=True):
-            documents[place] = Document(text[:longest], source.name, groups[place], source.weight, place >= main)
+            documents[place] = Document(
+                text[:longest], source.name, groups[place], source.weight, place >= main, int(digests[order[place]])
+            )
     return [documents[place] for place in sorted(documents)]
+
+
+def training_texts(store: Store, snapshot: Snapshot, budget: float = math.inf) -> Iterator[Any]:
+    """All the training text as Arrow arrays; or, if that is over the budget, about that much with the lowest hashes."""
+    corpus, share = snapshot.corpus, budget / max(snapshot.training_bytes, 1)
+    held_out = corpus.held_out / corpus.documents
+    for part in snapshot.parts:
+        mask = part.mask(held_out=False)
+        if share < 1 and mask.any():
+            hashes = shards.hash_halves(shards.read_columns(store, part.shard, ["hash"])["hash"])[:, 0]
+            mask &= hashes / 2.0**64 < held_out + share * (1 - held_out)
+        if mask.any():
+            yield from shards.read_texts(store, part.shard, mask)
 
 
 def count_in_training(store: Store, snapshot: Snapshot, documents: list[Document]) -> int:
     """How many of these documents the snapshot trains on."""
-    wanted = [int.from_bytes(xxh3_128_digest(document.text.encode())[:8]) for document in documents]
+    wanted = [document.digest for document in documents]
     found = 0
     for part in snapshot.parts:
         hashes = shards.hash_halves(shards.read_columns(store, part.shard, ["hash"])["hash"])

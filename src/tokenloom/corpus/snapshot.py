@@ -53,6 +53,10 @@ class Snapshot(Record):
     receipts: tuple[str, ...]
     files: tuple[dict[str, str], ...]  # for each source, the names of its files by their fingerprints
 
+    @property
+    def training_bytes(self) -> int:
+        return sum(part.training_bytes for part in self.parts)
+
 
 def path_of(key: str) -> str:
     return f"corpus/snapshots/{key}.json"

@@ -25,9 +25,9 @@ def better(version: Version) -> Answer:
         return Answer("plain", "Nothing to compare with", "It is the first version, and no baseline is set.")
     if (gain := rival.gain) is None:
         return Answer("plain", "Not measured", "There was no text to evaluate on.")
-    long = wording.basis(rival, version.vocab_size, evaluation.metrics.unk_rate) + "."
+    long = wording.basis(rival, version.vocab_size, evaluation.metrics.unk_rate) + f"; {wording.companions(rival)}."
     name = f"v{version.manifest.production}" if "production" in rival.roles else rival.name
-    if gain.low is None or gain.high is None or gain.low <= 0 <= gain.high:
+    if (bounds := wording.interval(rival)) is None or bounds[0] <= 0 <= bounds[1]:
         return Answer("plain", f"No clear difference from {name}", long)
     return Answer("good" if gain.value > 0 else "bad", f"{wording.change(gain.value)} than {name}", long)
 

@@ -48,7 +48,8 @@ def _split_pattern(bundle: Bundle) -> str:
         return patterns.GPT2
     if len(splits) != 1 or mapping.get("use_regex", True) or splits[0].get("behavior") != "Isolated":
         raise _refuse("it has more pre-tokenizers than one pattern")
-    if "}+" in (pattern := str(splits[0]["pattern"].get("Regex", "}+"))):
+    pattern = str(splits[0]["pattern"].get("Regex", ""))
+    if not pattern or patterns.has_counted_plus(pattern):
         raise _refuse("its pattern means something else to tiktoken's regex engine")
     return pattern
 

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tokenloom.storage.summaries import Corpus, Evaluation
+from tokenloom.reporting import wording
+from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Corpus, Evaluation, Metrics
 
 _WORTHWHILE_GAIN = 0.10
 _FEW_DOCUMENTS, _FEW_WORDS = 5_000, 1_000_000
 _WORDS_PER_TOKEN = 50  # with fewer words than this for each token, many tokens are seen only a few times
 _DRIFT = 0.03
+_NEARLY_ALL = 0.9
+_FINER_SPLIT = 1.5
 
 
 @dataclass(frozen=True)
@@ -19,16 +22,57 @@ class Situation:
     destroyed: str = ""
     leaked: int = 0  # evaluation documents that are trained on too
     production_at_release: float | None = None  # its bytes per token
+    collapses_whitespace: bool = False
+    default_pre_tokens: int | None = None  # how many pieces the default pattern would cut the sample into
+
+
+def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[str]:
+    """One sentence for each cause, about the first comparison that shows it."""
+    rivals = sorted(evaluation.comparisons, key=lambda rival: not {"baseline", "base"} & set(rival.roles))
+    if rival := next((it for it in rivals if wording.flatters(it.gain, it.gain_without_whitespace)), None):
+        remedy = "set clean.collapse_whitespace, unless the model must see that spacing"
+        if situation.collapses_whitespace:
+            remedy = "count on it only if the model's input has the same line breaks"
+        yield (
+            f"Much of the gain over {rival.name} comes from white space: without it there are "
+            f"{wording.gained(rival.gain_without_whitespace)}, not {wording.gained(rival.gain)}, so {remedy}."
+        )
+    if rival := next((it for it in rivals if wording.flatters(it.gain, it.gain_on_new_text)), None):
+        yield (
+            f"Much of the gain over {rival.name} comes from text that training held too: on new text there are "
+            f"{wording.gained(rival.gain_on_new_text)}, not {wording.gained(rival.gain)}, "
+            "so measure on a corpus from elsewhere with evaluate.sources."
+        )
+    elif rivals and (evaluation.metrics.seen_share or 0) > _NEARLY_ALL:
+        yield (
+            f"Training held {evaluation.metrics.seen_share:.0%} of the measured text too, so the gains say little "
+            "about new text: measure on a corpus from elsewhere with evaluate.sources."
+        )
+
+
+def _floor(metrics: Metrics, situation: Situation) -> str | None:
+    """Where the split pattern, and not the vocabulary, is what keeps the text long."""
+    floor, better = metrics.pre_tokens, situation.default_pre_tokens
+    if not (floor and better and metrics.tokens and metrics.words) or floor < _FINER_SPLIT * better:
+        return None
+    return (
+        f"The split pattern cuts this text into {floor / metrics.words:.1f} pre-tokens a word, and no token can span "
+        f"two, so no vocabulary can save more than a further {max(1 - floor / metrics.tokens, 0):.0%}. To go below "
+        f"that floor, train from scratch with the default pattern, which gives {better / metrics.words:.1f}."
+    )
 
 
 def advise(evaluation: Evaluation, situation: Situation) -> Iterator[str]:
     metrics, corpus = evaluation.metrics, situation.corpus
     if evaluation.measured_on == "nothing" and corpus.documents:
         yield "Nothing was held out (the corpus is too small, or holdout is 0), so compression was not measured."
-    elif metrics.documents and metrics.documents < 30:
-        yield f"Only {metrics.documents} documents were measured, so take the figures as rough."
+    elif metrics.documents and metrics.documents < LEAST_FOR_INTERVAL:
+        yield f"Only {metrics.documents} documents were measured, so the figures are rough, and have no interval."
     if situation.leaked:
         yield f"{situation.leaked:,} evaluation documents are in the training text too, which flatters this version."
+    yield from _flattery(evaluation, situation)
+    if floor := _floor(metrics, situation):
+        yield floor
     baseline = evaluation.against("baseline", "base")
     if baseline and baseline.gain and baseline.gain.value < _WORTHWHILE_GAIN:
         yield (

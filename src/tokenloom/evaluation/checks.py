@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from tokenloom.errors import CheckError
-from tokenloom.evaluation.metrics import encode_all
 from tokenloom.storage.records import Record
+from tokenloom.tokenizer import library
 from tokenloom.tokenizer.bundle import Bundle, normalized_by
 
 PROBES = (
@@ -33,7 +33,7 @@ class Subject:
 
     @cached_property
     def ids(self) -> list[list[int]]:
-        return [ids.tolist() for ids in encode_all(self.bundle.engine, self.texts)]
+        return library.ids(self.bundle.engine, list(self.texts), add_special_tokens=False)
 
     @cached_property
     def decoded(self) -> list[str]:
@@ -66,9 +66,20 @@ def _comes_back(bundle: Bundle, text: str) -> bool:
     return ours == theirs or (len(known) < len(encoding.ids) and sorted(ours) == sorted(theirs))
 
 
+def _is_worse_than_base(subject: Subject, text: str) -> bool:
+    """For a text that does not come back exactly: whether a new term stands in it, and the base gives it back."""
+    base, bundle = subject.base, subject.bundle
+    if base is None:
+        return False
+    terms = (bundle.added[at] for at in bundle.encode(text).ids if at in bundle.added)
+    if not any(not term["special"] and term["content"] not in base.vocab for term in terms):
+        return False
+    return bool(base.engine.decode(base.encode(text).ids, skip_special_tokens=False) == text)
+
+
 def _round_trip(subject: Subject) -> str | None:
     for text, decoded in zip(subject.texts, subject.decoded, strict=True):
-        if text != decoded and not _comes_back(subject.bundle, text):
+        if text != decoded and (_is_worse_than_base(subject, text) or not _comes_back(subject.bundle, text)):
             if subject.base and not _comes_back(subject.base, text):
                 continue
             return f"{text[:60]!r} comes back as {decoded[:60]!r}"

@@ -1,29 +1,31 @@
-"""Whether a version may be staged."""
+"""Whether a version may be staged.
 
-from collections.abc import Iterator
+A gate is asked for, and fails if it cannot be measured. A guard is on by default, and is then skipped.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from tokenloom.config.spec import Gates
-from tokenloom.evaluation.metrics import Measurement
-from tokenloom.storage.summaries import Comparison, GateReport, GateResult
+from tokenloom.evaluation.gains import Measurement, worst_slice
+from tokenloom.reporting import wording
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.summaries import Comparison, GateReport, GateResult, SourceSummary
+
+MAX_UNK_RATE = 0.05
 
 
-def _worst_regression(ours: Measurement, production: Comparison) -> tuple[float | None, str]:
-    """The largest rise in tokens among the groups or, where there are none, the sources."""
-    kind = "group" if any(each.kind == "group" for each in ours.slices) else "source"
-    pairs = zip(ours.slices, production.slices, strict=True)
-    changes = [(new.cost / old.cost - 1, new.name) for new, old in pairs if new.kind == kind and old.cost]
-    return max(changes) if changes else (None, "")
-
-
-def _results(gates: Gates, ours: Measurement, production: Comparison | None) -> Iterator[GateResult]:
+def _gates(gates: Gates, ours: Measurement, production: Comparison | None) -> Iterator[GateResult]:
     gain = production.gain.value if production and production.gain else None
-    regression, group = _worst_regression(ours, production) if production else (None, "")
+    worst = worst_slice(ours.slices, production.slices) if production else None
+    regression, group = (0 - worst.value, worst.name) if worst else (None, "")
     measured = {
         "min_gain": (gain, "the gain over production", ".2%"),
         "max_unk_rate": (ours.metrics.unk_rate, "the unknown rate", ".3%"),
         "max_fertility": (ours.metrics.fertility, "fertility", ".3f"),
         "min_term_coverage": (ours.metrics.term_coverage, "term coverage", ".1%"),
         "max_group_regression": (regression, f"the regression of {group or 'the worst group'}", ".2%"),
+        "min_measured": (ours.metrics.documents or 0, "the number of documents measured", ","),
     }
     for name, (value, what, style) in measured.items():
         if (limit := getattr(gates, name)) is None:
@@ -42,6 +44,47 @@ def _results(gates: Gates, ours: Measurement, production: Comparison | None) -> 
         )
 
 
-def judge(gates: Gates, ours: Measurement, production: Comparison | None) -> GateReport:
-    results = tuple(_results(gates, ours, production))
-    return GateReport(passed=all(result.status != "failed" for result in results), results=results)
+def _guard(name: str, value: float | None, limit: float, reason: str) -> GateResult:
+    status: Literal["passed", "failed", "skipped"] = (
+        "skipped" if value is None else "passed" if value <= limit else "failed"
+    )
+    if status == "failed":
+        reason += f". If that is as meant, accept it with `tokenloom promote`, or raise gates.{name}"
+    return GateResult(name=name, status=status, value=value, limit=limit, reason=reason, guard=True)
+
+
+def _unk_guard(rate: float | None) -> GateResult:
+    if rate is None:
+        return _guard("max_unk_rate", None, MAX_UNK_RATE, "there is no text to count UNK tokens in")
+    reason = f"{rate:.1%} of its tokens are UNK, and at most {MAX_UNK_RATE:.0%} may be"
+    return _guard("max_unk_rate", rate, MAX_UNK_RATE, reason)
+
+
+def _shrink_guard(limit: float, sources: Sequence[SourceSummary], production: Manifest | None) -> GateResult:
+    if production is None or not sources or not production.corpus.bytes:
+        return _guard("max_shrink", None, limit, "there is no other corpus in production to compare with")
+    sizes = [("the corpus", production.corpus.bytes, sum(source.bytes for source in sources))]
+    for source in sources:
+        # A source is still the same one if it moved and kept its name, or the other way round.
+        matches = [it for it in production.sources if it.path == source.path or it.name == source.name]
+        before = max(matches, key=lambda it: (it.path == source.path, it.name == source.name), default=None)
+        if before and before.bytes:
+            sizes.append((f"the source {source.name}", before.bytes, source.bytes))
+    what, was, now = min(sizes, key=lambda size: size[2] / size[1])
+    shrink, change = max(1 - now / was, 0), f"from {wording.size(was)} in v{production.version} to {wording.size(now)}"
+    reason = f"{what} shrank by {shrink:.0%}, {change}, and may by at most {limit:.0%}" if shrink else "nothing shrank"
+    return _guard("max_shrink", shrink, limit, reason)
+
+
+def judge(
+    gates: Gates,
+    ours: Measurement,
+    rival: Comparison | None,
+    sources: Sequence[SourceSummary] = (),
+    production: Manifest | None = None,
+) -> GateReport:
+    """`rival` is the comparison with `production`."""
+    results = [*_gates(gates, ours, rival), _shrink_guard(gates.max_shrink, sources, production)]
+    if gates.max_unk_rate is None:
+        results.append(_unk_guard(ours.metrics.unk_rate))
+    return GateReport(passed=all(result.status != "failed" for result in results), results=tuple(results))

@@ -1,44 +1,47 @@
 """Measures one tokenizer on a sample. `docs/evaluation.md` defines each figure."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tokenloom.corpus.sample import MAX_GROUPS, Document
-from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Gain, Metrics, Slice, SplitTerm
+from tokenloom.corpus.shards import string_buffers
+from tokenloom.counting.counter import WordCounter
+from tokenloom.counting.encoder import Encoder
+from tokenloom.counting.lists import Lists
+from tokenloom.counting.pipeline import Pipeline
+from tokenloom.evaluation.gains import Costs, Measurement
+from tokenloom.storage.summaries import Metrics, Slice, SplitTerm
 from tokenloom.tokenizer.bundle import Bundle
 
 Array = NDArray[Any]
 RENYI_ALPHA = 2.5
 _BLOCKS = 1000  # documents are resampled in at most this many blocks, which keeps a measurement small
-_RESAMPLES = 2000
-_BATCH_CHARACTERS = 2_000_000
-
-
-class Measurement(Record):
-    vocab_size: int
-    metrics: Metrics
-    slices: tuple[Slice, ...] = ()
-    worst_terms: tuple[SplitTerm, ...] = ()
-    costs: tuple[int, ...] = ()  # of each block of documents
+_TIMED_BYTES = 200_000
 
 
 class Sample:
     """Documents, and what all tokenizers share about them."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], find_seen: Callable[[Any], Array] | None = None) -> None:
+        """`find_seen` says for each byte whether training held it too. Without it, no figure on new text is given."""
         self.texts = [document.text for document in documents]
-        self.bytes = np.array([len(text.encode()) for text in self.texts], np.int64)
-        numbers: dict[str, int] = {}
-        self.words = [
-            np.array([numbers.setdefault(word, len(numbers)) for word in text.split()], np.int32) for text in self.texts
-        ]
-        self.distinct_words = list(numbers)
-        self.main = [at for at, document in enumerate(documents) if not document.is_top_up]
+        self.column = pa.array(self.texts, pa.large_string())
+        self.offsets = string_buffers(self.column)[1]
+        self.bytes = np.diff(self.offsets)
+        self.squeezed = pa.array([" ".join(text.split()) for text in self.texts], pa.large_string())
+        words = pc.split_pattern(self.squeezed, " ")
+        indexed = words.flatten().dictionary_encode()
+        self.words = Lists(indexed.indices.to_numpy(), words.offsets.to_numpy())
+        self.spaced_words = pc.binary_replace_slice(indexed.dictionary, 0, 0, " ")
+        self.seen = find_seen(self.column) if find_seen and documents else None
+        self.main = np.array([at for at, document in enumerate(documents) if not document.is_top_up], np.int64)
         sources: dict[str, list[int]] = {}
         groups: dict[str, list[int]] = {}
         for at, document in enumerate(documents):
@@ -50,23 +53,55 @@ class Sample:
         self.slices += [("source", name, sources[name]) for name in sorted(sources)]
         self.slices += [("group", name, groups[name]) for name in sorted(largest)]
 
+    @cached_property
+    def seen_bytes(self) -> Array | None:
+        """For each document."""
+        return None if self.seen is None else np.add.reduceat(self.seen, self.offsets[:-1], dtype=np.int64)
 
-def encode_all(engine: Any, texts: Sequence[str]) -> list[Array]:
-    encoded: list[Array] = []
-    ends = np.cumsum([len(text) + 50 for text in texts]) // _BATCH_CHARACTERS
-    for batch in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(ends)) + 1):
-        encodings = engine.encode_batch_fast([texts[at] for at in batch], add_special_tokens=False)
-        encoded += [np.array(encoding.ids, np.int32) for encoding in encodings]
-    return encoded
+    def pre_tokens(self, pipeline: Pipeline) -> int | None:
+        """How many pieces a pipeline cuts the text into, if it cuts at all."""
+        if not pipeline.splits:
+            return None
+        counter = WordCounter(pipeline)
+        counter.add(self.column.take(self.main))
+        return counter.finish().occurrences
 
 
-def _cost(bundle: Bundle, text: str, ids: Array, unk: int) -> int:
-    """An UNK costs the bytes that it hides, so that losing text never looks like saving tokens."""
-    if unk not in ids:
-        return len(ids)
-    encoding = bundle.engine.encode(text, add_special_tokens=False)
-    spans = zip(encoding.ids, encoding.offsets, strict=True)
-    return sum(max(len(text[start:end].encode()), 1) if at == unk else 1 for at, (start, end) in spans)
+def _by_library(bundle: Bundle, text: str) -> tuple[Array, Array]:
+    """The byte at which each token ends, and what it costs."""
+    encoding, data = bundle.engine.encode(text, add_special_tokens=False), np.frombuffer(text.encode(), np.uint8)
+    starts = np.r_[np.flatnonzero(data & 0xC0 != 0x80), len(data)]
+    spans = starts[np.array(encoding.offsets, np.int64).reshape(-1, 2)]
+    is_unk = np.array(encoding.ids) == bundle.unk_id
+    return spans[:, 1], np.where(is_unk, np.maximum(spans[:, 1] - spans[:, 0], 1), 1)
+
+
+def _costs(bundle: Bundle, column: Any, ids: Lists) -> Array:
+    costs = ids.lengths
+    for at in np.flatnonzero(ids.sums(ids.values == bundle.unk_id)) if bundle.unk_id is not None else ():
+        costs[at] = _by_library(bundle, column[at].as_py())[1].sum()
+    return costs
+
+
+def _costs_of_new_text(bundle: Bundle, sample: Sample, ids: Lists, costs: Array) -> Array:
+    """A token is new if its last byte is."""
+    assert sample.seen is not None and sample.seen_bytes is not None
+    # A byte-level token's length is that of its text, which spares asking the library where it ends.
+    lengths = np.zeros(bundle.size, np.int64)
+    if bundle.is_byte_level and bundle.document["normalizer"] is None:
+        lengths[list(bundle.vocab.values())] = list(map(len, bundle.vocab))
+    new = np.where(sample.seen_bytes == 0, costs, 0)
+    for at in np.flatnonzero((sample.seen_bytes > 0) & (sample.seen_bytes < sample.bytes)).tolist():
+        ends, charges = np.cumsum(lengths[ids[at]]), np.ones(len(ids[at]), np.int64)
+        if not len(ends) or ends[-1] != sample.bytes[at]:
+            ends, charges = _by_library(bundle, sample.texts[at])
+        new[at] = charges[~sample.seen[sample.offsets[at] + np.maximum(ends - 1, 0)]].sum()
+    return new
+
+
+def _blocked(costs: Array, members: Array) -> Costs:
+    blocks = np.array_split(costs[members], min(len(members), _BLOCKS)) if len(members) else []
+    return Costs(blocks=tuple(int(block.sum()) for block in blocks), documents=len(members))
 
 
 def _terms(bundle: Bundle, terms: Sequence[str], unk: int) -> tuple[float | None, tuple[SplitTerm, ...]]:
@@ -80,72 +115,74 @@ def _terms(bundle: Bundle, terms: Sequence[str], unk: int) -> tuple[float | None
     return (len(terms) - len(split)) / len(terms) if terms else None, worst
 
 
-def _are_single(engine: Any, words: list[str], unk: int) -> Array:
-    batches = ([" " + word for word in words[start : start + 20_000]] for start in range(0, len(words), 20_000))
-    encodings = (it for batch in batches for it in engine.encode_batch_fast(batch, add_special_tokens=False))
-    return np.fromiter((len(it) == 1 and it.ids[0] != unk for it in encodings), bool, len(words))
+def _are_single(encoder: Encoder, words: Any, unk: int) -> Array:
+    ids = encoder.encode(words)
+    return np.asarray((ids.lengths == 1) & (ids.sums(ids.values == unk) == 0))
+
+
+def _speed(bundle: Bundle, sample: Sample) -> float:
+    """The library's own speed in MB a second, on the start of the sample."""
+    count = int(np.searchsorted(sample.offsets, _TIMED_BYTES))
+    engine, started = bundle.engine, time.perf_counter()
+    engine.encode_batch_fast(sample.texts[:count], add_special_tokens=False)
+    return int(sample.bytes[:count].sum()) / 1e6 / (time.perf_counter() - started)
 
 
 def _ratio(above: float, below: float) -> float | None:
     return above / below if below else None
 
 
+def _metrics(bundle: Bundle, sample: Sample, encoded: Lists, is_single: Array, members: Any) -> Metrics:
+    ids = np.concatenate([encoded[at] for at in members])
+    words = np.concatenate([sample.words[at] for at in members])
+    size, counts = int(sample.bytes[members].sum()), np.bincount(ids, minlength=bundle.size)
+    shares = counts[counts > 0] / len(ids)
+    entropy = np.log((shares**RENYI_ALPHA).sum() or 1) / (1 - RENYI_ALPHA)
+    p50, p90, p99 = np.percentile(encoded.lengths[members], [50, 90, 99]).tolist()
+    return Metrics(
+        documents=len(members),
+        tokens=len(ids),
+        words=len(words),
+        bytes=size,
+        fertility=_ratio(len(ids), len(words)),
+        bytes_per_token=_ratio(size, len(ids)),
+        unk_rate=_ratio(0 if bundle.unk_id is None else int(counts[bundle.unk_id]), len(ids)),
+        single_token_words=_ratio(int(is_single[words].sum()), len(words)),
+        vocab_used=len(shares) / bundle.size,
+        renyi_efficiency=_ratio(float(entropy), float(np.log(bundle.size))),
+        length_p50=p50,
+        length_p90=p90,
+        length_p99=p99,
+        seen_share=None if sample.seen_bytes is None else _ratio(int(sample.seen_bytes[members].sum()), size),
+    )
+
+
 def measure(bundle: Bundle, sample: Sample, terms: Sequence[str]) -> Measurement:
-    engine, unk = bundle.engine, -1 if bundle.unk_id is None else bundle.unk_id
+    unk = -1 if bundle.unk_id is None else bundle.unk_id
     coverage, worst = _terms(bundle, terms, unk)
     if not sample.texts:
         return Measurement(vocab_size=bundle.size, metrics=Metrics(term_coverage=coverage), worst_terms=worst)
-    started = time.perf_counter()
-    encoded = encode_all(engine, sample.texts)
-    speed = int(sample.bytes.sum()) / 1e6 / (time.perf_counter() - started)
-    costs = np.array([_cost(bundle, text, ids, unk) for text, ids in zip(sample.texts, encoded, strict=True)])
-    is_single = _are_single(engine, sample.distinct_words, unk)
-
-    def metrics(members: list[int], **more: float | None) -> Metrics:
-        ids = np.concatenate([encoded[at] for at in members])
-        words = np.concatenate([sample.words[at] for at in members])
-        size = int(sample.bytes[members].sum())
-        shares = np.unique(ids, return_counts=True)[1] / len(ids)
-        entropy = np.log((shares**RENYI_ALPHA).sum() or 1) / (1 - RENYI_ALPHA)
-        p50, p90, p99 = np.percentile([len(encoded[at]) for at in members], [50, 90, 99]).tolist()
-        return Metrics(
-            documents=len(members),
-            tokens=len(ids),
-            words=len(words),
-            bytes=size,
-            fertility=_ratio(len(ids), len(words)),
-            bytes_per_token=_ratio(size, len(ids)),
-            unk_rate=_ratio(int((ids == unk).sum()), len(ids)),
-            single_token_words=_ratio(int(is_single[words].sum()), len(words)),
-            vocab_used=len(shares) / bundle.size,
-            renyi_efficiency=_ratio(float(entropy), float(np.log(bundle.size))),
-            length_p50=p50,
-            length_p90=p90,
-            length_p99=p99,
-            term_coverage=more.get("term_coverage"),
-            megabytes_per_second=more.get("speed"),
-        )
-
+    encoder, main = Encoder(bundle), sample.main
+    encoded = encoder.encode(sample.column)
+    costs, new = _costs(bundle, sample.column, encoded), Costs()
+    if sample.seen_bytes is not None:
+        has_new_text = main[sample.seen_bytes[main] < sample.bytes[main]]
+        new = _blocked(_costs_of_new_text(bundle, sample, encoded, costs), has_new_text)
+    metrics = partial(_metrics, bundle, sample, encoded, _are_single(encoder, sample.spaced_words, unk))
+    overall = {
+        "term_coverage": coverage,
+        "megabytes_per_second": _speed(bundle, sample),
+        "pre_tokens": sample.pre_tokens(Pipeline.of(bundle)),
+    }
     return Measurement(
         vocab_size=bundle.size,
-        metrics=metrics(sample.main, term_coverage=coverage, speed=speed),
+        metrics=metrics(main).model_copy(update=overall),
         slices=tuple(
             Slice(kind=kind, name=name, metrics=metrics(members), cost=int(costs[members].sum()))
             for kind, name, members in sample.slices
         ),
         worst_terms=worst,
-        costs=tuple(int(block.sum()) for block in np.array_split(costs[sample.main], min(len(sample.main), _BLOCKS))),
+        costs=_blocked(costs, main),
+        costs_without_whitespace=_blocked(_costs(bundle, sample.squeezed, encoder.encode(sample.squeezed)), main),
+        costs_of_new_text=new,
     )
-
-
-def gain(ours: Measurement, theirs: Measurement) -> Gain | None:
-    """The share of tokens saved. Its interval is from a bootstrap that draws the same documents for both."""
-    if not sum(theirs.costs):
-        return None
-    value = 1 - sum(ours.costs) / sum(theirs.costs)
-    if len(ours.costs) < 2:
-        return Gain(value=value, low=None, high=None)
-    draws = np.random.default_rng(0).integers(len(ours.costs), size=(_RESAMPLES, len(ours.costs)))
-    gains = 1 - np.array(ours.costs)[draws].sum(axis=1) / np.maximum(np.array(theirs.costs)[draws].sum(axis=1), 1)
-    low, high = np.percentile(gains, [2.5, 97.5]).tolist()
-    return Gain(value=value, low=low, high=high)

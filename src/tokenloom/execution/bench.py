@@ -1,24 +1,35 @@
 """The sample that a run measures and checks tokenizers on, and the cached results."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeVar
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.evaluation import checks, metrics
-from tokenloom.evaluation.metrics import Measurement
+from tokenloom.counting.pipeline import DEFAULT_PIPELINE
+from tokenloom.evaluation import checks
+from tokenloom.evaluation.gains import Measurement
 from tokenloom.execution.plan import Plan
-from tokenloom.execution.results import Candidate, result_name
+from tokenloom.execution.results import Candidate, Flagged, result_name
 from tokenloom.registry import artifacts
+from tokenloom.registry.auditing import first_own_id
 from tokenloom.storage.manifest import Artifact
 from tokenloom.storage.records import Record
 
-VERSION = 1
+if TYPE_CHECKING:
+    from tokenloom.evaluation.metrics import Sample
+
+R = TypeVar("R", bound=Record)
+VERSION = 2
 LONGEST_DOCUMENT = 100_000  # characters; one book must not be the whole sample
 _CHECKED_CHARACTERS = 600_000
 
 
-class _Tally(Record):
-    count: int
+class Facts(Record):
+    """About the sample, whatever the tokenizer."""
+
+    leaked: int  # documents of the evaluation sources that are trained on too
+    default_pre_tokens: int | None
 
 
 class Bench:
@@ -37,21 +48,23 @@ class Bench:
         return sample.draw(store, self._snapshot, self._budget, held_out=True, top_up=True, longest=LONGEST_DOCUMENT)
 
     @cached_property
-    def sample(self) -> metrics.Sample:
-        return metrics.Sample(self._documents)
+    def sample(self) -> "Sample":
+        from tokenloom.evaluation import metrics, seen  # these load Numba, which a run with nothing new does without
 
-    def _name(self, *parts: object) -> str:
-        return result_name(self._snapshot, VERSION, self._budget, *parts)
+        find_seen = partial(seen.find, self._plan.store, self._corpus) if self._corpus else None
+        return metrics.Sample(self._documents, find_seen)
+
+    def _cached(self, kind: type[R], compute: Callable[[], R], *parts: object) -> R:
+        name = result_name(self._snapshot, VERSION, self._budget, self._corpus and self._corpus.key, *parts)
+        return self._plan.store.cached(name, kind, compute, force=self._plan.force)
 
     def measure(self, artifact: Artifact) -> Measurement:
-        plan = self._plan
-
         def compute() -> Measurement:
-            return metrics.measure(artifacts.get(plan.store, artifact), self.sample, plan.terms)
+            from tokenloom.evaluation import metrics
 
-        return plan.store.cached(
-            self._name("measure", artifact.digest, plan.terms), Measurement, compute, force=plan.force
-        )
+            return metrics.measure(artifacts.get(self._plan.store, artifact), self.sample, self._plan.terms)
+
+        return self._cached(Measurement, compute, "measure", artifact.digest, self._plan.terms)
 
     def check(self, candidate: Candidate) -> checks.Checked:
         """Checks the artifact as it comes back from the store, and not the one in memory."""
@@ -70,13 +83,32 @@ class Bench:
                 artifacts.get(store, candidate.artifact), [it.text[:length] for it in documents[:5000]], base
             )
 
-        return store.cached(self._name("check", candidate.artifact), checks.Checked, compute, force=self._plan.force)
+        return self._cached(checks.Checked, compute, "check", candidate.artifact)
 
-    def leaked(self) -> int:
-        store, corpus = self._plan.store, self._corpus
-        if not (self._own and corpus):
-            return 0
-        name = self._name("leaked", corpus.key)
-        return store.cached(
-            name, _Tally, lambda: _Tally(count=sample.count_in_training(store, corpus, self._documents))
-        ).count
+    def facts(self) -> Facts:
+        def compute() -> Facts:
+            corpus = self._corpus if self._own else None
+            return Facts(
+                leaked=sample.count_in_training(self._plan.store, corpus, self._documents) if corpus else 0,
+                default_pre_tokens=self.sample.pre_tokens(DEFAULT_PIPELINE),
+            )
+
+        return self._cached(Facts, compute, "facts")
+
+    def flag(self, candidate: Candidate) -> Flagged:
+        """As much of an audit as a run can afford: a large corpus is not encoded again."""
+        plan, corpus = self._plan, self._corpus
+
+        def compute() -> Flagged:
+            from tokenloom.evaluation import audit
+
+            first_id = first_own_id(plan.store, plan.domain, plan.spec.tokenizer.mode, candidate.base)
+            bundle = artifacts.get(plan.store, candidate.artifact)
+            if corpus is None or corpus.training_bytes > sample.REFERENCE_BYTES:
+                return Flagged(sensitive=sum(map(audit.looks_sensitive, audit.own_tokens(bundle, first_id).values())))
+            found = audit.audit(bundle, first_id, sample.training_texts(plan.store, corpus))
+            return Flagged(
+                sensitive=len(found.sensitive), memorised=sum(map(audit.looks_memorised, found.few_documents))
+            )
+
+        return self._cached(Flagged, compute, "flag", candidate.artifact)

@@ -1,8 +1,10 @@
 """Measures tokenizers on the same text, outside a run: nothing is stored."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from tokenloom import progress
 from tokenloom.config import domain_file
@@ -12,19 +14,29 @@ from tokenloom.corpus.preview import Preview
 from tokenloom.corpus.reading import empty_corpus
 from tokenloom.corpus.sample import Reservoir
 from tokenloom.errors import InputError
-from tokenloom.evaluation import metrics
+from tokenloom.evaluation import gains, metrics, seen
 from tokenloom.execution import resolving
+from tokenloom.registry.names import Found
+from tokenloom.registry.texts import snapshots_of
 from tokenloom.reporting.measurements import Measured, Measurements
-from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.storage.store import Store
 
 _SAMPLE_BYTES = 100_000_000
+_GAINS = {"gain", "gain_without_whitespace", "gain_on_new_text", "worst_group"}
+
+
+def _seen_by(store: Store, tokenizers: Iterable[Found]) -> Callable[[Any], Any] | None:
+    """Finds the text that any of the registered versions was trained on. That of others is unknown."""
+    snapshots = (snapshots_of(store, it.manifest)[0] for it in tokenizers if it.manifest)
+    corpora = {corpus.corpus.digest: corpus for corpus in snapshots if corpus}.values()
+    return (lambda texts: np.any([seen.find(store, corpus, texts) for corpus in corpora], axis=0)) if corpora else None
 
 
 def compare(
-    bundles: dict[str, Bundle], sources: Sequence[dict[str, Any]], texts: Iterable[Any] | None, terms: Any
+    store: Store, found: dict[str, Found], sources: Sequence[dict[str, Any]], texts: Iterable[Any] | None, terms: Any
 ) -> Measurements:
     """`sources` are as in a domain file. `terms` is a file of them, or the terms themselves."""
-    if not bundles or bool(sources) == (texts is not None):
+    if not found or bool(sources) == (texts is not None):
         raise InputError("Give one tokenizer or more, and either on= (files) or texts=.")
     is_file = isinstance(terms, str | os.PathLike)
     given = {
@@ -42,8 +54,9 @@ def compare(
         raise empty_corpus([source.path for source in resolved.spec.sources if sources], preview.funnel.dropped)
 
     progress.begin("Measuring")
-    sample, listed = metrics.Sample(documents), resolved.terms if is_file else tuple(terms or ())
-    measured = {name: metrics.measure(bundle, sample, listed) for name, bundle in bundles.items()}
+    sample = metrics.Sample(documents, _seen_by(store, found.values()))
+    listed = resolved.terms if is_file else tuple(terms or ())
+    measured = {name: metrics.measure(it.bundle, sample, listed) for name, it in found.items()}
     first = next(iter(measured.values()))
     columns = {
         name: Measured(
@@ -51,7 +64,7 @@ def compare(
             vocab_size=it.vocab_size,
             slices=it.slices,
             worst_terms=it.worst_terms,
-            gain=None if it is first else metrics.gain(it, first),
+            **({} if it is first else gains.compare(it, first, name).model_dump(include=_GAINS)),
         )
         for name, it in measured.items()
     }

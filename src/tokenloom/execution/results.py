@@ -4,12 +4,30 @@ from functools import cache
 from importlib.metadata import version
 
 from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.reporting import wording
+from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Artifact, Compatibility, Named
 from tokenloom.storage.records import Record, key_of
 from tokenloom.storage.summaries import Evaluation
 
 
+class Flagged(Record):
+    """How many tokens an audit would point at."""
+
+    sensitive: int
+    memorised: int = 0  # long ones that a single document repeats
+
+    def warnings(self, ref: str) -> list[str]:
+        found = []
+        if self.sensitive:
+            found.append(f"{wording.several(self.sensitive, 'token')} {KINDS['sensitive'][1]}")
+        if self.memorised:
+            found.append(f"{wording.several(self.memorised, 'long token')} from a single document")
+        return [f"The vocabulary has {', and '.join(found)}. See: tokenloom audit {ref}"] if found else []
+
+
 class Verdict(Record):
+    flagged: Flagged
     evaluation: Evaluation
     baselines: tuple[Named, ...]
     production: int | None

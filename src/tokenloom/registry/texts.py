@@ -11,7 +11,7 @@ from tokenloom.storage.store import Store
 _SIDES = {"train": [False], "held_out": [True], "all": [False, True]}
 
 
-def snapshots(store: Store, manifest: Manifest) -> tuple[Snapshot | None, Snapshot | None]:
+def snapshots_of(store: Store, manifest: Manifest) -> tuple[Snapshot | None, Snapshot | None]:
     """Those of the training sources and of the evaluation sources. A version may lack either."""
     found = (snapshot.load(store, key) for key in manifest.snapshots)
     corpus = next(found) if manifest.sources else None
@@ -22,7 +22,7 @@ def documents(store: Store, manifest: Manifest, split: str) -> Iterator[str]:
     """The cleaned documents of one split, with one row group in memory at a time."""
     if split not in _SIDES:
         raise InputError(f"There is no split {split!r}. Choose train, held_out or all.")
-    corpus, _ = snapshots(store, manifest)
+    corpus, _ = snapshots_of(store, manifest)
     return (
         text
         for held_out in _SIDES[split]
@@ -36,6 +36,6 @@ def proof_texts(store: Store, manifest: Manifest, budget: int) -> list[str]:
     """A sample to try an export on: held-out text where there is any, and else training text."""
     return [
         document.text
-        for taken in filter(None, snapshots(store, manifest))
+        for taken in filter(None, snapshots_of(store, manifest))
         for document in sample.draw(store, taken, budget, held_out=bool(taken.corpus.held_out), longest=100_000)
     ]

@@ -7,7 +7,7 @@ from typing import Any
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Result, Shown, Table, View
 from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Gain, Metrics, Slice, SplitTerm
+from tokenloom.storage.summaries import Gain, Metrics, Slice, SliceGain, SplitTerm
 
 _BAR_WIDTH = 30
 
@@ -18,7 +18,11 @@ class Measured(Metrics):
     vocab_size: int
     slices: tuple[Slice, ...]
     worst_terms: tuple[SplitTerm, ...]
-    gain: Gain | None = None  # against the first tokenizer
+    # These are against the first tokenizer.
+    gain: Gain | None = None
+    gain_without_whitespace: Gain | None = None
+    gain_on_new_text: Gain | None = None
+    worst_group: SliceGain | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,12 +50,13 @@ class Measurements(Shown, Mapping[str, Measured]):
             ("Vocabulary", *(f"{it.vocab_size:,}" for it in columns)),
             ("Tokens", *(f"{it.tokens:,}" for it in columns)),
         ]
-        if others:
-            rows.append(
-                ("Against the first", "", *(wording.change(it.gain.value) if it.gain else "–" for it in others))
-            )
+        for name, label in (wording.GAINS | {"gain": "Against the first"}).items() if others else ():
+            rows.append((label, "", *(wording.gained(getattr(it, name)) for it in others)))
+        if any(it.worst_group for it in others):
+            worst = (it.worst_group for it in others)
+            rows.append(("… at worst", "", *(f"{wording.gained(it)} ({it.name})" if it else "–" for it in worst)))
         for name, (label, _) in wording.METRICS.items():
-            if getattr(first, name) is not None:
+            if any(getattr(it, name) is not None for it in columns):
                 rows.append((label, *(wording.figure(name, getattr(it, name)) for it in columns)))
         sources = sum(part.kind == "source" for part in first.slices)
         for index, part in enumerate(first.slices):

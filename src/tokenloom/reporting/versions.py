@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Fact, Shown, Table, View
 from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Work
-from tokenloom.storage.summaries import Comparison, Corpus, GateReport, Metrics
+from tokenloom.storage.summaries import Comparison, Corpus, GateReport, Metrics, compared_slices
 
 T = TypeVar("T", "Version", Run, Move)
 
@@ -101,7 +101,7 @@ class Version(Shown):
 
     def _measured(self) -> Iterator[Fact]:
         metrics = self.metrics
-        names = ["bytes_per_token", "fertility", "term_coverage", "unk_rate", "round_trip"]
+        names = ["bytes_per_token", "fertility", "term_coverage", "unk_rate", "round_trip", "seen_share"]
         if not metrics.unk_rate:
             names.remove("unk_rate")
         figures = [
@@ -112,18 +112,30 @@ class Version(Shown):
         if figures:
             on = f", on {wording.several(metrics.documents, 'document')}" if metrics.documents else ""
             yield "Measured", ", ".join(figures) + on
+        if metrics.pre_tokens and metrics.tokens and metrics.words:
+            room = max(1 - metrics.pre_tokens / metrics.tokens, 0)
+            floor = f"{metrics.pre_tokens / metrics.words:.3f} pre-tokens per word"
+            yield "Floor", f"{floor}: with this split pattern, no vocabulary saves more than a further {room:.1%}"
+        if len(groups := compared_slices(self.manifest.evaluation.slices)) > 1:
+            worst = min(groups, key=lambda group: group.metrics.bytes_per_token or 0)
+            rate = wording.figure("bytes_per_token", worst.metrics.bytes_per_token)
+            documents = wording.several(worst.metrics.documents or 0, "document")
+            yield f"Worst {worst.kind}", f"{worst.name}: bytes per token {rate}, on {documents}"
         for rival in self.comparisons:
             if rival.name != self.ref and rival.gain:
                 name = f"{rival.name} (production)" if "production" in rival.roles else rival.name
                 details = wording.basis(rival, self.vocab_size, metrics.unk_rate)
                 yield "Gain", f"{wording.change(rival.gain.value)} than {name} ({details})"
+                yield "", wording.companions(rival)
 
     def _outcome(self) -> Iterator[Fact]:
-        yield from (("Missed gate", f"{gate.name}: {gate.reason}") for gate in self.gates.missed)
-        if self.compatibility and "production" not in self.aliases:
-            change = f"{self.compatibility} for models on v{self.manifest.production}"
+        for gate in self.gates.missed:
+            yield "Held back" if gate.guard else "Missed gate", f"{gate.name}: {gate.reason}"
+        if "production" not in self.aliases:
+            if self.compatibility:
+                yield "Change", f"{self.compatibility} for models on v{self.manifest.production}"
             flag = " --breaking" if self.compatibility == "breaking" else ""
-            yield "Change", f"{change}; to take it: tokenloom promote {self.ref}{flag}" if self.gates.passed else change
+            yield "Take it" if self.gates.passed else "Take it anyway", f"tokenloom promote {self.ref}{flag}"
         yield from (("Warning", warning) for warning in self.warnings)
         yield from (("Advice", advice) for advice in self.advice)
         yield "Load it", wording.loading_line(self.ref, self._store_url)
@@ -181,8 +193,18 @@ class Rows(list[T]):
 
 
 class Versions(Rows[Version]):
-    header = ("Version", "Created (UTC)", "Tokens", "Bytes/token", "Against baseline", "Gates", "Aliases")
-    left = (0, 1, 5, 6)
+    header = (
+        "Version",
+        "Created (UTC)",
+        "Tokens",
+        "Bytes/token",
+        "Against baseline",
+        "Without white space",
+        "On new text",
+        "Gates",
+        "Aliases",
+    )
+    left = (0, 1, 7, 8)
 
     def _row(self, item: Version) -> tuple[str, ...]:
         baseline = item.manifest.evaluation.against("baseline", "base")
@@ -191,7 +213,7 @@ class Versions(Rows[Version]):
             f"{item.created:%Y-%m-%d %H:%M}",
             f"{item.vocab_size:,}",
             wording.figure("bytes_per_token", item.metrics.bytes_per_token),
-            wording.change(baseline.gain.value) if baseline and baseline.gain else "–",
+            *(wording.gained(getattr(baseline, name)) if baseline and baseline.gain else "–" for name in wording.GAINS),
             "passed" if item.gates.passed else "missed",
             ", ".join(item.aliases),
         )

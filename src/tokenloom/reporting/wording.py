@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 
-from tokenloom.storage.summaries import Comparison, Funnel
+from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Funnel, Gain, SliceGain
 
 METRICS = {
     "bytes_per_token": ("Bytes per token", ".3f"),
@@ -19,6 +19,13 @@ METRICS = {
     "length_p99": ("… 99th percentile", ",.0f"),
     "megabytes_per_second": ("Encoding, MB/s", ".1f"),
     "round_trip": ("Exact round trips", ".1%"),
+    "seen_share": ("Seen in training", ".1%"),
+    "pre_tokens": ("Pre-tokens, the floor for tokens", ","),
+}
+GAINS = {
+    "gain": "Tokens saved",
+    "gain_without_whitespace": "… without white space",
+    "gain_on_new_text": "… on new text",
 }
 
 
@@ -55,13 +62,49 @@ def change(gain: float) -> str:
     return f"{abs(gain):.{1 if abs(gain) >= 0.01 else 2}%} {'fewer' if gain >= 0 else 'more'} tokens"
 
 
+def gained(gain: Gain | SliceGain | None) -> str:
+    return change(gain.value) if gain else "not measured"
+
+
+def flatters(gain: Gain | None, companion: Gain | None) -> bool:
+    """Whether a gain is much larger than one of its two companions."""
+    return bool(gain and companion and gain.value > 0 and gain.value - companion.value >= max(0.03, gain.value / 5))
+
+
+def interval(comparison: Comparison) -> tuple[float, float] | None:
+    """None under 30 documents, also for versions of the first release, which stored one for any number."""
+    gain = comparison.gain
+    if (
+        gain is None
+        or gain.low is None
+        or gain.high is None
+        or (comparison.metrics.documents or 0) < LEAST_FOR_INTERVAL
+    ):
+        return None
+    return gain.low, gain.high
+
+
 def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> str:
-    """The interval and the vocabulary sizes, without which a gain says little."""
-    found, parts = comparison.gain, [f"vocabulary {vocab_size:,} against {comparison.vocab_size:,}"]
-    if found and found.low is not None:
-        parts.insert(0, f"95% interval {found.low:+.2%} to {found.high:+.2%}")
+    """How sure a gain is, and the vocabulary sizes, without which it says little."""
+    documents, bounds = several(comparison.metrics.documents or 0, "document"), interval(comparison)
+    parts = [
+        f"95% interval {bounds[0]:+.2%} to {bounds[1]:+.2%}, on {documents}" if bounds else f"on only {documents}",
+        f"vocabulary {vocab_size:,} against {comparison.vocab_size:,}",
+    ]
     if unk_rate or comparison.metrics.unk_rate:
         parts.append("an UNK counts as the bytes it hides")
+    return "; ".join(parts)
+
+
+def companions(comparison: Comparison) -> str:
+    """What a gain comes to without white space, on new text, and in its worst group."""
+    is_all_seen = comparison.gain_on_new_text is None and (comparison.metrics.seen_share or 0) > 0
+    parts = [
+        f"without white space: {gained(comparison.gain_without_whitespace)}",
+        f"on new text: {'there is none' if is_all_seen else gained(comparison.gain_on_new_text)}",
+    ]
+    if worst := comparison.worst_group:
+        parts.append(f"worst for {worst.name}: {gained(worst)}, on {several(worst.documents, 'document')}")
     return "; ".join(parts)
 
 

@@ -1,7 +1,8 @@
 """Checks a candidate, measures it beside its rivals on the same documents, and applies the gates."""
 
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.evaluation import advice, gates, metrics
+from tokenloom.evaluation import advice, gains, gates
+from tokenloom.evaluation.gains import Measurement
 from tokenloom.execution.bench import Bench
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate, Verdict, result_name
@@ -28,40 +29,46 @@ def _compatibility(plan: Plan, production: Artifact, candidate: Artifact) -> Com
     return plan.store.cached(result_name(None, "diff", production, candidate), Diff, compute).compatibility
 
 
+def _compared(
+    bench: Bench, candidate: Artifact, rivals: list[tuple[str, Named]]
+) -> tuple[Measurement, dict[str, Comparison]]:
+    """A rival may stand in several roles, and is measured once."""
+    ours, comparisons = bench.measure(candidate), {}
+    for name, artifact in {rival.name: rival.artifact for _, rival in rivals}.items():
+        theirs = ours if artifact.digest == candidate.digest else bench.measure(artifact)
+        comparisons[name] = gains.compare(ours, theirs, name, tuple(role for role, it in rivals if it.name == name))
+    return ours, comparisons
+
+
+def _to_beat(plan: Plan, candidate: Candidate, production: Manifest | None) -> Manifest | None:
+    """Production, unless the candidate is that very version, which cannot gain on itself."""
+    if production is None or production.artifact.identity != candidate.artifact.identity:
+        return production
+    return None if candidate.version or versions.latest(plan.store, plan.domain) == production else production
+
+
 def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Snapshot | None) -> Verdict:
     bench, in_use = Bench(plan, corpus, own), _in_use(plan)
     baselines = tuple(Named(name=name, artifact=artifacts.put(plan.store, it)) for name, it in plan.baselines.items())
     rivals = [(alias, Named(name=manifest.ref, artifact=manifest.artifact)) for alias, manifest in in_use.items()]
     rivals += [("base", candidate.base)] if candidate.base else []
     rivals += [("baseline", baseline) for baseline in baselines]
-
-    ours = bench.measure(candidate.artifact)
-    comparisons = {}
-    for _, rival in rivals:
-        if rival.name not in comparisons:
-            theirs = ours if rival.artifact.digest == candidate.artifact.digest else bench.measure(rival.artifact)
-            comparisons[rival.name] = Comparison(
-                name=rival.name,
-                roles=tuple(role for role, other in rivals if other.name == rival.name),
-                vocab_size=theirs.vocab_size,
-                metrics=theirs.metrics,
-                slices=theirs.slices,
-                gain=metrics.gain(ours, theirs),
-            )
-    checked = bench.check(candidate)
-    production = in_use.get(aliases.PRODUCTION)
-    # An unchanged production version cannot gain on itself.
-    is_production = production and production.artifact.identity == candidate.artifact.identity
-    is_production = is_production and bool(candidate.version or versions.latest(plan.store, plan.domain) == production)
+    ours, comparisons = _compared(bench, candidate.artifact, rivals)
+    checked, production = bench.check(candidate), in_use.get(aliases.PRODUCTION)
+    to_beat, measured = _to_beat(plan, candidate, production), bool(ours.costs.documents)
     evaluation = Evaluation(
-        measured_on="nothing" if not ours.costs else "evaluation_sources" if own else "held_out",
-        metrics=ours.metrics.model_copy(update={"round_trip": checked.round_trip if ours.costs else None}),
+        measured_on="nothing" if not measured else "evaluation_sources" if own else "held_out",
+        metrics=ours.metrics.model_copy(update={"round_trip": checked.round_trip if measured else None}),
         slices=ours.slices,
         worst_terms=ours.worst_terms,
         comparisons=tuple(comparisons.values()),
         checks=checked.passed,
         gates=gates.judge(
-            plan.spec.gates, ours, comparisons[production.ref] if production and not is_production else None
+            plan.spec.gates,
+            ours,
+            comparisons[to_beat.ref] if to_beat else None,
+            corpus.sources if corpus else (),
+            to_beat,
         ),
         advice=(),
     )
@@ -70,11 +77,13 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
         vocab_size=ours.vocab_size,
         is_extension=plan.spec.tokenizer.mode == "extend",
         destroyed=checked.destroyed,
-        leaked=bench.leaked(),
         production_at_release=production.evaluation.metrics.bytes_per_token if production else None,
+        collapses_whitespace=plan.spec.clean.collapse_whitespace,
+        **dict(bench.facts()),
     )
     return Verdict(
         evaluation=evaluation.model_copy(update={"advice": tuple(advice.advise(evaluation, situation))}),
+        flagged=bench.flag(candidate),
         baselines=baselines,
         production=production.version if production else None,
         compatibility=_compatibility(plan, production.artifact, candidate.artifact) if production else None,

@@ -21,7 +21,9 @@ def _register(
     """Safe to repeat after a storage error."""
     store, run, evaluation = plan.store, journal.run, verdict.evaluation
     corpus = snapshot.corpus if snapshot else Corpus()
-    warnings = (*plan.warnings, *candidate.warnings)
+
+    def warnings_for(version: int) -> tuple[str, ...]:
+        return (*plan.warnings, *candidate.warnings, *verdict.flagged.warnings(f"{plan.domain}@v{version}"))
 
     def numbered(version: int) -> Manifest:
         return Manifest(
@@ -42,7 +44,7 @@ def _register(
             evaluation=evaluation,
             production=verdict.production,
             compatibility=verdict.compatibility,
-            warnings=warnings,
+            warnings=warnings_for(version),
             libraries=libraries(),
             run=run.id,
             prefect=run.prefect,
@@ -53,6 +55,7 @@ def _register(
     else:
         manifest = versions.register(store, plan.domain, candidate.artifact, numbered)
     journal.note(version=manifest.version)
+    warnings = warnings_for(manifest.version)
     if evaluation.gates.passed:
         for alias in promotion.advance(store, manifest, plan.spec.promote, verdict.production, verdict.compatibility):
             journal.note(moved=(*journal.run.moved, alias))

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.counting.addends import Addend
+from tokenloom.counting.addends import Tables
 from tokenloom.errors import InputError
-from tokenloom.evaluation import metrics
 from tokenloom.execution.bench import Bench
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate
@@ -23,16 +22,15 @@ def knee(points: Sequence[tuple[int, int]]) -> int | None:
     return max(below, key=below.__getitem__)
 
 
-def _sweep(
-    plan: Plan, corpus: Snapshot, own: Snapshot | None, addends: Sequence[Addend], sizes: Sequence[int]
-) -> Sweep:
+def _sweep(plan: Plan, corpus: Snapshot, own: Snapshot | None, tables: Tables, sizes: Sequence[int]) -> Sweep:
+    from tokenloom.evaluation import metrics
     from tokenloom.training import trainer
 
     sample = Bench(plan, corpus, own).sample
     if not sample.texts:
         raise InputError("A sweep needs held-out text. Raise evaluate.holdout, or give evaluate.sources.")
     points = []
-    for size, bundle in zip(sizes, trainer.train_sizes(job_for(plan, corpus, addends), sizes), strict=True):
+    for size, bundle in zip(sizes, trainer.train_sizes(job_for(plan, corpus, tables), sizes), strict=True):
         measured = metrics.measure(bundle, sample, plan.terms).metrics.model_dump(include=set(Point.model_fields))
         points.append(Point(size=size, vocab_size=bundle.size, **measured))
     recommended = knee([(point.vocab_size, point.tokens) for point in points])
@@ -40,7 +38,7 @@ def _sweep(
 
 
 def sweep(
-    run: Run, corpus: Snapshot | None, own: Snapshot | None, counted: list[Addend] | Candidate, sizes: Sequence[int]
+    run: Run, corpus: Snapshot | None, own: Snapshot | None, counted: Tables | Candidate, sizes: Sequence[int]
 ) -> Sweep:
     if corpus is None or isinstance(counted, Candidate):
         raise InputError("A sweep needs a recipe that learns from a corpus.")

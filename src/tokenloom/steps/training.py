@@ -1,16 +1,14 @@
 """Trains from stored counts, once for each corpus and recipe."""
 
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tokenloom.config.spec import Recipe
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.counting.addends import Addend
+from tokenloom.counting.addends import Tables
 from tokenloom.errors import DamageError
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate, result_name
@@ -21,7 +19,7 @@ from tokenloom.storage.manifest import Named
 if TYPE_CHECKING:
     from tokenloom.training.job import Job
 
-VERSION = 1
+VERSION = 2
 
 
 def _name(plan: Plan, snapshot: Snapshot | None) -> str:
@@ -43,24 +41,26 @@ def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
     return None
 
 
-def job_for(plan: Plan, snapshot: Snapshot | None, addends: Sequence[Addend]) -> "Job":
+def job_for(plan: Plan, snapshot: Snapshot | None, tables: Tables) -> "Job":
     # Imported here, so that a run with nothing new does not load Numba.
     from tokenloom.counting.stored import weighted_total
-    from tokenloom.training import superword
     from tokenloom.training.job import Job
 
-    draw = partial(sample.draw, plan.store, snapshot, superword.SAMPLE_BYTES, held_out=False) if snapshot else list
-    return Job.of(plan.setup, weighted_total(plan.store, addends), draw)
+    def draw(budget: int) -> list[sample.Document]:
+        return sample.draw(plan.store, snapshot, budget, held_out=False) if snapshot else []
+
+    documents = weighted_total(plan.store, tables.documents) if tables.documents else None
+    return Job.of(plan.setup, weighted_total(plan.store, tables.words), documents, draw)
 
 
-def _train(plan: Plan, snapshot: Snapshot | None, addends: Sequence[Addend]) -> Candidate:
+def _train(plan: Plan, snapshot: Snapshot | None, tables: Tables) -> Candidate:
     from tokenloom.training import trainer
 
     # The checks will need transformers, and training leaves a core free to import it.
     warming = threading.Thread(target=lambda: import_module("transformers").PreTrainedTokenizerFast)
     warming.start()
     try:
-        trained = trainer.train(job_for(plan, snapshot, addends))
+        trained = trainer.train(job_for(plan, snapshot, tables))
     finally:
         warming.join()
     base = plan.base and Named(name=plan.base.name, artifact=artifacts.put(plan.store, plan.base.bundle))
@@ -69,7 +69,7 @@ def _train(plan: Plan, snapshot: Snapshot | None, addends: Sequence[Addend]) -> 
     return candidate
 
 
-def train(run: Run, snapshot: Snapshot | None, counted: list[Addend] | Candidate) -> Candidate:
+def train(run: Run, snapshot: Snapshot | None, counted: Tables | Candidate) -> Candidate:
     if isinstance(counted, Candidate):
         return counted
     run.begin("train")

@@ -4,6 +4,8 @@ from typing import Literal, Self
 
 from tokenloom.storage.records import Record
 
+LEAST_FOR_INTERVAL = 30  # documents; with fewer, a bootstrap's interval is too narrow
+
 
 class Funnel(Record):
     """Invariant: read = documents + the sum of `dropped`."""
@@ -50,6 +52,8 @@ class Metrics(Record):
     length_p99: float | None = None
     megabytes_per_second: float | None = None
     round_trip: float | None = None
+    seen_share: float | None = None
+    pre_tokens: int | None = None  # no vocabulary can give fewer tokens with this pipeline
 
 
 class Slice(Record):
@@ -72,6 +76,13 @@ class Gain(Record):
     value: float
     low: float | None
     high: float | None
+    documents: int | None = None
+
+
+class SliceGain(Record):
+    name: str
+    value: float
+    documents: int
 
 
 class Comparison(Record):
@@ -83,6 +94,9 @@ class Comparison(Record):
     metrics: Metrics
     slices: tuple[Slice, ...]
     gain: Gain | None
+    gain_without_whitespace: Gain | None = None
+    gain_on_new_text: Gain | None = None
+    worst_group: SliceGain | None = None
 
 
 class GateResult(Record):
@@ -91,6 +105,7 @@ class GateResult(Record):
     value: float | None
     limit: float
     reason: str
+    guard: bool = False  # on by default, and skipped where it cannot be measured
 
 
 class GateReport(Record):
@@ -100,6 +115,11 @@ class GateReport(Record):
     @property
     def missed(self) -> list[GateResult]:
         return [result for result in self.results if result.status == "failed"]
+
+
+def compared_slices(slices: tuple[Slice, ...]) -> list[Slice]:
+    """The groups or, where there are none, the sources."""
+    return [each for each in slices if each.kind == "group"] or list(slices)
 
 
 class Evaluation(Record):

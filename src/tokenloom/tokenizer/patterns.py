@@ -1,4 +1,6 @@
-"""The split patterns. `counting/scanners.py` implements GPT2 and DEFAULT, and tests hold it to them."""
+"""The split patterns. `kernels/scanners.py` implements GPT2 and DEFAULT, and tests hold it to them."""
+
+import re
 
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
@@ -28,3 +30,9 @@ _CL100K = (
 CUT_AT_SPACES = frozenset(
     {GPT2, DEFAULT, _CL100K.replace("DIGITS", r"\p{N}{1,3}"), _CL100K.replace("DIGITS", r"\p{N}")}
 )
+
+
+def has_counted_plus(pattern: str) -> bool:
+    """Whether it has a quantifier like `{1,3}+`. tiktoken reads that as possessive, and `tokenizers` as repeated."""
+    without_escapes = re.sub(r"\\[pPxu]\{[^}]*\}|\\.", "e", pattern)
+    return bool(re.search(r"\{\d*,?\d*\}\+", without_escapes))

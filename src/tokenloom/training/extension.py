@@ -6,9 +6,14 @@ never apply.
 
 import math
 from collections import Counter
+from dataclasses import replace
 
+import pyarrow as pa
+
+from tokenloom.counting.encoder import segment
+from tokenloom.counting.table import Counts
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, token_of
-from tokenloom.training import unigram, words
+from tokenloom.training import superword, unigram, words
 from tokenloom.training.job import BYTE_PIECES, Job
 from tokenloom.training.merges import Merge, Words
 
@@ -61,20 +66,20 @@ def _missing_characters(model: _Model, texts: list[str], counts: list[int], leas
 
 
 def _learn(job: Job, base: Bundle, model: _Model, wanted: int) -> None:
-    if job.blueprint.is_byte_level:
-        texts = [token_of(word) for word in job.counts.words.to_pylist()]
-    else:
-        texts = job.counts.strings()
-    counts, total = job.counts.counts.tolist(), max(int(job.counts.counts.sum()), 1)
+    lines = superword.lines_of(job) if job.blueprint.algorithm == "superword" else None
+    found = Counts(lines.texts.cast(pa.large_binary()), lines.counts) if lines else job.counts
+    texts = [token_of(word) for word in found.words.to_pylist()] if job.blueprint.is_byte_level else found.strings()
+    counts, total = found.counts.tolist(), max(int(found.counts.sum()), 1)
     characters = _missing_characters(model, texts, counts, job.recipe.min_frequency)[: (wanted + 1) // 2]
     for character, count in characters:
         model.append(character, math.log(count / total))
 
-    ids, offsets = words.segment(engine_of(model=model.json()).model, texts)
+    ids = segment(engine_of(model=model.json()).model, texts)
     tokens = model.tokens
     opaque = [*base.added, *(model.ids[piece] for piece in BYTE_PIECES if piece in model.ids)]
     opaque += [] if base.unk_id is None else [base.unk_id]
-    sequences = words.without(Words(ids, offsets, job.counts.counts, tokens, model.prefix), opaque)
+    sequences = Words(ids.values, ids.offsets, found.counts, tokens, model.prefix)
+    sequences = words.without(replace(sequences, spread=lines.spread) if lines else sequences, opaque)
     # A new special token must not be learned from plain text.
     for merge in job.merge(sequences, wanted - len(characters), tokens + job.blueprint.specials):
         model.append(merge.token, math.log(merge.count / total))

@@ -17,15 +17,14 @@ from tokenloom.corpus.given import GivenTexts
 from tokenloom.corpus.listing import Files
 from tokenloom.corpus.reading import Reader, total
 from tokenloom.corpus.sample import Document, Reservoir
-from tokenloom.counting.counter import WordCounter
-from tokenloom.counting.pipeline import Pipeline
-from tokenloom.counting.table import Counts
+from tokenloom.counting.counter import DocumentCounter, WordCounter
+from tokenloom.counting.table import Table
 from tokenloom.errors import InputError
 from tokenloom.machine import cores
 from tokenloom.registry.names import find_tokenizer
 from tokenloom.storage.store import Store, StoreArgument
 from tokenloom.tokenizer.bundle import Bundle
-from tokenloom.training import superword, trainer
+from tokenloom.training import soundness, superword, trainer
 from tokenloom.training.job import Job
 from tokenloom.training.setup import Setup
 
@@ -70,18 +69,33 @@ def _hand_out(stream: Iterator[Any], takers: list[Taker]) -> None:
             future.result()
 
 
-def _count(feed: Callable[[list[Taker]], None], pipeline: Pipeline, reservoir: Reservoir | None) -> Counts:
-    def take(counter: WordCounter, texts: Any) -> None:
-        counter.add(texts)
+def _count(feed: Callable[[list[Taker]], None], setup: Setup) -> Job:
+    pipeline, recipe = setup.blueprint.pipeline, setup.recipe
+    budget = superword.SAMPLE_BYTES if setup.blueprint.algorithm == "superword" else soundness.SAMPLE_BYTES
+    reservoir = Reservoir(budget) if setup.blueprint.algorithm == "superword" or recipe.pattern else None
+    counters = [WordCounter(pipeline) for _ in range(cores())]
+    by_document = [DocumentCounter(pipeline) for _ in counters] if recipe.least_documents > 1 else []
+
+    def take(thread: int, texts: Any) -> None:
+        counters[thread].add(texts)
+        if by_document:
+            by_document[thread].add(texts)
         if reservoir:
             reservoir.add(Document(text) for text in texts.to_pylist() if text)
 
-    counters = [WordCounter(pipeline) for _ in range(cores())]
-    feed([partial(take, counter) for counter in counters])
+    feed([partial(take, thread) for thread in range(len(counters))])
     pa.default_memory_pool().release_unused()
     while len(counters) > 1:
         counters[0].absorb(counters.pop())
-    return counters[0].finish()
+    documents = Table()
+    for counter in by_document:
+        documents.add(counter.finish())
+    return Job.of(
+        setup,
+        counters.pop().finish(),
+        documents.finish() if by_document else None,
+        lambda _: reservoir.documents() if reservoir else [],
+    )
 
 
 def _recipe(given: Mapping[str, Any]) -> Recipe:
@@ -112,9 +126,7 @@ def train(
         feed = partial(_share_streams, [stream(files.source, files.read(part)) for files, part in parts])
     else:
         feed = partial(_hand_out, stream(GivenTexts.source, GivenTexts(texts)))
-    reservoir = Reservoir(superword.SAMPLE_BYTES)
-    counts = _count(feed, setup.blueprint.pipeline, reservoir if recipe.algorithm == "superword" else None)
-    trained = trainer.train(Job.of(setup, counts, reservoir.documents))
+    trained = trainer.train(_count(feed, setup))
     skipped = [
         f"{count:,} records were skipped as {reason}." if texts is None else f"{count:,} empty cells were skipped."
         for reason, count in total(reader.dropped for reader in readers).items()

@@ -40,12 +40,23 @@ class Job:
     protected: Protected
     base: Bundle | None
     counts: Counts
-    sample: Callable[[], list[Document]]  # of the training text, for what words alone cannot show
+    sample: Callable[
+        [int], list[Document]
+    ]  # about so many bytes of the training text, for what words alone cannot show
 
     @classmethod
-    def of(cls, setup: Setup, counts: Counts, sample: Callable[[], list[Document]]) -> Self:
+    def of(
+        cls, setup: Setup, counts: Counts, documents: Counts | None, sample: Callable[[int], list[Document]]
+    ) -> Self:
+        """`documents` has the number of documents that each word stands in, if the recipe asks for more than one."""
         if setup.recipe.needs_corpus and not len(counts.counts):
             raise InputError("The corpus is empty: it holds no text but special tokens and white space.")
+        if documents is not None and setup.recipe.needs_corpus:
+            counts = counts.among(documents, least := setup.recipe.least_documents)
+            if not len(counts.counts):
+                raise InputError(
+                    f"No word stands in {least:,} documents, so nothing can be learned. Lower min_documents."
+                )
         return cls(setup.recipe, setup.blueprint, setup.protected, setup.base, counts, sample)
 
     def sized(self, size: int) -> Self:

@@ -16,6 +16,18 @@ _MAP_NORESERVE = 0x4000  # in `mmap` only from Python 3.13
 
 
 @dataclass(frozen=True)
+class Spread:
+    """Word i stands in the documents owners[starts[i] : starts[i + 1]]. A merge must stand in `least` of them."""
+
+    owners: Array
+    starts: Array
+    least: int
+
+
+_ANYWHERE = Spread(np.zeros(1, np.int64), np.zeros(1, np.int64), 1)
+
+
+@dataclass(frozen=True)
 class Words:
     """Word i is symbols[offsets[i] : offsets[i + 1]], which index `alphabet`, and occurs counts[i] times."""
 
@@ -24,6 +36,7 @@ class Words:
     counts: Array
     alphabet: Sequence[str]
     prefix: str = ""  # marks a symbol that continues a word, as "##" does
+    spread: Spread = _ANYWHERE
 
 
 @dataclass(frozen=True)
@@ -59,7 +72,11 @@ def reserve(cells: int) -> Array:
 
 def _run(words: Words, wanted: int, floor: int, longest: int | None) -> Array:
     size, alphabet = len(words.symbols), len(words.alphabet)
-    weights, weight_index = np.unique(words.counts, return_inverse=True)
+    spread = words.spread
+    if spread.least > 1:
+        weights, weight_index = np.array(words.counts, np.int64), np.arange(len(words.counts))
+    else:
+        weights, weight_index = np.unique(words.counts, return_inverse=True)
     cells = np.empty(2 * size + 2, np.int32)
     cells[:2] = learner.NO_PAIR
     cells[3::2] = np.repeat(weight_index.astype(np.int32), np.diff(words.offsets))
@@ -91,6 +108,10 @@ def _run(words: Words, wanted: int, floor: int, longest: int | None) -> Array:
         np.zeros(3, np.int64),
         floor,
         longest or 2**62,
+        spread.owners,
+        spread.starts,
+        np.full(spread.owners.max(initial=0) + 1, -1, np.int64),
+        spread.least,
         merges,
     )
     return merges[:learned]

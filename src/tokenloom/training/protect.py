@@ -75,6 +75,11 @@ def plan(blueprint: Blueprint, terms: Sequence[str]) -> Protected:
             continue
         if blueprint.algorithm == "wordpiece":
             protected.added.append(added_token(term, single_word=True, **flags))
+        elif normalized_by(blueprint.engine, term).startswith("▁"):
+            # This normalizer marks the start of every stretch of text. Matched after it has run, the term
+            # starts no new stretch, and so no space appears behind it.
+            protected.added.append(added_token(term, normalized=True))
+            loose.append(term)
         elif not is_marker and (forms := _forms(blueprint, term)):
             protected.entries += forms
             if blueprint.algorithm == "unigram":

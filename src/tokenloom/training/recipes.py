@@ -1,6 +1,7 @@
 """From a recipe, and perhaps a base, to a blueprint."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from tokenloom.config.spec import Recipe, Template
+from tokenloom.counting.pipeline import Pipeline
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Bundle, Json
@@ -54,6 +56,19 @@ def _split(pattern: str) -> Any:
         raise InputError(f"tokenizer.pattern is no regular expression: {error}.") from None
 
 
+def _check_pattern(pattern: str) -> None:
+    if re.fullmatch(r"[A-Za-z][\w/-]{2,}", pattern):
+        raise InputError(
+            f"tokenizer.pattern is a regular expression, and {pattern!r} would split nothing. "
+            "To choose a pattern by its name, set pre_tokenizer."
+        )
+    if patterns.has_counted_plus(pattern):
+        raise InputError(
+            "tokenizer.pattern has a quantifier like {1,3}+. tiktoken reads that as at most three, and `tokenizers` "
+            "as any number of threes. Write {1,3} for the first, or (?:…{1,3})+ for the second."
+        )
+
+
 def _word_pattern(recipe: Recipe) -> str:
     return recipe.pattern or (patterns.GPT2 if recipe.pre_tokenizer == "gpt2" else patterns.DEFAULT)
 
@@ -64,7 +79,7 @@ def _byte_level(pattern: str) -> Any:
 
 
 def _normalizer(recipe: Recipe, kind: str) -> Any:
-    names = dict.fromkeys([*recipe.normalizers, *["lowercase"] * recipe.lowercase])
+    names = dict.fromkeys([*recipe.normalizers, *(["lowercase"] if recipe.lowercase else [])])
     available = {
         "nfc": [normalizers.NFC()],
         "nfkc": [normalizers.NFKC()],
@@ -118,6 +133,8 @@ def _template(template: Template, roles: dict[str, str], specials: list[str]) ->
 
 
 def _from_scratch(recipe: Recipe) -> Blueprint:
+    if recipe.pattern:
+        _check_pattern(recipe.pattern)
     algorithm = recipe.algorithm or "bpe"
     kind: str = algorithm
     if algorithm in ("bpe", "superword"):
@@ -173,12 +190,14 @@ def _from_base(recipe: Recipe, base: Bundle) -> Blueprint:
         added |= {token: added_token(token, special=True) for token in needed if token not in added}
     for token in recipe.roles.values():
         added.setdefault(token, added_token(token, special=True))
+    is_superword = model["type"] == "BPE" and Pipeline.of(base).sole_pattern == patterns.RUNS and base.is_byte_level
     return Blueprint(
-        model["type"].lower(),
+        "superword" if is_superword else model["type"].lower(),
         {name: document[name] for name in ("normalizer", "pre_tokenizer", "post_processor", "decoder")},
         model,
         tuple(added.values()),
         padded.config | {f"{role}_token": token for role, token in recipe.roles.items()},
+        _json(_byte_level(patterns.DEFAULT)) if is_superword else None,
         base=padded if recipe.mode == "extend" else None,
     )
 

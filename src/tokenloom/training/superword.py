@@ -6,50 +6,63 @@ bounded sample.
 """
 
 import re
-from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.counting import table
 from tokenloom.counting.addends import WEIGHT_UNIT, rounded
 from tokenloom.counting.counter import without_tokens
+from tokenloom.counting.encoder import segment
+from tokenloom.counting.lists import Pool
+from tokenloom.counting.table import Table
 from tokenloom.kernels import scanners
+from tokenloom.kernels.native import Array
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Json, engine_of, normalized_by, token_of
 from tokenloom.training import bpe, words
 from tokenloom.training.job import Job
-from tokenloom.training.merges import Words
+from tokenloom.training.merges import Spread, Words
 
 SAMPLE_BYTES = 64_000_000
+LEAST_DOCUMENTS = 3  # that a token across words must stand in, unless the recipe says otherwise
 WITHIN_WORDS = 0.7  # of the learned tokens
 LONGEST_TOKEN = 128  # bytes; longer ones would only memorise boilerplate
 
 
-def _runs(job: Job) -> Counter[str]:
-    """Counts the sample's lines, with their weights in thousandths."""
-    engine, pattern = job.blueprint.engine, re.compile(patterns.RUNS)
-    by_weight: dict[float, list[str]] = {}
-    for document in job.sample():
-        by_weight.setdefault(document.weight, []).append(document.text)
-    runs: Counter[str] = Counter()
-    for weight, texts in by_weight.items():
-        found: Counter[str] = Counter()
-        for text in without_tokens(pa.array(texts, pa.large_string()), job.blueprint.pipeline.cut)[0].to_pylist():
-            found.update(pattern.findall(normalized_by(engine, text)))
-        runs.update({run: count * round(weight * WEIGHT_UNIT) for run, count in found.items()})
-    return runs
+@dataclass(frozen=True)
+class Lines:
+    """The distinct lines of a sample of the training text."""
+
+    texts: Any  # an Arrow array
+    counts: Array
+    spread: Spread
 
 
-def _encoded(runs: Counter[str], model: Json) -> Words:
+def lines_of(job: Job) -> Lines:
+    engine, pattern, sample = job.blueprint.engine, re.compile(patterns.RUNS), job.sample(SAMPLE_BYTES)
+    documents = pa.array([document.text for document in sample], pa.large_string())
+    pieces, owners = without_tokens(documents, job.blueprint.pipeline.cut)
+    split = [pattern.findall(normalized_by(engine, text)) for text in pieces.to_pylist()]
+    owners = np.repeat(owners, list(map(len, split)))
+    indexed = pa.array(list(chain.from_iterable(split)), pa.large_string()).dictionary_encode()
+    lines, thousandths = indexed.indices.to_numpy().astype(np.int64), np.zeros(len(indexed.dictionary), np.int64)
+    np.add.at(thousandths, lines, np.array([round(it.weight * WEIGHT_UNIT) for it in sample], np.int64)[owners])
+    pairs = np.unique(lines << 32 | owners)
+    starts = np.searchsorted(pairs >> 32, np.arange(len(thousandths) + 1))
+    least = job.recipe.min_documents or LEAST_DOCUMENTS
+    return Lines(indexed.dictionary, rounded(thousandths), Spread(pairs & 0xFFFFFFFF, starts, least))
+
+
+def _encoded(lines: Lines, model: Json) -> Words:
     """No token so far has a space after anything else, so each distinct chunk is encoded just once."""
-    chunks, firsts = table.split(pa.array(list(runs), pa.large_string()), scanners.CHUNKS)
-    indexed = chunks.dictionary_encode()
-    spelled = [token_of(chunk.encode()) for chunk in indexed.dictionary.to_pylist()]
-    ids, offsets = words.segment(engine_of(model=model).model, spelled)
-    flat = pa.LargeListArray.from_arrays(offsets, ids).take(indexed.indices)
-    counts = rounded(np.fromiter(runs.values(), np.int64, len(runs)))
-    return Words(flat.values.to_numpy(), flat.offsets.to_numpy()[firsts], counts, list(model["vocab"]))
+    chunks, distinct = Table().number(lines.texts, scanners.CHUNKS)
+    pool = Pool()
+    pool.extend(segment(engine_of(model=model).model, [token_of(chunk.encode()) for chunk in distinct.to_pylist()]))
+    encoded = pool.expand(chunks)
+    return Words(encoded.values, encoded.offsets, lines.counts, list(model["vocab"]), spread=lines.spread)
 
 
 def train(job: Job) -> tuple[Json, int]:
@@ -59,5 +72,5 @@ def train(job: Job) -> tuple[Json, int]:
     within = job.merge(sequences, round(room * WITHIN_WORDS), first, LONGEST_TOKEN)
     present = [*first, *(merge.token for merge in within)]
     left = job.size(first) - len(present) - len(job.last_tokens(present))
-    across = job.merge(_encoded(_runs(job), bpe.model_of(job, first, within)), left, present, LONGEST_TOKEN)
+    across = job.merge(_encoded(lines_of(job), bpe.model_of(job, first, within)), left, present, LONGEST_TOKEN)
     return bpe.model_of(job, first, within + across), job.size(first)

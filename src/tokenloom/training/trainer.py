@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tokenloom.machine import without_collection
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
-from tokenloom.training import bpe, extension, superword, unigram, wordpiece
+from tokenloom.training import bpe, extension, soundness, superword, unigram, wordpiece
 from tokenloom.training.card import card
 from tokenloom.training.job import Job
 
@@ -33,9 +33,12 @@ def _model(job: Job) -> tuple[Json, int]:
 
 @without_collection()
 def train(job: Job) -> Trained:
+    soundness.check_pattern(job)
+    warnings = [*job.protected.warnings, *soundness.check_word_lengths(job)]
     model, size = _model(job)
     bundle = job.blueprint.assemble(model, job.protected.added)
-    warnings = list(job.protected.warnings)
+    if job.protected.added:
+        soundness.check_terms(job, bundle, job.blueprint.assemble(model, []))
     if bundle.size < size:
         warnings.append(f"The corpus fills only {bundle.size:,} of the {size:,} tokens asked for.")
     if job.counts.tokens_cut:

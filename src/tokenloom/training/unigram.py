@@ -86,9 +86,9 @@ def train(job: Job) -> tuple[Json, int]:
             for start in range(0, len(word), _LONGEST_WORD):
                 words[word[start : start + _LONGEST_WORD]] += occurrences
     settings = dict(job.blueprint.model)
-    seen = {character for word in words for character in word}
+    has_fallback, seen = settings.get("byte_fallback"), {character for word in words for character in word}
     # Without these, the path through UNK would lose even to a byte piece's score.
-    characters = sorted(seen | {"▁", *_SPELLS_BYTE_PIECES * bool(settings.get("byte_fallback"))})
+    characters = sorted(seen | {"▁", *(_SPELLS_BYTE_PIECES if has_fallback else "")})
     first = job.first_tokens(characters)
     room = job.room(first)
     wanted = len(seen) + max(room, 1) + len(job.last_tokens(first))  # it may learn those too
@@ -100,7 +100,7 @@ def train(job: Job) -> tuple[Json, int]:
     scores = {piece: learned.get(piece, lowest) for piece in [*pieces, *characters, *job.protected.entries]}
     make_reachable(scores, pieces, job.protected.entries)
     specials = job.blueprint.specials
-    vocab = dict.fromkeys(specials, 0.0) | dict.fromkeys(BYTE_PIECES * bool(settings.get("byte_fallback")), _BYTE_SCORE)
+    vocab = dict.fromkeys(specials, 0.0) | dict.fromkeys(BYTE_PIECES if has_fallback else [], _BYTE_SCORE)
     vocab |= {piece: scores[piece] for piece in sorted(scores, key=lambda piece: (-scores[piece], piece))}
     unk = settings.pop("unk_token", None) or job.blueprint.config.get("unk_token")
     settings["unk_id"] = specials.index(unk) if unk in specials else None

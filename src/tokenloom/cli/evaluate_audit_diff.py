@@ -1,4 +1,4 @@
-"""The commands evaluate, diff and encode, which take any tokenizer."""
+"""The commands evaluate, audit, diff and encode, which examine tokenizers."""
 
 from typing import Annotated
 
@@ -71,4 +71,12 @@ def evaluate(
             on_error=on_error,
             store=store,
         )
+    output.show(result, as_json)
+
+
+@commands.command()
+def audit(reference: o.Reference, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+    """List tokens that are unused or rare, or may give the corpus away."""
+    with output.progress_bar():
+        result = tokenloom.audit(reference, store=store)
     output.show(result, as_json)
