@@ -1,4 +1,6 @@
-"""Held-out tokens: superwords against plain BPE, and WordPiece and Unigram against the trainers of `tokenizers`."""
+"""Tokens saved: each gain with its companions, and WordPiece and Unigram against the trainers of `tokenizers`."""
+
+import tempfile
 
 import data
 import tokenizers
@@ -6,6 +8,12 @@ import xxhash
 from timing import table
 
 import tokenloom
+
+GPT2 = "openai-community/gpt2"
+SECOND_CORPORA = {
+    "medical/medquad": ("medical/pubmedqa_pqal.json.gz", {"text": ["CONTEXTS", "LONG_ANSWER"]}),
+    "legal/us_code_sections": None,
+}
 
 
 def sides(name):
@@ -36,19 +44,42 @@ def _peer(algorithm, texts, ours):
     return peer
 
 
-def report():
-    second = {"medical/medquad": data.records("medical/craft_articles")}
-    superwords, others = [], []
-    for name in ("medical/medquad", "legal/us_code_sections"):
-        training, held_out = sides(name)
-        for size in (16_000, 32_000):
-            plain, spanning = (
-                tokenloom.train(texts=training, vocab_size=size, algorithm=it) for it in ("bpe", "superword")
+def _gain_rows(store, name, second):
+    """BPE against GPT-2, and superwords against BPE of the same size."""
+    for size, algorithm, rival in [
+        (16_000, "bpe", GPT2),
+        (32_000, "bpe", GPT2),
+        (16_000, "superword", 1),
+        (32_000, "superword", 2),
+    ]:
+        domain = name.partition("/")[0]
+        baseline = rival if rival == GPT2 else f"{domain}@v{rival}"
+        settings = {
+            "domain": domain,
+            "sources": data.corpora() / f"{name}.jsonl.gz",
+            "evaluate": {"baselines": baseline},
+        }
+        result = tokenloom.run(settings, vocab_size=size, algorithm=algorithm, store=store, direct=True)
+        [found] = [it for it in result.comparisons if it.name == baseline]
+        gains = [f"{it.value:+.1%}" for it in (found.gain, found.gain_without_whitespace, found.gain_on_new_text)]
+        elsewhere = "–"
+        if second:
+            measured = tokenloom.evaluate(
+                [baseline, result.ref], on=data.corpora() / second[0], store=store, **second[1]
             )
-            elsewhere = _change(spanning, plain, second[name]) if name in second else "–"
-            superwords.append((name, size, _change(spanning, plain, held_out), elsewhere))
+            elsewhere = f"{measured[result.ref].gain.value:+.1%}"
+        label = f"{domain}: {algorithm}, {size:,}, against {'GPT-2' if rival == GPT2 else 'BPE'}"
+        yield label, *gains, elsewhere, f"{result.metrics.seen_share:.0%}"
+
+
+def report():
+    gains, others = [], []
+    for name, second in SECOND_CORPORA.items():
+        with tempfile.TemporaryDirectory() as store:
+            gains += _gain_rows(store, name, second)
+        training, held_out = sides(name)
         for algorithm in ("wordpiece", "unigram"):
             ours = tokenloom.train(texts=training, vocab_size=16_000, algorithm=algorithm)
             others.append((name, algorithm, _change(ours, _peer(algorithm, training, ours), held_out)))
-    table("Superwords against plain BPE", ["Corpus", "Size", "Held-out tokens", "On CRAFT's papers"], superwords)
+    table("Tokens saved", ["", "Held out", "Without white space", "On new text", "On a second corpus", "Seen"], gains)
     table("Against the trainers of tokenizers, 16,000 tokens", ["Corpus", "Algorithm", "Held-out tokens"], others)

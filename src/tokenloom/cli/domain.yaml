@@ -13,6 +13,7 @@ sources:
 
 clean:                        # line ends, NFC, control characters, empty documents and duplicates are always seen to
   # min_chars: 20
+  # collapse_whitespace: true
   # strip_html: true
   # fix_mojibake: true
   # redact: [email, phone]    # a vocabulary can memorise these
@@ -20,6 +21,7 @@ clean:                        # line ends, NFC, control characters, empty docume
 tokenizer:
   algorithm: bpe              # or superword, wordpiece, unigram, char
   vocab_size: auto
+  # min_documents: 3          # keeps what only one or two documents hold out of the vocabulary
   # special_tokens: ["<|user|>"]
   # add_tokens: [cardiomyopathy]
 
@@ -37,7 +39,9 @@ evaluate:
 
 gates:                        # a version that misses one is kept, and not staged
   min_gain: 0                 # the fraction of tokens that it must save against production
-  # max_unk_rate: 0.001
+  # max_unk_rate: 0.001       # without it, a guard holds back a version with over 5%
+  # max_shrink: 0.25          # of the corpus or a source, against production's
+  # min_measured: 100
 
 promote: manual               # or append-only, always: when a run may move production by itself
 
