@@ -21,6 +21,7 @@ from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import Journal
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.versions import RunResult
+from tokenloom.storage.retrying import retried
 from tokenloom.storage.store import Store
 from tokenloom.training.setup import check_size
 
@@ -57,7 +58,7 @@ class Launcher:
             plan = Plan(self.store, resolved, force=force)
             for size in sizes:
                 check_size(size, plan.setup.least_size)
-            plan.preflight()
+            retried(plan.preflight)
         except InputError as error:
             # This is a failed run, unless it is a slip in a first command, which should leave no domain behind.
             if isinstance(error, BadRecordError) or domain.domain in Catalog(self.store).domains():

@@ -17,9 +17,10 @@ from tokenloom.tasks.draining import drain
 from tokenloom.tasks.server import is_embedded
 
 from tokenloom.errors import needing
-from tokenloom.execution.executor import DASK_CONNECT_SECONDS, RETRY_SECONDS, Call, Executor, may_pass
+from tokenloom.execution.executor import DASK_CONNECT_SECONDS, Call, Executor
 from tokenloom.reporting.versions import RunResult
 from tokenloom.storage.manifest import PrefectRun
+from tokenloom.storage.retrying import RETRY_SECONDS, may_pass
 
 T = TypeVar("T")
 

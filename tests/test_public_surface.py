@@ -15,13 +15,13 @@ FUNCTIONS = {
     "diff": "(old, new, *, store=None)",
     "documents": "(reference, *, split='train', store=None)",
     "evaluate": "(tokenizers, *, on=None, texts=None, terms=None, text=(), split=None, encoding=None, format=None, "
-    "group_by=None, on_error=None, store=None)",
+    "group_by=None, on_error=None, extract=False, join=None, store=None)",
     "export": "(reference, folder, *, format, store=None)",
     "load": "(name, *, store=None)",
     "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "
     "min_frequency=None, new_tokens=None, holdout=None, dask=None)",
     "train": "(*, files=None, texts=None, text=(), split=None, encoding=None, format=None, exclude=(), on_error=None, "
-    "store=None, **recipe)",
+    "extract=False, join=None, store=None, **recipe)",
 }
 PROPERTY = None
 CLASSES = {

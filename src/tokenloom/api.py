@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from tokenloom.errors import require_full_install
-from tokenloom.machine import without_collection
+from tokenloom.machine import expanded, without_collection
 from tokenloom.registry import aliases, runs
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.versions import History, RunResult, Runs, Version, Versions
@@ -85,13 +85,15 @@ def train(
     format: str | None = None,
     exclude: str | Sequence[str] = (),
     on_error: str | None = None,
+    extract: bool = False,
+    join: str | None = None,
     store: StoreArgument = None,
     **recipe: Any,
 ) -> "Tokenizer":
     """Train in memory on all the text. Nothing is cleaned, held out or registered.
 
     `texts` takes strings, batches of strings, or a column of pandas, Arrow or `datasets`. `files` are read as the
-    keywords from `text` to `on_error` say. The others are those of a domain file's `tokenizer` section, such as
+    keywords from `text` to `join` say. The others are those of a domain file's `tokenizer` section, such as
     `vocab_size`. `store` is only where a `base` that is a reference is looked up.
     """
     require_full_install("tokenloom.train")
@@ -100,8 +102,17 @@ def train(
         from tokenloom.tokenizer.light import Tokenizer
         from tokenloom.training import in_memory
 
-    reading = dict(text=text, split=split, encoding=encoding, format=format, exclude=exclude, on_error=on_error)  # noqa: C408
-    sources = [Source.parse({"path": absolute(os.fspath(path)), **reading}) for path in _several(files)]
+    reading = dict(
+        text=text,
+        split=split,
+        encoding=encoding,
+        format=format,
+        exclude=exclude,
+        on_error=on_error,
+        extract=extract,
+        join=join,
+    )
+    sources = [Source.parse({"path": absolute(expanded(os.fspath(path))), **reading}) for path in _several(files)]
     bundle, notes = in_memory.train(None if files is None else sources, texts, recipe, store)
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -120,6 +131,8 @@ def evaluate(
     format: str | None = None,
     group_by: str | None = None,
     on_error: str | None = None,
+    extract: bool = False,
+    join: str | None = None,
     store: StoreArgument = None,
 ) -> "Measurements":
     """Measure tokenizers on the same text: the files in `on`, or `texts`. Either is cleaned as a run would.
@@ -132,7 +145,16 @@ def evaluate(
     if not isinstance(tokenizers, Mapping):
         listed = _several(tokenizers) if isinstance(tokenizers, Iterable) else [tokenizers]
         tokenizers = {str(it): it for it in listed}
-    reading = dict(text=text, split=split, encoding=encoding, format=format, group_by=group_by, on_error=on_error)  # noqa: C408
+    reading = dict(
+        text=text,
+        split=split,
+        encoding=encoding,
+        format=format,
+        group_by=group_by,
+        on_error=on_error,
+        extract=extract,
+        join=join,
+    )
     found = {name: _find(it, store) for name, it in tokenizers.items()}
     return compare(Store.at(store), found, [{"path": path, **reading} for path in _several(on)], texts, terms)
 

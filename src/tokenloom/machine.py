@@ -1,12 +1,16 @@
-"""What this machine offers: cores, a cache folder, and atomic files."""
+"""What this machine offers: cores, variables, a cache folder, and atomic files."""
 
 import gc
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tokenloom.errors import InputError
+
 TEMPORARY_SUFFIX = ".tmp"
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 def cores() -> int:
@@ -29,6 +33,17 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("TOKENLOOM_CACHE"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tokenloom"
+
+
+def expanded(path: str) -> str:
+    """The path with each `${NAME}` replaced by that environment variable."""
+
+    def value_of(reference: re.Match[str]) -> str:
+        if reference[1] not in os.environ:
+            raise InputError(f"The path {path} needs the environment variable {reference[1]}.")
+        return os.environ[reference[1]]
+
+    return VARIABLE.sub(value_of, path)
 
 
 def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:

@@ -3,16 +3,14 @@
 import bz2
 import csv
 import gzip
-import io
 import json
 import lzma
-import tarfile
-import zipfile
 
-import openpyxl
+import formats
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from formats import as_tar, as_xlsx, as_zip, written
 
 from tokenloom import InputError
 from tokenloom.config.spec import Clean, Source
@@ -32,23 +30,7 @@ JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 
 
 def as_csv(rows=None, **dialect):
-    buffer = io.StringIO()
-    csv.writer(buffer, **dialect).writerows(rows or [["id", "text"], *(row.values() for row in ROWS)])
-    return buffer.getvalue()
-
-
-def written(write):
-    write(buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def as_xlsx(*sheets):
-    book = openpyxl.Workbook(write_only=True)
-    for rows in sheets:
-        sheet = book.create_sheet()
-        for row in rows:
-            sheet.append(list(row))
-    return written(book.save)
+    return formats.as_csv(rows or [["id", "text"], *(row.values() for row in ROWS)], **dialect)
 
 
 def as_arrow(opener):
@@ -57,22 +39,6 @@ def as_arrow(opener):
             writer.write_table(pa.Table.from_pylist(ROWS), 2)
 
     return written(write)
-
-
-def as_zip(members):
-    def write(buffer):
-        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, data in members.items():
-                archive.writestr(name, data)
-
-    return written(write)
-
-
-def as_tar(buffer):
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        member = tarfile.TarInfo("./a.jsonl")
-        member.size = len(JSONL.encode())
-        archive.addfile(member, io.BytesIO(JSONL.encode()))
 
 
 PARQUET = written(lambda buffer: pq.write_table(pa.Table.from_pylist(ROWS), buffer))
@@ -85,7 +51,7 @@ SAME = {
     "a.jsonl.xz": lzma.compress(JSONL.encode()),
     "a.jsonl.zst": pa.compress(JSONL.encode(), "zstd", asbytes=True),
     "a.zip": as_zip({"d/": "", "d/a.parquet": PARQUET, "__MACOSX/._a": b"\0\1"}),
-    "a.tgz": written(as_tar),
+    "a.tgz": gzip.compress(as_tar({"./a.jsonl": JSONL.encode()})),
     "array.json": json.dumps(ROWS, indent=2),
     "strings.json": json.dumps(TEXTS),
     "keyed.json": json.dumps({row["id"]: row for row in ROWS}),
@@ -113,18 +79,6 @@ SAME = {
     "a.xlsx": as_xlsx([["Notes of 2024"], [], *SHEET]),
     "sheets.xlsx": as_xlsx([["Read me"], ["Some words."]], SHEET[:3], [], SHEET[:1] + SHEET[3:]),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def run(name, content=None, **settings):
-        if content is not None:
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        run.preview, source = Preview(Clean()), Source.parse({"path": str(tmp_path / name), **settings})
-        return [document.text for document in run.preview.of_sources((source,))]
-
-    return run
 
 
 @pytest.mark.parametrize("name", SAME)

@@ -12,7 +12,7 @@ import pytest
 from support import ROOT, prose, train, write_jsonl
 
 import tokenloom
-from tokenloom.execution import executor
+from tokenloom.storage import retrying
 from tokenloom.storage.store import Store
 
 WHOLE_JOB = """
@@ -141,7 +141,7 @@ def test_a_direct_run_tries_again_after_a_storage_error(domain, monkeypatch):
         put(store, name, data)
 
     monkeypatch.setattr(Store, "put", flaky)
-    monkeypatch.setattr(executor, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(retrying, "RETRY_SECONDS", (0, 0))
     assert tokenloom.run(domain, direct=True).status == "registered"
     assert len(failures) == 2
 

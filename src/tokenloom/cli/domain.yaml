@@ -5,6 +5,7 @@ sources:
   - path: data/               # a file, folder or glob, relative to this file; or s3://bucket/notes/*.jsonl.gz
     # text: [title, body]     # optional where one field is plainly the text
     # split: paragraph        # for plain text: line, paragraph or file
+    # extract: true           # the text of HTML, XML, DOCX and PDF; needs the extra [extract]
     # encoding: utf-8
     # exclude: [drafts]
     # group_by: lang          # also measure each value of this field

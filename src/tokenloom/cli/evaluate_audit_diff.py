@@ -54,6 +54,8 @@ def evaluate(
     kind: o.Format = None,
     group_by: o.GroupBy = None,
     on_error: o.OnError = None,
+    extract: o.Extract = False,
+    join: o.Join = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -69,6 +71,8 @@ def evaluate(
             format=kind,
             group_by=group_by,
             on_error=on_error,
+            extract=extract,
+            join=join,
             store=store,
         )
     output.show(result, as_json)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from tokenloom.cli import options as o
 from tokenloom.cli import output
 from tokenloom.cli.options import argument, flag
 from tokenloom.errors import InputError, RefusedError
+from tokenloom.reporting.escapes import printable
 
 commands = typer.Typer()
 
@@ -41,6 +43,8 @@ def inspect(
     kind: o.Format = None,
     exclude: o.Exclude = None,
     on_error: o.OnError = None,
+    extract: o.Extract = False,
+    join: o.Join = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -53,9 +57,9 @@ def inspect(
     if dump and as_json:
         raise InputError("--dump prints a JSON value a line, and --json one in all. Choose one.")
     reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "exclude": exclude}
-    given = o.sources_from(sources, on_error=on_error, **reading)
+    given = o.sources_from(sources, on_error=on_error, extract=extract, join=join, **reading)
     if len(sources) == 1 and sources[0].lower().endswith((".yaml", ".yml")) and not kind:
-        if on_error or any(reading.values()):
+        if on_error or extract or join is not None or any(reading.values()):
             raise InputError(
                 "A domain file has its own settings for reading, such as `on_error: skip`. Set them there."
             )
@@ -72,6 +76,12 @@ def inspect(
                 first.append(document.text[:100] + ("…" if len(document.text) > 100 else ""))
     if as_json:
         output.emit(preview.funnel)
-    elif not dump:
+    elif dump:
+        for warning in preview.funnel.warnings:
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
+    else:
+        warnings = [("Warning", warning) for warning in preview.funnel.warnings]
         bad = [("Bad record", f"{it.file}, line {it.line}: {it.problem}") for it in preview.rejects[:5]]
-        output.facts(None, [*wording.funnel(preview.funnel), *bad, *(("Example", example) for example in first)])
+        output.facts(
+            None, [*wording.funnel(preview.funnel), *warnings, *bad, *(("Example", example) for example in first)]
+        )

@@ -45,6 +45,8 @@ Format = Annotated[
 ]
 Exclude = Annotated[list[str] | None, option("--exclude", "GLOB", "Files or folders to leave out.")]
 GroupBy = Annotated[str | None, option("--group-by", "FIELD", "Also measure each value of this field.")]
+Extract = Annotated[bool, flag("--extract", "Take the text of HTML, XML, TMX, WET, DOCX and PDF files.")]
+Join = Annotated[str | None, option("--join", "TEXT", "What joins a list's items. Default: a line break.")]
 OnError = Annotated[str | None, option("--on-error", "stop|skip", "What a bad record does. Default: stop.")]
 
 

@@ -44,6 +44,8 @@ def train(
     exclude: o.Exclude = None,
     group_by: o.GroupBy = None,
     on_error: o.OnError = None,
+    extract: o.Extract = False,
+    join: o.Join = None,
     algorithm: Annotated[
         str | None, option("--algorithm", "A", "bpe (default), superword, wordpiece, unigram or char.")
     ] = None,
@@ -79,7 +81,7 @@ def train(
     }
     given = {
         "domain": domain,
-        "sources": o.sources_from(sources, exclude=exclude, on_error=on_error, **reading),
+        "sources": o.sources_from(sources, exclude=exclude, on_error=on_error, extract=extract, join=join, **reading),
         "tokenizer": recipe,
         "evaluate": {"baselines": baselines, "terms": terms, "holdout": holdout},
         "execution": {"dask": dask},

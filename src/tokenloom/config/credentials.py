@@ -10,10 +10,10 @@ from urllib.parse import quote, unquote
 
 from tokenloom.config.spec import Source
 from tokenloom.errors import InputError
+from tokenloom.machine import VARIABLE
 from tokenloom.storage.records import key_of
 from tokenloom.storage.remote import connect
 
-_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _LOGIN = re.compile(r"(?<=://)(?:[^/?]+|[^/@:]*:(?!\d+[/?])[^@]*)(?=@)")
 _PARAMETER = re.compile(r"(?<=[?&])([^=&]*=)?([^&#]+)")
 _SECRET_KEY = re.compile(r"key|secret|token|pass|credential|auth|sig(?!nature_version)|connection|cookie|header", re.I)
@@ -34,7 +34,7 @@ def conceal(source: Source, label: str) -> tuple[Source, dict[str, str]]:
     variables: dict[str, str] = {}
 
     def hide(key: str, secret: str) -> str:
-        if _REFERENCE.search(secret) or not secret:
+        if VARIABLE.search(secret) or not secret:
             return secret
         name = f"TOKENLOOM_SECRET_{key_of(label, key, len(variables))[:8].upper()}"
         variables[name] = secret
@@ -82,8 +82,8 @@ class Access:
             references[value] = reference[0]
             return value
 
-        url = _REFERENCE.sub(value_of, source.path)
-        options = _mapped(source.storage_options, lambda _, value: _REFERENCE.sub(value_of, value))
+        url = VARIABLE.sub(value_of, source.path)
+        options = _mapped(source.storage_options, lambda _, value: VARIABLE.sub(value_of, value))
         if login := _LOGIN.search(url):
             user, _, password = login[0].partition(":")
             references.setdefault(password, "***")

@@ -88,6 +88,8 @@ class Reading(Section):
     format: Annotated[Format | None, Keyword] = None
     group_by: str | None = None
     on_error: Annotated[Literal["stop", "skip"], Keyword] = "stop"
+    extract: bool = _later(False)
+    join: str = _later("\n")  # between the items of a list
 
     @field_validator("encoding")
     @classmethod

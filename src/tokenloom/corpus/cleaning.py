@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tokenloom.config.spec import Clean
-from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry
+from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry, check_unicode
 
 _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])
 # A terminal's colour code goes as a whole.
@@ -24,8 +24,13 @@ _REDACTIONS = {
         r"|\(?0[1-9]\d{1,3}\)?[ /-]\d{3,4} ?\d{3,4})(?![\w-]|\.\d)"
     ),
 }
-_HALF_A_PAIR = "the text holds half of a surrogate pair, which is no character"
-_BLOCKS = "address,article,blockquote,br,dd,div,dt,h1,h2,h3,h4,h5,h6,hr,li,p,pre,section,td,th,title,tr"
+# C1 controls are Windows-1252's punctuation read as Latin-1; the others are UTF-8 read as either.
+_MOJIBAKE = re.compile("[\x80-\x84\x86-\x9f]|[ÃÂ][\xa0-\xbf]|â€")
+_MOJIBAKE_NOTE = (
+    "has text that was once decoded wrongly, such as cafÃ© or quotation marks that cleaning removes. "
+    "To repair it, set `fix_mojibake: true` under `clean:` in a domain file."
+)
+HTML_BLOCKS = "address,article,blockquote,br,dd,div,dt,h1,h2,h3,h4,h5,h6,hr,li,p,pre,section,td,th,title,tr"
 
 
 def _strip_html(text: str) -> str:
@@ -36,7 +41,7 @@ def _strip_html(text: str) -> str:
     # In "a<b and c" no tag starts, and a parser would swallow the rest.
     page = LexborHTMLParser(re.sub(r"<(?!!--|[^<>]*>)", "&lt;", text))
     page.strip_tags(["script", "style", "template"])
-    for node in page.css(_BLOCKS):
+    for node in page.css(HTML_BLOCKS):
         node.insert_before("\n")
         node.insert_after("\n")
     plain = page.root.text() if page.root else ""
@@ -54,18 +59,16 @@ def _collapse_whitespace(text: str) -> str:
     return re.sub(r"\n{3,}", "\n\n", re.sub(r" [ \t]+|\t[ \t]*", " ", lines))
 
 
-def check_unicode(text: str) -> Entry:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return Bad(_HALF_A_PAIR, text)
-    return text
+def removed_share(text: str) -> float:
+    """How much of a text is control characters that no text has many of, unlike colour codes and backspaces."""
+    return sum(len(found) == 1 and found not in "\b\x0b\x0c" for found in _CONTROL.findall(text)) / max(len(text), 20)
 
 
 class Cleaner:
     def __init__(self, rules: Clean) -> None:
         self._rules = rules
         self.changed: Counter[str] = Counter()
+        self.notes: dict[str, None] = {}
         repairs = {"strip_html": _strip_html, "fix_mojibake": _fix_mojibake}
         self._repairs = [(name, repair) for name, repair in repairs.items() if getattr(rules, name)]
         patterns = [(f"redact_{name}", _REDACTIONS[name], f"[{name}]") for name in rules.redact]
@@ -78,6 +81,8 @@ class Cleaner:
         return result
 
     def _tidy(self, text: str, unusual: str) -> str:
+        if not self._rules.fix_mojibake and not self.notes and _MOJIBAKE.search(unusual) and _MOJIBAKE.search(text):
+            self.notes[_MOJIBAKE_NOTE] = None
         if "\r" in unusual:
             text = self._apply("line_ends", lambda it: it.replace("\r\n", "\n").replace("\r", "\n"), text)
         if _CONTROL.search(unusual):
@@ -91,11 +96,12 @@ class Cleaner:
             return Bad(f"the document is over the limit of {MAX_CHARACTERS:,} characters", text)
         try:
             for name, repair in self._repairs:
+                text.encode()  # a repair must not hide an invalid byte
                 text = self._apply(name, repair, text)
             # Most documents are plain ASCII, and one pass over their bytes shows it.
             unusual = text.encode().translate(None, _PLAIN)
         except UnicodeEncodeError:
-            return Bad(_HALF_A_PAIR, text)
+            return check_unicode(text)
         if unusual:
             text = self._tidy(text, unusual.decode())
         if self._rules.collapse_whitespace:

@@ -34,11 +34,35 @@ class Batch:
     groups: Sequence[str | None] | None = None
     fields: tuple[str, ...] = ()  # those chosen for the user
     candidates: tuple[str, ...] = ()  # those that they were chosen from
+    notes: tuple[str, ...] = ()  # warnings about the file, which is named before them
 
     def listed(self) -> list[Entry]:
         if isinstance(self.entries, list):
             return self.entries
         return list(self.entries.fill_null("").to_pylist())
+
+
+def noted(*notes: str) -> Batch:
+    return Batch([], [], notes=notes)
+
+
+def check_unicode(text: str) -> Entry:
+    """A byte that the encoding does not allow is read as a surrogate, U+DC00 plus its value, and is met here."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        if 0 <= (byte := ord(text[error.start]) - 0xDC00) < 256:
+            return Bad(
+                f"the byte 0x{byte:02X} is not valid in the file's encoding. If that is not UTF-8, name it with "
+                "--encoding (`encoding:` in a domain file), such as windows-1252",
+                text,
+            )
+        return Bad("the text holds half of a surrogate pair, which is no character", text)
+    return text
+
+
+def storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 class FileError(InputError):
@@ -48,5 +72,9 @@ class FileError(InputError):
         super().__init__(problem if line is None else f"line {line}: {problem}")
 
 
-def too_long(line: int) -> FileError:
-    return FileError(f"a document is over the limit of {MAX_CHARACTERS:,} characters. Split it", line)
+def too_long(line: int, remedy: str = "Split it") -> FileError:
+    return FileError(f"a document is over the limit of {MAX_CHARACTERS:,} characters. {remedy}", line)
+
+
+class CutShortError(Exception):
+    """A file does not end as its format says that it must."""

@@ -11,6 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from importlib.metadata import version
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -22,12 +24,13 @@ from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import shards
 from tokenloom.corpus.listing import Files, SourceFile
+from tokenloom.corpus.readers import extraction
 from tokenloom.corpus.reading import Account, Documents, Reader, Reject
-from tokenloom.errors import DamageError, TokenloomError
+from tokenloom.errors import DamageError, TokenloomError, needing
 from tokenloom.storage.records import Record, key_of, now, sha256
 from tokenloom.storage.store import Store
 
-VERSION = 1
+VERSION = 2
 # So that a change to one of many small files leaves most shards, and their counts, as they are.
 _LEAST_BATCHES = 32
 T = TypeVar("T")
@@ -55,8 +58,23 @@ class Work:
         return sum(file.size for file in self.files)
 
 
+@cache
+def _libraries(extract: bool, strip_html: bool, fix_mojibake: bool) -> dict[str, str]:
+    """The versions of those that decide what text comes out of a file."""
+    names = ["clevercsv", "openpyxl"]
+    if extract:
+        names += extraction.LIBRARIES
+    if strip_html:
+        names.append("selectolax")
+    if fix_mojibake:
+        names.append("ftfy")
+    with needing("extract", extra="extract"):
+        return {name: version(name) for name in names}
+
+
 def receipts_folder(source: Source, rules: Clean) -> str:
-    return f"corpus/receipts/{key_of(VERSION, unicodedata.unidata_version, source.path, source.reading, rules)}"
+    made_by = (VERSION, unicodedata.unidata_version, _libraries(source.extract, rules.strip_html, rules.fix_mojibake))
+    return f"corpus/receipts/{key_of(made_by, source.path, source.reading, rules)}"
 
 
 def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Receipt]:

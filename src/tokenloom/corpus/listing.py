@@ -1,26 +1,34 @@
 """Which files a source means, and whether one has changed."""
 
+import glob
 import os
 import posixpath
 import re
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from glob import has_magic
+from pathlib import Path
 from typing import IO, Any
 from unicodedata import normalize
 
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.utils import glob_translate
 
 from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Source
-from tokenloom.corpus import readers
-from tokenloom.corpus.documents import Batch
+from tokenloom.corpus import failures, readers
+from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode
+from tokenloom.corpus.readers import sniffing
 from tokenloom.corpus.readers.options import Options, suffixes
-from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
+from tokenloom.errors import InputError, NotFoundError, TokenloomError
 from tokenloom.storage.records import key_of
+from tokenloom.storage.retrying import retried
+
+_BROKEN_LINK = "broken-link"
 
 
 @dataclass(frozen=True)
@@ -30,12 +38,18 @@ class SourceFile:
     size: int
     stamp: str
     named: bool  # by the user, and not found in a folder
-    as_text: bool = False
+    among_code: bool = False
     row_groups: range | None = None
 
     @property
     def fingerprint(self) -> str:
-        return key_of(self.name, self.stamp, self.named, self.as_text, str(self.row_groups))
+        return key_of(
+            self.name,
+            self.stamp,
+            self.named,
+            self.among_code and sniffing.may_be_records(self.suffixes),
+            str(self.row_groups),
+        )
 
     @property
     def suffixes(self) -> tuple[str, str]:
@@ -53,19 +67,30 @@ def _stamp(info: dict[str, Any]) -> str:
 
 
 def _local_info(path: str) -> dict[str, Any]:
-    status = os.stat(path)
-    return {"size": status.st_size, "etag": f"{status.st_mtime_ns}:{status.st_ctime_ns}"}
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        if os.path.islink(path):
+            return {"size": 0, "etag": _BROKEN_LINK}
+        raise
+    kind = "file" if stat.S_ISREG(status.st_mode) else "directory" if stat.S_ISDIR(status.st_mode) else "other"
+    return {"size": status.st_size, "etag": f"{status.st_mtime_ns}:{status.st_ctime_ns}", "type": kind}
 
 
-def _walk(folder: str, exclude: tuple[str, ...], above: frozenset[str] = frozenset()) -> Iterator[str]:
-    if (real := os.path.realpath(folder)) in above:  # a link to a parent
-        return
-    for entry in os.scandir(folder):
-        if entry.is_dir():
-            if not (readers.is_clutter(entry.name) or any(fnmatch(entry.name, it) for it in exclude)):
-                yield from _walk(entry.path, exclude, above | {real})
-        elif entry.is_file():
-            yield entry.path
+def _fail(error: OSError) -> None:
+    raise error
+
+
+def _walk(root: str, exclude: tuple[str, ...]) -> Iterator[str]:
+    """fsspec's own walk follows no links, passes over folders that it may not read, and enters excluded ones."""
+    for folder, inner, names in os.walk(root, onerror=_fail, followlinks=True):
+        if os.path.islink(folder) and any(os.path.samefile(folder, above) for above in Path(folder).parents):
+            inner.clear()  # a link to a parent
+            continue
+        inner[:] = [
+            name for name in inner if not (sniffing.is_clutter(name) or any(fnmatch(name, it) for it in exclude))
+        ]
+        yield from (os.path.join(folder, name) for name in names)
 
 
 class Files:
@@ -73,7 +98,9 @@ class Files:
 
     def __init__(self, source: Source, access: Access | None = None) -> None:
         self.source, self.access = source, access or Access.to(source)
-        self._filesystem, self._path = self.access.connect()
+        self._reading = source.reading
+        with self._reaching(source.path):  # SFTP and FTP log in here
+            self._filesystem, self._path = self.access.connect()
         self._is_local = isinstance(self._filesystem, LocalFileSystem)
         self._is_web = self.access.url.startswith(("http://", "https://"))
 
@@ -84,12 +111,8 @@ class Files:
             yield
         except TokenloomError:
             raise
-        except FileNotFoundError:
-            raise NotFoundError(f"{name} does not exist.") from None
-        except PermissionError as error:
-            raise InputError(f"Not allowed to read {name}: {self.access.scrub(str(error))}") from None
         except Exception as error:  # each backend has its own tree of exceptions
-            raise StorageError(f"Could not read {name}: {self.access.scrub(str(error))}") from None
+            raise failures.explained(error, name, self.access.scrub) from None
 
     def _info(self, path: str) -> dict[str, Any]:
         return _local_info(path) if self._is_local else dict(self._filesystem.info(path))
@@ -103,23 +126,22 @@ class Files:
         """The folder that names start at, and each file with its details, if known."""
         path, filesystem = self._path, self._filesystem
         # A name with brackets in it is first taken as it stands.
-        if self._is_web or filesystem.isfile(path):
-            return path, {path: None}
-        if filesystem.isdir(path):
-            return path, self._below(path)
-        if self._is_local and os.path.exists(path):
-            raise InputError(f"{self.source.path} is a pipe or a device. Save its text to a file first.")
-        if not has_magic(path):
-            self._info(path)  # raises what `isfile` swallowed
+        if self._is_web or not has_magic(path) or filesystem.exists(path):
+            kind = "file" if self._is_web else self._info(path).get("type")
+            if kind == "other":
+                raise InputError(f"{self.source.path} is a pipe or a device. Save its text to a file first.")
+            if kind is None:
+                raise FileNotFoundError(path)
+            return path, self._below(path) if kind == "directory" else {path: None}
         folder = posixpath.dirname(path)
         while has_magic(folder) and not filesystem.isdir(folder):
             folder = posixpath.dirname(folder)
-        if self._is_local and re.fullmatch(r"/\*\*/[^/]+", rest := path[len(folder) :]) and rest != "/**/**":
-            # A glob would walk every excluded folder first, and those can be vast.
-            return folder, {name: None for name in self._below(folder) if fnmatch(posixpath.basename(name), rest[4:])}
-        literal = "".join(f"[{letter}]" if letter in "*?[" else letter for letter in folder)
+        pattern = path[len(folder) :]
+        if self._is_local and "**" in pattern:
+            matches = re.compile(glob_translate(pattern)).match
+            return folder, {name: None for name in self._below(folder) if matches(name[len(folder) :])}
         found: dict[str, Any] = {}
-        for match, info in filesystem.glob(literal + path[len(folder) :], detail=True).items():
+        for match, info in filesystem.glob(glob.escape(folder) + pattern, detail=True).items():
             if info["type"] != "file" and filesystem.isdir(match):
                 found |= {} if "**" in path else self._below(match)
             else:
@@ -137,15 +159,17 @@ class Files:
                 if path != folder and self._is_left_out(path[len(folder) :].lstrip("/"), url, store_url):
                     continue
                 info = found[path] or self._info(path)
+                if self._is_local and info.get("type") == "other":  # a socket or a pipe holds no text
+                    continue
                 name = os.fsencode(self.access.scrub(url) if self.access.references else url)
                 shown = name.decode(errors="backslashreplace")
                 files.append(SourceFile(shown, path, info["size"] or 0, _stamp(info), named=path == folder))
         if not files:
             raise NotFoundError(f"No file matches {self.source.path}.")
-        return _with_settings_as_text(files) if not (self.source.text or self.source.format) else files
+        return _marked_among_code(files) if not (self.source.text or self.source.format) else files
 
     def _is_left_out(self, relative: str, url: str, store_url: str | None) -> bool:
-        if readers.is_clutter(relative) or (store_url and url.startswith(store_url + "/")):
+        if sniffing.is_clutter(relative) or (store_url and url.startswith(store_url + "/")):
             return True
         return any(
             fnmatch(relative, pattern) or any(fnmatch(part, pattern) for part in relative.split("/"))
@@ -169,11 +193,12 @@ class Files:
 
     def read(self, file: SourceFile) -> Iterator[tuple[str, Batch]]:
         """Batches, each with the name of the file, or of the member of an archive, that it is from."""
-        reading = self.source.reading
-        if file.as_text:
-            reading = reading.model_copy(update={"format": "text"})
+        if file.stamp.endswith(_BROKEN_LINK):
+            yield file.name, Batch([Dropped("broken_link")], [1])
+            return
         with self._reaching(file.name), self._open(file) as stream:
-            yield from readers.read(stream, Options(file.name, file.suffixes, reading, file.named, file.row_groups))
+            options = Options(file.name, file.suffixes, self._reading, file.named, file.row_groups, file.among_code)
+            yield from readers.read(stream, options)
 
     def parts(self, file: SourceFile, size: int) -> Iterator[SourceFile]:
         """A large Parquet file as ranges of row groups, which workers can read side by side."""
@@ -186,19 +211,28 @@ class Files:
             yield replace(file, row_groups=rows, size=file.size // len(ranges))
 
 
-def _with_settings_as_text(files: list[SourceFile]) -> list[SourceFile]:
-    """In a folder that is mostly code, a .json file is one more source file, and not a table of records."""
+def _marked_among_code(files: list[SourceFile]) -> list[SourceFile]:
+    """In a folder that is mostly code, a file of JSON is one more source file, and not a table of records."""
     settings = [file for file in files if file.suffixes == (".json", "")]
-    code = [file for file in files if readers.is_code(file.suffixes[0])] if settings else []
-    if len(code) <= len(settings) or sum(f.size for f in code) <= sum(f.size for f in settings):
+    code = [file for file in files if sniffing.is_code(file.suffixes[0])]
+    if len(code) <= len(settings) or sum(it.size for it in code) <= sum(it.size for it in settings):
         return files
-    return [replace(file, as_text=file.suffixes == (".json", "")) for file in files]
+    # A script beside a dump does not make the dump code.
+    size = sum(it.size for it in code)
+    return [replace(file, among_code=file.size < size) for file in files]
+
+
+def opened(source: Source) -> tuple[Files, list[SourceFile]]:
+    """For callers outside a run, whose executor would try again for them."""
+    return retried(lambda: (files := Files(source), files.listed()))
 
 
 def read_lines(path: str) -> tuple[str, ...]:
     """The distinct, non-empty lines of a small file, such as a list of terms."""
-    files = Files(Source(path=path, format="text", split="line"))
-    lines = [line for file in files.listed() for _, batch in files.read(file) for line in batch.listed()]
+    files, listed = opened(Source(path=path, format="text", split="line"))
+    lines = [line for file in listed for _, batch in files.read(file) for line in batch.listed()]
+    if isinstance(check_unicode("".join(it for it in lines if isinstance(it, str))), Bad):
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     terms = (normalize("NFC", line.strip()) for line in lines if isinstance(line, str))
     if not (found := tuple(dict.fromkeys(filter(None, terms)))):
         raise InputError(f"{path} holds no terms. Write one a line.")

@@ -8,11 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from tokenloom.config.spec import Clean, Source
-from tokenloom.corpus.cleaning import Cleaner, check_unicode
-from tokenloom.corpus.documents import Bad, Batch, Dropped
+from tokenloom.corpus.cleaning import Cleaner
+from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode, storable
 from tokenloom.corpus.listing import SourceFile
+from tokenloom.corpus.readers.sniffing import MARKUP_IN_FIELDS
 from tokenloom.errors import BadRecordError, InputError
 from tokenloom.storage.records import Record
+from tokenloom.storage.summaries import Funnel
 
 
 class Reject(Record):
@@ -32,6 +34,7 @@ class Account(Record):
     dropped: dict[str, int]
     changed: dict[str, int]
     fields: dict[str, tuple[str, ...]]  # each that was chosen for the user, with those that it was chosen from
+    notes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -61,12 +64,10 @@ def check_source(source: Source, accounts: list[Account]) -> None:
             )
 
 
-def empty_corpus(paths: Iterable[str], dropped: dict[str, int]) -> InputError:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-    return InputError(
-        f"The corpus is empty: no document is left of {', '.join(paths) or 'the texts'}"
-        + (f" (dropped: {reasons})." if reasons else ".")
-    )
+def empty_corpus(paths: Iterable[str], accounts: list[Account]) -> InputError:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in total(it.dropped for it in accounts).items())
+    message = f"The corpus is empty: no document is left of {', '.join(paths) or 'the texts'}"
+    return InputError(" ".join([message + (f" (dropped: {reasons})." if reasons else "."), *warnings_of(accounts)]))
 
 
 def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
@@ -74,6 +75,30 @@ def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
     for each in counts:
         summed.update(each)
     return {name: count for name, count in sorted(summed.items()) if count}
+
+
+def warnings_of(accounts: Iterable[Account]) -> tuple[str, ...]:
+    """Each note once, with the first file that it is about."""
+    files: dict[str, dict[str, None]] = {}
+    for account in accounts:
+        for note in account.notes:
+            files.setdefault(note, {})[account.name] = None
+    return tuple(
+        f"{min(names)}{f' (like {len(names) - 1:,} more)' if len(names) > 1 else ''} {note}"
+        for note, names in files.items()
+    )
+
+
+def funnel_of(accounts: list[Account], documents: int, size: int, duplicates: int) -> Funnel:
+    return Funnel(
+        documents=documents,
+        bytes=size,
+        dropped=total([*(account.dropped for account in accounts), {"duplicate": duplicates}]),
+        read=sum(account.read for account in accounts),
+        changed=total(account.changed for account in accounts),
+        fields=tuple(dict.fromkeys(field for account in accounts for field in account.fields)),
+        warnings=warnings_of(accounts),
+    )
 
 
 class Reader:
@@ -86,6 +111,8 @@ class Reader:
         self._source, self._cleaner = source, Cleaner(rules) if rules else None
         self._read = 0
         self._fields: dict[str, tuple[str, ...]] = {}
+        self._notes: dict[str, None] = {}
+        self._mended = {MARKUP_IN_FIELDS} if rules and rules.strip_html else set()
         self.dropped: Counter[str] = Counter()
         self.rejects: list[Reject] = []
 
@@ -96,8 +123,7 @@ class Reader:
                 "To set bad records aside, pass --on-error skip (`on_error: skip` in a domain file)."
             )
         record = self._cleaner.redacted(bad.record) if self._cleaner else bad.record
-        shown = record.encode(errors="backslashreplace").decode()
-        self.rejects.append(Reject(file=name, line=line, problem=bad.problem, record=shown))
+        self.rejects.append(Reject(file=name, line=line, problem=storable(bad.problem), record=storable(record)))
         self.dropped["bad_record"] += 1
         _check_errors(self._source, len(self.rejects))
 
@@ -132,6 +158,7 @@ class Reader:
         for name, batch in batches:
             self._read += len(batch.entries)
             self._fields |= dict.fromkeys(batch.fields, batch.candidates)
+            self._notes |= {note: None for note in batch.notes if note not in self._mended}
             kept = self._one_by_one(name, batch) if self._cleaner else self._uncleaned(name, batch)
             if len(kept.texts):
                 yield kept
@@ -139,11 +166,12 @@ class Reader:
     def account(self, file: SourceFile | None = None) -> Account:
         """It is complete once `read` has ended."""
         return Account(
-            name=file.name if file else "",
+            name=file.name if file else self._source.path,
             fingerprint=file.fingerprint if file else "",
             size=file.size if file else 0,
             read=self._read,
             dropped=dict(self.dropped),
             changed=dict(self._cleaner.changed) if self._cleaner else {},
             fields=self._fields,
+            notes=(*self._notes, *(self._cleaner.notes if self._cleaner else ())),
         )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tokenloom.config.spec import Source
 from tokenloom.corpus import ingest, shards
-from tokenloom.corpus.reading import Account, check_source, empty_corpus, total
+from tokenloom.corpus.reading import Account, check_source, empty_corpus, funnel_of
 from tokenloom.corpus.survey import Survey, labels
 from tokenloom.errors import StorageError
 from tokenloom.storage.records import Record, key_of
@@ -195,14 +195,9 @@ def _summarise(gathered: list[_Gathered], distinct: _Distinct, limit: np.uint64,
     held_out = int((distinct.hashes[:, 0] < limit).sum())
     content = hashlib.sha256(distinct.hashes.astype(">u8").tobytes() + distinct.weights.tobytes())
     return Corpus(
-        documents=len(distinct.hashes),
-        bytes=size,
-        dropped=total([*(account.dropped for account in accounts), {"duplicate": duplicates}]),
-        read=sum(account.read for account in accounts),
-        changed=total(account.changed for account in accounts),
+        **dict(funnel_of(accounts, len(distinct.hashes), size, duplicates)),
         held_out=held_out,
         digest=key_of(content.hexdigest(), held_out),
-        fields=tuple(dict.fromkeys(field for account in accounts for field in account.fields)),
         rejects=tuple(receipt.rejects for receipt in receipts.values() if receipt.rejects),
     )
 
@@ -212,8 +207,7 @@ def build(store: Store, survey: Survey) -> Snapshot:
     sources = survey.sources
     gathered = [_gather(store, survey, index) for index in range(len(sources))]
     if not (rows := [each for found in gathered for each in found.rows]):
-        dropped = total(account.dropped for found in gathered for account in found.accounts)
-        raise empty_corpus([source.path for source in sources], dropped)
+        raise empty_corpus([source.path for source in sources], [it for found in gathered for it in found.accounts])
     distinct = _deduplicate(rows, sources)
     limit = _holdout_limit(survey.holdout, distinct.hashes)
     remaining = [(each, kept) for each, kept in zip(rows, distinct.kept, strict=True) if kept.any()]

@@ -7,7 +7,7 @@ from typing import Self
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import ingest
 from tokenloom.corpus.listing import Files, SourceFile
-from tokenloom.corpus.reading import Reader, empty_corpus, total
+from tokenloom.corpus.reading import Reader, empty_corpus
 from tokenloom.storage.records import key_of
 from tokenloom.storage.store import Store
 
@@ -56,13 +56,13 @@ class Survey:
 
 def peek(work: list[ingest.Work], *, is_all: bool) -> None:
     """Reads the start of each source, to meet a wrong field or encoding, or an empty corpus, at once."""
-    found, dropped = False, []
+    found, accounts = False, []
     for _, batches in groupby(work, lambda each: each.source):
         for each, file in ((batch, file) for batch in batches for file in batch.files):
             reader = Reader(each.source, each.rules)
             if next(reader.read(Files(each.source, each.access).read(file)), None):
                 found = True
                 break
-            dropped.append(dict(reader.dropped))
+            accounts.append(reader.account(file))
     if is_all and not found:
-        raise empty_corpus(dict.fromkeys(each.source.path for each in work), total(dropped))
+        raise empty_corpus(dict.fromkeys(each.source.path for each in work), accounts)

@@ -51,7 +51,7 @@ def compare(
     for document in preview.of_sources(resolved.spec.sources) if texts is None else preview.of_texts(GivenTexts(texts)):
         reservoir.add([document])
     if not (documents := reservoir.documents()):
-        raise empty_corpus([source.path for source in resolved.spec.sources if sources], preview.funnel.dropped)
+        raise empty_corpus([source.path for source in resolved.spec.sources if sources], preview.accounts)
 
     progress.begin("Measuring")
     sample = metrics.Sample(documents, _seen_by(store, found.values()))
@@ -68,4 +68,4 @@ def compare(
         )
         for name, it in measured.items()
     }
-    return Measurements(columns, preview.funnel.documents)
+    return Measurements(columns, preview.funnel)

@@ -1,8 +1,6 @@
 """Where the work of a step is done, and when it is tried again."""
 
-import errno
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,21 +14,14 @@ from tokenloom.errors import StorageError, needing
 from tokenloom.machine import cores
 from tokenloom.reporting.versions import RunResult
 from tokenloom.storage.manifest import PrefectRun
+from tokenloom.storage.retrying import retried
 
 P = ParamSpec("P")
 T = TypeVar("T")
-RETRY_SECONDS = (2, 5, 15)
 DASK_CONNECT_SECONDS = 15
 _DASK_WORKER_SECONDS = 300
 _TASK_BYTES = 256_000_000
 _TASKS_PER_WORKER = 3
-
-
-def may_pass(error: object) -> bool:
-    """Whether trying again can help. It cannot on a full or read-only disk."""
-    if not isinstance(error, StorageError):
-        return False
-    return getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EROFS)
 
 
 class Call(Generic[T]):
@@ -44,17 +35,6 @@ class Call(Generic[T]):
 
     def make(self) -> T:
         return self._function(*self._arguments, **self._keywords)
-
-
-def _with_retries(call: Call[T]) -> T:
-    for seconds in RETRY_SECONDS:
-        try:
-            return call.make()
-        except StorageError as error:
-            if not may_pass(error):
-                raise
-        time.sleep(seconds)
-    return call.make()
 
 
 class Executor:
@@ -117,10 +97,10 @@ class Executor:
             yield client.get_executor(pure=False)
 
     def _call(self, name: str, call: Call[T]) -> T:
-        return _with_retries(call)
+        return retried(call.make)
 
     def _submit(self, name: str, number: int, call: Call[T]) -> Any:
-        return self._pool.submit(_with_retries, call)
+        return self._pool.submit(retried, call.make)
 
     # What an orchestrator is told. Here there is none.
 

@@ -10,6 +10,7 @@ from tokenloom.config.credentials import conceal
 from tokenloom.config.spec import Domain, Source
 from tokenloom.corpus.listing import read_lines
 from tokenloom.errors import NotFoundError
+from tokenloom.machine import expanded
 from tokenloom.storage.records import Record, check_name, key_of
 from tokenloom.storage.store import Store, absolute
 from tokenloom.tokenizer.hub import local_path
@@ -35,10 +36,13 @@ def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[Resolv
     """Relative paths start at `start`. Also returns the environment variables that now hold its literal secrets."""
     variables: dict[str, str] = {}
 
+    def anchored(path: str) -> str:
+        return path if path.startswith("${") else absolute(path, start)
+
     def sources(given: tuple[Source, ...], kind: str) -> tuple[Source, ...]:
         found = []
         for index, source in enumerate(given):
-            path = source.path if source.path.startswith("${") else absolute(source.path, start)
+            path = anchored(source.path)
             placed = source.model_copy(update={"path": path, "storage_options": _typed(source.storage_options)})
             hidden, secrets = conceal(placed, f"{domain.domain}/{kind}/{index}")
             variables.update(secrets)
@@ -46,10 +50,10 @@ def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[Resolv
         return tuple(found)
 
     def tokenizer(name: str) -> str:
-        return local_path(name, start) or name
+        return local_path(expanded(name), start) or expanded(name)
 
     recipe, evaluate = domain.tokenizer, domain.evaluate
-    terms_path = evaluate.terms and absolute(evaluate.terms, start)
+    terms_path = evaluate.terms and anchored(evaluate.terms)
     evaluation = {
         "sources": sources(evaluate.sources, "evaluate"),
         "baselines": tuple(map(tokenizer, evaluate.baselines)),

@@ -28,6 +28,7 @@ class Flagged(Record):
 
 class Verdict(Record):
     flagged: Flagged
+    warnings: tuple[str, ...]  # about the evaluation sources
     evaluation: Evaluation
     baselines: tuple[Named, ...]
     production: int | None

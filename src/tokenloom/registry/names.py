@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+from tokenloom.machine import expanded
 from tokenloom.registry.lookup import Catalog
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.store import Store
@@ -20,6 +21,7 @@ class Found:
 def find_tokenizer(name: str | os.PathLike[str], store: Store) -> Found:
     if not isinstance(name, str):
         return Found(os.fspath(name), hub.from_path(name))
+    name = expanded(name)
     if path := hub.local_path(name):
         return Found(name, hub.from_path(path))
     if "/" in name and "@" not in name:

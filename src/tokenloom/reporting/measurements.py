@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Result, Shown, Table, View
 from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Gain, Metrics, Slice, SliceGain, SplitTerm
+from tokenloom.storage.summaries import Funnel, Gain, Metrics, Slice, SliceGain, SplitTerm
 
 _BAR_WIDTH = 30
 
@@ -30,7 +31,7 @@ class Measurements(Shown, Mapping[str, Measured]):
     """Each tokenizer's figures on the same text, by the name that it was given as."""
 
     _measured: dict[str, Measured]
-    _documents: int  # in all, of which a sample may have been measured
+    _corpus: Funnel  # of which a sample may have been measured
 
     def __getitem__(self, name: str) -> Measured:
         return self._measured[name]
@@ -65,8 +66,9 @@ class Measurements(Shown, Mapping[str, Measured]):
                     wording.figure("bytes_per_token", it.slices[index].metrics.bytes_per_token) for it in columns
                 )
                 rows.append((f"Bytes per token, {part.name}", *figures))
-        title = f"Measured on {first.documents:,} of {wording.several(self._documents, 'document')}."
-        return View(title, table=Table(["", *self], rows))
+        title = f"Measured on {first.documents:,} of {wording.several(self._corpus.documents, 'document')}."
+        facts = [*islice(wording.funnel(self._corpus), 1, None), *(("Warning", it) for it in self._corpus.warnings)]
+        return View(title, facts, Table(["", *self], rows))
 
 
 class Point(Record):

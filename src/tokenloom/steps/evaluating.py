@@ -84,6 +84,7 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
     return Verdict(
         evaluation=evaluation.model_copy(update={"advice": tuple(advice.advise(evaluation, situation))}),
         flagged=bench.flag(candidate),
+        warnings=own.corpus.warnings if own else (),
         baselines=baselines,
         production=production.version if production else None,
         compatibility=_compatibility(plan, production.artifact, candidate.artifact) if production else None,

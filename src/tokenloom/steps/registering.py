@@ -23,7 +23,8 @@ def _register(
     corpus = snapshot.corpus if snapshot else Corpus()
 
     def warnings_for(version: int) -> tuple[str, ...]:
-        return (*plan.warnings, *candidate.warnings, *verdict.flagged.warnings(f"{plan.domain}@v{version}"))
+        flagged = verdict.flagged.warnings(f"{plan.domain}@v{version}")
+        return (*plan.warnings, *corpus.warnings, *verdict.warnings, *candidate.warnings, *flagged)
 
     def numbered(version: int) -> Manifest:
         return Manifest(

@@ -20,7 +20,9 @@ def connect(url: str, **options: Any) -> tuple[Any, str]:
     if url.startswith(("s3://", "s3a://")):
         # s3fs repeats each call five times; botocore's own retries on top would take minutes to give up.
         options = {"config_kwargs": {"retries": {"total_max_attempts": 1}}, **options}
-    if "://" in url and not url.startswith(("http://", "https://")):
+    if "://" in url and not url.startswith(
+        ("http://", "https://", "sftp://", "ssh://")
+    ):  # these have none, and refuse it
         options["use_listings_cache"] = False  # the cache would hide other writers
     try:
         filesystem, path = fsspec.url_to_fs(url, **options)

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import IO, Self, TypeVar
 
 from tokenloom.errors import InputError, NotFoundError, RefusedError, StorageError, TokenloomError
+from tokenloom.machine import expanded
 from tokenloom.storage.backend import Backend
 from tokenloom.storage.local import LocalBackend
 from tokenloom.storage.records import Record, damaged
@@ -35,7 +36,7 @@ class Store:
 
     @classmethod
     def at(cls, location: StoreArgument = None) -> Self:
-        url = os.fspath(location or os.environ.get("TOKENLOOM_STORE") or "~/.tokenloom")
+        url = expanded(os.fspath(location or os.environ.get("TOKENLOOM_STORE") or "~/.tokenloom"))
         if re.match(r"[^/]+://([^/]*:[^@]*@|.*\?)", url):
             raise InputError(
                 "The store's URL holds credentials, which would reach Prefect. "

@@ -16,6 +16,7 @@ class Funnel(Record):
     read: int = 0
     changed: dict[str, int] = {}
     fields: tuple[str, ...] = ()  # taken as the text without being named
+    warnings: tuple[str, ...] = ()  # about files that may not have been read as was meant
 
 
 class Corpus(Funnel):

@@ -14,14 +14,15 @@ import pyarrow as pa
 from tokenloom.config.spec import Recipe, Source
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.given import GivenTexts
-from tokenloom.corpus.listing import Files
-from tokenloom.corpus.reading import Reader, total
+from tokenloom.corpus.listing import SourceFile, opened
+from tokenloom.corpus.reading import Reader, total, warnings_of
 from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.counting.counter import DocumentCounter, WordCounter
 from tokenloom.counting.table import Table
 from tokenloom.errors import InputError
 from tokenloom.machine import cores
 from tokenloom.registry.names import find_tokenizer
+from tokenloom.storage.retrying import resumed
 from tokenloom.storage.store import Store, StoreArgument
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import soundness, superword, trainer
@@ -114,21 +115,24 @@ def train(
     if (sources is None) == (texts is None) and (recipe.needs_corpus or sources is not None):
         raise InputError("Give either files or texts.")
     setup = Setup(recipe, find_tokenizer(options["base"], Store.at(store)).bundle if recipe.base else None)
-    readers: list[Reader] = []
+    readers: list[tuple[Reader, SourceFile | None]] = []
 
-    def stream(source: Source, batches: Iterable[tuple[str, Batch]]) -> Iterator[Any]:
-        readers.append(reader := Reader(source, None))
+    def stream(source: Source, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None) -> Iterator[Any]:
+        readers.append((reader := Reader(source, None), file))
         return (documents.texts for documents in reader.read(batches))
 
     if texts is None:
-        listed = [(files, file) for files in map(Files, sources or ()) for file in files.listed()]
+        listed = [(files, file) for files, found in map(opened, sources or ()) for file in found]
         parts = [(files, part) for files, file in listed for part in files.parts(file, _PART_BYTES)]
-        feed = partial(_share_streams, [stream(files.source, files.read(part)) for files, part in parts])
+        feed = partial(
+            _share_streams, [stream(files.source, resumed(partial(files.read, part)), part) for files, part in parts]
+        )
     else:
         feed = partial(_hand_out, stream(GivenTexts.source, GivenTexts(texts)))
     trained = trainer.train(_count(feed, setup))
+    accounts = [reader.account(file) for reader, file in readers]
     skipped = [
         f"{count:,} records were skipped as {reason}." if texts is None else f"{count:,} empty cells were skipped."
-        for reason, count in total(reader.dropped for reader in readers).items()
+        for reason, count in total(account.dropped for account in accounts).items()
     ]
-    return trained.bundle, [*skipped, *trained.warnings]
+    return trained.bundle, [*skipped, *warnings_of(accounts), *trained.warnings]

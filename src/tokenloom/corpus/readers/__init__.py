@@ -1,11 +1,9 @@
 """One reader a format. This module picks the reader, unpacks, and names the file in errors."""
 
-import bz2
 import csv
+import errno
 import gzip
-import io
 import lzma
-import re
 import shutil
 import tarfile
 import tempfile
@@ -14,12 +12,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
 
-from tokenloom.corpus.documents import Batch, Dropped, FileError
-from tokenloom.corpus.readers import columnar, json_records, plain, tables
+from tokenloom.corpus.documents import Bad, Batch, CutShortError, Dropped, FileError, noted, storable
+from tokenloom.corpus.readers import columnar, extraction, json_records, packing, plain, sniffing, tables
 from tokenloom.corpus.readers.options import Options, suffixes
 from tokenloom.errors import InputError
 
@@ -39,52 +38,25 @@ _FORMATS = {f".{name}": name for name in READERS} | {
     ".xlsm": "xlsx",
     ".feather": "arrow",
 }
-_UNPACKERS: dict[str, Callable[[Any], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
-    ".zstd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
-}
 _NOT_TEXT = frozenset(
     [".pdf", ".doc", ".docx", ".xls", ".ods", ".odt", ".pptx", ".png", ".jpg", ".jpeg", ".gif", ".7z", ".rar"]
 )
-_CODE = re.compile(r"\.(c|cc|cpp|cs|css|go|h|hpp|java|jsx?|kt|lua|m|php|pl|py|r|rb|rs|scala|sh|sql|swift|tsx?|vue)")
 _SEEKING = ("parquet", "xlsx", "arrow")
 _MAX_ARCHIVE_DEPTH = 3
-_CORRUPT = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile)
-
-
-def is_clutter(relative: str) -> bool:
-    """Hidden files, and what tools leave beside data."""
-    parts = relative.split("/")
-    if parts[-1] in ("dataset_info.json", "dataset_dict.json", "_SUCCESS", "Thumbs.db", ""):
-        return True
-    hidden = (part.startswith((".", "~$")) and part != "." for part in parts)
-    return any(hidden) or "__MACOSX" in parts or "__pycache__" in parts
-
-
-def is_code(suffix: str) -> bool:
-    return bool(_CODE.fullmatch(suffix))
+_CORRUPT = (
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    CutShortError,
+    UnicodeDecodeError,
+)
 
 
 def needs_seeking(suffix: str, compression: str) -> bool:
-    return not compression and (suffix == ".zip" or _FORMATS.get(suffix) in _SEEKING)
-
-
-class _Raw(io.RawIOBase):
-    """Lets any stream be buffered, and so be peeked at."""
-
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+    return not compression and (suffix in (".zip", *extraction.BINARY) or _FORMATS.get(suffix) in _SEEKING)
 
 
 @contextmanager
@@ -93,13 +65,12 @@ def _naming(name: str) -> Iterator[None]:
         yield
     except FileError as error:
         raise InputError(f"{name}{',' if str(error).startswith('line') else ':'} {error}.") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name}: {plain.encoding_problem(error)}.") from None
     except (*_CORRUPT, pa.ArrowException, csv.Error, NotImplementedError) as error:
         raise InputError(f"{name} is cut short, damaged, or not what its name says: {error}") from None
     except OSError as error:
-        # bz2 and Arrow report bad data as a plain OSError; a failed connection has a number or a cause.
-        if type(error) is not OSError or error.errno or error.__cause__:
+        # bz2 and Arrow report bad data as a plain OSError, and a damaged offset makes a seek invalid.
+        # A failed connection has another number, or a cause.
+        if type(error) is not OSError or error.errno not in (None, errno.EINVAL) or error.__cause__:
             raise
         raise InputError(f"{name} is cut short, damaged, or not what its name says: {error}") from None
 
@@ -109,56 +80,94 @@ def row_group_ranges(stream: IO[bytes], name: str, size: int) -> list[range]:
         return columnar.row_group_ranges(stream, size)
 
 
-def _members(stream: Any, suffix: str) -> Iterator[tuple[str, Any]]:
-    if suffix == ".tar":
-        with tarfile.open(fileobj=stream, mode="r|") as tar:
-            yield from ((entry.name, tar.extractfile(entry)) for entry in tar if entry.isfile())
-        return
-    with zipfile.ZipFile(stream) as archive:
-        for member in archive.infolist():
-            if member.flag_bits & 1:
-                raise FileError("the archive is encrypted. Unpack it first")
-            with archive.open(member) as opened:
-                yield member.filename, opened
+def _seekable(stream: Any, stack: ExitStack) -> Any:
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
 
 
-def _is_binary(stream: Any, options: Options) -> bool:
-    head, encoding = stream.peek(4096)[:4096], options.encoding(stream)
-    text = head.decode(encoding, "replace")
-    # One stray NUL is a control character, which cleaning removes.
-    return "\0" in text and 10 * (text.count("\0") + text.count("\ufffd")) > len(text) > 20
+def _archive(members: Iterator[tuple[str, Any]], options: Options, depth: int) -> Iterator[tuple[str, Batch]]:
+    if depth == _MAX_ARCHIVE_DEPTH:
+        raise FileError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
+    for name, member in members:
+        if not sniffing.is_clutter(name):
+            inner = replace(options, name=f"{options.name}/{storable(name)}", suffixes=suffixes(name), named=False)
+            yield from read(member, inner, depth + 1)
+
+
+def _not_text(options: Options) -> Batch:
+    can_extract = options.suffix in extraction.BINARY
+    if options.named and can_extract:
+        raise FileError(f"this is not text. To take its text, {extraction.OPTION}")
+    if options.named or options.suffix in _FORMATS:
+        raise FileError(
+            "this is not text, or not in that encoding. Convert it, give it the suffix of its format, or, "
+            "if it is UTF-16 without a byte-order mark, pass --encoding utf-16le"
+        )
+    notes = (f"was left out. To take its text, {extraction.OPTION}.",) if can_extract else ()
+    return Batch([Dropped("binary_file")], [1], notes=notes)
+
+
+def _records(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
+    is_first = True
+    for batch in READERS[kind](stream, options):
+        if is_first and len(batch.entries):
+            is_first = False
+            yield noted(*sniffing.notes_on_fields(replace(batch, entries=batch.entries[:20]).listed()))
+        yield batch
+
+
+def _textual(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
+    """Reads a file of characters as what it holds, which its name may not say."""
+    head, reading = options.head(stream), options.reading
+    if options.suffix in _NOT_TEXT or sniffing.is_binary(head):
+        return iter([_not_text(options)])
+    if kind == "jsonl" and sniffing.is_json_document(head):
+        kind = "json"
+    if kind != "text":
+        return _records(stream, kind, options)
+    if reading.format is None and (markup := sniffing.markup_of(options.suffix, head)):
+        if reading.extract:
+            return extraction.read(stream, markup, options)
+        note = f"is markup, and its tags are read as text. To take the text alone, {extraction.OPTION}."
+        return chain([noted(note)], plain.read(stream, options))
+    if reading.format is None and not options.among_code and (records := sniffing.json_format(head)):
+        if not sniffing.may_be_records(options.suffixes):
+            note = f"is JSON, and its keys are read as text. To take its texts alone, pass --format {records}."
+            return chain([noted(note)], plain.read(stream, options))
+        if reading.extract or reading.text:
+            return _records(stream, records, options)
+        raise FileError(
+            f"this looks like JSON. Pass --format {records} to take its texts (`format:` in a domain file), "
+            "or --format text to train on it as it stands"
+        )
+    return plain.read(stream, options)
 
 
 def read(stream: Any, options: Options, depth: int = 0) -> Iterator[tuple[str, Batch]]:
     suffix, compression = options.suffixes
-    kind = options.reading.format or _FORMATS.get(suffix, "text")
+    is_settings = options.among_code and options.suffixes == (".json", "")
+    kind = options.reading.format or ("text" if is_settings else _FORMATS.get(suffix, "text"))
+    is_document = options.reading.extract and suffix in extraction.BINARY
     with _naming(options.name), ExitStack() as stack:
+        original, stream = stream, packing.buffered(stream)
+        if (tool := sniffing.pointer_of(stream.peek(1024))) and (
+            is_document or suffix not in _NOT_TEXT or options.named
+        ):
+            yield options.name, Batch([Bad(f"this is only a {tool} pointer. Fetch the file itself first")], [1])
+            return
         if compression:
-            stream = _UNPACKERS[compression](stream)
-        if suffix != ".zip" and kind not in _SEEKING:
-            stream = stream if type(stream) is io.BufferedReader else io.BufferedReader(_Raw(stream), 1 << 18)
-        elif compression or depth:
-            unpacked = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(stream, unpacked)
-            unpacked.seek(0)
-            stream = unpacked
-
+            stream = packing.unpacked(stream, compression)
+        if suffix == ".zip" or is_document or (kind in _SEEKING and suffix != ".tar"):
+            stream = _seekable(stream, stack) if compression or depth else original
+            stream.seek(0)
         if suffix in (".zip", ".tar"):
-            if depth == _MAX_ARCHIVE_DEPTH:
-                raise FileError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
-            for name, member in _members(stream, suffix):
-                if not is_clutter(name):
-                    yield from read(
-                        member,
-                        replace(options, name=f"{options.name}/{name}", suffixes=suffixes(name), named=False),
-                        depth + 1,
-                    )
-        elif kind not in _SEEKING and (suffix in _NOT_TEXT or _is_binary(stream, options)):
-            if options.named or _FORMATS.get(suffix) in ("text", "csv", "json", "jsonl"):
-                raise FileError(
-                    "this is not text. Convert it, give it the suffix of its format, or, "
-                    "if it is UTF-16 without a byte-order mark, pass --encoding utf-16le"
-                )
-            yield options.name, Batch([Dropped("binary_file")], [1])
+            members = packing.zip_members(stream) if suffix == ".zip" else packing.tar_members(stream)
+            yield from _archive(members, options, depth)
+            return
+        if is_document:
+            batches = extraction.read(stream, suffix[1:], options)
         else:
-            yield from ((options.name, batch) for batch in READERS[kind](stream, options))
+            batches = _records(stream, kind, options) if kind in _SEEKING else _textual(stream, kind, options)
+        yield from ((options.name, batch) for batch in batches)

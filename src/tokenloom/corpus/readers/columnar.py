@@ -1,17 +1,21 @@
 """Parquet, and Arrow as `datasets` saves it."""
 
+import io
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tokenloom.corpus.documents import Batch
+from tokenloom.corpus.documents import Batch, CutShortError, Dropped
 from tokenloom.corpus.readers import fields
 from tokenloom.corpus.readers.options import Options
 
 _BATCH_BYTES = 2 << 20
+_MOST_BYTES = 32 << 20  # of a batch, if every row in it were the longest
 Scan = Callable[[list[str] | None], Iterator[Any]]  # record batches, of some columns or of all
 
 
@@ -34,14 +38,48 @@ def _column(field: str, names: list[str]) -> str:
     return found
 
 
-def _documents(schema: Any, scan: Scan, head: Callable[[], Any], first: int, options: Options) -> Iterator[Batch]:
+def _without_times(kind: Any) -> Any:
+    """The type with strings for its times, which Python's own classes cannot always hold."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_times(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_without_times(kind.value_type))
+    return pa.string() if pa.types.is_temporal(kind) and "ns" in str(kind) else kind
+
+
+def _rows(batch: Any) -> list[Any]:
+    readable = batch.cast(pa.schema([field.with_type(_without_times(field.type)) for field in batch.schema]))
+    return list(readable.to_pylist(maps_as_pydicts="lossy"))
+
+
+def _longest(column: Any) -> int:
+    """The bytes of the longest value in any dictionary within an array."""
+    if pa.types.is_dictionary(column.type):
+        is_text = pa.types.is_binary(column.type.value_type) or "string" in str(column.type.value_type)
+        return int(pc.max(pc.binary_length(column.dictionary)).as_py() or 0) if is_text else 0
+    if pa.types.is_struct(column.type):
+        return max(map(_longest, column.flatten()), default=0)
+    return _longest(column.values) if pa.types.is_nested(column.type) else 0
+
+
+def _sliced(batch: Any) -> Iterator[Any]:
+    """In pieces of about a batch's size once they are decoded."""
+    size = batch.nbytes + len(batch) * sum(map(_longest, batch.columns))
+    rows = max(len(batch) * 2 * _BATCH_BYTES // (size + 1), 1)
+    return (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+
+def _documents(
+    schema: Any, scan: Scan, head: Callable[[], Iterator[Any]], first: int, options: Options
+) -> Iterator[Batch]:
     reading = options.reading
     chosen: tuple[str, ...] = ()
     if not reading.text:
         called = [name for name in schema.names if fields.folded(name) == "text"]
-        if not called and (sample := head()) is None:
+        sample = [] if called else fields.sample_of(enumerate(chain.from_iterable(map(_rows, head()))))
+        if not (called or sample):
             return
-        chosen = (called[0] if called else fields.choose(sample.slice(0, fields.SAMPLE_RECORDS).to_pylist()),)
+        chosen = (called[0] if called else fields.choose([row for _, row in sample]),)
         reading = reading.model_copy(update={"text": chosen})
     wanted = [*reading.text, *filter(None, [reading.group_by])]
     columns = list(dict.fromkeys(_column(field, schema.names) for field in wanted))
@@ -52,31 +90,62 @@ def _documents(schema: Any, scan: Scan, head: Callable[[], Any], first: int, opt
             yield Batch(batch.column(0), range(first, first + len(batch)), None, chosen, tuple(schema.names))
             first += len(batch)
     else:
-        rows = chain.from_iterable(batch.to_pylist(maps_as_pydicts="lossy") for batch in scan(columns))
+        rows = chain.from_iterable(map(_rows, scan(columns)))
         for documents in fields.documents(enumerate(rows, first), reading):
-            yield Batch(documents.entries, documents.lines, documents.groups, chosen, tuple(schema.names))
+            yield replace(documents, fields=chosen, candidates=tuple(schema.names))
+
+
+def _rows_at_once(stream: Any, metadata: Any, index: int, columns: list[str] | None) -> int:
+    """A dictionary stores a repeated text once, so a row group's stated size can be far below its decoded one."""
+    group = metadata.row_group(index)
+    chunks = [group.column(at) for at in range(group.num_columns)]
+    chunks = [
+        it for it in chunks if not columns or any(f"{it.path_in_schema}.".startswith(f"{name}.") for name in columns)
+    ]
+    rows = _BATCH_BYTES * group.num_rows // (sum(it.total_uncompressed_size for it in chunks) + 1)
+    worst = 1.0
+    for chunk in (it for it in chunks if it.physical_type == "BYTE_ARRAY"):
+        longest, path = 0, chunk.path_in_schema
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a value may repeat the one before it
+            longest = min(chunk.total_uncompressed_size, _BATCH_BYTES)
+        elif chunk.has_dictionary_page:
+            pages = chunk.total_compressed_size - (chunk.data_page_offset - chunk.dictionary_page_offset)
+            # Where long values outgrew the dictionary, the stated size is about right, and this second read is spared.
+            if rows > 256 or pages < 256 * chunk.num_values:
+                file = pq.ParquetFile(
+                    stream, metadata=metadata, read_dictionary=[path], pre_buffer=False, buffer_size=1 << 20
+                )
+                first = next(file.iter_batches(1, [index], [path], use_threads=False), None)
+                longest = max(map(_longest, first.columns), default=0) if first else 0
+        worst += longest * chunk.num_values / max(group.num_rows, 1)
+    return int(min(max(min(rows, _MOST_BYTES // worst), 1), 1 << 15))
 
 
 def read_parquet(stream: Any, options: Options) -> Iterator[Batch]:
     # Buffered, so that one huge row group is not held whole.
-    file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
-    sizes = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-    groups = range(len(sizes)) if options.row_groups is None else options.row_groups
+    file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+    metadata, everything = file.metadata, range(file.num_row_groups)
+    groups = everything if options.row_groups is None else options.row_groups
 
-    def scan(columns: list[str] | None) -> Iterator[Any]:
-        for index in groups:
-            rows = _BATCH_BYTES * sizes[index].num_rows // (sizes[index].total_byte_size + 1)
-            yield from file.iter_batches(min(max(rows, 1), 1 << 15), [index], columns, use_threads=False)
+    def scan(columns: list[str] | None, among: range = groups) -> Iterator[Any]:
+        for index in among:
+            rows, read = _rows_at_once(stream, metadata, index, columns), 0
+            for batch in file.iter_batches(rows, [index], columns, use_threads=False):
+                read += len(batch)
+                yield from _sliced(batch)
+            if read != metadata.row_group(index).num_rows:
+                raise CutShortError("a row group has fewer rows than it says")
 
-    def head() -> Any:  # the same for every part of the file
-        return next(file.iter_batches(fields.SAMPLE_RECORDS, use_threads=False), None)
-
-    first = 1 + sum(size.num_rows for size in sizes[: groups.start])
-    return _documents(file.schema_arrow, scan, head, first, options)
+    first = 1 + sum(metadata.row_group(index).num_rows for index in range(groups.start))
+    # The field is chosen from the start of the file, so that every part of it chooses the same.
+    return _documents(file.schema_arrow, scan, lambda: scan(None, everything), first, options)
 
 
 def read_arrow(stream: Any, options: Options) -> Iterator[Batch]:
     is_file = stream.read(6) == b"ARROW1"
+    stream.seek(max(stream.seek(0, io.SEEK_END) - 8, 0))
+    if not is_file and stream.read(8) not in (b"\xff" * 4 + bytes(4), bytes(8)):
+        raise CutShortError("it has no end mark")
 
     def opened() -> Any:
         stream.seek(0)
@@ -85,7 +154,8 @@ def read_arrow(stream: Any, options: Options) -> Iterator[Batch]:
     def scan(columns: list[str] | None) -> Iterator[Any]:
         reader = opened()
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
-            if len(batch):
-                yield batch.select(columns) if columns else batch
+            yield from _sliced(batch.select(columns) if columns else batch)
 
-    return _documents(opened().schema, scan, lambda: next(scan(None), None), 1, options)
+    if next(scan(None), None) is None:
+        return iter([Batch([Dropped("empty_file")], [1])])
+    return _documents(opened().schema, scan, lambda: scan(None), 1, options)

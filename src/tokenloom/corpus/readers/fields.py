@@ -10,11 +10,19 @@ from typing import Any, TypeVar
 from unicodedata import normalize
 
 from tokenloom.config.spec import Reading
-from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError
+from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError, storable
+from tokenloom.corpus.readers.options import KEEP_BYTES
 from tokenloom.errors import suggestion
 
 SAMPLE_RECORDS = 500
 _MISSING = Dropped("missing_field")
+_TEXT_PARTS = ("text", "input_text", "output_text")  # of a chat turn
+# Base 64, a digest or an address. Without a digit it may be a protein.
+_BLOB = re.compile(r"(data:[^,]*,)?(?=\D*\d)[\w+/=\r\n-]{32,}|\w+://\S+", re.ASCII)
+_WORDS_NOTE = (
+    'has lists of single words, which line breaks join, so no space is learned. For sentences, pass --join " ".'
+)
+_PARTS_NOTE = "has chat turns with parts that hold no text, such as images or tool calls. Those parts were left out."
 T = TypeVar("T")
 Numbered = Iterable[tuple[int, Any]]
 
@@ -31,7 +39,7 @@ def _values(node: Any, path: str) -> list[Any]:
     if not path or node is None:
         return [node]
     if not isinstance(node, dict):
-        return []
+        return [node] if path == "text" and isinstance(node, str) else []  # a chat turn that is not in parts
     if path in node:
         return _values(node[path], "")
     wanted = folded(path)
@@ -47,13 +55,14 @@ def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(inner, f"{path}.{key}" if path else str(key))
     elif isinstance(node, list):
         for item in node:
-            yield from leaves(item, path)
+            is_part = isinstance(item, dict) and item.get("type") in _TEXT_PARTS and "text" in item
+            yield from leaves(item["text"] if is_part else item, path)
     else:
         yield path, node
 
 
 def _names(records: list[Any]) -> list[str]:
-    return list(dict.fromkeys(path for record in records for path, _ in leaves(record) if path))
+    return list(dict.fromkeys(storable(path) for record in records for path, _ in leaves(record) if path))
 
 
 def no_such_field(field: str, names: list[str]) -> FileError:
@@ -63,13 +72,20 @@ def no_such_field(field: str, names: list[str]) -> FileError:
 
 
 def count_letters(text: Any) -> int:
-    return sum(map(str.isalpha, text[:2000])) if isinstance(text, str) else 0
+    return sum(map(str.isalpha, text[:2000])) if isinstance(text, str) and not _BLOB.fullmatch(text[:2000]) else 0
 
 
 def dominant(letters: Counter[T]) -> T | None:
     """The one with nearly all the letters."""
     (best, most), (_, second), *_ = [*letters.most_common(2), (None, 0), (None, 0)]
     return best if most and most >= max(0.75 * letters.total(), 5 * second) else None
+
+
+def _unclear(candidates: list[str]) -> FileError:
+    return FileError(
+        f"no field is plainly the text. Candidates: {', '.join(map(repr, candidates[:12])) or 'none'}. "
+        "Name one or more with --text (`text:` in a domain file), or read the file as it stands with --format text"
+    )
 
 
 def choose(records: list[Any]) -> str:
@@ -92,41 +108,76 @@ def choose(records: list[Any]) -> str:
         return best
     if len(names) == 1:
         return names[0]
-    candidates = ", ".join(repr(name) for name in ([path for path, _ in ranked] or names)[:12])
-    raise FileError(
-        f"no field is plainly the text. Candidates: {candidates or 'none'}. Name one or more with --text "
-        "(`text:` in a domain file), or read the file as it stands with --format text"
+    raise _unclear([path for path, _ in ranked] or names)
+
+
+def _is_wrong_guess(sample: list[Any], field: str, passed_over: Counter[str], taken: int) -> bool:
+    """Whether the records that lack the chosen field hold much prose, or hold some where that field has none."""
+    is_prose = any(
+        " " in str(value) or not str(value).isascii() for record in sample for value in _values(record, field)
     )
+    return passed_over.total() > (taken / 4 if is_prose else 0)
 
 
-def _text(record: Any, fields: tuple[str, ...], seen: set[str]) -> Entry:
-    if isinstance(record, Bad | Dropped):
-        return record
-    if not isinstance(record, dict) and any(fields):
-        return EMPTY if record is None else Bad("the record is not an object", repr(record))
-    parts, found = [], False
-    for field in fields:
-        for value in _values(record, field):
-            found = True
-            seen.add(field)
-            if isinstance(value, dict):
-                problem = f"{field!r} is an object; name a field within it, such as {field}.{next(iter(value), '')}"
+class _Texts:
+    """Takes the text out of each record, and keeps track of what it could not find."""
+
+    def __init__(self, fields: tuple[str, ...], join: str) -> None:
+        self._fields, self._join = fields, join
+        self.seen: set[str] = set()
+        self.notes: dict[str, None] = {}
+        self.passed_over: Counter[str] = Counter()  # letters of prose, in the records that lack the fields
+
+    def _parts(self, value: Any) -> Iterator[Entry]:
+        if isinstance(value, dict):
+            if "type" not in value and "text" not in value:
+                yield Bad(next(iter(value), ""))
+            elif found := _values(value, "text") or _values(value, "content"):
+                yield from (part for inner in found for part in self._parts(inner))
+            else:
+                self.notes[_PARTS_NOTE] = None
+        elif isinstance(value, bytes):
+            yield value.decode(errors=KEEP_BYTES)
+        elif value is not None and value != "" and not (isinstance(value, float) and math.isnan(value)):
+            yield value if isinstance(value, Dropped) else str(value)
+
+    def of(self, record: Any) -> Entry:
+        if isinstance(record, Bad | Dropped):
+            return record
+        if not isinstance(record, dict | list) and any(self._fields):
+            return EMPTY if record is None else Bad("the record is not an object", repr(record))
+        texts, otherwise = [], _MISSING
+        for field in self._fields:
+            if not (values := _values(record, field)):
+                continue
+            self.seen.add(field)
+            parts = [part for value in values for part in self._parts(value)]
+            if bad := next((part for part in parts if isinstance(part, Bad)), None):
+                problem = f"{field!r} is an object; name a field within it, such as {field}.{bad.problem}"
                 return Bad(problem if field else "the record is an object among plain texts", repr(record))
-            if isinstance(value, bytes):
-                value = value.decode()
-            if value is not None and value != "" and not (isinstance(value, float) and math.isnan(value)):
-                parts.append(str(value))
-    return "\n".join(parts) if found else _MISSING
+            otherwise = next((part for part in parts if isinstance(part, Dropped)), EMPTY)
+            if strings := [part for part in parts if isinstance(part, str)]:
+                texts.append(self._join.join(strings))
+        if otherwise is _MISSING:
+            self.passed_over.update({path: count_letters(it) for path, it in leaves(record) if " " in str(it)})
+        return "\n".join(texts) or otherwise
+
+
+def _are_words(sample: list[Any], field: str) -> bool:
+    """Whether a field holds lists in which no item has white space."""
+    lists = [[it for it in _values(record, field) if isinstance(it, str)] for record in sample]
+    items = [item for items in lists for item in items]
+    return len(items) > 2 * len(lists) and sum(len(item.split()) > 1 for item in items) <= len(items) // 1000
 
 
 def _group(record: Any, field: str, seen: set[str]) -> str | None:
     values = _values(record, field)
     if values:
         seen.add(field)
-    return str(values[0]).strip() or None if values and values[0] is not None else None
+    return storable(str(values[0]).strip()) or None if values and values[0] is not None else None
 
 
-def _sample(records: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
+def sample_of(records: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
     head, size = [], 0
     for numbered in records:
         head.append(numbered)
@@ -136,39 +187,52 @@ def _sample(records: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
     return head
 
 
+def _fields_for(sample: list[Any], reading: Reading) -> tuple[str, ...]:
+    """The field "" is the record itself."""
+    names = _names(sample)
+    if not reading.text:
+        return (choose(sample),) if names or any(isinstance(record, dict) for record in sample) else ("",)
+    # A field may first appear further down. Only one that looks misspelt is refused without reading on.
+    is_absent = sample and not any(_values(record, field) for record in sample for field in reading.text)
+    if is_absent and suggestion(reading.text[0], map(folded, names)):
+        raise no_such_field(reading.text[0], names)
+    return reading.text
+
+
 def documents(numbered: Numbered, reading: Reading) -> Iterator[Batch]:
     records = iter(numbered)
-    head = _sample(records)
+    head = sample_of(records)
     sample = [record for _, record in head if not isinstance(record, Bad | Dropped)]
-    fields, group_by = reading.text, reading.group_by
-    if not fields:
-        # A bad record is the likelier cause of an unclear choice, so it speaks first.
-        if reading.on_error == "stop" and (bad := [pair for pair in head if isinstance(pair[1], Bad)]):
-            yield Batch([bad[0][1]], [bad[0][0]])
-        fields = (choose(sample),) if any(isinstance(record, dict) for record in sample) else ("",)
-    elif sample and not any(_values(record, field) for record in sample for field in fields):
-        raise no_such_field(fields[0], _names(sample))
+    # A bad record is the likelier cause of an unclear choice, so it speaks first.
+    if not reading.text and reading.on_error == "stop" and (bad := [it for it in head if isinstance(it[1], Bad)]):
+        yield Batch([bad[0][1]], [bad[0][0]])
+    fields, group_by = _fields_for(sample, reading), reading.group_by
     chosen = () if reading.text or fields == ("",) else fields
     names = tuple(_names(sample)[:100]) if chosen else ()
-    only = fields[0] if len(fields) == 1 else None
-    seen = set(fields if only is not None else ())
+    texts, only = _Texts(fields, reading.join), fields[0] if len(fields) == 1 else None
+    if reading.join == "\n" and any(_are_words(sample, field) for field in fields):
+        texts.notes[_WORDS_NOTE] = None
     entries: list[Entry] = []
     lines: list[int] = []
     groups: list[str | None] = []
-    size = 0
+    size = taken = 0
     for line, record in chain(head, records):
         entry = record.get(only) if type(record) is dict else None
         if type(entry) is not str:
-            entry = _text(record, fields, seen)
+            entry = texts.of(record)
         entries.append(entry)
         lines.append(line)
         if group_by:
-            groups.append(_group(record, group_by, seen))
-        size += len(entry) + 20 if type(entry) is str else 100
-        if size > BATCH_CHARACTERS:
+            groups.append(_group(record, group_by, texts.seen))
+        if type(entry) is str:
+            size += len(entry)
+        if size + 20 * len(entries) > BATCH_CHARACTERS:
             yield Batch(entries, lines, groups or None, chosen, names)
-            entries, lines, groups, size = [], [], [], 0
+            entries, lines, groups, size, taken = [], [], [], 0, taken + size
+    found = texts.seen | ({only} if taken + size or any(type(it) is str for it in entries) else set())
     for field in (*fields, group_by):
-        if sample and field and field not in seen:
-            raise no_such_field(field, _names(sample))
-    yield Batch(entries, lines, groups or None, chosen, names)
+        if sample and field and field not in found:
+            raise no_such_field(field, list(dict.fromkeys([*_names(sample), *texts.passed_over])))
+    if chosen and folded(chosen[0]) != "text" and _is_wrong_guess(sample, chosen[0], texts.passed_over, taken + size):
+        raise _unclear([chosen[0], *(path for path, _ in texts.passed_over.most_common())])
+    yield Batch(entries, lines, groups or None, chosen, names, tuple(texts.notes))

@@ -1,5 +1,6 @@
 """What a reader is told, and its one way from bytes to text."""
 
+import codecs
 import io
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +10,23 @@ import webencodings
 from tokenloom.config.spec import Reading
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
+_PACKED_TARS = {"tgz": ".gz", "tbz": ".bz2", "tbz2": ".bz2", "txz": ".xz", "tzst": ".zst"}
+KEEP_BYTES = "tokenloom-keep-bytes"
+
+
+def _keep_bytes(error: Any) -> tuple[str, int]:
+    """Like `surrogateescape`, but for any byte, so that only the record that holds it is bad."""
+    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
+
+
+codecs.register_error(KEEP_BYTES, _keep_bytes)
 
 
 def suffixes(name: str) -> tuple[str, str]:
     """The suffix that gives the format, and the one that gives the compression."""
     stem = (name.partition("?")[0] if name.startswith(("http://", "https://")) else name).lower().rpartition("/")[2]
-    if stem.endswith(".tgz"):
-        return ".tar", ".gz"
+    if packed := _PACKED_TARS.get(stem.rpartition(".")[2]):
+        return ".tar", packed
     compression = next((suffix for suffix in COMPRESSIONS if stem.endswith(suffix)), "")
     _, dot, suffix = stem.removesuffix(compression).rpartition(".")
     return dot + suffix if dot else "", compression
@@ -28,6 +39,7 @@ class Options:
     reading: Reading
     named: bool = True
     row_groups: range | None = None
+    among_code: bool = False
 
     @property
     def suffix(self) -> str:
@@ -37,8 +49,12 @@ class Options:
         """The byte-order mark's, else the one given."""
         return str(webencodings.decode(stream.peek(3)[:3], self.reading.encoding)[1].codec_info.name)
 
+    def head(self, stream: Any) -> str:
+        """The start of the text, which stays in the stream."""
+        return str(stream.peek(4096)[:4096].decode(self.encoding(stream), "replace").lstrip("\ufeff"))
+
     def decoded(self, stream: Any, newline: str | None = None) -> io.TextIOWrapper:
         encoding = self.encoding(stream)
         if stream.peek(3).startswith(mark := "\ufeff".encode(encoding, "ignore")):
             stream.read(len(mark))
-        return io.TextIOWrapper(stream, encoding, newline=newline)
+        return io.TextIOWrapper(stream, encoding, KEEP_BYTES, newline)

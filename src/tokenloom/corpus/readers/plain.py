@@ -1,6 +1,7 @@
 """Plain text: a document a line, a paragraph or a file."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
@@ -8,19 +9,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Bad, Batch, too_long
+from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Batch, too_long
+from tokenloom.corpus.readers import sniffing
 from tokenloom.corpus.readers.options import Options
 
-
-def encoding_problem(error: UnicodeDecodeError) -> str:
-    return (
-        f"the byte 0x{error.object[error.start]:02X} is not valid {error.encoding.upper()}. "
-        "Name the file's encoding with --encoding (`encoding:` in a domain file), such as windows-1252"
-    )
+_INVALID_BYTE = re.compile("[\udc00-\udcff]")
+_LONG_CHARACTERS = 2_000_000
+_SPLIT_IT = "If each line is a document, pass --split line (`split:` in a domain file)"
 
 
 def _arrow_lines(block: str) -> Any:
-    return pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
+    try:
+        return pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
+    except UnicodeEncodeError:  # the line with the invalid byte will be a bad record
+        return block.split("\n")
 
 
 def line_blocks(
@@ -47,13 +49,30 @@ def _paragraphs(text: io.TextIOWrapper) -> Iterator[Batch]:
         for number, line in run:
             lines.append(line)
             if (size := size + len(line) + 1) > MAX_CHARACTERS:
-                raise too_long(number)
+                raise too_long(number, _SPLIT_IT)
         texts.append("\n".join(lines))
         starts.append(number - len(lines) + 1)
         if len(texts) == 1000 or size > BATCH_CHARACTERS:
             yield Batch(texts, starts)
             texts, starts = [], []
     yield Batch(texts, starts)
+
+
+def read_whole(text: io.TextIOWrapper) -> str:
+    blocks = list[str]()
+    while block := text.read(BATCH_CHARACTERS):
+        blocks.append(block)
+        if sum(map(len, blocks)) > MAX_CHARACTERS:
+            raise too_long(1, _SPLIT_IT)
+    return "".join(blocks)
+
+
+def _whole(stream: io.TextIOWrapper, options: Options) -> Batch:
+    text = read_whole(stream)
+    invalid = None if text.isascii() else _INVALID_BYTE.search(text)
+    is_long = len(text) > _LONG_CHARACTERS and not (options.reading.split or sniffing.is_code(options.suffix))
+    notes = (f"is read as one long document. {_SPLIT_IT}.",) if is_long else ()
+    return Batch([text], [1 + text.count("\n", 0, invalid.start()) if invalid else 1], notes=notes)
 
 
 def read(stream: Any, options: Options) -> Iterator[Batch]:
@@ -64,13 +83,4 @@ def read(stream: Any, options: Options) -> Iterator[Batch]:
     elif split == "paragraph":
         yield from _paragraphs(options.decoded(stream))
     else:
-        text, blocks = options.decoded(stream, newline=""), list[str]()
-        try:
-            while block := text.read(BATCH_CHARACTERS):
-                blocks.append(block)
-                if sum(map(len, blocks)) > MAX_CHARACTERS:
-                    raise too_long(1)
-        except UnicodeDecodeError as error:
-            yield Batch([Bad(encoding_problem(error))], [1])
-        else:
-            yield Batch(["".join(blocks)], [1])
+        yield _whole(options.decoded(stream, newline=""), options)

@@ -3,19 +3,24 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from tokenloom.config.spec import Reading
-from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Batch, Dropped, FileError, too_long
-from tokenloom.corpus.readers import fields
+from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Batch, Dropped, FileError, storable, too_long
+from tokenloom.corpus.readers import fields, packing
 from tokenloom.corpus.readers.options import Options
 
 Row = tuple[int, Sequence[str] | Bad]
 _HEADER_WITHIN = 50
 _SEPARATORS = ",\t;|"
+_TITLE, _HEADER, _ERROR = Dropped("above_the_header"), Dropped("repeated_header"), Dropped("error_cell")
+_ERRORS = frozenset(
+    ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"]
+)
 csv.field_size_limit(MAX_CHARACTERS)
 
 
@@ -32,8 +37,28 @@ def _width(row: Sequence[str]) -> int:
     return _filled(row) + (len(row) > 1 and not row[0].strip() and _filled(row) == len(row) - 1)
 
 
+def _pattern(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell.strip())
+
+
+def _looks_like_data(row: Sequence[str], below: list[Sequence[str]]) -> bool:
+    """Whether a row holds sentences, or a cell that is like those below it."""
+    if not all(map(_is_name, row)):
+        return True
+    if [cell for cell in row if cell] == list(map(str, range(_filled(row)))):  # pandas' names for nameless columns
+        return False
+    for at, cell in enumerate(row):
+        column = [other[at] for other in below if len(other) > at and other[at].strip() and other != row]
+        is_id = _pattern(cell) != cell.strip() and not re.fullmatch(r"(19|20)\d\d", cell)
+        alike = sum(_pattern(other) == _pattern(cell) for other in column) if is_id else 0
+        asking = sum(other.endswith("?") for other in column) if cell.endswith("?") else 0
+        if cell in column or 2 * max(alike, asking) > len(column):
+            return True
+    return False
+
+
 def _header_index(rows: list[Sequence[str]], reading: Reading) -> int:
-    """The row that names the wanted field, or else the first that is about as wide as the table."""
+    """The row that names the wanted field; else the first that is about as wide as the table, unless that is data."""
     wanted = {fields.folded(name) for name in reading.text or ("text",)}
     widths = sorted(filter(None, map(_width, rows)))
     usual = widths[len(widths) * 2 // 3]
@@ -43,7 +68,11 @@ def _header_index(rows: list[Sequence[str]], reading: Reading) -> int:
         # Below the first wide row, "text" is a cell's value, unless it stands once, among names alone.
         is_header = len(naming) == 1 and all(len(it.split()) <= 2 and not it.isdigit() for it in rows[naming[0]])
         naming = [index for index in naming if index <= first + 3 * is_header]
-    return next((index for index in naming if index >= first), naming[0] if naming else first)
+    if naming:
+        return next((index for index in naming if index >= first), naming[0])
+    # A header may leave some columns without a name.
+    upwards = (index for index in range(first, -1, -1) if index == first or _filled(rows[index]) > 1)
+    return next((index for index in upwards if not _looks_like_data(rows[index], rows[index + 1 :])), first)
 
 
 def _records(rows: Iterator[Row], reading: Reading) -> Iterator[tuple[int, Any]]:
@@ -59,12 +88,20 @@ def _records(rows: Iterator[Row], reading: Reading) -> Iterator[tuple[int, Any]]
         yield from head
         return
     index = _header_index(cells, reading)
-    yield from (row for row in head[:index] if isinstance(row[1], Bad))
-    names = [name.strip() for name in cells[index]]
-    if not reading.text and "text" not in map(fields.folded, names) and not all(map(_is_name, names)):
+    yield from (
+        (line, row if isinstance(row, Bad) else _TITLE)
+        for line, row in head[:index]
+        if isinstance(row, Bad) or _filled(row)
+    )
+    names = [storable(name.strip()) for name in cells[index]]
+    if (
+        not reading.text
+        and "text" not in map(fields.folded, names)
+        and _looks_like_data(cells[index], cells[index + 1 :])
+    ):
         raise FileError(
-            "this looks like data, where a header should name the columns. Add a header, "
-            "or read each line as a document with --format text --split line",
+            "this looks like data, where a header should name the columns. Add a header, name the text's column "
+            "with --text, or read each line as a document with --format text --split line",
             head[index][0],
         )
     for name in reading.text or ("text",):
@@ -79,8 +116,11 @@ def _records(rows: Iterator[Row], reading: Reading) -> Iterator[tuple[int, Any]]
             yield line, Bad(problem, repr(row))
         elif not any(row):
             yield line, EMPTY
+        elif len(row) > 1 and row == cells[index]:
+            yield line, _HEADER
         else:
-            yield line, dict(zip(names, chain(row, [""] * (len(names) - len(row))), strict=False))
+            values = row if _ERRORS.isdisjoint(row) else [_ERROR if cell in _ERRORS else cell for cell in row]
+            yield line, dict(zip(names, chain(values, [""] * (len(names) - len(row))), strict=False))
 
 
 def _separator(sample: str, options: Options) -> str:
@@ -109,6 +149,43 @@ def _has_stray_quotes(sample: str) -> bool:
     return False
 
 
+def _are_rows(lines: list[str]) -> bool:
+    """Whether what reads as one row with a cell of several lines is several rows: they are alike, or many."""
+    if len({line.count("\t") for line in lines}) > 1 or "\t" not in lines[0]:
+        return False
+    return len(lines) >= 10 or len({_pattern(line.partition("\t")[0]) for line in lines}) == 1
+
+
+def _rows(lines: Iterator[str], number: int, separator: str, *, is_spaced: bool, is_quoted: bool) -> Iterator[Row]:
+    """A stray quotation mark costs one line at most: the lines that it swallowed are read again."""
+    raw: list[str] = []
+    again: deque[str] = deque()
+
+    def next_line() -> str:
+        raw.append(again.popleft() if again else next(lines, ""))
+        return raw[-1] or raw.pop()
+
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    new_reader = partial(csv.reader, strict=True, quoting=quoting, delimiter=separator, skipinitialspace=is_spaced)
+    reader = new_reader(iter(next_line, ""))
+    while True:
+        raw.clear()
+        try:
+            row: Sequence[str] | Bad = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            row = Bad(f"a quotation mark is not closed or not doubled ({error})", raw[0])
+        if isinstance(row, Bad) or (len(raw) > 1 and separator == "\t" and _are_rows(raw)):
+            again.extendleft(reversed(raw[1:]))
+            del raw[1:]
+            reader = new_reader(iter(next_line, ""))
+            if separator == "\t":
+                row = raw[0].rstrip("\r\n").split("\t")
+        yield number, row
+        number += len(raw)
+
+
 def read_csv(stream: Any, options: Options) -> Iterator[Batch]:
     text = options.decoded(stream, newline="")
     sample = text.read(1 << 15) + text.readline(1 << 20)
@@ -129,24 +206,10 @@ def read_csv(stream: Any, options: Options) -> Iterator[Batch]:
         for number, line in enumerate(chain(io.StringIO(sample, newline=""), rest), 1):
             if len(line) > MAX_CHARACTERS:
                 raise too_long(number)
-            raw.append(line)
             yield line
 
-    def rows() -> Iterator[Row]:
-        dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced}
-        reader = csv.reader(lines(), strict=True, quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL, **dialect)
-        while True:
-            line = reader.line_num + 1 + skipped
-            raw.clear()
-            try:
-                yield line, next(reader)
-            except StopIteration:
-                return
-            except csv.Error as error:
-                yield line, Bad(f"a quotation mark is not closed or not doubled ({error})", "".join(raw))
-
-    raw: list[str] = []
-    return fields.documents(_records(rows(), options.reading), options.reading)
+    rows = _rows(lines(), 1 + skipped, separator, is_spaced=spaced, is_quoted=not unquoted)
+    return fields.documents(_records(rows, options.reading), options.reading)
 
 
 def _cell(value: Any) -> str:
@@ -159,6 +222,7 @@ def read_xlsx(stream: Any, options: Options) -> Iterator[Batch]:
     """Every sheet that has the text. One without it, such as a cover, is counted as dropped."""
     import openpyxl
 
+    packing.check_zip(stream)
     try:
         sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
     except (KeyError, ValueError, SyntaxError) as error:
@@ -192,4 +256,5 @@ def read_xlsx(stream: Any, options: Options) -> Iterator[Batch]:
     for sheet in chosen:
         yield from batches(sheet, options.reading)
     others = len(failures) + len(fields_of) - len(chosen)
-    yield Batch([Dropped("sheet_without_text")] * others, [1] * others)
+    notes = ("has sheets without the text's column, which were left out.",) if others else ()
+    yield Batch([Dropped("sheet_without_text")] * others, [1] * others, notes=notes)

@@ -1,0 +1,25 @@
+"""Says why a source could not be read, and whether trying again can help."""
+
+import ftplib
+from collections.abc import Callable
+
+from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
+
+_PASSING_STATUSES = (408, 425, 429)
+_REFUSALS = ("AuthenticationException", "BadHostKeyException", "NoCredentialsError", "SSLCertVerificationError")
+
+
+def explained(error: BaseException, name: str, scrub: Callable[[str], str]) -> TokenloomError:
+    # fsspec reports whatever goes wrong with a web address as a missing file, with the reason as its cause.
+    if isinstance(error, FileNotFoundError) and str(error).startswith(("http://", "https://")) and error.__cause__:
+        error = error.__cause__
+    status, reason = getattr(error, "status", None), scrub(str(error)).rstrip(".") or type(error).__name__
+    if isinstance(status, int):
+        reason = f"the server answered {status} {scrub(str(getattr(error, 'message', '')))}".strip()
+    if isinstance(error, FileNotFoundError | NotADirectoryError) or status in (404, 410):
+        return NotFoundError(f"{name} does not exist.")
+    is_refusal = any(kind.__name__ in _REFUSALS for kind in type(error).__mro__)
+    if is_refusal or isinstance(error, PermissionError | ftplib.error_perm) or status in (401, 403, 407):
+        return InputError(f"Not allowed to read {name}: {reason}.")
+    is_lasting = isinstance(status, int) and 400 <= status < 500 and status not in _PASSING_STATUSES
+    return (InputError if is_lasting else StorageError)(f"Could not read {name}: {reason}.")

@@ -1,0 +1,45 @@
+"""Trying again after a failure that may pass."""
+
+import errno
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+from tokenloom.errors import StorageError
+
+T = TypeVar("T")
+RETRY_SECONDS: tuple[float, ...] = (2, 5, 15)
+
+
+def may_pass(error: object) -> bool:
+    """Whether trying again can help. It cannot on a full or read-only disk."""
+    if not isinstance(error, StorageError):
+        return False
+    return getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EROFS)
+
+
+def retried(function: Callable[[], T]) -> T:
+    for seconds in RETRY_SECONDS:
+        try:
+            return function()
+        except StorageError as error:
+            if not may_pass(error):
+                raise
+        time.sleep(seconds)
+    return function()
+
+
+def resumed(start: Callable[[], Iterable[T]]) -> Iterator[T]:
+    """For a stream that gives the same items each time. After a failure it starts again, and skips those given."""
+    given = 0
+    for seconds in (*RETRY_SECONDS, None):
+        try:
+            for item in islice(start(), given, None):
+                yield item
+                given += 1
+            return
+        except StorageError as error:
+            if seconds is None or not may_pass(error):
+                raise
+            time.sleep(seconds)

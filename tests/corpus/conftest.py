@@ -1,0 +1,16 @@
+import pytest
+
+from tokenloom.config.spec import Clean, Source
+from tokenloom.corpus.preview import Preview
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(name, content=None, clean=None, **settings):
+        if content is not None:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        run.preview, source = Preview(Clean.parse(clean)), Source.parse({"path": str(tmp_path / name), **settings})
+        return [document.text for document in run.preview.of_sources((source,))]
+
+    return run

@@ -1,0 +1,88 @@
+"""A source's server says why it failed, and what may pass is tried again."""
+
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import paramiko
+import pytest
+from support import prose, train, write_jsonl
+
+from tokenloom.storage import retrying
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(retrying, "RETRY_SECONDS", (0, 0, 0))
+
+
+@pytest.fixture
+def web():
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = "\n".join(prose(50)).encode()
+            self.send_response(server.statuses.pop(0) if server.statuses else 200)
+            self.send_header("Content-Length", len(body))
+            self.send_header("ETag", "one")
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        server.url = f"http://127.0.0.1:{server.server_port}/a.txt"
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("status", "exit_status", "message"),
+    [(404, 2, "does not exist"), (401, 2, "Not allowed"), (403, 2, "403"), (429, 1, "429"), (500, 1, "answered 500")],
+)
+def test_an_http_error_is_named(cli, web, status, exit_status, message):
+    web.statuses = [status] * 100
+    result = cli("inspect", web.url)
+    assert (result.status, message in result.err) == (exit_status, True), result.err
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["train", "--direct", "notes"]])
+@pytest.mark.parametrize("statuses", [[503] * 4, [200, 200, 502, 502]])
+def test_an_error_that_passes_is_outlasted(cli, web, command, statuses):
+    web.statuses = list(statuses)
+    assert "kept 50 of 50" in cli(*command, web.url).out
+
+
+def test_a_refused_login_and_a_closed_port_are_named(cli):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def refuse():
+            transport = paramiko.Transport(listener.accept()[0])
+            transport.add_server_key(paramiko.ECDSAKey.generate())
+            transport.start_server(server=paramiko.ServerInterface())
+
+        threading.Thread(target=refuse, daemon=True).start()
+        port = listener.getsockname()[1]
+        refused = cli("inspect", f"sftp://me:hunter2@127.0.0.1:{port}/a.txt")
+    assert (refused.status, "Not allowed to read" in refused.err, "hunter2" in refused.err) == (2, True, False), (
+        refused.err
+    )
+    for protocol in ("sftp", "http"):
+        closed = cli("inspect", f"{protocol}://127.0.0.1:{port}/a.txt")
+        assert (closed.status, "Could not read" in closed.err, "connect" in closed.err) == (1, True, True), closed.err
+
+
+def test_a_variable_is_expanded_in_every_path(direct, monkeypatch, tmp_path):
+    monkeypatch.setenv("HERE", str(tmp_path / "far"))
+    write_jsonl("far/a.jsonl", prose(200))
+    (tmp_path / "far/terms.txt").write_text("xqxq\n")
+    train(vocab_size=300).save("far/base")
+    result = direct(
+        sources="${HERE}/a.jsonl",
+        tokenizer={"base": "${HERE}/base", "mode": "extend", "new_tokens": 10},
+        evaluate={"terms": "${HERE}/terms.txt", "baselines": "${HERE}/base"},
+    )
+    assert (result.vocab_size, result.metrics.term_coverage) == (310, 0)
