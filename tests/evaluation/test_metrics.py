@@ -130,7 +130,7 @@ def test_advice_is_given_when_it_applies(rivals, situation, expected):
     evaluation = Evaluation(
         measured_on="held_out", metrics=Metrics(documents=500), comparisons=rivals, gates=report, **empty
     )
-    usual = {"corpus": Corpus(documents=10**5, bytes=10**8), "vocab_size": 30_000, "is_extension": False}
+    usual = {"corpus": Corpus(documents=10**5, bytes=10**8), "vocab_size": 30_000, "mode": None}
     given = list(advice.advise(evaluation, advice.Situation(**usual | situation)))
     assert [expected in line for line in given] == ([True] if expected else [])
 

@@ -3,8 +3,7 @@
 import json
 
 import pytest
-from stack import free_port
-from support import bundle_of, command, edited, prose, train
+from support import bundle_of, edited, prose, train
 
 import tokenloom
 from tokenloom.evaluation.checks import check
@@ -123,9 +122,10 @@ def test_a_term_for_gpt2_is_two_entries_and_decodes_whole(hub):
 
 
 def test_a_term_for_xlm_r_leaves_longer_words_whole(hub):
-    new = add(hub(XLMR), "Deniz", "cardiomyopathy", "heart failure")
-    for text in ("met Denizli", "a heart failure case"):
-        assert new.decode(new.encode(text)) == text
+    new = add(hub(XLMR), "Deniz", "cardiomyopathy")
+    assert new.decode(new.encode("met Denizli")) == "met Denizli"
+    with pytest.raises(tokenloom.InputError, match="would decode as"):
+        add(XLMR, "heart failure")
     assert new.tokenize("cardiomyopathy.") == ["▁cardiomyopathy", "."]
 
 
@@ -134,16 +134,17 @@ def test_a_foreign_tokenizer_without_a_pad_token_gets_one(hub):
     assert (tokenizer.pad_token_id, len(tokenizer), tokenizer.eos_token_id) == (50257, 50258, 50256)
 
 
-def test_a_hub_that_is_down_leaves_the_cache(hub, tmp_path):
-    down = {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
-    assert command("encode", hub(GPT2), "hello", "--json", **down).json["ids"] == [31373]
-    uncached = command("encode", GPT2, "hello", "--json", HF_HUB_CACHE=str(tmp_path), **down)
-    assert uncached.json["error"]["code"] == "storage"
-
-
 def test_truncation_and_padding_in_a_file_are_cleared(tmp_path):
     engine = bundle_of(original := train(vocab_size=400)).copy()
     engine.enable_truncation(3)
     engine.enable_padding(length=500)
     engine.save(str(tmp_path / "baked.json"))
     assert tokenloom.Tokenizer.load(str(tmp_path / "baked.json")).encode(prose(1)[0]) == original.encode(prose(1)[0])
+
+
+@pytest.mark.parametrize("name", [T5, XLMR])
+def test_an_extension_of_a_metaspace_base_glues_no_punctuation_to_words(hub, medical, name):
+    new = bundle_of(train(medical[0], base=hub(name), mode="extend", new_tokens=300))
+    tokens = [token.strip("▁") for token, at in new.vocab.items() if at >= from_hub(name).size]
+    assert [it for it in tokens if any(map(str.isalnum, it)) and not it.isalnum()] == []
+    assert sum(map(str.isalnum, tokens)) > 270

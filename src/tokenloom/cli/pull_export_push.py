@@ -48,8 +48,7 @@ def push(
     from tokenloom.registry.names import find_tokenizer
 
     found = find_tokenizer(reference, o.open_store(store))
-    url = delivery.push(found, repository, public=public)
-    output.emit({"ref": found.name, "url": url}) if as_json else output.say(f"Pushed {found.name}: {url}")
+    output.show(delivery.push(found, repository, public=public), as_json)
 
 
 @commands.command()

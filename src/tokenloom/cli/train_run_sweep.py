@@ -59,7 +59,9 @@ def train(
     special_tokens: Annotated[list[str] | None, option("--special-token", "T", "A control token.")] = None,
     add_tokens: Annotated[list[str] | None, option("--add-token", "T", "A term or marker that never splits.")] = None,
     base: Annotated[str | None, option("--base", "TOKENIZER", "Start from this tokenizer.")] = None,
-    mode: Annotated[str | None, option("--mode", "retrain|extend", "Keep the base's pipeline, or its ids too.")] = None,
+    mode: Annotated[
+        str | None, option("--mode", "M", "extend the base, prune it to --vocab-size, or retrain its pipeline.")
+    ] = None,
     new_tokens: Annotated[int | None, option("--new-tokens", "N", "Tokens to append. Default: 2000.")] = None,
     baselines: Annotated[list[str] | None, option("--baseline", "TOKENIZER", "One to compare with.")] = None,
     terms: o.Terms = None,

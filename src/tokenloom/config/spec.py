@@ -167,7 +167,7 @@ class Recipe(Section):
     max_token_length: Annotated[int, Field(ge=2, lt=2**31)] | None = None
     model_max_length: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     base: str | None = None
-    mode: Annotated[Literal["retrain", "extend"] | None, Keyword] = None
+    mode: Annotated[Literal["retrain", "extend", "prune"] | None, Keyword] = None
     new_tokens: Annotated[int, Field(ge=0, le=MAX_VOCAB_SIZE)] | None = None
     continue_from: str | None = None
 
@@ -189,7 +189,9 @@ class Recipe(Section):
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if self.base and not self.mode:
-            raise ValueError("a base needs a mode: extend keeps its ids, retrain keeps only its pipeline")
+            raise ValueError(
+                "a base needs a mode: extend keeps its ids, prune its useful tokens, retrain only its pipeline"
+            )
         if self.mode and not self.base:
             raise ValueError(f"mode {self.mode} needs a base")
         pipeline = ("algorithm", "pre_tokenizer", "pattern", "lowercase", "normalizers", "style", "template")
@@ -199,6 +201,8 @@ class Recipe(Section):
             raise ValueError(f"{name} needs a base and mode extend")
         if self.mode == "extend" and self._given("vocab_size"):
             raise ValueError("an extension's size is set by new_tokens, not vocab_size")
+        if self.mode == "prune" and not self._given("vocab_size"):
+            raise ValueError("mode prune needs a vocab_size to shrink the base to")
         if self.algorithm not in (None, "bpe", "superword") and self.style:
             raise ValueError(f"style is for bpe and superword, not {self.algorithm}")
         if self.algorithm in ("superword", "char") and (self.pattern or self.pre_tokenizer == "whitespace"):

@@ -1,16 +1,27 @@
 """Uploads a tokenizer to the Hugging Face Hub."""
 
+from fnmatch import fnmatchcase
+
 from tokenloom.errors import InputError, RefusedError, StorageError
 from tokenloom.registry.names import Found
-from tokenloom.tokenizer.bundle import CARD
+from tokenloom.reporting.deliveries import Pushed
+from tokenloom.tokenizer.bundle import CARD, OVERRIDING, TOKEN_MAP
+
+# Some loaders prefer these to tokenizer.json, and others lay them over it.
+_TOKENIZER_FILES = (
+    *OVERRIDING,
+    *(TOKEN_MAP, "chat_template.json", "additional_chat_templates/*", "vocab.txt", "vocab.json", "merges.txt"),
+    *("tokenizer.model", "tokenizer.model.v*", "spiece.model", "spm.model", "sentencepiece.model"),
+    *("sentencepiece.bpe.model", "tokenizer.tiktoken", "tiktoken.json", "tiktoken.model", "tekken.json"),
+)
 
 
-def push(found: Found, repository: str, *, public: bool) -> str:
-    """Returns the commit's address. A vocabulary can give away its corpus, so going public must be asked for."""
-    from huggingface_hub import CommitOperationAdd, HfApi
+def push(found: Found, repository: str, *, public: bool) -> Pushed:
+    """A vocabulary can give away its corpus, so going public must be asked for."""
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-    api, files = HfApi(), dict(found.bundle.files)
+    api, files, present = HfApi(), dict(found.bundle.files), []
     try:
         try:
             repository = api.create_repo(repository, private=not public).repo_id
@@ -20,10 +31,15 @@ def push(found: Found, repository: str, *, public: bool) -> str:
             existing = api.model_info(repository)
             if not public and not existing.private:
                 raise RefusedError(f"{repository} exists and is public. Pass --public to push to it.") from None
-            if any(it.rfilename == CARD for it in existing.siblings or ()) and "tokenloom" not in (existing.tags or ()):
+            present = [it.rfilename for it in existing.siblings or ()]
+            if CARD in present and "tokenloom" not in (existing.tags or ()):
                 files.pop(CARD, None)  # a model's own card
-        operations = [CommitOperationAdd(name, data) for name, data in files.items()]
-        return str(api.create_commit(repository, operations, commit_message=f"Add {found.name}").commit_url)
+        stale = [
+            name for name in present if name not in files and any(fnmatchcase(name, it) for it in _TOKENIZER_FILES)
+        ]
+        additions = [CommitOperationAdd(name, data) for name, data in files.items()]
+        commit = api.create_commit(repository, [*additions, *map(CommitOperationDelete, stale)], commit_message=f"Add {found.name}")
+        return Pushed(ref=found.name, url=str(commit.commit_url), removed=tuple(stale))
     except HFValidationError as error:
         raise InputError(str(error)) from None
     except RefusedError:

@@ -18,7 +18,7 @@ _FINER_SPLIT = 1.5
 class Situation:
     corpus: Corpus
     vocab_size: int
-    is_extension: bool
+    mode: str | None
     destroyed: str = ""
     leaked: int = 0  # evaluation documents that are trained on too
     production_at_release: float | None = None  # its bytes per token
@@ -74,13 +74,15 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[str]:
     if floor := _floor(metrics, situation):
         yield floor
     baseline = evaluation.against("baseline", "base")
-    if baseline and baseline.gain and baseline.gain.value < _WORTHWHILE_GAIN:
+    if situation.mode == "prune":
+        yield "Pruning moves ids, so a model needs `tokenloom adapt-model`. Other kinds of text will grow longer."
+    elif baseline and baseline.gain and baseline.gain.value < _WORTHWHILE_GAIN:
         yield (
             f"The gain over {baseline.name} is {baseline.gain.value:.1%}. "
             f"Under {_WORTHWHILE_GAIN:.0%}, it may not be worth training new embeddings."
         )
     words = round(corpus.bytes * (metrics.words / metrics.bytes if metrics.words and metrics.bytes else 1 / 6))
-    if not situation.is_extension:
+    if situation.mode in (None, "retrain"):
         if corpus.documents < _FEW_DOCUMENTS or words < _FEW_WORDS:
             yield (
                 f"The corpus has {corpus.documents:,} documents and about {words:,} words. Under {_FEW_DOCUMENTS:,} "

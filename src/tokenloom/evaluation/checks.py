@@ -120,14 +120,18 @@ def _padding(subject: Subject) -> str | None:
 def _reachable(subject: Subject) -> str | None:
     """Every new token must be what the model gives for its own spelling."""
     bundle, old = subject.bundle, subject.base.vocab if subject.base else {}
-    settings, model = bundle.document["model"], bundle.engine.model
+    settings = bundle.document["model"]
     prefix = settings.get("continuing_subword_prefix")
+
+    def is_whole(tokenizer: Bundle, token: str) -> bool:
+        return [piece.id for piece in tokenizer.engine.model.tokenize(token)] == [tokenizer.vocab[token]]
+
     for token, at in bundle.vocab.items():
         if at in bundle.added or old.get(token) == at or (settings.get("byte_fallback") and token.startswith("<0x")):
             continue
         if prefix and token.startswith(prefix):  # the longest match finds it after any piece
             continue
-        if [piece.id for piece in model.tokenize(token)] != [at]:
+        if not is_whole(bundle, token) and not (subject.base and token in old and not is_whole(subject.base, token)):
             return f"no text gives {token!r}"
     return None
 

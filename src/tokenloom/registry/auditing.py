@@ -9,7 +9,9 @@ from tokenloom.storage.store import Store
 
 
 def first_own_id(store: Store, domain: str, mode: str | None, base: Named | None) -> int:
-    """Where the tokens that this domain learned begin. Those of a foreign base that it extends are not its own."""
+    """Where the tokens that this domain learned begin. Those of a base that it extends or prunes are not its own."""
+    if base and mode == "prune":
+        return artifacts.get(store, base.artifact).size
     while base and mode == "extend":
         name, _, number = base.name.partition("@v")
         if name != domain or not number.isdecimal():

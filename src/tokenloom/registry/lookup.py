@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 FORMS = (
     "Name a tokenizer as DOMAIN, DOMAIN@v3 or DOMAIN@ALIAS; a folder as ./folder; "
-    "one on the Hub as org/name, such as openai-community/gpt2."
+    "one on the Hub as org/name or org/name@revision, such as openai-community/gpt2."
 )
 
 

@@ -16,6 +16,7 @@ class Found:
     name: str  # a reference is pinned to its version
     bundle: Bundle
     manifest: Manifest | None = None
+    commit: str | None = None  # on the Hub
 
 
 def find_tokenizer(name: str | os.PathLike[str], store: Store) -> Found:
@@ -24,7 +25,8 @@ def find_tokenizer(name: str | os.PathLike[str], store: Store) -> Found:
     name = expanded(name)
     if path := hub.local_path(name):
         return Found(name, hub.from_path(path))
-    if "/" in name and "@" not in name:
-        return Found(name, hub.from_hub(name))
+    if hub.is_hub_name(name):
+        bundle, commit = hub.fetch(name)
+        return Found(name, bundle, commit=commit)
     manifest, bundle = Catalog(store).fetch(name)
     return Found(manifest.ref, bundle, manifest)

@@ -1,4 +1,4 @@
-"""The results of `pull`, `export` and `adapt-model`."""
+"""The results of `pull`, `export`, `push` and `adapt-model`."""
 
 from pydantic import Field
 
@@ -16,6 +16,16 @@ class Written(Result):
 
 class Pulled(Written):
     digest: str
+
+
+class Pushed(Result):
+    ref: str
+    url: str
+    removed: tuple[str, ...]
+
+    def _view(self) -> View:
+        facts = [("Removed", f"the older tokenizer's {', '.join(self.removed)}")] if self.removed else []
+        return View(f"Pushed {self.ref}: {self.url}", facts)
 
 
 class Adapted(Result):

@@ -83,7 +83,7 @@ class Version(Shown):
             **stored.pop("evaluation"),
             **stored,
             "files": self.manifest.artifact.files,
-            "base": base and {"name": base.name, "digest": base.artifact.digest},
+            "base": base and {"name": base.name, "digest": base.artifact.digest, "commit": base.commit},
         }
 
     def __repr__(self) -> str:

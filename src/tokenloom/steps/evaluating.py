@@ -75,7 +75,7 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
     situation = advice.Situation(
         corpus=corpus.corpus if corpus else Corpus(),
         vocab_size=ours.vocab_size,
-        is_extension=plan.spec.tokenizer.mode == "extend",
+        mode=plan.spec.tokenizer.mode,
         destroyed=checked.destroyed,
         production_at_release=production.evaluation.metrics.bytes_per_token if production else None,
         collapses_whitespace=plan.spec.clean.collapse_whitespace,

@@ -19,11 +19,11 @@ from tokenloom.storage.manifest import Named
 if TYPE_CHECKING:
     from tokenloom.training.job import Job
 
-VERSION = 2
+VERSION = 3
 
 
 def _name(plan: Plan, snapshot: Snapshot | None) -> str:
-    base = plan.base and (plan.base.name, artifacts.describe(plan.base.bundle))
+    base = plan.base and (plan.base.name, plan.base.commit, artifacts.describe(plan.base.bundle))
     return result_name(snapshot, "train", VERSION, plan.spec.tokenizer, base)
 
 
@@ -63,7 +63,9 @@ def _train(plan: Plan, snapshot: Snapshot | None, tables: Tables) -> Candidate:
         trained = trainer.train(job_for(plan, snapshot, tables))
     finally:
         warming.join()
-    base = plan.base and Named(name=plan.base.name, artifact=artifacts.put(plan.store, plan.base.bundle))
+    base = plan.base and Named(
+        name=plan.base.name, artifact=artifacts.put(plan.store, plan.base.bundle), commit=plan.base.commit
+    )
     candidate = Candidate(artifact=artifacts.put(plan.store, trained.bundle), base=base, warnings=trained.warnings)
     plan.store.write(_name(plan, snapshot), candidate)
     return candidate

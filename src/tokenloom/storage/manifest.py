@@ -28,6 +28,7 @@ class Named(Record):
 
     name: str
     artifact: Artifact
+    commit: str | None = None  # on the Hub
 
 
 class PrefectRun(Record):

@@ -20,6 +20,8 @@ from tokenloom.storage.records import sha256
 from tokenloom.tokenizer import library
 
 TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"
+# transformers lays these over the two main files.
+OVERRIDING = ("special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
 ROLES = ("pad", "bos", "eos", "unk", "cls", "sep", "mask")
 CARD_MARK = "Made with Tokenloom."
 DEFAULT_MAX_LENGTH = 2048
@@ -177,9 +179,7 @@ class Bundle:
 
     def save(self, folder: str | os.PathLike[str]) -> list[str]:
         """Returns the names written. Someone else's README stays."""
-        for name in ("special_tokens_map.json", "added_tokens.json", "chat_template.jinja"):
-            if (stale := Path(folder, name)).exists():
-                raise RefusedError(f"{stale} is another tokenizer's, and would change this one. Remove it first.")
+        check_folder(folder)
         card = Path(folder, CARD)
         is_theirs = card.is_file() and CARD_MARK.encode() not in card.read_bytes()
         write_files(folder, files := {name: it for name, it in self.files.items() if not (name == CARD and is_theirs)})
@@ -196,6 +196,12 @@ class Bundle:
             for name in (TOKENIZER, CONFIG):
                 Path(folder, name).write_bytes(self.files[name])
             return PreTrainedTokenizerFast.from_pretrained(folder)
+
+
+def check_folder(folder: str | os.PathLike[str]) -> None:
+    for name in OVERRIDING:
+        if (stale := Path(folder, name)).exists():
+            raise RefusedError(f"{stale} is another tokenizer's, and would change this one. Remove it first.")
 
 
 def write_files(folder: str | os.PathLike[str], files: dict[str, bytes]) -> None:

@@ -3,11 +3,13 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from tokenloom.errors import InputError, NotFoundError, StorageError
+from tokenloom.machine import write_atomically
 from tokenloom.storage.store import absolute
 from tokenloom.tokenizer import library
 from tokenloom.tokenizer.bundle import CARD, CONFIG, ROLES, TOKEN_MAP, TOKENIZER, Bundle, Json, steps_of
@@ -51,34 +53,80 @@ def from_path(path: str | os.PathLike[str]) -> Bundle:
     return Bundle({name: data for name in (TOKENIZER, CONFIG, CARD, TOKEN_MAP) if (data := read(name))})
 
 
+def _status(error: BaseException) -> int | None:
+    responses = (getattr(it, "response", None) for it in (error, error.__cause__))
+    return next((it.status_code for it in responses if it is not None), None)
+
+
 def _is_absent(error: Exception) -> bool:
     """As opposed to an outage. Which classes these are depends on the client's version."""
-    responses = (getattr(it, "response", None) for it in (error, error.__cause__))
-    status = next((it.status_code for it in responses if it is not None), None)
-    return status in (401, 403, 404) or type(error).__name__ == "HFValidationError"
+    return _status(error) in (401, 403, 404) or type(error).__name__ == "HFValidationError"
 
 
-@cache
-def from_hub(repository: str) -> Bundle:
+def is_hub_name(name: str) -> bool:
+    return "/" in name.partition("@")[0]
+
+
+def _note_absence(snapshot: Path, name: str) -> None:
+    """Marks a file as one that the commit lacks, where the client would. Behind a mirror, it leaves no mark."""
+    with suppress(OSError):
+        write_atomically(snapshot.parents[1] / ".no_exist" / snapshot.name / name, b"")
+
+
+def _snapshot(name: str) -> tuple[Path, bool]:
+    """The cache's folder for the commit that a name means, and whether the Hub is out of reach."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
+    repository, at, revision = name.partition("@")
+    if at and not revision:
+        raise InputError(f"{name} names no revision. Put a commit, a tag or a branch after the @.")
     # Asked once: each download would wait half a minute for a Hub that is out of reach.
     is_down = False
     try:
-        get_hf_file_metadata(hf_hub_url(repository, TOKENIZER), timeout=20)
+        get_hf_file_metadata(hf_hub_url(repository, TOKENIZER, revision=revision or None), timeout=20)
     except Exception as error:
         is_down = not _is_absent(error)
+    try:
+        path = hf_hub_download(repository, TOKENIZER, revision=revision or None, local_files_only=is_down)
+    except Exception as error:
+        if not _is_absent(error):
+            raise StorageError(f"Could not fetch {name} from the Hugging Face Hub.") from error
+        meant = "a revision of a Hub repository" if revision else "a Hub repository"
+        raise NotFoundError(
+            f"Found no tokenizer.json at {name} (neither a path nor {meant} that you may read)."
+        ) from None
+    return Path(path).parent, is_down
 
-    def read(name: str) -> bytes | None:
+
+@cache
+def fetch(name: str) -> tuple[Bundle, str]:
+    """The tokenizer at `org/name` or `org/name@revision`, and the commit that all its files are from."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, (snapshot, is_down) = name.partition("@")[0], _snapshot(name)
+
+    def read(file: str) -> bytes | None:
+        # The cache answers with a path, with a mark that the commit has no such file, or with None.
+        if (cached := try_to_load_from_cache(repository, file, revision=snapshot.name)) is not None:
+            return Path(cached).read_bytes() if isinstance(cached, str) else None
+        if is_down:
+            raise StorageError(
+                f"The Hub is out of reach, and the cache holds only part of {name}: it has no {file}, and no record "
+                f"that there is none. Run once online or, if nothing is missing, name {snapshot} instead."
+            )
         try:
-            return Path(hf_hub_download(repository, name, local_files_only=is_down)).read_bytes()
+            return Path(hf_hub_download(repository, file, revision=snapshot.name)).read_bytes()
         except Exception as error:
-            # The cache has all the files or none. An outage half-way must not pass for a missing chat template.
-            if _is_absent(error) or (is_down and name != TOKENIZER):
-                return None
-            raise StorageError(f"Could not fetch {repository} from the Hugging Face Hub.") from error
+            if _status(error) != 404:
+                raise StorageError(f"Could not fetch {file} of {name} from the Hugging Face Hub.") from error
+            _note_absence(snapshot, file)
+            return None
 
-    return _adopt(read, f"{repository} (neither a path nor a Hub repository that you may read)")
+    return _adopt(read, name), snapshot.name
+
+
+def from_hub(name: str) -> Bundle:
+    return fetch(name)[0]
 
 
 def _adopt(read: Callable[[str], bytes | None], name: str) -> Bundle:

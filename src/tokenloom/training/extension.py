@@ -8,16 +8,21 @@ import math
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
+from tokenloom.counting.classes import class_table
 from tokenloom.counting.encoder import segment
 from tokenloom.counting.table import Counts
-from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, token_of
+from tokenloom.kernels.scanners import OTHER, SPACE
+from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, steps_of, token_of
 from tokenloom.training import superword, unigram, words
 from tokenloom.training.job import BYTE_PIECES, Job
 from tokenloom.training.merges import Merge, Words
 
 DEFAULT_NEW_TOKENS = 2000
+_WORD, _PUNCTUATION = 1, 2
+_JOINERS = "\u200c\u200d"  # these stand inside Persian and Indic words
 
 
 class _Model:
@@ -65,6 +70,24 @@ def _missing_characters(model: _Model, texts: list[str], counts: list[int], leas
     return sorted((pair for pair in missing.items() if pair[1] >= least), key=lambda pair: (-pair[1], pair[0]))
 
 
+def _apart_from_punctuation(sequences: Words) -> Words:
+    """Metaspace splits only at spaces, so "therapy," and "therapy." would each take a row. This keeps them apart."""
+    classes = class_table()
+
+    def kind(token: str) -> int:
+        """A sum of _WORD and _PUNCTUATION. The marker alone is neither, and joins both."""
+        found = {classes[ord(it)] not in (OTHER, SPACE) or it in _JOINERS for it in token.replace("▁", "")}
+        return _WORD * (True in found) + _PUNCTUATION * (False in found)
+
+    kinds = np.array(list(map(kind, sequences.alphabet)), np.uint8)[sequences.symbols]
+    return words.cut(sequences, np.flatnonzero(kinds[:-1] | kinds[1:] == _WORD + _PUNCTUATION) + 1)
+
+
+def _marks_spaces(base: Bundle) -> bool:
+    steps = [*steps_of(base.document["normalizer"]), *steps_of(base.document["pre_tokenizer"])]
+    return not base.is_byte_level and any(it["type"] == "Metaspace" or it.get("content") == "▁" for it in steps)
+
+
 def _learn(job: Job, base: Bundle, model: _Model, wanted: int) -> None:
     lines = superword.lines_of(job) if job.blueprint.algorithm == "superword" else None
     found = Counts(lines.texts.cast(pa.large_binary()), lines.counts) if lines else job.counts
@@ -80,6 +103,8 @@ def _learn(job: Job, base: Bundle, model: _Model, wanted: int) -> None:
     opaque += [] if base.unk_id is None else [base.unk_id]
     sequences = Words(ids.values, ids.offsets, found.counts, tokens, model.prefix)
     sequences = words.without(replace(sequences, spread=lines.spread) if lines else sequences, opaque)
+    if _marks_spaces(base):
+        sequences = _apart_from_punctuation(sequences)
     # A new special token must not be learned from plain text.
     for merge in job.merge(sequences, wanted - len(characters), tokens + job.blueprint.specials):
         model.append(merge.token, math.log(merge.count / total))

@@ -22,3 +22,5 @@ class Setup:
         alphabet = 256 if blueprint.is_byte_level or blueprint.model.get("byte_fallback") else 1
         self.least_size = base.size + 1 if base and blueprint.base else len(blueprint.added) + alphabet
         check_size(recipe.vocab_size, self.least_size)
+        if base and recipe.mode == "prune" and int(recipe.vocab_size) >= base.size:
+            raise InputError(f"The base has {base.size:,} tokens, so pruning needs a smaller vocab_size.")

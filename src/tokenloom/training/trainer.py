@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tokenloom.machine import without_collection
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
-from tokenloom.training import bpe, extension, soundness, superword, unigram, wordpiece
+from tokenloom.training import bpe, extension, pruning, soundness, superword, unigram, wordpiece
 from tokenloom.training.card import card
 from tokenloom.training.job import Job
 
@@ -28,6 +28,8 @@ class Trained:
 
 
 def _model(job: Job) -> tuple[Json, int]:
+    if job.recipe.mode == "prune":
+        return pruning.train(job)
     return (extension.train if job.blueprint.base else ALGORITHMS[job.blueprint.algorithm])(job)
 
 
@@ -52,7 +54,7 @@ def train(job: Job) -> Trained:
 
 def train_sizes(job: Job, sizes: Sequence[int]) -> Iterator[Bundle]:
     """The tokenizer that a run would make at each of these ascending sizes."""
-    if job.blueprint.algorithm == "bpe" and not job.blueprint.base:
+    if job.blueprint.algorithm == "bpe" and job.recipe.mode in (None, "retrain"):
         models = bpe.train_sizes([job.sized(size) for size in sizes])
     else:
         models = (_model(job.sized(size))[0] for size in sizes)

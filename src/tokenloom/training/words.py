@@ -39,7 +39,12 @@ def symbol_counts(words: Words) -> Array:
 def without(words: Words, unwanted: Sequence[int]) -> Words:
     """Split at these symbols, which then stand alone, so that no merge takes them in."""
     places = np.flatnonzero(np.isin(words.symbols, unwanted))
-    offsets = np.unique(np.concatenate([words.offsets, places, places + 1]))
+    return cut(words, np.concatenate([places, places + 1]))
+
+
+def cut(words: Words, places: Array) -> Words:
+    """Split before the symbols at these places."""
+    offsets = np.unique(np.concatenate([words.offsets, places]))
     owners = np.searchsorted(words.offsets, offsets[:-1], side="right") - 1
     spread = words.spread
     if spread.least > 1:
