@@ -197,12 +197,24 @@ def export(reference: "Path | Tokenizer", folder: Path, *, format: str, store: S
     return exports.export(Store.at(store), _find(reference, store), os.fspath(folder), format)
 
 
-def adapt_model(reference: "Path | Tokenizer", model: Path, folder: Path, *, store: StoreArgument = None) -> "Adapted":
-    """Resize a model's embeddings for a tokenizer, and save the two together in a folder."""
+def adapt_model(
+    reference: "Path | Tokenizer",
+    model: Path,
+    folder: Path,
+    *,
+    tune: int | None = None,
+    untie: bool = False,
+    store: StoreArgument = None,
+) -> "Adapted":
+    """Give a model the rows for a tokenizer, save the two in a folder, prove the result and measure its price.
+
+    `tune` fits the new rows on that many tokens of the version's corpus. `untie` lets input and output rows differ.
+    """
     require_full_install("tokenloom.adapt_model")
+    found = _find(reference, store)
     from tokenloom.delivery import adapting
 
-    return adapting.adapt(_find(reference, store), os.fspath(model), os.fspath(folder))
+    return adapting.adapt(Store.at(store), found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie)
 
 
 def _announced(event: str, move: "Promotion") -> "Promotion":

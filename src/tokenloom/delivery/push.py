@@ -38,7 +38,9 @@ def push(found: Found, repository: str, *, public: bool) -> Pushed:
             name for name in present if name not in files and any(fnmatchcase(name, it) for it in _TOKENIZER_FILES)
         ]
         additions = [CommitOperationAdd(name, data) for name, data in files.items()]
-        commit = api.create_commit(repository, [*additions, *map(CommitOperationDelete, stale)], commit_message=f"Add {found.name}")
+        commit = api.create_commit(
+            repository, [*additions, *map(CommitOperationDelete, stale)], commit_message=f"Add {found.name}"
+        )
         return Pushed(ref=found.name, url=str(commit.commit_url), removed=tuple(stale))
     except HFValidationError as error:
         raise InputError(str(error)) from None

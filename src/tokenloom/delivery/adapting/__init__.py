@@ -1,0 +1,148 @@
+"""Gives a model the rows for another tokenizer, proves the saved result, and measures what the change costs."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tokenloom.errors import InputError, needing
+
+with needing("adapt-model", extra="models"):
+    import torch
+
+from transformers import AutoTokenizer
+
+from tokenloom import progress
+from tokenloom.corpus import sample
+from tokenloom.delivery.adapting import price, saving, starting, tuning
+from tokenloom.delivery.adapting.correspondence import Correspondence
+from tokenloom.delivery.adapting.network import Network
+from tokenloom.delivery.adapting.proof import Proof
+from tokenloom.delivery.adapting.tables import Table, tables_of
+from tokenloom.evaluation.checks import PROBES
+from tokenloom.registry.names import Found
+from tokenloom.registry.texts import snapshots_of
+from tokenloom.reporting.deliveries import Adapted, BeforeAndAfter
+from tokenloom.storage.store import Store
+from tokenloom.tokenizer import hub, library
+from tokenloom.tokenizer.bundle import Bundle, check_folder
+
+_PRICED_BYTES, _LONGEST_PRICED = 100_000, 10_000
+_TRAINING_BYTES, _LONGEST_TRAINED = 10_000_000, 100_000
+_MOST_TUNED = 100_000_000
+_PLAIN_TEXT = "The results of the study were shown to the people who had asked for them, and nothing else was said."
+
+
+def _texts(store: Store, found: Found) -> tuple[list[str], list[str]]:
+    """Samples of the version's training text and held-out text. A folder or a Hub id has neither."""
+    corpus, own = snapshots_of(store, found.manifest) if found.manifest else (None, None)
+    training = sample.draw(store, corpus, _TRAINING_BYTES, held_out=False, longest=_LONGEST_TRAINED) if corpus else []
+    measured = own or corpus
+    held_out = sample.draw(store, measured, _PRICED_BYTES, held_out=True, longest=_LONGEST_PRICED) if measured else []
+    return [it.text for it in training], [it.text for it in held_out]
+
+
+@contextmanager
+def _staged(folder: str, tokenizer: Bundle) -> Iterator[Path]:
+    """A folder to write in, whose files reach the real one only if all goes well."""
+    target = Path(folder).absolute()
+    if target.is_file():
+        raise InputError(f"{folder} is a file. Give a folder.")
+    check_folder(target)
+    try:
+        staging = tempfile.TemporaryDirectory(
+            prefix=".adapting-", dir=next(filter(Path.exists, (target, *target.parents)))
+        )
+    except OSError as error:
+        raise InputError(f"Cannot write to the folder {folder}: {error.strerror}.") from None
+    with staging as name:
+        yield Path(name)
+        tokenizer.save(target)
+        for stale in (*target.glob("model*.safetensors*"), target / saving.GENERATION):
+            stale.unlink(missing_ok=True)
+        for path in list(Path(name).iterdir()):
+            if path.name not in tokenizer.files:
+                path.replace(target / path.name)
+
+
+def _fill(network: Network, ids: Correspondence, tables: list[Table], texts: list[str], tune: int) -> int:
+    """Makes the new rows. Returns how many tokens they were tuned on."""
+    starting.start(network, ids, tables)
+    if not any(ids.pieces[at] for at in ids.fresh):
+        return 0
+    encoded = library.ids(ids.new.engine, texts, add_special_tokens=False)
+    documents = list(filter(None, ([at for at in document if ids.pieces[at]] for document in encoded)))
+    first = price.opener(ids.old)
+    embedding = next(table for table in tables if table.is_input)
+    tuned = tuning.tune(network, ids, embedding, first, documents, tune) if tune else 0
+    if network.is_causal and first is not None:
+        starting.Calibration(network, ids, first, documents).apply(tables)
+    return tuned
+
+
+def _bits_per_byte(network: Network, tokenizer: Bundle, first: int | None, texts: list[str], step: str) -> float | None:
+    if not (network.is_causal and texts) or first is None:
+        return None
+    progress.begin(step, sum(len(text.encode()) for text in texts))
+    return price.bits_per_byte(network, tokenizer, first, texts)
+
+
+def _tokenizer_warnings(folder: Path, new: Bundle, held_out: list[list[int]]) -> Iterator[str]:
+    reloaded = AutoTokenizer.from_pretrained(folder)
+    if any(reloaded(text)["input_ids"] != new.engine.encode(text).ids for text in PROBES):
+        yield (
+            "For this type of model, AutoTokenizer rebuilds the tokenizer and gives other ids. "
+            "Load it with PreTrainedTokenizerFast.from_pretrained."
+        )
+    if (unknown := sum(ids.count(new.unk_id) for ids in held_out if new.unk_id is not None)) > 0.01 * sum(
+        map(len, held_out)
+    ):
+        yield f"{unknown:,} held-out tokens are UNK, which hides text, and so flatters the figures."
+
+
+def adapt(store: Store, found: Found, model: str, folder: str, *, tune: int, untie: bool) -> Adapted:
+    if not isinstance(tune, int) or not 0 <= tune <= _MOST_TUNED:
+        raise InputError(f"--tune takes a number of tokens, up to {_MOST_TUNED:,}; try 200 for each new token.")
+    new, (training, held_out) = found.bundle.with_pad(), _texts(store, found)
+    if tune and not training:
+        raise InputError(f"--tune needs a registered version's corpus, and {found.name} has none.")
+    with _staged(folder, new) as staged, torch.no_grad():
+        progress.begin("Loading the model")
+        path = model if os.path.exists(model) else hub.local_path(model)
+        old, commit = (hub.from_path(path), None) if path else hub.fetch(model)
+        network = Network(path or model.partition("@")[0], commit)
+        ids, tables = Correspondence(old, new, network.rows), tables_of(network, untie=untie)
+        proof, first = Proof(network, ids, tables, [_PLAIN_TEXT, *held_out[:2]]), price.opener(old)
+        before = _bits_per_byte(network, old, first, held_out, "Measuring the original")
+        tuned = _fill(network, ids, tables, training, tune)
+
+        progress.begin("Saving and proving")
+        warnings = [*ids.warnings((found.manifest.recipe.get("mode") or "retrain") if found.manifest else None, model)]
+        warnings += saving.save(network, ids, tables, staged, untie=untie)
+        device = network.device
+        del network
+        proof.check(network := Network(str(staged), device=device))
+        after = _bits_per_byte(
+            network, new, first if first is None else ids.moved(first), held_out, "Measuring the result"
+        )
+        was, now = (library.ids(it.engine, held_out, add_special_tokens=False) for it in (old, new))
+        warnings += _tokenizer_warnings(staged, new, now)
+    if tune and not tuned:
+        warnings.append("Nothing was tuned: the corpus holds no new token.")
+    return Adapted(
+        ref=found.name,
+        model=model,
+        folder=folder,
+        commit=commit,
+        vocab_size=new.size,
+        rows_kept=len(ids.shared),
+        rows_new=len(ids.fresh),
+        rows_to_learn=sum(bool(ids.pieces[at]) for at in ids.fresh),
+        keeps_ids=ids.keeps_ids,
+        tuned_tokens=tuned,
+        documents=len(held_out),
+        tokens=BeforeAndAfter(before=sum(map(len, was)), after=sum(map(len, now))) if held_out else None,
+        bits_per_byte=BeforeAndAfter(before=before, after=after) if before and after else None,
+        warnings=tuple(warnings),
+    )

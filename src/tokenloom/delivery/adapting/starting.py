@@ -1,0 +1,94 @@
+"""Where the rows of new tokens start.
+
+An input row starts at the mean of its old pieces. In a causal model, an output row starts close to the first piece,
+which is what the model would have said next. Its logit is then shifted, until the model predicts the token about as
+often as the corpus has it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import torch
+
+from tokenloom import progress
+from tokenloom.delivery.adapting.correspondence import Correspondence
+from tokenloom.delivery.adapting.network import Network, Tensor
+from tokenloom.delivery.adapting.tables import Table
+
+_OUTPUT_DECAY = 0.25  # the weight of each further piece in an output row, against the one before it
+_POSITIONS, _PASSAGE = 8000, 200  # tokens that the model is watched on, in all and from one document
+_ROUNDS, _MOST_SHIFT, _BLOCK = 10, 8.0, 1000
+_BLIND_SHIFT = -2.0  # without a corpus: about one in seven uses of a first piece goes on to the whole token
+_INPUT_SHRINK = 0.7  # towards the mean of all rows, where the row serves as input alone
+# A tied row is an input too, which a long vector would disturb. So there it is kept short, and less exact.
+_RIDGE, _TIED_RIDGE = 0.01, 10.0
+
+
+def start(network: Network, ids: Correspondence, tables: list[Table]) -> None:
+    pieces, known = [ids.pieces[at] for at in ids.fresh], min(network.rows, ids.old.size)
+    for table in tables:
+        only_predicts = network.is_causal and not table.is_input and (table.is_output or table.is_bias)
+        table.fresh = table.mixed(pieces, known, _OUTPUT_DECAY if only_predicts else 1)
+        if network.is_causal and table.is_input and not table.is_output:
+            table.fresh = torch.lerp(table.mixed([[]], known), table.fresh, _INPUT_SHRINK)
+
+
+class Calibration:
+    """The states that the original's head gets on some text, at the places where a new token could start."""
+
+    def __init__(self, network: Network, ids: Correspondence, first: int, documents: list[list[int]]) -> None:
+        """`documents` are in new ids. If there are none, the new tokens themselves serve as text."""
+        self._network, self._ids = network, ids
+        self._is_spelled = torch.tensor([bool(ids.pieces[at]) for at in ids.fresh], device=network.device)
+        counts = Counter(at for document in documents for at in document)
+        self._shares = None
+        if documents:
+            self._shares = torch.tensor(
+                [(counts[at] + 0.5) / counts.total() for at in ids.fresh], device=network.device
+            )
+        spelled = [at for at in ids.fresh if ids.pieces[at]]
+        documents = documents or [spelled[at : at + _PASSAGE] for at in range(0, min(len(spelled), 2000), _PASSAGE)]
+        watched = list(self._watch(first, documents))
+        self._states, self._old_mass = (torch.cat(part) for part in zip(*watched, strict=True))
+
+    def _watch(self, first: int, documents: list[list[int]]) -> Iterator[tuple[Tensor, Tensor]]:
+        network, kept, left = self._network, list(self._ids.shared.values()), _POSITIONS
+        progress.begin("Starting the new rows", _POSITIONS)
+        for document in documents:
+            old, ends = self._ids.respelled(document[:_PASSAGE])
+            places = [0, *(end + 1 for end in ends if end + 1 < network.window)]
+            states = network.head_states(network.batch([[first, *old][: network.window]]))[0, places]
+            logits = network.logits(network.head(states.to(network.head.weight.dtype)).float())
+            yield states, logits[:, kept].logsumexp(dim=1)
+            progress.advance(len(places))
+            if (left := left - len(places)) <= 0:
+                return
+
+    def _constant_direction(self, ridge: float) -> Tensor:
+        """A short vector whose product with every state is near 1. Added to a row, it does the work of a bias."""
+        states = self._states.cpu().double()
+        gram = states.T @ states
+        gram += ridge * gram.diagonal().mean() * torch.eye(len(gram))
+        return torch.linalg.solve(gram, states.sum(dim=0)).to(self._states.dtype).to(self._network.device)
+
+    def _predicted_shares(self, rows: Tensor, bias: Tensor) -> Tensor:
+        total = torch.zeros(len(rows), device=rows.device)
+        for states, old_mass in zip(self._states.split(_BLOCK), self._old_mass.split(_BLOCK), strict=True):
+            logits = self._network.logits(states @ rows.T + bias)
+            total += (logits - torch.logaddexp(old_mass, logits.logsumexp(dim=1))[:, None]).exp().sum(dim=0)
+        return total / len(self._states)
+
+    def apply(self, tables: list[Table]) -> None:
+        output = next(table for table in tables if table.is_output)
+        bias = next((table for table in tables if table.is_bias), None)
+        ridge = _TIED_RIDGE if output.is_input else _RIDGE
+        direction = self._constant_direction(ridge) if bias is None else torch.ones(1, device=self._network.device)
+        shifted, step = bias or output, self._is_spelled[:, None] * direction / self._network.logit_scale
+        if self._shares is None:
+            shifted.fresh = shifted.fresh + (0 if shifted.is_input else _BLIND_SHIFT * step)
+            return
+        unshifted, shifts = shifted.fresh, torch.zeros_like(self._shares)
+        for _ in range(_ROUNDS):
+            predicted = self._predicted_shares(output.fresh, bias.fresh[:, 0] if bias else 0)
+            shifts = (shifts + (self._shares / predicted).log()).clamp(-_MOST_SHIFT, _MOST_SHIFT)
+            shifted.fresh = unshifted + shifts[:, None] * step
