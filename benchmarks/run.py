@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 
 import data
+import encoders
 import pipeline
 import quality
 from timing import once, side_by_side, table
-from trainers import TRAINERS
+from trainers import PATTERNS, TRAINERS
 
 SIZE = 32_000
 PEERS = ["tokenizers", "sentencepiece", "rustbpe", "gigabpe", "ffbpe"]
@@ -46,6 +47,18 @@ def bpe(*corpora):
         table(title, ["Trainer", "Time, peak memory", "Time against tokenloom"], rows)
 
 
+def patterns():
+    """The merges are compared on the smaller corpus only, since `tokenizers` takes minutes on the larger."""
+    names = ["tokenloom", *(f"tokenloom, {it}" for it in PATTERNS)]
+    small, large = (_timings(corpus, *names) for corpus in ("code-tenth", "code"))
+    rows = []
+    for name in names:
+        same = once(_command(name.replace("tokenloom", "tokenizers"), "code-tenth")).output == small[name].output
+        times = [f"{it[name]} ({it[name].seconds / it['tokenloom'].seconds:.2f})" for it in (small, large)]
+        rows.append((name, *times, "the same" if same else "OTHER"))
+    table("Patterns, against gpt2's time", ["Trainer", "100 MB", "1 GB", "Merges of tokenizers"], rows)
+
+
 def algorithms():
     pairs = [("medical+legal", f"tokenloom, {it}", f"tokenizers, {it}") for it in ("wordpiece", "unigram")]
     pairs += [(corpus, "tokenloom, superword", "tokenizers") for corpus in ("medical", "legal", "medical+legal")]
@@ -63,6 +76,8 @@ def algorithms():
 
 SECTIONS = {
     "bpe": bpe,
+    "patterns": patterns,
+    "tokenize": encoders.report,
     "algorithms": algorithms,
     "flow": lambda: pipeline.flow(_bpe("code")["tokenizers"].seconds),
     "direct": pipeline.direct,

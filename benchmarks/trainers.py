@@ -28,13 +28,19 @@ def tokenloom(path, size, **recipe):
             return _merges(file.read())
 
 
-def tokenizers(path, size, algorithm="bpe"):
-    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
+def tokenizers(path, size, algorithm="bpe", pattern=None):
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
     common = {"vocab_size": size, "show_progress": False, "special_tokens": ["<pad>", "<s>", "<unk>"]}
     if algorithm == "bpe":
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        if pattern:
+            from tokenloom.tokenizer.patterns import NAMED
+
+            mapping = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+            split = pre_tokenizers.Split(Regex(NAMED[pattern]), "isolated")
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, mapping])
         common["special_tokens"] = ["<|pad|>", "<|startoftext|>", "<|endoftext|>"]
         trainer = trainers.BpeTrainer(initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), **common)
     elif algorithm == "wordpiece":
@@ -99,6 +105,10 @@ TRAINERS = {
     "gigabpe": (gigabpe, "txt"),
     "ffbpe": (ffbpe, "parquet"),
 }
+PATTERNS = ("cl100k", "qwen2", "o200k")
+for _name in PATTERNS:
+    TRAINERS[f"tokenloom, {_name}"] = (partial(tokenloom, pre_tokenizer=_name), "parquet")
+    TRAINERS[f"tokenizers, {_name}"] = (partial(tokenizers, pattern=_name), "parquet")
 
 if __name__ == "__main__":
     merges = TRAINERS[sys.argv[1]][0](sys.argv[2], int(sys.argv[3]))

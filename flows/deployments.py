@@ -1,4 +1,4 @@
-"""A domain as a Prefect deployment, `retrain/<domain>`."""
+"""A domain as two Prefect deployments, `retrain/<domain>` and `tokenize/<domain>`."""
 
 from typing import Any, cast
 
@@ -6,6 +6,7 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
 from tokenloom.flows.retrain import retrain
+from tokenloom.flows.tokenize import tokenize
 
 from tokenloom.config.spec import Domain
 from tokenloom.errors import InputError
@@ -23,12 +24,18 @@ def _schedules(domain: Domain) -> list[Schedule]:
         raise InputError(f"{domain.domain}: schedule.cron: {schedule.cron!r} is no cron expression.") from None
 
 
-def deployment_for(domain: Domain, store: Store) -> RunnerDeployment:
+def deployments_for(domain: Domain, store: Store) -> tuple[RunnerDeployment, RunnerDeployment]:
+    """Those of `retrain` and of `tokenize`, which has no schedule, and needs the parameter `out`."""
     options: dict[str, Any] = {
-        "parameters": {"domain": domain.domain, "store": store.url},
-        "schedules": _schedules(domain),
         "tags": ["tokenloom", *domain.tags],
         "concurrency_limit": 1,
         "entrypoint_type": EntrypointType.MODULE_PATH,  # a worker runs in an empty folder
     }
-    return cast(RunnerDeployment, retrain.to_deployment(domain.domain, **options))
+    name = domain.domain
+    training = retrain.to_deployment(
+        name, parameters={"domain": name, "store": store.url}, schedules=_schedules(domain), **options
+    )
+    encoding = tokenize.to_deployment(
+        name, parameters={"reference": name, "store": store.url, "dask": domain.execution.dask}, **options
+    )
+    return cast(RunnerDeployment, training), cast(RunnerDeployment, encoding)

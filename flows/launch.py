@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any, cast
 
@@ -11,7 +12,9 @@ from tokenloom.flows import order
 from tokenloom.tasks import server as prefect_server
 
 from tokenloom import progress
-from tokenloom.config.spec import Domain
+from tokenloom.config.spec import Domain, Reading
+from tokenloom.delivery.ids import folder
+from tokenloom.delivery.ids.job import Job, Order
 from tokenloom.errors import BadRecordError, InputError
 from tokenloom.execution import resolving
 from tokenloom.execution.executor import Executor
@@ -19,6 +22,7 @@ from tokenloom.execution.plan import Plan
 from tokenloom.execution.run import Request
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import Journal
+from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.versions import RunResult
 from tokenloom.storage.retrying import retried
@@ -85,3 +89,12 @@ class Launcher:
         if self.direct:
             return order.sweep(Executor(), request, sizes)
         return cast(Sweep, self._flow("sweep", domain=request.domain, revision=request.revision, sizes=sizes))
+
+    def tokenize(self, given: Order) -> Tokenized:
+        progress.begin("Checking the input")
+        if self.direct:
+            return order.tokenize(Executor(), given)
+        folder.check(retried(partial(Job, given := given.portable())))
+        reading = given.model_dump(include=set(Reading.model_fields), exclude_defaults=True)
+        parameters = given.model_dump(mode="json", exclude={"store", *Reading.model_fields})
+        return cast(Tokenized, self._flow("tokenize", reading=reading, **parameters))

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+from tokenloom.config.spec import Execution
+from tokenloom.delivery.ids.folder import finished
+from tokenloom.delivery.ids.job import Job, Order
 from tokenloom.execution.executor import Executor
 from tokenloom.execution.run import Request
+from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.versions import RunResult
-from tokenloom.steps import sweeping
+from tokenloom.steps import sweeping, tokenizing
 from tokenloom.steps.counting import count
 from tokenloom.steps.evaluating import evaluate
 from tokenloom.steps.ingesting import ingest
@@ -30,3 +34,12 @@ def sweep(executor: Executor, request: Request, sizes: Sequence[int]) -> Sweep:
         corpus = shard(run, ingest(run))
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
         return sweeping.sweep(run, corpus, evaluation_text, count(run, corpus, always=True), sizes)
+
+
+def tokenize(executor: Executor, order: Order) -> Tokenized:
+    job = executor.call("plan", Job, order.portable())
+    if done := executor.call("find result", finished, job):
+        return done
+    with executor.working(Execution(dask=order.dask)):
+        receipts, reused = tokenizing.encode(executor, job)
+        return tokenizing.finish(executor, job, receipts, reused)

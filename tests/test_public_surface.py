@@ -10,7 +10,7 @@ from tokenloom.flows.sweep import sweep
 import tokenloom
 
 FUNCTIONS = {
-    "adapt_model": "(reference, model, folder, *, store=None)",
+    "adapt_model": "(reference, model, folder, *, tune=None, untie=False, store=None)",
     "audit": "(reference, *, store=None)",
     "diff": "(old, new, *, store=None)",
     "documents": "(reference, *, split='train', store=None)",
@@ -20,6 +20,8 @@ FUNCTIONS = {
     "load": "(name, *, store=None)",
     "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "
     "min_frequency=None, new_tokens=None, holdout=None, dask=None)",
+    "tokenize": "(reference, out, *, on=None, output_format='parquet', eos=True, text=(), split=None, encoding=None, "
+    "format=None, on_error=None, extract=False, join=None, dask=None, store=None, direct=False, verbose=False)",
     "train": "(*, files=None, texts=None, text=(), split=None, encoding=None, format=None, exclude=(), on_error=None, "
     "extract=False, join=None, store=None, **recipe)",
 }

@@ -7,7 +7,7 @@ from tokenloom.errors import DamageError, InputError, StorageError, TokenloomErr
 from tokenloom.machine import without_collection
 
 if TYPE_CHECKING:
-    from tokenloom.api import Registry, adapt_model, audit, diff, documents, evaluate, export, run, train
+    from tokenloom.api import Registry, adapt_model, audit, diff, documents, evaluate, export, run, tokenize, train
     from tokenloom.tokenizer.light import Tokenizer, load
 
 __version__ = "0.1.0"
@@ -26,6 +26,7 @@ __all__ = [
     "export",
     "load",
     "run",
+    "tokenize",
     "train",
 ]
 

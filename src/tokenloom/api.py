@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tokenloom.registry.names import Found
     from tokenloom.reporting.audits import Audit
     from tokenloom.reporting.changes import Diff, Promotion
-    from tokenloom.reporting.deliveries import Adapted, Written
+    from tokenloom.reporting.deliveries import Adapted, Exported, Tokenized
     from tokenloom.reporting.measurements import Measurements
     from tokenloom.tokenizer.light import Tokenizer
 
@@ -189,8 +189,8 @@ def audit(reference: str, *, store: StoreArgument = None) -> "Audit":
     return auditing.audit(place, Catalog(place).resolve(reference).manifest)
 
 
-def export(reference: "Path | Tokenizer", folder: Path, *, format: str, store: StoreArgument = None) -> "Written":
-    """Write a tokenizer in another library's format: "tiktoken" or "vocab"."""
+def export(reference: "Path | Tokenizer", folder: Path, *, format: str, store: StoreArgument = None) -> "Exported":
+    """Write a tokenizer in another library's format: "tiktoken", "gguf" or "vocab"."""
     require_full_install("tokenloom.export")
     from tokenloom.delivery import exports
 
@@ -215,6 +215,43 @@ def adapt_model(
     from tokenloom.delivery import adapting
 
     return adapting.adapt(Store.at(store), found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie)
+
+
+def tokenize(
+    reference: Path,
+    out: Path,
+    *,
+    on: Path | Iterable[Path] | None = None,
+    output_format: Literal["parquet", "megatron", "bin"] = "parquet",
+    eos: bool = True,
+    text: str | Sequence[str] = (),
+    split: str | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    on_error: str | None = None,
+    extract: bool = False,
+    join: str | None = None,
+    dask: str | None = None,
+    store: StoreArgument = None,
+    direct: bool = False,
+    verbose: bool = False,
+) -> "Tokenized":
+    """Write a version's cleaned corpus as token ids, to a folder or URL. An interrupted call goes on where it stopped.
+
+    With `on`, it encodes those sources instead, read as the keywords from `text` to `join` say.
+    """
+    require_full_install("tokenloom.tokenize")
+    from tokenloom.delivery.ids.job import Order
+    from tokenloom.flows.launch import Launcher
+
+    place = Store.at(store)
+    given = {
+        "reference": reference if isinstance(reference, str) else absolute(os.fspath(reference)),
+        **dict(out=os.fspath(out), store=place.url, on=list(map(os.fspath, _several(on)))),
+        **dict(output_format=output_format, eos=eos, dask=dask, text=text, split=split, encoding=encoding),
+        **dict(format=format, on_error=on_error, extract=extract, join=join),
+    }
+    return Launcher(place, direct, verbose).tokenize(Order.parse(given))
 
 
 def _announced(event: str, move: "Promotion") -> "Promotion":

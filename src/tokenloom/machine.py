@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from tokenloom.errors import InputError
 
@@ -46,15 +47,21 @@ def expanded(path: str) -> str:
     return VARIABLE.sub(value_of, path)
 
 
-def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
-    """Publish all of `data` or nothing. Without `replace`, an existing file raises FileExistsError."""
+@contextmanager
+def writing_atomically(path: Path, *, replace: bool = True) -> Iterator[IO[bytes]]:
+    """Publishes all that is written or nothing. Without `replace`, an existing file raises FileExistsError."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
     try:
         with temporary.open("wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         (os.replace if replace else os.link)(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
+    with writing_atomically(path, replace=replace) as file:
+        file.write(data)

@@ -1,6 +1,7 @@
 """The library's pre-tokenizers are the judge of every route."""
 
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -20,11 +21,13 @@ from tokenloom.training.recipes import blueprint_for
 
 SCANNERS = pytest.mark.parametrize(
     ("scanner", "pattern"),
-    [(scanners.GPT2, patterns.GPT2), (scanners.DEFAULT, patterns.DEFAULT)],
-    ids=["gpt2", "default"],
+    [(getattr(scanners, name.upper()), pattern) for name, pattern in patterns.NAMED.items()],
+    ids=list(patterns.NAMED),
 )
 TRICKY = [
     *" \t\n\r\xa0\u2003\x85\x1c'’._=<#-sdmtlvreZ@[`{019²é\u0301\u0338ि中🙂¨▁\u200b\0İΣ",
+    *"ǅʰÉSTLVEſK/\u2028\u3000\x0b٣Ⅷ",
+    *("'LL", "'Re", "\r\n", "12345", "XMLHttp"),
     "  ",
     "'ll",
     "abcdefgh",
@@ -56,11 +59,20 @@ def test_every_code_point_has_the_librarys_class(scanner, pattern):
     from tokenloom.counting.classes import class_table
 
     points = np.r_[0:0xD800, 0xE000:0x110000]
+    assert set(class_table()) == {0, 1, 2, 52, 24, 40, 56}
     documents = []
-    for kind, lead in {0: "!", 1: "\t", 2: "1", 4: "\u0301", 8: "a"}.items():
+    for kind, lead in {0: "!", 1: "\t", 2: "1", 52: "\u0301", 24: "A", 40: "a", 56: "中"}.items():
         members = "".join(map(chr, points[class_table()[points] == kind].tolist()))
         documents += [lead + members[start : start + 5000] + lead for start in range(0, len(members), 5000)]
-    documents += ["".join(f"{it}{chr(point)}" for point in points[class_table()[points] == 4] for it in "a!")]
+    documents += ["".join(f"{it}{chr(point)}" for point in points[class_table()[points] == 52] for it in "a!")]
+    assert split(pa.array(documents), scanner)[0].to_pylist() == by_library(pattern, documents)
+
+
+@SCANNERS
+def test_a_scanner_agrees_on_every_short_text_of_hard_characters(scanner, pattern):
+    documents = ["".join(text) for text in product("aA中\u0301 \n\t1'/s", repeat=4)]
+    cased = [chr(point) for point in range(0x2200) if chr(point).upper() != chr(point).lower() or point < 128]
+    documents += [f"{before}'{it}e x'l{it} x'r{it}" for it in cased for before in ("", "a")]
     assert split(pa.array(documents), scanner)[0].to_pylist() == by_library(pattern, documents)
 
 
@@ -101,6 +113,8 @@ def check_route(pipeline, documents):
     "recipe",
     [
         {"lowercase": True},
+        {"pre_tokenizer": "qwen2", "normalizers": ["nfc"], "add_prefix_space": True},
+        {"pre_tokenizer": "o200k", "lowercase": True, "add_prefix_space": True},
         {"normalizers": ["nfkc", "strip_accents"]},
         {"pre_tokenizer": "whitespace"},
         {"pattern": r"\S+ ?|\s"},

@@ -2,16 +2,22 @@
 
 import base64
 import json
+import shutil
+import subprocess
 
 import pytest
 import tiktoken
 import tokenizers
 from support import prose, train
 
+import tokenloom
+
 TEXTS = [*prose(30, seed=5), "Zoë's 12345 x.y\n    z  \r\n<|endoftext|> हिन्दी"]
 
 
-@pytest.mark.parametrize("recipe", [{}, {"pre_tokenizer": "gpt2"}, {"algorithm": "superword"}], ids=str)
+@pytest.mark.parametrize(
+    "recipe", [{}, *({"pre_tokenizer": it} for it in ("gpt2", "cl100k", "o200k")), {"algorithm": "superword"}], ids=str
+)
 def test_tiktoken_gives_the_same_ids(cli, tmp_path, recipe):
     (tokenizer := train(vocab_size=800, **recipe)).save(tmp_path / "in")
     assert cli("export", "./in", "out", "--format", "tiktoken").status == 0
@@ -48,3 +54,52 @@ def test_vocabulary_files_load_in_the_library(cli, tmp_path):
     )
     bert = tokenizers.BertWordPieceTokenizer("out/vocab.txt", lowercase=False)
     assert bert.encode(TEXTS[0]).ids == wordpiece.encode(TEXTS[0], add_special_tokens=True)
+
+
+@pytest.fixture
+def llama(missing):
+    if not shutil.which("llama-tokenize"):
+        missing("llama.cpp is not installed")
+
+    def encode(text):
+        options = ["--model", "out/tokenizer.gguf", "--stdin", "--ids", "--no-escape", "--log-disable"]
+        return json.loads(subprocess.run(["llama-tokenize", *options], input=text.encode(), capture_output=True).stdout)
+
+    return encode
+
+
+@pytest.mark.parametrize("pattern", ["gpt2", "cl100k", "qwen2", "o200k"])
+def test_llama_cpp_gives_the_same_ids(direct, llama, real, pattern):
+    texts = [text for text in real("medical/medquad")[::60] if text.isascii()]
+    terms = ["COVID-19", *(["barakuda"] if pattern == "cl100k" else [])]
+    recipe = dict(vocab_size=2000, pre_tokenizer=pattern, add_tokens=terms, template={"single": "{bos} $A"})
+    direct(texts[1:], tokenizer=recipe)
+    assert "rules" not in str(tokenloom.export("notes", "out", format="gguf"))
+    text = f"{texts[0]} It'S COVID-19, 12345 barakuda<|endoftext|>\r\n  x"
+    assert llama(text) == tokenloom.Tokenizer.load("notes").encode(text, add_special_tokens=True)
+
+
+def test_smollms_pipeline_is_one_that_llama_cpp_knows(cli, hub, llama):
+    assert cli("export", name := hub("HuggingFaceTB/SmolLM2-135M-Instruct"), "out", "--format", "gguf").status == 0
+    assert llama(TEXTS[-1]) == tokenloom.Tokenizer.load(name).encode(TEXTS[-1])
+
+
+@pytest.mark.parametrize("has_program", [True, False])
+@pytest.mark.parametrize(
+    ("recipe", "reason"),
+    [
+        ({}, "none that llama.cpp knows"),
+        ({"algorithm": "unigram"}, "byte-level"),
+        ({"pre_tokenizer": "cl100k", "lowercase": True}, "normalizer"),
+        ({"pre_tokenizer": "cl100k", "add_prefix_space": True}, "space"),
+        ({"pre_tokenizer": "gpt2", "add_tokens": ["barakuda"]}, "barakuda"),
+        ({"pre_tokenizer": "o200k"}, "they differ on"),
+    ],
+)
+def test_gguf_is_refused_where_ids_would_differ(cli, llama, tmp_path, monkeypatch, has_program, recipe, reason):
+    train([*prose(200), *["हिन्दी विकिपीडिया"] * 50], vocab_size=600, **recipe).save(tmp_path / "in")
+    if not has_program:
+        monkeypatch.setenv("PATH", "")
+    result = cli("export", "./in", "out", "--format", "gguf")
+    assert (result.status, reason in result.err, "cl100k" in result.err) == (2, True, True)
+    assert not (tmp_path / "out").exists()

@@ -19,6 +19,7 @@ from tokenloom.cli import (
     promote_rollback,
     pull_export_push,
     serve_deploy,
+    tokenize,
     train_run_sweep,
     verify_gc,
 )
@@ -46,6 +47,7 @@ for _module in (
     evaluate_audit_diff,
     promote_rollback,
     pull_export_push,
+    tokenize,
     verify_gc,
     serve_deploy,
     dashboard_report,
@@ -57,7 +59,7 @@ def _spread(arguments: Sequence[str]) -> list[str]:
     """`--on a b` as `--on a --on b`: the parser takes one value an option, and a shell's glob gives many."""
     spread: list[str] = []
     for argument in arguments:
-        if spread[:1] == ["evaluate"] and spread[-2:-1] == ["--on"] and not argument.startswith("-"):
+        if spread[:1] in (["evaluate"], ["tokenize"]) and spread[-2:-1] == ["--on"] and not argument.startswith("-"):
             spread.append("--on")
         spread.append(argument)
     return spread

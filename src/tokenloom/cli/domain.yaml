@@ -21,9 +21,12 @@ clean:                        # line ends, NFC, control characters, empty docume
 
 tokenizer:
   algorithm: bpe              # or superword, wordpiece, unigram, char
+  pre_tokenizer: cl100k       # Llama 3's, which other libraries know; o200k for many scripts. For bpe and superword only
   vocab_size: auto
   # min_documents: 3          # keeps what only one or two documents hold out of the vocabulary
   # special_tokens: ["<|user|>"]
+  # chat_template: chat.jinja
+  # pad_to_multiple_of: 128
   # add_tokens: [cardiomyopathy]
 
 # To keep every id of a model that you have, use this section in place of the one above.

@@ -27,11 +27,13 @@ def pull(reference: o.Reference, folder: o.Folder, store: o.StoreUrl = None, as_
 def export(
     reference: o.Reference,
     folder: o.Folder,
-    kind: Annotated[Literal["tiktoken", "vocab"], option("--format", "tiktoken|vocab", "The format to write.")],
+    kind: Annotated[
+        Literal["tiktoken", "gguf", "vocab"], option("--format", "tiktoken|gguf|vocab", "The format to write.")
+    ],
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Write a version for tiktoken, or as vocabulary files."""
+    """Write a version for tiktoken or llama.cpp, or as vocabulary files."""
     output.show(tokenloom.export(reference, folder, format=kind, store=store), as_json)
 
 

@@ -1,6 +1,7 @@
 """The commands serve and deploy, which run domains unattended."""
 
 import os
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -29,9 +30,9 @@ def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
 
 def _deployments(domains: list[Any], store: Any) -> list[Any]:
     from tokenloom.execution import resolving
-    from tokenloom.flows.deployments import deployment_for
+    from tokenloom.flows.deployments import deployments_for
 
-    deployments = [deployment_for(resolved.spec, store) for resolved in domains]
+    deployments = [deployments_for(resolved.spec, store) for resolved in domains]
     for resolved in domains:
         resolving.save(store, resolved, deployed=True)
     return deployments
@@ -60,7 +61,7 @@ def serve(
             )
         for resolved in domains:
             print(f"Serving; to run now: prefect deployment run retrain/{resolved.spec.domain}", flush=True)
-        prefect.serve(*deployments, print_starting_message=False)
+        prefect.serve(*chain.from_iterable(deployments), print_starting_message=False)
 
 
 @commands.command()
@@ -94,7 +95,10 @@ def deploy(
                 f"There is no work pool {pool!r}. `prefect worker start --pool {pool} --type process` makes it."
             ) from None
     deployments = _deployments(domains, o.open_store(store))
-    made = [{"name": f"retrain/{it.name}", "id": str(it.apply(work_pool_name=pool))} for it in deployments]
+    made = []
+    for training, encoding in deployments:
+        made.append({"name": f"retrain/{training.name}", "id": str(training.apply(work_pool_name=pool))})
+        encoding.apply(work_pool_name=pool)
     if as_json:
         return output.emit(made)
     return output.facts(f"Deployed to {pool}", [("Run now", f"prefect deployment run {it['name']}") for it in made])

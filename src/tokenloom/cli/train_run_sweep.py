@@ -54,7 +54,19 @@ def train(
     min_documents: Annotated[
         int | None, option("--min-documents", "K", "Learn only from words in K documents or more.")
     ] = None,
-    pre_tokenizer: Annotated[str | None, option("--pre-tokenizer", "P", "default, gpt2 or whitespace.")] = None,
+    pre_tokenizer: Annotated[
+        str | None,
+        option(
+            "--pre-tokenizer",
+            "P",
+            "The split pattern: cl100k (recommended), o200k, qwen2, gpt2, default or whitespace.",
+        ),
+    ] = None,
+    add_prefix_space: Annotated[bool, flag("--add-prefix-space", "Spell a text's first word like the others.")] = False,
+    chat_template: Annotated[
+        str | None, option("--chat-template", "FILE", "A Jinja template for conversations.")
+    ] = None,
+    multiple: Annotated[int | None, option("--pad-to-multiple-of", "N", "Fill up with reserved tokens.")] = None,
     lowercase: Annotated[bool, flag("--lowercase", "Lowercase all text.")] = False,
     special_tokens: Annotated[list[str] | None, option("--special-token", "T", "A control token.")] = None,
     add_tokens: Annotated[list[str] | None, option("--add-token", "T", "A term or marker that never splits.")] = None,
@@ -79,6 +91,7 @@ def train(
         **{"algorithm": algorithm, "vocab_size": vocab_size, "min_frequency": min_frequency},
         **{"min_documents": min_documents, "pre_tokenizer": pre_tokenizer, "lowercase": lowercase},
         **{"special_tokens": special_tokens, "add_tokens": add_tokens},
+        **{"add_prefix_space": add_prefix_space, "chat_template": chat_template, "pad_to_multiple_of": multiple},
         **{"base": base, "mode": mode, "new_tokens": new_tokens},
     }
     given = {

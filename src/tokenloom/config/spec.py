@@ -152,8 +152,9 @@ class Recipe(Section):
     vocab_size: int | Literal["auto"] = "auto"
     min_frequency: Annotated[int, Field(ge=0, lt=2**62)] = 1
     min_documents: Annotated[int, Field(ge=1, le=1_000_000)] | None = _later(None)
-    pre_tokenizer: Annotated[Literal["default", "gpt2", "whitespace"], Keyword] = "default"
+    pre_tokenizer: Annotated[Literal["default", "gpt2", "cl100k", "qwen2", "o200k", "whitespace"], Keyword] = "default"
     pattern: str | None = None
+    add_prefix_space: bool = _later(False)
     lowercase: bool = False
     normalizers: Annotated[
         tuple[Annotated[Literal["nfc", "nfkc", "lowercase", "strip_accents"], Keyword], ...], Many
@@ -164,6 +165,8 @@ class Recipe(Section):
     roles: dict[Role, Token] = {}
     template: Template | None = None
     reserved_tokens: Annotated[int, Field(ge=0, le=10_000)] = 0
+    pad_to_multiple_of: Annotated[int, Field(ge=1, le=8192)] | None = _later(None)
+    chat_template: str | None = _later(None)  # a file's path, until the domain is resolved; then its text
     max_token_length: Annotated[int, Field(ge=2, lt=2**31)] | None = None
     model_max_length: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     base: str | None = None
@@ -195,7 +198,7 @@ class Recipe(Section):
         if self.mode and not self.base:
             raise ValueError(f"mode {self.mode} needs a base")
         pipeline = ("algorithm", "pre_tokenizer", "pattern", "lowercase", "normalizers", "style", "template")
-        if self.base and (name := self._given(*pipeline)):
+        if self.base and (name := self._given(*pipeline, "add_prefix_space")):
             raise ValueError(f"{name} cannot be set with a base, whose pipeline is kept")
         if self.mode != "extend" and (name := self._given("new_tokens", "continue_from")):
             raise ValueError(f"{name} needs a base and mode extend")
@@ -207,8 +210,13 @@ class Recipe(Section):
             raise ValueError(f"style is for bpe and superword, not {self.algorithm}")
         if self.algorithm in ("superword", "char") and (self.pattern or self.pre_tokenizer == "whitespace"):
             raise ValueError(f"{self.algorithm} takes neither a pattern nor the whitespace pre-tokenizer")
-        if self.pre_tokenizer == "gpt2" and (self.pattern or self.algorithm not in (None, "bpe", "superword")):
-            raise ValueError("the gpt2 pre-tokenizer is for bpe and superword, and is a pattern itself")
+        is_named = self.pre_tokenizer not in ("default", "whitespace")
+        if is_named and (self.pattern or self.algorithm not in (None, "bpe", "superword")):
+            raise ValueError(
+                f"the {self.pre_tokenizer} pre-tokenizer is for bpe and superword, and is a pattern itself"
+            )
+        if self.add_prefix_space and self.algorithm == "char":
+            raise ValueError("add_prefix_space is for tokenizers of words, not char")
         if self.continue_from:
             check_name(self.continue_from, "version or alias")
         return self

@@ -11,7 +11,7 @@ import numpy as np
 import tokenizers
 
 from tokenloom.kernels.native import Array
-from tokenloom.kernels.scanners import LETTER, MARK, NUMBER, SPACE
+from tokenloom.kernels.scanners import LETTER, LOWER, MARK, NUMBER, SPACE, UPPER
 from tokenloom.machine import cache_folder, write_atomically
 
 
@@ -25,14 +25,15 @@ def _derive() -> Array:
     members = {SPACE: r"\s", NUMBER: r"\p{N}", MARK: r"\p{M}", LETTER: r"\p{L}"}
     classed = _matching("".join(members.values()), everything)
     table = np.zeros(0x110000, np.uint8)
+    members |= {UPPER: r"\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}", LOWER: r"\p{Ll}\p{Lm}\p{Lo}\p{M}"}
     for value, pattern in members.items():
-        table[np.frombuffer(_matching(pattern, classed).encode("utf-32-le"), "<u4")] = value
+        table[np.frombuffer(_matching(pattern, classed).encode("utf-32-le"), "<u4")] |= value
     return table
 
 
 @cache
 def class_table() -> Array:
-    path = cache_folder() / f"classes-1-{tokenizers.__version__}.zlib"
+    path = cache_folder() / f"classes-2-{tokenizers.__version__}.zlib"
     with suppress(OSError, zlib.error):
         return np.frombuffer(zlib.decompress(path.read_bytes()), np.uint8).copy()
     table = _derive()

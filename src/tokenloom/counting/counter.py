@@ -13,10 +13,12 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
+from unicodedata import is_normalized
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from tokenizers.normalizers import NFC
 
 from tokenloom.corpus.shards import string_buffers
 from tokenloom.counting.lists import DocumentCounts, Lists, Pool
@@ -27,12 +29,31 @@ from tokenloom.kernels.native import Array
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
 
-_SCANNERS = {patterns.GPT2: scanners.GPT2, patterns.DEFAULT: scanners.DEFAULT}
+_SCANNERS = {pattern: getattr(scanners, name.upper()) for name, pattern in patterns.NAMED.items()}
 
 
 def scanner_for(pipeline: Pipeline) -> int | None:
     """The scanner that gives the pipeline's pre-tokens, else the one that gives chunks, if that is safe."""
     return _SCANNERS.get(pipeline.sole_pattern or "", scanners.CHUNKS if pipeline.can_be_chunked else None)
+
+
+def prepared(documents: Any, pipeline: Pipeline) -> Any:
+    """The text as the pipeline's scanner must see it. Chunks are left alone, since the library sees each of them."""
+    if pipeline.sole_pattern not in _SCANNERS:
+        return documents
+    if pipeline.composes and (is_wide := pc.invert(pc.string_is_ascii(documents))).true_count:
+        # Python finds the few texts that change, and the library, whose Unicode may be older, changes them.
+        texts = documents.filter(is_wide).to_pylist()
+        if not all(is_normalized("NFC", text) for text in texts):
+            composed = [text if is_normalized("NFC", text) else NFC().normalize_str(text) for text in texts]
+            documents = pc.replace_with_mask(documents, is_wide, pa.array(composed, documents.type))
+    if pipeline.adds_space:
+        documents = pc.if_else(
+            pc.or_(pc.starts_with(documents, " "), pc.equal(pc.binary_length(documents), 0)),
+            documents,
+            pc.utf8_replace_slice(documents, 0, 0, " "),
+        )
+    return documents
 
 
 def holds_any(documents: Any, tokens: Iterable[str]) -> Any:
@@ -100,7 +121,7 @@ class WordCounter:
         if self._scanner is None:
             self._by_library((text, 1) for text in pieces.to_pylist())
         else:
-            self._table.scan(pieces, self._scanner)
+            self._table.scan(prepared(pieces, self._pipeline), self._scanner)
 
     def _by_library(self, texts: Iterable[tuple[str, int]]) -> None:
         words = self._words
@@ -144,7 +165,7 @@ class DocumentCounter:
         if self._scanner is None:
             words = self._by_library(pieces)
         else:
-            words, new = self._table.number(pieces, self._scanner)
+            words, new = self._table.number(prepared(pieces, self._pipeline), self._scanner)
             if self._scanner == scanners.CHUNKS:
                 self._chunks.extend(self._by_library(new))
                 words = self._chunks.expand(words)

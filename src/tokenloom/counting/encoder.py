@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tokenizers
 
-from tokenloom.counting.counter import holds_any, scanner_for
+from tokenloom.counting.counter import holds_any, prepared, scanner_for
 from tokenloom.counting.lists import Lists, Pool
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Table
@@ -48,7 +48,7 @@ class Encoder:
         self._engine.encode_special_tokens = specials_as_text
         matched = [token for token in bundle.added.values() if not (specials_as_text and token["special"])]
         self._added = [token["content"] for token in matched]
-        pipeline = Pipeline.of(bundle)
+        self._pipeline = pipeline = Pipeline.of(bundle)
         # A normalised token can match text that is spelled otherwise, so searching for it would miss some.
         is_hidden = pipeline.normalizer is not None and any(token["normalized"] for token in matched)
         self._scanner = None if is_hidden else scanner_for(pipeline)
@@ -69,7 +69,7 @@ class Encoder:
     def _by_words(self, documents: Any, scanner: int) -> Lists:
         if self._pool.size > _MOST_WORDS:
             self._table, self._pool = Table(), Pool()
-        words, new = self._table.number(documents, scanner)
+        words, new = self._table.number(prepared(documents, self._pipeline), scanner)
         if scanner == scanners.CHUNKS:
             self._pool.extend(self._by_library(new))
         elif self._is_byte_level:

@@ -46,6 +46,13 @@ class Lists:
     def lengths(self) -> Array:
         return np.diff(self.offsets)
 
+    def ended(self, last: int | None, dtype: Any) -> Self:
+        """In another integer type, and with one more value at the end of each list, unless that is None."""
+        values = self.values.astype(dtype)
+        if last is None:
+            return type(self)(values, self.offsets)
+        return type(self)(np.insert(values, self.offsets[1:], last), self.offsets + np.arange(len(self.offsets)))
+
     def sums(self, amounts: Array) -> Array:
         """For each list, the sum of the amounts, of which there is one for each value."""
         return np.diff(np.concatenate([[0], np.cumsum(amounts, dtype=np.int64)])[self.offsets])

@@ -10,6 +10,8 @@ from tokenloom.tokenizer.bundle import Bundle, Json, steps_of
 _KEEP_SPACING = {"NFC", "NFD", "Lowercase"}
 # These work within a character and its marks, and leave a space a space.
 _LOCAL = _KEEP_SPACING | {"NFKC", "NFKD", "StripAccents", "BertNormalizer", "Precompiled", "Nmt"}
+# ByteLevel's own add_prefix_space would, after a Split, put a space before every word.
+PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "first", "split": False}
 
 
 class Pipeline(Record):
@@ -27,10 +29,24 @@ class Pipeline(Record):
         return not all(it["type"] == "Metaspace" and not it.get("split", True) for it in steps_of(self.pre_tokenizer))
 
     @property
+    def _steps(self) -> list[Json]:
+        """The pre-tokenizer's steps, without one that only puts a space before the text."""
+        return [step for step in steps_of(self.pre_tokenizer) if step != PREFIX_SPACE] or [{"type": None}]
+
+    @property
+    def adds_space(self) -> bool:
+        first = next(iter(steps_of(self.pre_tokenizer)), {})
+        return first == PREFIX_SPACE or (first.get("type") == "ByteLevel" and first["add_prefix_space"])
+
+    @property
+    def composes(self) -> bool:
+        return {step["type"] for step in steps_of(self.normalizer)} == {"NFC"}
+
+    @property
     def sole_pattern(self) -> str | None:
-        """The split pattern, if splitting by it is all that happens to the text."""
-        first, *rest = steps_of(self.pre_tokenizer) or [{"type": None}]
-        if steps_of(self.normalizer) or first.get("add_prefix_space") or not all(map(_only_maps_bytes, rest)):
+        """The split pattern, if nothing else happens to the text but NFC and a space before it."""
+        first, *rest = self._steps
+        if (steps_of(self.normalizer) and not self.composes) or not all(map(_only_maps_bytes, rest)):
             return None
         return _pattern(first)
 
@@ -44,13 +60,13 @@ class Pipeline(Record):
     def can_be_chunked(self) -> bool:
         normalizers = steps_of(self.normalizer)
         kinds = {step["type"] for step in normalizers}
-        steps = steps_of(self.pre_tokenizer)
+        steps = self._steps
         first = next((step for step in steps if step["type"] != "Digits"), {"type": None})
         if first["type"] in ("Whitespace", "WhitespaceSplit", "BertPreTokenizer"):
             return all(step["type"] in _LOCAL | {"Strip"} or _squeezes_spaces(step) for step in normalizers)
         if first["type"] == "Metaspace":
             return bool(first.get("split", True)) and kinds <= _LOCAL and first is steps[0]
-        return _pattern(first) in patterns.CUT_AT_SPACES and kinds <= _KEEP_SPACING
+        return _pattern(first) in patterns.NAMED.values() and kinds <= _KEEP_SPACING
 
 
 DEFAULT_PIPELINE = Pipeline(
@@ -63,9 +79,12 @@ DEFAULT_PIPELINE = Pipeline(
 def _pattern(step: Json) -> str | None:
     if step["type"] == "ByteLevel" and step.get("use_regex", True):
         return patterns.GPT2
-    if step["type"] == "Split" and step["behavior"] == "Isolated":
-        return str(step["pattern"].get("Regex"))
-    return None
+    if step["type"] != "Split":
+        return None
+    pattern = str(step["pattern"].get("Regex"))
+    # Where every character is part of a match, keeping only the matches is the same as isolating them.
+    keeps_matches = step["behavior"] == "Removed" and step["invert"] and pattern in patterns.NAMED.values()
+    return pattern if step["behavior"] == "Isolated" or keeps_matches else None
 
 
 def _only_maps_bytes(step: Json) -> bool:

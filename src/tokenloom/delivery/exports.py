@@ -4,19 +4,21 @@ import base64
 import json
 from collections.abc import Callable, Sequence
 
+from tokenloom.counting.pipeline import Pipeline
 from tokenloom.errors import InputError, RefusedError
 from tokenloom.evaluation.checks import PROBES
 from tokenloom.registry.names import Found
 from tokenloom.registry.texts import proof_texts
-from tokenloom.reporting.deliveries import Written
+from tokenloom.reporting.deliveries import Exported
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Bundle, bytes_of, steps_of, write_files
 
 _PROOF_BYTES = 1_000_000
+Export = tuple[dict[str, bytes], list[str]]  # files and warnings
 
 
-def _vocab(bundle: Bundle, _: Sequence[str]) -> dict[str, bytes]:
+def _vocab(bundle: Bundle, _: Sequence[str]) -> Export:
     tokens = sorted(bundle.vocab, key=bundle.vocab.__getitem__)
     if bundle.kind == "BPE":
         merges = bundle.document["model"]["merges"]
@@ -24,12 +26,12 @@ def _vocab(bundle: Bundle, _: Sequence[str]) -> dict[str, bytes]:
             raise RefusedError("merges.txt cannot hold this tokenizer: some tokens have a space or a line break.")
         lines = ["#version: 0.2", *(" ".join(pair) for pair in merges)]
         vocab = json.dumps({token: bundle.vocab[token] for token in tokens}, ensure_ascii=False)
-        return {"vocab.json": vocab.encode(), "merges.txt": "".join(f"{line}\n" for line in lines).encode()}
+        return {"vocab.json": vocab.encode(), "merges.txt": "".join(f"{line}\n" for line in lines).encode()}, []
     if bundle.kind != "WordPiece":
         raise RefusedError(f"A list of tokens would lose this {bundle.kind} model's scores. Use `tokenloom pull`.")
     if len(tokens) != bundle.size or any("\n" in token or "\r" in token for token in tokens):
         raise RefusedError("vocab.txt cannot hold this tokenizer: its lines would not match the ids.")
-    return {"vocab.txt": "".join(f"{token}\n" for token in tokens).encode()}
+    return {"vocab.txt": "".join(f"{token}\n" for token in tokens).encode()}, []
 
 
 def _refuse(why: str) -> RefusedError:
@@ -42,7 +44,7 @@ def _split_pattern(bundle: Bundle) -> str:
     if steps_of(bundle.document["normalizer"]):
         raise _refuse("it has a normalizer")
     *splits, mapping = steps_of(bundle.document["pre_tokenizer"])
-    if mapping.get("add_prefix_space"):
+    if Pipeline.of(bundle).adds_space:
         raise _refuse("it adds a space before the text")
     if not splits and mapping.get("use_regex", True):
         return patterns.GPT2
@@ -54,7 +56,7 @@ def _split_pattern(bundle: Bundle) -> str:
     return pattern
 
 
-def _tiktoken(bundle: Bundle, texts: Sequence[str]) -> dict[str, bytes]:
+def _tiktoken(bundle: Bundle, texts: Sequence[str]) -> Export:
     import tiktoken
 
     pattern, model = _split_pattern(bundle), bundle.document["model"]
@@ -71,23 +73,33 @@ def _tiktoken(bundle: Bundle, texts: Sequence[str]) -> dict[str, bytes]:
         raise _refuse(f"its pattern does not compile there ({error})") from None
     # Each token's own text shows up entries that tiktoken would build inside other words.
     spelled = [f"{word}s x{word}" for word in (token.decode(errors="ignore") for token in ranks)]
-    proof = [*texts, *spelled, *(f"a {token} b" for token in specials)]
+    proof = [*PROBES, *texts, *spelled, *(f"a {token} b" for token in specials)]
     for text, ours in zip(proof, bundle.engine.encode_batch_fast(proof, add_special_tokens=False), strict=True):
         if encoding.encode(text, allowed_special="all") != ours.ids:
             raise _refuse(f"they differ on {text[:60]!r}")
     lines = (b"%s %d\n" % (base64.b64encode(token), at) for token, at in sorted(ranks.items(), key=lambda it: it[1]))
     settings = json.dumps({"pat_str": pattern, "special_tokens": specials}, indent=2, ensure_ascii=False)
-    return {"tokenizer.tiktoken": b"".join(lines), "tiktoken.json": settings.encode()}
+    return {"tokenizer.tiktoken": b"".join(lines), "tiktoken.json": settings.encode()}, []
+
+
+def _gguf(bundle: Bundle, texts: Sequence[str]) -> Export:
+    from tokenloom.delivery import llama_cpp
+
+    return llama_cpp.export(bundle, texts)
 
 
 # Each is given held-out text, on which to prove that the ids stay the same.
-EXPORTERS: dict[str, Callable[[Bundle, Sequence[str]], dict[str, bytes]]] = {"tiktoken": _tiktoken, "vocab": _vocab}
+EXPORTERS: dict[str, Callable[[Bundle, Sequence[str]], Export]] = {
+    "tiktoken": _tiktoken,
+    "gguf": _gguf,
+    "vocab": _vocab,
+}
 
 
-def export(store: Store, found: Found, folder: str, kind: str) -> Written:
+def export(store: Store, found: Found, folder: str, kind: str) -> Exported:
     if kind not in EXPORTERS:
-        raise InputError(f"There is no format {kind!r}. Choose {' or '.join(EXPORTERS)}.")
+        raise InputError(f"There is no format {kind!r}. Choose one of {', '.join(EXPORTERS)}.")
     held_out = proof_texts(store, found.manifest, _PROOF_BYTES) if found.manifest and kind != "vocab" else []
-    files = EXPORTERS[kind](found.bundle, [*PROBES, *held_out])
+    files, warnings = EXPORTERS[kind](found.bundle, held_out)
     write_files(folder, files)
-    return Written(ref=found.name, path=folder, files=tuple(files))
+    return Exported(ref=found.name, path=folder, files=tuple(files), warnings=tuple(warnings))

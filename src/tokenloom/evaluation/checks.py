@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tokenloom.counting.pipeline import Pipeline
 from tokenloom.errors import CheckError
 from tokenloom.storage.records import Record
 from tokenloom.tokenizer import library
@@ -60,7 +61,8 @@ def _comes_back(bundle: Bundle, text: str) -> bool:
     decoded = normalized_by(bundle.engine, engine.decode(known, skip_special_tokens=False))
     strips = any(bundle.added[at]["lstrip"] or bundle.added[at]["rstrip"] for at in known if at in bundle.added)
     if bundle.is_byte_level and not strips:
-        return decoded == expected
+        # A space that the text starts with cannot be told from one that the pipeline adds.
+        return decoded == expected or (Pipeline.of(bundle).adds_space and f" {decoded}" == expected)
     # Marks on either side of an UNK meet in the decoded text, where they may compose or change places.
     ours, theirs = ("".join(unicodedata.normalize("NFD", it).replace("▁", " ").split()) for it in (decoded, expected))
     return ours == theirs or (len(known) < len(encoding.ids) and sorted(ours) == sorted(theirs))

@@ -14,6 +14,7 @@ from tokenloom.machine import expanded
 from tokenloom.storage.records import Record, check_name, key_of
 from tokenloom.storage.store import Store, absolute
 from tokenloom.tokenizer.hub import local_path
+from tokenloom.training.chat import with_template
 
 
 class Resolved(Record):
@@ -52,7 +53,7 @@ def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[Resolv
     def tokenizer(name: str) -> str:
         return local_path(expanded(name), start) or expanded(name)
 
-    recipe, evaluate = domain.tokenizer, domain.evaluate
+    recipe, evaluate = with_template(domain.tokenizer, start), domain.evaluate
     terms_path = evaluate.terms and anchored(evaluate.terms)
     evaluation = {
         "sources": sources(evaluate.sources, "evaluate"),

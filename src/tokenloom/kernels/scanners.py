@@ -18,13 +18,16 @@ Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts 
 
 from tokenloom.kernels.native import Array, helper, kernel, load, load_word, trailing_zeros, wrapping_add
 
-GPT2, DEFAULT, CHUNKS = 0, 1, 2
+GPT2, DEFAULT, CHUNKS, CL100K, QWEN2, O200K = range(6)
 # The classes of characters, as bits. `classes` holds that of every code point.
 OTHER, SPACE, NUMBER, MARK, LETTER = 0, 1, 2, 4, 8
+UPPER, LOWER = 16, 32  # a mark, or a letter of a script without case, has both
 
-_BLANK, _APOSTROPHE, _DOT, _UNDERSCORE, _LF, _CR = b" '._\n\r"
+_BLANK, _APOSTROPHE, _DOT, _UNDERSCORE, _SLASH, _LF, _CR = b" '._/\n\r"
 _S, _D, _M, _T, _L, _V, _R, _E = b"sdmtlvre"
 _CURLY_APOSTROPHE = int.from_bytes("’".encode(), "little")
+_LONG_S = int.from_bytes("ſ".encode(), "little")  # the one other character that matches a contraction without case
+_FOLD = 0x20  # makes an ASCII letter small
 _ONES = 0x0101010101010101
 _HIGH_BITS = 0x8080808080808080 - (1 << 64)
 _LOW_BITS = 0x7F7F7F7F7F7F7F7F
@@ -66,11 +69,12 @@ def _while_not_in(data: Array, at: int, end: int, classes: Array, unwanted: int)
 
 
 @helper
-def _letters(data: Array, at: int, end: int, classes: Array, wanted: int) -> int:
+def _letters(data: Array, at: int, end: int, classes: Array, wanted: int, fold: int) -> int:
+    """Past a run of `wanted`, which in ASCII are the small letters and, with `fold`, the capitals."""
     # Eight ASCII letters at a time: a loop over bytes would mispredict its exit once a word.
     while at < end:
         word = load_word(data, at)
-        lower = (word | 0x20 * _ONES) & _LOW_BITS
+        lower = (word | fold * _ONES) & _LOW_BITS
         is_letter = wrapping_add(lower, 0x1F * _ONES) & ~wrapping_add(lower, 0x05 * _ONES) & ~word
         length = trailing_zeros(~is_letter & _HIGH_BITS) >> 3
         at += length
@@ -82,33 +86,38 @@ def _letters(data: Array, at: int, end: int, classes: Array, wanted: int) -> int
 
 
 @helper
-def _contraction(data: Array, at: int, end: int) -> int:
-    """The end of s, d, m, t, ll, ve or re at a position, or 0."""
+def _contraction(data: Array, at: int, end: int, fold: int) -> int:
+    """The end of s, d, m, t, ll, ve or re at a position, or 0. With `fold`, in any case."""
     if at >= end:
         return 0
-    first, second = load(data, at), load(data, at + 1)
-    if first in (_S, _D, _M, _T):
+    first, second = load(data, at) | fold, load(data, at + 1) | fold
+    if (first == _S) | (first == _D) | (first == _M) | (first == _T):
         return at + 1
-    if at + 1 < end and ((first == _L and second == _L) or (first in (_V, _R) and second == _E)):
-        return at + 2
-    return 0
+    is_pair = (first == _L) & (second == _L) | ((first == _V) | (first == _R)) & (second == _E)
+    is_long_s = (fold != 0) & (load_word(data, at) & 0xFFFF == _LONG_S)
+    return at + 2 if (at + 1 < end) & (is_pair | is_long_s) else 0
 
 
 @helper
-def _gpt2(data: Array, start: int, end: int, classes: Array) -> int:
-    first = load(data, start)
-    if first == _APOSTROPHE:
-        stop = _contraction(data, start + 1, end)
-        if stop:
-            return stop
-    kind, at = _character(data, start + ((first == _BLANK) & (start + 1 < end)), classes)
-    if kind == LETTER:
-        return _letters(data, at, end, classes, LETTER)
-    if kind == NUMBER:
-        return _while_in(data, at, end, classes, NUMBER)
-    if kind != SPACE:
-        return _while_not_in(data, at, end, classes, LETTER | NUMBER | SPACE)
-    stop = _while_in(data, at, end, classes, SPACE)
+def _digits(data: Array, at: int, end: int, classes: Array, most: int) -> int:
+    while most and at < end:
+        kind, following = _character(data, at, classes)
+        if kind != NUMBER:
+            break
+        at, most = following, most - 1
+    return at
+
+
+@helper
+def _line_breaks(data: Array, at: int, end: int, also: int) -> int:
+    while at < end and (load(data, at) == _LF) | (load(data, at) == _CR) | (load(data, at) == also):
+        at += 1
+    return at
+
+
+@helper
+def _less_last_space(data: Array, start: int, stop: int, end: int) -> int:
+    """A run of white space leaves its last character to the text after it, if it has more than one."""
     if stop == end:
         return stop
     last = stop - 1
@@ -118,32 +127,91 @@ def _gpt2(data: Array, start: int, end: int, classes: Array) -> int:
 
 
 @helper
+def _gpt2(data: Array, start: int, end: int, classes: Array) -> int:
+    first = load(data, start)
+    if first == _APOSTROPHE:
+        stop = _contraction(data, start + 1, end, 0)
+        if stop:
+            return stop
+    kind, at = _character(data, start + ((first == _BLANK) & (start + 1 < end)), classes)
+    if kind & LETTER:
+        return _letters(data, at, end, classes, LETTER, _FOLD)
+    if kind == NUMBER:
+        return _while_in(data, at, end, classes, NUMBER)
+    if kind != SPACE:
+        return _while_not_in(data, at, end, classes, LETTER | NUMBER | SPACE)
+    return _less_last_space(data, start, _while_in(data, at, end, classes, SPACE), end)
+
+
+@helper
 def _default(data: Array, start: int, end: int, classes: Array) -> int:
     first = load(data, start)
     if first == _APOSTROPHE or load_word(data, start) & 0xFFFFFF == _CURLY_APOSTROPHE:
-        stop = _contraction(data, start + (1 if first == _APOSTROPHE else 3), end)
+        stop = _contraction(data, start + (1 if first == _APOSTROPHE else 3), end, 0)
         if stop and (stop == end or not _character(data, stop, classes)[0] & (LETTER | MARK)):
             return stop
     is_joiner = (first == _DOT) | (first == _UNDERSCORE)
     kind, at = _character(data, start + ((is_joiner | (first == _BLANK)) & (start + 1 < end)), classes)
     if kind & (LETTER | MARK):
-        return _letters(data, at, end, classes, LETTER | MARK)
+        return _letters(data, at, end, classes, LETTER | MARK, _FOLD)
     if is_joiner:
         kind, at = OTHER, start + 1
     if kind == OTHER:
-        at = _while_not_in(data, at, end, classes, LETTER | MARK | NUMBER | SPACE)
-        while at < end and load(data, at) in (_LF, _CR):
-            at += 1
-        return at
+        return _line_breaks(data, _while_not_in(data, at, end, classes, LETTER | MARK | NUMBER | SPACE), end, _LF)
     if kind == NUMBER:
-        for _ in range(2):
-            if at < end:
-                kind, following = _character(data, at, classes)
-                if kind == NUMBER:
-                    at = following
-        return at
+        return _digits(data, at, end, classes, 2)
     stop = _while_in(data, at, end, classes, SPACE)
     return stop - ((stop < end) & (stop - 1 > start) & (load(data, stop - 1) == _BLANK))
+
+
+@helper
+def _cased_word(data: Array, at: int, end: int, classes: Array, least: int) -> int:
+    """Capitals and then small letters, and a contraction: "XMLHttp" of "XMLHttpRequest".
+
+    Capitals that no small letter follows are a word of their own, if the word may end before them: after a character
+    without case, or at `least`, unless that is 0.
+    """
+    stop = least
+    while at < end:
+        kind, following = _character(data, at, classes)
+        if not kind & UPPER:
+            if kind & LOWER:
+                stop = _letters(data, following, end, classes, LOWER, 0)
+            break
+        at = following
+        if kind & LOWER:
+            stop = at
+    stop = stop if stop else at
+    if stop < end and load(data, stop) == _APOSTROPHE:
+        return max(stop, _contraction(data, stop + 1, end, _FOLD))
+    return stop
+
+
+@helper
+def _tiktoken(data: Array, start: int, end: int, classes: Array, scanner: int) -> int:
+    """CL100K, QWEN2 and O200K. In these, any one character but a digit or a line break may lead a word."""
+    first, is_cased = load(data, start), scanner == O200K
+    if first == _APOSTROPHE and not is_cased:
+        stop = _contraction(data, start + 1, end, _FOLD)
+        if stop:
+            return stop
+    kind, at = _character(data, start, classes)
+    if kind == NUMBER:
+        return _digits(data, at, end, classes, 0 if scanner == QWEN2 else 2)
+    in_words = LETTER | MARK if is_cased else LETTER
+    second = _character(data, at, classes)[0] if at < end else SPACE
+    if kind & in_words or (second & in_words != 0) & (first != _LF) & (first != _CR):
+        if is_cased:
+            return _cased_word(data, start if kind & LETTER else at, end, classes, at if kind & MARK else 0)
+        return _letters(data, at, end, classes, LETTER, _FOLD)
+    if kind != SPACE or (first == _BLANK and not second & (NUMBER | SPACE)):
+        at = _while_not_in(data, at, end, classes, LETTER | NUMBER | SPACE)
+        return _line_breaks(data, at, end, _SLASH if is_cased else _LF)
+    stop = _while_in(data, at, end, classes, SPACE)
+    at = stop
+    while at > start and load(data, at - 1) != _LF and load(data, at - 1) != _CR:
+        at -= 1
+    return at if at > start else _less_last_space(data, start, stop, end)
 
 
 @helper
@@ -170,8 +238,10 @@ def scan(data: Array, offsets: Array, document: int, scanner: int, classes: Arra
                 at = _gpt2(data, at, end, classes)
             elif scanner == DEFAULT:
                 at = _default(data, at, end, classes)
-            else:
+            elif scanner == CHUNKS:
                 at = _chunk(data, at, end, classes)
+            else:
+                at = _tiktoken(data, at, end, classes, scanner)
             found += 1
             bounds[found] = at
         document += 1

@@ -1,5 +1,6 @@
 """What a store needs of the place where its files lie."""
 
+from contextlib import AbstractContextManager
 from typing import IO, Protocol
 
 
@@ -15,6 +16,9 @@ class Backend(Protocol):
 
     def write(self, name: str, data: bytes, *, replace: bool) -> None:
         """Writes all of the data or none. Without `replace`, a name that is taken raises OSError."""
+
+    def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        """For a file too large for memory. It appears, over any old copy, only if the block ends well."""
 
     def remove(self, name: str) -> None: ...
 

@@ -1,11 +1,12 @@
 """A store in a local folder. It does without fsspec, whose import would be a fifth of a lookup's time."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO
 
 from tokenloom.errors import InputError
-from tokenloom.machine import write_atomically
+from tokenloom.machine import write_atomically, writing_atomically
 
 
 class LocalBackend:
@@ -27,6 +28,9 @@ class LocalBackend:
 
     def write(self, name: str, data: bytes, *, replace: bool) -> None:
         write_atomically(self._root / name, data, replace=replace)
+
+    def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        return writing_atomically(self._root / name)
 
     def remove(self, name: str) -> None:
         (self._root / name).unlink()

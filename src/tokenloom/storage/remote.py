@@ -1,5 +1,7 @@
 """A store at any fsspec URL, such as a bucket."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from tokenloom.errors import InputError, not_installed
@@ -54,6 +56,19 @@ class RemoteBackend:
 
     def write(self, name: str, data: bytes, *, replace: bool) -> None:
         self._filesystem.pipe_file(self._path(name), data, mode="overwrite" if replace else "create")
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
+        # Left to itself, a file that is closed by an exception publishes what it has.
+        file = self._filesystem.open(self._path(name), "wb", autocommit=False)
+        try:
+            with file:
+                yield file
+        except BaseException:
+            with suppress(Exception):  # the first error is the one to report
+                file.discard()
+            raise
+        file.commit()
 
     def remove(self, name: str) -> None:
         self._filesystem.rm_file(self._path(name))

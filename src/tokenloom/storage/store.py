@@ -92,11 +92,13 @@ class Store:
             return backend.read(name)
         return None
 
-    def has(self, name: str) -> bool:
+    def size(self, name: str) -> int | None:
         with suppress(FileNotFoundError), self._reaching(name) as backend:
-            backend.size(name)
-            return True
-        return False
+            return backend.size(name)
+        return None
+
+    def has(self, name: str) -> bool:
+        return self.size(name) is not None
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
@@ -111,6 +113,12 @@ class Store:
         """Writes atomically, over any old copy. Only for names that determine their content."""
         with self._reaching(name) as backend:
             backend.write(name, data, replace=True)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
+        """As `put`, for a file that is written piece by piece."""
+        with self._reaching(name) as backend, backend.writing(name) as file:
+            yield file
 
     def create(self, name: str, data: bytes) -> bool:
         """Writes unless the name is taken, and says whether this writer won. No two writers may have equal data."""

@@ -1,4 +1,4 @@
-"""The split patterns. `kernels/scanners.py` implements GPT2 and DEFAULT, and tests hold it to them."""
+"""The split patterns. `kernels/scanners.py` implements those in NAMED, and tests hold it to them."""
 
 import re
 
@@ -22,14 +22,25 @@ RUNS = r"[^\r\n]+[\r\n]*|[\r\n]+"
 # After Metaspace: words, numbers and punctuation apart, each with the marker before it.
 MARKED_WORDS = r"▁?[\p{L}\p{M}]+|▁?\p{N}+|▁?[^▁\p{L}\p{M}\p{N}]+|▁"
 
-_CL100K = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+# These three are as the models' own tokenizer.json files spell them, since other libraries know them by that.
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_LEAD, _SPACES = r"[^\r\n\p{L}\p{N}]?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+CL100K = "|".join([_CONTRACTION, _LEAD + r"\p{L}+", r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n]*", _SPACES])
+QWEN2 = CL100K.replace("{1,3}", "")
+O200K = "|".join(
+    [
+        f"{_LEAD}{UPPER}*{LOWER}+{_CONTRACTION}?",
+        f"{_LEAD}{UPPER}+{LOWER}*{_CONTRACTION}?",
+        r"\p{N}{1,3}",
+        r" ?[^\s\p{L}\p{N}]+[\r\n/]*",
+        _SPACES,
+    ]
 )
+LEADS = (*"._-/[{<*\t\"'", "“")  # of all that those three keep with the word after it, the most common
+
 # No match of these has a space after a non-space, and none looks behind: text may be cut there.
-CUT_AT_SPACES = frozenset(
-    {GPT2, DEFAULT, _CL100K.replace("DIGITS", r"\p{N}{1,3}"), _CL100K.replace("DIGITS", r"\p{N}")}
-)
+NAMED = {"default": DEFAULT, "gpt2": GPT2, "cl100k": CL100K, "qwen2": QWEN2, "o200k": O200K}
 
 
 def has_counted_plus(pattern: str) -> bool:

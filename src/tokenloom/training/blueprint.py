@@ -5,13 +5,17 @@ from functools import cached_property
 from typing import Any
 
 from tokenloom.counting.pipeline import Pipeline
-from tokenloom.tokenizer import library
+from tokenloom.tokenizer import library, patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, is_byte_level, steps_of
 
 
 def added_token(content: str, **flags: bool) -> Json:
     plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
     return {"content": content, **plain, **flags}
+
+
+def reserved_name(number: int) -> str:
+    return f"<|reserved_{number}|>"
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Blueprint:
     config: Json
     word_splitter: Json | None = None  # a pre-tokenizer to count with, where the saved one makes no words
     base: Bundle | None = None  # to be extended
+    leads: tuple[str, ...] = patterns.JOINERS  # what a protected term must stay whole after, besides a space
 
     @property
     def is_byte_level(self) -> bool:

@@ -26,6 +26,7 @@ from tokenloom.storage.retrying import resumed
 from tokenloom.storage.store import Store, StoreArgument
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import soundness, superword, trainer
+from tokenloom.training.chat import with_template
 from tokenloom.training.job import Job
 from tokenloom.training.setup import Setup
 
@@ -101,7 +102,8 @@ def _count(feed: Callable[[list[Taker]], None], setup: Setup) -> Job:
 
 def _recipe(given: Mapping[str, Any]) -> Recipe:
     options = {_SINGULAR.get(name, name): value for name, value in given.items()}
-    recipe = Recipe.parse({**options, "base": options.get("base") and os.fspath(options["base"])})
+    paths = {name: os.fspath(path) for name, path in options.items() if isinstance(path, os.PathLike)}
+    recipe = with_template(Recipe.parse(options | paths))
     if recipe.continue_from:
         raise InputError("continue_from needs a domain. Pass that version as the base.")
     return recipe

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tokenloom.errors import InputError
-from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, normalized_by
 from tokenloom.training.blueprint import Blueprint, added_token
 
@@ -37,7 +36,7 @@ def _forms(blueprint: Blueprint, term: str) -> list[str]:
     forms = [spaced[1], alone[0]]
     if blueprint.algorithm == "unigram":  # its pre-tokens hold brackets and quotation marks too
         forms.append(alone[0].removeprefix("▁"))
-    for prefix in ("(", *patterns.JOINERS):
+    for prefix in ("(", *blueprint.leads):
         pieces = _pre_tokens(blueprint, f"a{prefix}{term}")
         if len(pieces) == 3 or pieces[:1] == _pre_tokens(blueprint, "a"):
             forms += [pieces[-1]] if pieces[-1].endswith(alone[0].lstrip("▁Ġ")) else []

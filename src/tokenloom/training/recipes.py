@@ -9,11 +9,11 @@ import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from tokenloom.config.spec import Recipe, Template
-from tokenloom.counting.pipeline import Pipeline
+from tokenloom.counting.pipeline import PREFIX_SPACE, Pipeline
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import patterns
-from tokenloom.tokenizer.bundle import Bundle, Json
-from tokenloom.training.blueprint import Blueprint, added_token, inserted_by
+from tokenloom.tokenizer.bundle import Bundle, Json, engine_of
+from tokenloom.training.blueprint import Blueprint, added_token, inserted_by, reserved_name
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,15 @@ def _check_pattern(pattern: str) -> None:
 
 
 def _word_pattern(recipe: Recipe) -> str:
-    return recipe.pattern or (patterns.GPT2 if recipe.pre_tokenizer == "gpt2" else patterns.DEFAULT)
+    return recipe.pattern or patterns.NAMED[recipe.pre_tokenizer]
 
 
-def _byte_level(pattern: str) -> Any:
+def _byte_level(pattern: str, *, adds_space: bool = False) -> Any:
     mapping = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=pattern == patterns.GPT2)
-    return mapping if pattern == patterns.GPT2 else pre_tokenizers.Sequence([_split(pattern), mapping])
+    steps = [mapping] if pattern == patterns.GPT2 else [_split(pattern), mapping]
+    if adds_space:
+        steps.insert(0, engine_of(pre_tokenizer=PREFIX_SPACE).pre_tokenizer)
+    return pre_tokenizers.Sequence(steps) if len(steps) > 1 else mapping
 
 
 def _normalizer(recipe: Recipe, kind: str) -> Any:
@@ -112,7 +115,10 @@ def _pipeline(recipe: Recipe, kind: str, roles: dict[str, str]) -> tuple[Any, An
         words = pre_tokenizers.Sequence([marker, *custom]) if custom else marker
         return words, decoders.Sequence([decoders.ByteFallback(), unmark]), {"type": "Unigram", "byte_fallback": True}
     pattern = patterns.RUNS if recipe.algorithm == "superword" else _word_pattern(recipe)
-    return _byte_level(pattern), decoders.ByteLevel(), {"type": "BPE"}
+    decoder = decoders.ByteLevel()
+    if recipe.add_prefix_space:
+        decoder = decoders.Sequence([decoder, decoders.Strip(" ", 1, 0)])
+    return _byte_level(pattern, adds_space=recipe.add_prefix_space), decoder, {"type": "BPE"}
 
 
 def _template(template: Template, roles: dict[str, str], specials: list[str]) -> Any:
@@ -151,7 +157,7 @@ def _from_scratch(recipe: Recipe) -> Blueprint:
     template = recipe.template or style.template
     processor = template and _template(template, roles, [*specials, *recipe.special_tokens])
     if kind in ("gpt", "roberta"):
-        offsets = processors.ByteLevel(add_prefix_space=False, trim_offsets=kind == "roberta")
+        offsets = processors.ByteLevel(add_prefix_space=recipe.add_prefix_space, trim_offsets=kind == "roberta")
         processor = processors.Sequence([offsets, processor]) if processor else offsets
 
     config: Json = {f"{role}_token": token for role, token in roles.items()}
@@ -163,7 +169,9 @@ def _from_scratch(recipe: Recipe) -> Blueprint:
     components |= {"post_processor": processor, "decoder": decoder}
     # As in RoBERTa, the mask stands for a word together with the space before it.
     eats_space = roles.get("mask") if kind == "roberta" else None
-    splitter = {"superword": _byte_level(_word_pattern(recipe)), "char": _split(patterns.DEFAULT)}.get(algorithm)
+    splitter = _split(patterns.DEFAULT) if algorithm == "char" else None
+    if algorithm == "superword":
+        splitter = _byte_level(_word_pattern(recipe), adds_space=recipe.add_prefix_space)
     return Blueprint(
         algorithm,
         {name: _json(component) for name, component in components.items()},
@@ -171,6 +179,7 @@ def _from_scratch(recipe: Recipe) -> Blueprint:
         tuple(added_token(token, special=True, lstrip=token == eats_space) for token in specials),
         config,
         _json(splitter),
+        leads=patterns.LEADS if recipe.pre_tokenizer in ("cl100k", "qwen2", "o200k") else patterns.JOINERS,
     )
 
 
@@ -204,11 +213,12 @@ def _from_base(recipe: Recipe, base: Bundle) -> Blueprint:
 
 def blueprint_for(recipe: Recipe, base: Bundle | None) -> Blueprint:
     blueprint = _from_base(recipe, base) if base else _from_scratch(recipe)
-    config = blueprint.config | ({"model_max_length": recipe.model_max_length} if recipe.model_max_length else {})
+    given = {"model_max_length": recipe.model_max_length, "chat_template": recipe.chat_template}
+    config = blueprint.config | {key: value for key, value in given.items() if value}
     if config["pad_token"] in (config.get("eos_token"), config.get("unk_token")):
         raise InputError("The pad token must differ from eos and unk, or training would mask those out.")
     present = {token["content"] for token in blueprint.added}
-    reserved = [f"<|reserved_{number}|>" for number in range(recipe.reserved_tokens)]
+    reserved = list(map(reserved_name, range(recipe.reserved_tokens)))
     more = [token for token in dict.fromkeys([*recipe.special_tokens, *reserved]) if token not in present]
     if both := set(recipe.add_tokens) & {*more, *blueprint.specials}:
         raise InputError(f"{min(both)!r} is both a special token and an added one. Choose one.")

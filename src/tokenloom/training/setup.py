@@ -3,7 +3,7 @@
 from tokenloom.config.spec import Recipe
 from tokenloom.errors import InputError
 from tokenloom.tokenizer.bundle import Bundle
-from tokenloom.training import protect
+from tokenloom.training import chat, protect
 from tokenloom.training.recipes import blueprint_for
 
 
@@ -22,5 +22,8 @@ class Setup:
         alphabet = 256 if blueprint.is_byte_level or blueprint.model.get("byte_fallback") else 1
         self.least_size = base.size + 1 if base and blueprint.base else len(blueprint.added) + alphabet
         check_size(recipe.vocab_size, self.least_size)
+        if recipe.chat_template:
+            # Its control tokens are added ones, so it can be tried before anything is learned.
+            chat.check(blueprint.assemble({"type": "BPE", "vocab": {}, "merges": []}, self.protected.added))
         if base and recipe.mode == "prune" and int(recipe.vocab_size) >= base.size:
             raise InputError(f"The base has {base.size:,} tokens, so pruning needs a smaller vocab_size.")

@@ -3,11 +3,16 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count, islice
 
+from tokenloom.counting.counter import scanner_for
+from tokenloom.kernels.scanners import CHUNKS
 from tokenloom.machine import without_collection
+from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
-from tokenloom.training import bpe, extension, pruning, soundness, superword, unigram, wordpiece
+from tokenloom.training import bpe, chat, extension, pruning, soundness, superword, unigram, wordpiece
+from tokenloom.training.blueprint import added_token, reserved_name
 from tokenloom.training.card import card
 from tokenloom.training.job import Job
 
@@ -33,16 +38,38 @@ def _model(job: Job) -> tuple[Json, int]:
     return (extension.train if job.blueprint.base else ALGORITHMS[job.blueprint.algorithm])(job)
 
 
+def _slow_path(job: Job) -> Iterator[str]:
+    """WordPiece's and Unigram's usual pipelines have no scanner either, but few distinct chunks."""
+    scanner = scanner_for(job.blueprint.pipeline)
+    if job.recipe.needs_corpus and (scanner is None or (scanner == CHUNKS and job.blueprint.is_byte_level)):
+        yield (
+            "Words were counted on the slow path, by `tokenizers`, which can take 30 times as long. The fast one takes "
+            f"the patterns {', '.join(patterns.NAMED)}, with no other pre-tokenizer, and no normalizer but NFC."
+        )
+
+
+def _assembled(job: Job, model: Json) -> tuple[Bundle, int]:
+    """The tokenizer, and how many reserved tokens it took to reach the recipe's multiple."""
+    bundle = job.blueprint.assemble(model, job.protected.added)
+    if not (lacking := -bundle.size % (job.recipe.pad_to_multiple_of or 1)):
+        return bundle, 0
+    names = (name for number in count() if (name := reserved_name(number)) not in bundle.vocab)
+    reserved = [added_token(name, special=True) for name in islice(names, lacking)]
+    return job.blueprint.assemble(model, [*job.protected.added, *reserved]), lacking
+
+
 @without_collection()
 def train(job: Job) -> Trained:
     soundness.check_pattern(job)
-    warnings = [*job.protected.warnings, *soundness.check_word_lengths(job)]
+    warnings = [*job.protected.warnings, *soundness.check_word_lengths(job), *_slow_path(job)]
     model, size = _model(job)
-    bundle = job.blueprint.assemble(model, job.protected.added)
+    bundle, padding = _assembled(job, model)
+    if job.recipe.chat_template:
+        chat.check(bundle)
     if job.protected.added:
         soundness.check_terms(job, bundle, job.blueprint.assemble(model, []))
-    if bundle.size < size:
-        warnings.append(f"The corpus fills only {bundle.size:,} of the {size:,} tokens asked for.")
+    if bundle.size - padding < size:
+        warnings.append(f"The corpus fills only {bundle.size - padding:,} of the {size:,} tokens asked for.")
     if job.counts.tokens_cut:
         warnings.append(f"{job.counts.tokens_cut:,} special tokens in the text were cut out before counting.")
     files = {**bundle.files, CARD: card(bundle, job.blueprint).encode()}
@@ -58,4 +85,4 @@ def train_sizes(job: Job, sizes: Sequence[int]) -> Iterator[Bundle]:
         models = bpe.train_sizes([job.sized(size) for size in sizes])
     else:
         models = (_model(job.sized(size))[0] for size in sizes)
-    return (job.blueprint.assemble(model, job.protected.added) for model in models)
+    return (_assembled(job, model)[0] for model in models)

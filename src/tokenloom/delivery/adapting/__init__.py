@@ -31,6 +31,7 @@ from tokenloom.tokenizer.bundle import Bundle, check_folder
 _PRICED_BYTES, _LONGEST_PRICED = 100_000, 10_000
 _TRAINING_BYTES, _LONGEST_TRAINED = 10_000_000, 100_000
 _MOST_TUNED = 100_000_000
+_OUTPUT_SHARE = 0.4  # of the tokens for tuning; the rest go to the input rows
 _PLAIN_TEXT = "The results of the study were shown to the people who had asked for them, and nothing else was said."
 
 
@@ -75,9 +76,15 @@ def _fill(network: Network, ids: Correspondence, tables: list[Table], texts: lis
     documents = list(filter(None, ([at for at in document if ids.pieces[at]] for document in encoded)))
     first = price.opener(ids.old)
     embedding = next(table for table in tables if table.is_input)
-    tuned = tuning.tune(network, ids, embedding, first, documents, tune) if tune else 0
-    if network.is_causal and first is not None:
-        starting.Calibration(network, ids, first, documents).apply(tables)
+    predicts = network.is_causal and first is not None
+    for_outputs = round(tune * _OUTPUT_SHARE) if predicts else 0
+    tuned = tuning.tune(network, ids, embedding, first, documents, tune - for_outputs) if tune else 0
+    if first is not None and predicts:
+        watched = starting.Watched(network, ids, first, documents, for_outputs)
+        watched.calibrate(tables)
+        if tuned:
+            watched.fit(tables)
+            tuned += min(len(watched), for_outputs)
     return tuned
 
 

@@ -28,6 +28,10 @@ class Table:
     def is_bias(self) -> bool:
         return bool(self.old.shape[1] == 1)
 
+    @property
+    def typical_weight(self) -> float:
+        return float(self.old.float().square().mean().sqrt())
+
     def named(self, names: list[str], *, is_output: bool) -> Self:
         return replace(self, names=names, is_input=not is_output, is_output=is_output)
 

@@ -89,9 +89,7 @@ def tune(
         return 0
     student, batches = _Student(network, ids, table), range(0, len(snippets), _BATCH)
     # Sparse, so that a row rests between its turns; plain Adam would carry it on.
-    optimiser = torch.optim.SparseAdam(
-        [student.rows], lr=_RATE * float(table.old.float().square().mean().sqrt()), eps=1e-12
-    )
+    optimiser = torch.optim.SparseAdam([student.rows], lr=_RATE * table.typical_weight, eps=1e-12)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.1, len(batches))
     progress.begin("Tuning the new rows", len(snippets))
     with torch.enable_grad():

@@ -1,0 +1,38 @@
+"""From a version's corpus, or other sources, to token ids."""
+
+from typing import Any
+
+from prefect import flow
+from tokenloom.flows import order
+from tokenloom.tasks.executor import in_prefect
+
+from tokenloom.delivery.ids.job import Order, OutputFormat
+from tokenloom.reporting.view import AsDict
+
+
+@flow(name="tokenize", flow_run_name="{reference}-tokenize", persist_result=False)
+def tokenize(
+    reference: str,
+    out: str,
+    store: str | None = None,
+    on: list[str] | None = None,
+    output_format: OutputFormat = "parquet",
+    eos: bool = True,
+    dask: str | None = None,
+    reading: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Write a corpus as token ids. A run that was interrupted goes on where it stopped.
+
+    Args:
+        reference: The version, such as medical or medical@v3.
+        out: The folder or URL to write to.
+        store: The store's folder or URL. Empty: TOKENLOOM_STORE, else ~/.tokenloom.
+        on: Sources to encode in place of the version's own corpus.
+        output_format: Parquet, Megatron's .bin and .idx, or a flat .bin.
+        eos: End each document with the EOS token.
+        dask: The address of a Dask scheduler.
+        reading: How to read `on`, with a domain file's keys, such as {"text": "body"}.
+    """
+    given = dict(reference=reference, out=out, store=store, on=on, output_format=output_format, eos=eos, dask=dask)
+    with in_prefect() as executor:
+        return AsDict(order.tokenize(executor, Order.parse({**(reading or {}), **given})))
