@@ -1,16 +1,23 @@
 """A domain as two Prefect deployments, `retrain/<domain>` and `tokenize/<domain>`."""
 
+from contextlib import suppress
 from typing import Any, cast
+from uuid import UUID
 
+from prefect import get_client
 from prefect.deployments.runner import RunnerDeployment
+from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
 from tokenloom.flows.retrain import retrain
 from tokenloom.flows.tokenize import tokenize
+from tokenloom.tasks.server import PATIENCE
 
 from tokenloom.config.spec import Domain
-from tokenloom.errors import InputError
-from tokenloom.storage.store import Store
+from tokenloom.errors import InputError, NotFoundError, RefusedError
+from tokenloom.registry import deployed
+from tokenloom.storage.records import check_name
+from tokenloom.storage.store import Store, absolute
 
 
 def _schedules(domain: Domain) -> list[Schedule]:
@@ -29,6 +36,7 @@ def deployments_for(domain: Domain, store: Store) -> tuple[RunnerDeployment, Run
     options: dict[str, Any] = {
         "tags": ["tokenloom", *domain.tags],
         "concurrency_limit": 1,
+        "job_variables": {"env": PATIENCE},
         "entrypoint_type": EntrypointType.MODULE_PATH,  # a worker runs in an empty folder
     }
     name = domain.domain
@@ -39,3 +47,32 @@ def deployments_for(domain: Domain, store: Store) -> tuple[RunnerDeployment, Run
         name, parameters={"reference": name, "store": store.url, "dask": domain.execution.dask}, **options
     )
     return cast(RunnerDeployment, training), cast(RunnerDeployment, encoding)
+
+
+def ours(domain: str, store: Store) -> dict[str, UUID]:
+    """The domain's deployments on the server. One of that name that works on another store is refused."""
+    found = {}
+    with get_client(sync_client=True) as client:
+        for name in (f"retrain/{check_name(domain)}", f"tokenize/{domain}"):
+            with suppress(ObjectNotFound):
+                deployment = client.read_deployment_by_name(name)
+                if absolute(other := deployment.parameters.get("store") or "").rstrip("/") != store.url or not other:
+                    owner = f"the store {other}" if other else "its workers' own store"
+                    raise RefusedError(
+                        f"The deployment {name} belongs to {owner}, not to {store.url}. Give this domain another "
+                        f"name, or first remove that one: prefect deployment delete {name}"
+                    )
+                found[name] = deployment.id
+    return found
+
+
+def remove(domain: str, store: Store) -> list[str]:
+    """Returns the names of the deployments."""
+    found = ours(domain, store)
+    if not found and not store.has(deployed.path_of(domain)):
+        raise NotFoundError(f"The domain {domain} is not deployed from {store.url}.")
+    with get_client(sync_client=True) as client:
+        for identity in found.values():
+            client.delete_deployment(identity)
+    store.remove(deployed.path_of(domain))
+    return list(found)

@@ -39,7 +39,9 @@ def _prefect(*, verbose: bool) -> Iterator[None]:
             embedded = stack.enter_context(prefect_server.server())
             if not verbose:
                 stack.enter_context(prefect_server.quiet_console())
-            if embedded:
+            if not embedded:
+                stack.enter_context(prefect_server.impatient())
+            else:
                 from tokenloom.tasks.draining import flush
 
                 stack.callback(flush)
@@ -74,8 +76,13 @@ class Launcher:
 
     def _flow(self, name: str, **parameters: Any) -> Any:
         with _prefect(verbose=self.verbose):
-            flow = getattr(import_module(f"tokenloom.flows.{name}"), name)
-            return flow(store=self.store.url, **parameters).result
+            from tokenloom.tasks.outage import survived
+
+            with survived() as outcome:
+                getattr(import_module(f"tokenloom.flows.{name}"), name)(store=self.store.url, **parameters)
+                return outcome.result
+        lost = "The Prefect server stopped answering, and may show this run as running. The store has its result."
+        return outcome.result.warned(lost) if isinstance(outcome.result, RunResult) else outcome.result
 
     def retrain(self, domain: Domain, start: str, *, force: bool) -> RunResult:
         """Relative paths in the domain start at `start`."""

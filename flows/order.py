@@ -14,26 +14,32 @@ from tokenloom.steps import sweeping, tokenizing
 from tokenloom.steps.counting import count
 from tokenloom.steps.evaluating import evaluate
 from tokenloom.steps.ingesting import ingest
-from tokenloom.steps.opening import opened
+from tokenloom.steps.opening import mended, opened
 from tokenloom.steps.registering import register
 from tokenloom.steps.sharding import shard
 from tokenloom.steps.training import train
 
 
 def retrain(executor: Executor, request: Request) -> RunResult:
-    with opened(executor, request) as run:
+    def steps() -> RunResult:
         corpus = shard(run, ingest(run))
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
         candidate = train(run, corpus, count(run, corpus))
         verdict = evaluate(run, candidate, corpus, evaluation_text)
         return register(run, candidate, verdict, corpus)
 
+    with opened(executor, request) as run:
+        return mended(run, steps)
+
 
 def sweep(executor: Executor, request: Request, sizes: Sequence[int]) -> Sweep:
-    with opened(executor, request) as run:
+    def steps() -> Sweep:
         corpus = shard(run, ingest(run))
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
         return sweeping.sweep(run, corpus, evaluation_text, count(run, corpus, always=True), sizes)
+
+    with opened(executor, request) as run:
+        return mended(run, steps)
 
 
 def tokenize(executor: Executor, order: Order) -> Tokenized:

@@ -9,7 +9,6 @@ from tokenloom.tasks.executor import in_prefect
 
 from tokenloom.config.spec import Algorithm
 from tokenloom.execution.run import Request
-from tokenloom.reporting.view import AsDict
 from tokenloom.storage.records import now
 
 
@@ -53,5 +52,4 @@ def retrain(
         "holdout": holdout,
         "dask": dask,
     }
-    with in_prefect() as executor:
-        return AsDict(order.retrain(executor, Request(domain, store, revision, force, overrides)))
+    return in_prefect(order.retrain, Request(domain, store, revision, force, overrides))

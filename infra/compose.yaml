@@ -45,13 +45,12 @@ services:
       retries: 40
 
   s3:
-    image: minio/minio:RELEASE.2025-04-22T22-12-26Z
+    image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    command: server /data
+    command: server -dir=/data -s3 -s3.port=9000 -s3.ip.bind=0.0.0.0 -ip=127.0.0.1 -ip.bind=127.0.0.1 -volume.max=0 -master.volumeSizeLimitMB=1024 -master.telemetry=false
     environment:
-      MINIO_ROOT_USER: tokenloom
-      MINIO_ROOT_PASSWORD: ${S3_SECRET}
-      MINIO_UPDATE: "off"
+      AWS_ACCESS_KEY_ID: tokenloom
+      AWS_SECRET_ACCESS_KEY: ${S3_SECRET}
     volumes: [s3:/data]
     ports: ["127.0.0.1:9000:9000"]
 

@@ -1,7 +1,7 @@
 """A Prefect server, an S3 server and a Dask cluster as native processes on loopback.
 
 `python infra/stack.py` starts all three, prints the settings for other shells, and stops them on
-Ctrl-C. The tests start them one by one. S3 is MinIO if `minio` is on the PATH, and moto otherwise.
+Ctrl-C. The tests start them one by one. S3 is SeaweedFS if `weed` is on the PATH, and moto otherwise.
 """
 
 import os
@@ -20,7 +20,6 @@ QUIET = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "AWS_EC2_METADATA_DISABLED": "true",
-    "MINIO_UPDATE": "off",
 }
 BUCKETS = ("corpora", "tokenloom")
 
@@ -81,6 +80,8 @@ class Stack:
     def __init__(self, folder):
         self.folder, self.environment, self.processes = Path(folder), dict(QUIET), {}
         self._s3_port = None
+        ports = ["master.port", "volume.port", "filer.port"]
+        self._s3_parts = [f"-{name}={free_port()}" for name in (*ports, *(f"{it}.grpc" for it in (*ports, "s3.port")))]
 
     def _start(self, name, command, port=None, **environment):
         self.processes[name] = Process(command, self.folder / f"{name}.log", self.environment | environment, port)
@@ -93,7 +94,7 @@ class Stack:
         self._start("prefect", command, port, PREFECT_HOME=home, PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="2")
 
     def start_s3(self):
-        """Called again after a kill, it brings MinIO back with its data."""
+        """Called again after a kill, it brings SeaweedFS back with its data."""
         import s3fs
 
         port = self._s3_port = self._s3_port or free_port()
@@ -104,17 +105,34 @@ class Stack:
             "AWS_SECRET_ACCESS_KEY": secret,
             "AWS_DEFAULT_REGION": "us-east-1",
         }
-        if shutil.which("minio"):
-            command = ["minio", "server", self.folder / "s3", "--address", f"127.0.0.1:{port}"]
-            self._start("s3", command, port, MINIO_ROOT_USER=key, MINIO_ROOT_PASSWORD=secret, MINIO_BROWSER="off")
+        if shutil.which("weed"):
+            (folder := self.folder / "s3").mkdir(exist_ok=True)
+            command = [
+                "weed",
+                "server",
+                f"-dir={folder}",
+                "-ip=127.0.0.1",
+                "-ip.bind=127.0.0.1",
+                "-master.telemetry=false",
+            ]
+            command += [
+                "-volume.max=100",
+                "-master.volumeSizeLimitMB=64",
+                "-s3",
+                f"-s3.port={port}",
+                "-s3.port.iceberg=0",
+            ]
+            self._start("s3", [*command, *self._s3_parts], port)
         else:
             self._start("s3", [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], port)
         client = s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=endpoint, use_listings_cache=False)
 
         def has_buckets():
-            with suppress(OSError):  # MinIO listens a moment before it serves
+            with suppress(OSError):  # it listens a moment before it serves
                 for bucket in BUCKETS:
                     client.makedirs(bucket, exist_ok=True)
+                    client.pipe(f"{bucket}/.ready", b"1")
+                    client.rm_file(f"{bucket}/.ready")
                 return True
 
         wait_until(has_buckets, what="S3")

@@ -1,24 +1,25 @@
 """The executor that makes each piece of work a Prefect task."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
-from prefect import Task, task
+from prefect import Task, get_run_logger, task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.utilities.urls import url_for
-from tokenloom.tasks import publishing
+from tokenloom.tasks import outage, publishing
 from tokenloom.tasks.draining import drain
 from tokenloom.tasks.server import is_embedded
 
 from tokenloom.errors import needing
 from tokenloom.execution.executor import DASK_CONNECT_SECONDS, Call, Executor
 from tokenloom.reporting.versions import RunResult
+from tokenloom.reporting.view import Shown
 from tokenloom.storage.manifest import PrefectRun
 from tokenloom.storage.retrying import RETRY_SECONDS, may_pass
 
@@ -48,6 +49,7 @@ def _task(name: str, run_name: str) -> Task[..., Any]:
 
 class PrefectExecutor(Executor):
     _progress: UUID | None = None
+    has_lost_server = False
 
     @contextmanager
     def _threads(self, workers: int) -> Iterator[Any]:
@@ -75,21 +77,44 @@ class PrefectExecutor(Executor):
         url = None if is_embedded.get() else url_for(run)
         return PrefectRun(id=str(run.id), name=run.name, url=url and re.sub(r"(?<=://)[^/]*@", "", url))
 
+    @contextmanager
+    def _telling(self) -> Iterator[None]:
+        """The work goes on without a server that has stopped answering."""
+        try:
+            yield
+        except Exception as error:
+            if not outage.is_lost(error):
+                raise
+            self.has_lost_server = True
+
     def report_progress(self, percent: int, description: str) -> None:
-        if self._progress is None:
-            self._progress = cast(UUID, create_progress_artifact(percent, description=description))
-        else:
-            update_progress_artifact(self._progress, percent, description=description)
+        if self.has_lost_server:
+            return
+        with self._telling():
+            if self._progress is None:
+                self._progress = cast(UUID, create_progress_artifact(percent, description=description))
+            else:
+                update_progress_artifact(self._progress, percent, description=description)
 
     def publish(self, result: RunResult) -> None:
-        publishing.publish(result)
+        if not self.has_lost_server:
+            with self._telling():
+                publishing.publish(result)
 
 
-@contextmanager
-def in_prefect() -> Iterator[Executor]:
-    """For the body of a flow. Before an embedded server stops, it waits until that has recorded every task."""
+def in_prefect(steps: Callable[..., Shown], *arguments: Any) -> dict[str, Any]:
+    """The body of a flow. Before an embedded server stops, it waits until that has recorded every task."""
+    executor, outcome = PrefectExecutor(), outage.outcome()
     try:
-        yield PrefectExecutor()
+        outcome.result = steps(executor, *arguments)
+    except Exception as error:
+        outcome.error = error
+        raise
     finally:
-        if is_embedded.get():
+        if executor.has_lost_server:
+            ending = str(outcome.result).partition("\n")[0] if outcome.result else "The run failed."
+            get_run_logger().warning("The Prefect server stopped answering. %s", ending)
+            outage.abandon_queues()
+        elif is_embedded.get():
             drain()
+    return dict(outcome.result.to_dict())

@@ -30,6 +30,8 @@ _EMBEDDED = {
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.5",
 }
 _START_SECONDS = 180
+# Prefect's own settings try each call for over a minute, and a run that has lost its server makes several.
+PATIENCE = {"PREFECT_CLIENT_MAX_RETRIES": "2", "PREFECT_API_REQUEST_TIMEOUT": "4"}
 
 
 is_embedded = ContextVar("is_embedded", default=False)  # whether the server ends with the current run
@@ -61,6 +63,15 @@ def quiet_console() -> Iterator[None]:
     finally:
         for handler in handlers:
             handler.removeFilter(silence)
+
+
+@contextmanager
+def impatient() -> Iterator[None]:
+    """Applies those of PATIENCE that the user has not set."""
+    from prefect import settings
+
+    with settings.temporary_settings(set_defaults={getattr(settings, name): it for name, it in PATIENCE.items()}):
+        yield
 
 
 def _free(port: int) -> int:

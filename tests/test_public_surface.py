@@ -35,6 +35,7 @@ CLASSES = {
         "rollback": "(self, domain, *, alias='production', reason='')",
         "runs": "(self, domain, *, limit=None)",
         "versions": "(self, domain)",
+        "withdraw": "(self, reference, *, reason)",
     },
     "Tokenizer": {
         "bos_token_id": PROPERTY,

@@ -4,11 +4,13 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from heapq import merge
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 from tokenloom.errors import require_full_install
 from tokenloom.machine import expanded, without_collection
-from tokenloom.registry import aliases, runs
+from tokenloom.registry import aliases, runs, withdrawals
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.versions import History, RunResult, Runs, Version, Versions
 from tokenloom.storage.records import check_name
@@ -17,7 +19,7 @@ from tokenloom.storage.store import Store, StoreArgument, absolute
 if TYPE_CHECKING:
     from tokenloom.registry.names import Found
     from tokenloom.reporting.audits import Audit
-    from tokenloom.reporting.changes import Diff, Promotion
+    from tokenloom.reporting.changes import Diff, Promotion, Withdrawn
     from tokenloom.reporting.deliveries import Adapted, Exported, Tokenized
     from tokenloom.reporting.measurements import Measurements
     from tokenloom.tokenizer.light import Tokenizer
@@ -291,9 +293,13 @@ class Registry:
         return Runs(runs.read(self._store, domain, limit))
 
     def history(self, domain: str) -> History:
-        """Who moved which alias, when and why, the oldest first."""
+        """Who moved which alias or withdrew which version, when and why, the oldest first."""
         self._catalog.require(domain)
-        return History(aliases.history(self._store, domain))
+        moves, withdrawn = (
+            aliases.history(self._store, domain),
+            sorted(withdrawals.read_all(self._store, domain), key=lambda it: it.at),
+        )
+        return History(merge(moves, withdrawn, key=attrgetter("at")))
 
     def promote(
         self, reference: str, *, alias: str = "production", breaking: bool = False, reason: str = ""
@@ -312,6 +318,13 @@ class Registry:
         from tokenloom.registry import promotion
 
         return _announced("rolled-back", promotion.rollback(self._store, domain, alias, reason=reason))
+
+    def withdraw(self, reference: str, *, reason: str) -> "Withdrawn":
+        """Make loading a version fail with this reason, and unset its aliases. Production's cannot be withdrawn."""
+        require_full_install("Registry.withdraw")
+        from tokenloom.registry import promotion
+
+        return promotion.withdraw(self._store, reference, reason)
 
     def __repr__(self) -> str:
         return f"Registry({self._store.url!r})"

@@ -4,6 +4,7 @@ TokenloomError
 ├── InputError        bad input or a refused request; trying again cannot help
 │   ├── BadRecordError
 │   ├── NotFoundError
+│   │   └── ErasedError
 │   ├── NotInstalledError
 │   └── RefusedError
 ├── StorageError      a store, a source or the Hub did not answer; trying again may help
@@ -35,6 +36,12 @@ class NotFoundError(InputError):
     code = "not_found"
 
 
+class ErasedError(NotFoundError):
+    """The version is there, and its text is not."""
+
+    code = "erased"
+
+
 class NotInstalledError(InputError, ImportError):
     """A call needs a package that the light client, or an install without some extra, does not have."""
 
@@ -49,6 +56,7 @@ class StorageError(TokenloomError):
 
 class DamageError(TokenloomError):
     code = "damage"
+    name = ""  # of the file in the store
 
 
 class CheckError(TokenloomError):

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from tokenloom.config.spec import Recipe
 from tokenloom.counting.counter import WordCounter
-from tokenloom.counting.table import Counts, Table, split
+from tokenloom.counting.counts import Counts
+from tokenloom.counting.table import Table, split
 from tokenloom.kernels import scanners
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level

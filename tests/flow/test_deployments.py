@@ -65,7 +65,8 @@ def test_serve_starts_a_server_and_takes_parameters(installed, store, tmp_path):
     with Process(
         [*TOKENLOOM, "serve", file, "--port", port, "--store", store.url], tmp_path / "log", settings, port, "/"
     ):
-        [deployment] = wait_until(lambda: httpx.post(f"{api}/deployments/filter", timeout=60).json())
+        wait_until(lambda: httpx.get(f"{api}/deployments/name/tokenize/medical", timeout=60).is_success)
+        deployment = httpx.get(f"{api}/deployments/name/retrain/medical").json()
         prefect(
             "deployment",
             "run",
@@ -109,6 +110,8 @@ def test_a_worker_runs_deployments_from_both_commands(installed, prefect_server,
             "--param",
             "vocab_size=500",
         )
+        prefect("deployment", "run", "tokenize/medical", *watch, "--param", f"out={tmp_path}/ids")
+        assert (tmp_path / "ids/tokenize.json").exists()
         domain(tmp_path, "legal")
         shutil.copy(ROOT / "deployments/prefect.yaml", tmp_path)
         places = {"TOKENLOOM_DOMAINS": str(tmp_path), "TOKENLOOM_STORE": store.url}
@@ -116,6 +119,34 @@ def test_a_worker_runs_deployments_from_both_commands(installed, prefect_server,
         prefect("deployment", "run", "retrain/legal", *watch)
     found = [tokenloom.Registry(store.url).resolve(name).to_dict() for name in ("medical", "legal")]
     assert [(it["algorithm"], it["vocab_size"]) for it in found] == [("wordpiece", 500), ("bpe", 2000)]
+
+
+def test_a_deployment_of_another_store_is_neither_taken_over_nor_removed(prefect_server, cli, tmp_path):
+    httpx.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
+    file = domain(tmp_path, "shared", schedule={"interval": "1d"})
+    for _ in range(2):
+        assert cli("deploy", file, "--pool", "idle", "--store", "first").status == 0
+    for arguments in (("deploy", file, "--pool", "idle"), ("serve", file), ("undeploy", "shared")):
+        refused = cli(*arguments, "--store", "second")
+        assert (refused.status, str(tmp_path / "first") in refused.err) == (2, True)
+    assert not (tmp_path / "second").exists()
+    assert cli("status", "--store", "first", "--json").json["domains"][0]["next_run"]
+    assert cli("undeploy", "shared", "--store", "first", "--json").json["removed"] == [
+        "retrain/shared",
+        "tokenize/shared",
+    ]
+    assert httpx.get(f"{prefect_server}/deployments/name/retrain/shared").status_code == 404
+    assert not (tmp_path / "first/domains/shared/specs/deployed.json").exists()
+    assert cli("undeploy", "shared", "--store", "first").status == 2
+
+
+def test_the_automation_for_dead_workers_outwaits_prefects_heartbeat(prefect_server):
+    from prefect.settings import get_current_settings
+
+    prefect("automation", "create", "--from-file", str(ROOT / "infra/crashed_runs.yaml"))
+    [automation] = httpx.post(f"{prefect_server}/automations/filter").json()
+    httpx.delete(f"{prefect_server}/automations/{automation['id']}")
+    assert automation["trigger"]["within"] >= 3 * get_current_settings().flows.heartbeat_frequency
 
 
 def test_a_schedule_fires_and_registers_once_a_file_lands(retrain, s3, tmp_path):

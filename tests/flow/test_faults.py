@@ -14,7 +14,7 @@ from stack import wait_until
 from support import prose, write_jsonl
 
 import tokenloom
-from tokenloom.registry import runs, upkeep
+from tokenloom.registry import collecting, runs, verifying
 from tokenloom.storage.store import Store
 
 # Dies half-way through writing a name that holds the given text: the second shard or result, else the first.
@@ -56,7 +56,7 @@ def test_a_kill_in_each_step_leaves_a_sound_store_and_loses_no_finished_work(ret
     for step, moment in moments.items():
         died = subprocess.run([sys.executable, "-c", DIES, moment, tmp_path / "d.yaml", store.url])
         assert died.returncode == -9, step
-        assert upkeep.verify(store).ok
+        assert verifying.verify(store).ok
         assert (tokenloom.Registry(store.url).versions("notes"), store.names("domains/notes/aliases")) == ([], [])
     assert {run.status for run in runs.read(store, "notes")} == {"crashed"}
     result = retrain()
@@ -72,7 +72,7 @@ def test_a_full_disk_is_a_clear_error_and_nothing_is_corrupt(retrain, expected, 
     with monkeypatch.context() as patch, pytest.raises(tokenloom.StorageError, match="No space left"):
         patch.setattr(os, "fsync", fsync)
         retrain()
-    assert upkeep.verify(store).ok
+    assert verifying.verify(store).ok
     assert (runs.read(store, "notes")[0].error.code, retrain()["digest"]) == ("storage", expected)
 
 
@@ -83,14 +83,14 @@ def test_s3_and_disk_give_one_digest_in_any_mix(retrain, expected, s3, tmp_path)
     assert retrain(sources=["s3://corpora/mix"], store=remote)["digest"] == expected
     assert retrain(sources=["s3://corpora/mix"], store=remote)["work"]["files_read"] == 0
     assert retrain(store=remote)["status"] == "unchanged"
-    assert upkeep.collect(remote, delete=True).files
-    assert upkeep.verify(remote).ok
+    assert collecting.collect(remote, delete=True).files
+    assert verifying.verify(remote).ok
     assert len(tokenloom.Tokenizer.load("notes", store=remote.url)) == 600
 
 
 def test_a_run_outlasts_an_s3_outage(retrain, expected, s3, stack, monkeypatch, missing):
-    if not shutil.which("minio"):
-        missing("only MinIO keeps its data across a restart")
+    if not shutil.which("weed"):
+        missing("only SeaweedFS keeps its data across a restart")
     remote, put, failures = Store.at("s3://tokenloom/outage"), Store.put, []
     restart = threading.Thread(target=stack.start_s3)
 
@@ -109,7 +109,7 @@ def test_a_run_outlasts_an_s3_outage(retrain, expected, s3, stack, monkeypatch, 
     assert retrain(store=remote, execution={"workers": 1})["digest"] == expected
     restart.join()
     assert failures
-    assert upkeep.verify(remote).ok
+    assert verifying.verify(remote).ok
 
     tokenloom.Tokenizer.load("notes", store=remote.url)
     stack.processes["s3"].kill()
@@ -142,4 +142,4 @@ def test_dask_gives_the_same_digest_although_a_worker_is_killed(retrain, s3, sta
     assert result["digest"] == retrain(sources=["huge.parquet"])["digest"]
     assert (result["work"]["files_read"], result["work"]["shards_counted"] > 16) == (1, True)
     assert any(name.startswith("sum-") for name in remote.names("counts"))
-    assert upkeep.verify(remote).ok
+    assert verifying.verify(remote).ok

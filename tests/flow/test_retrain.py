@@ -18,7 +18,7 @@ from support import edited, files_in, flip_a_byte, prose, train, write_jsonl
 import tokenloom
 from tokenloom.corpus.listing import Files
 from tokenloom.errors import CheckError
-from tokenloom.registry import promotion, runs, upkeep
+from tokenloom.registry import promotion, runs, verifying
 from tokenloom.storage.store import Store
 from tokenloom.training import trainer
 
@@ -237,7 +237,7 @@ def test_a_forced_run_mends_the_current_corpus(retrain, store):
     with pytest.raises(tokenloom.DamageError):
         retrain(tokenizer={"vocab_size": 700})
     assert retrain(tokenizer={"vocab_size": 700}, parameters={"force": True})["version"] == 2
-    assert upkeep.verify(store).ok
+    assert verifying.verify(store).ok
 
 
 def test_a_corpus_too_small_to_hold_anything_out_says_so(retrain, data):

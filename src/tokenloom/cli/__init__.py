@@ -19,9 +19,9 @@ from tokenloom.cli import (
     promote_rollback,
     pull_export_push,
     serve_deploy,
+    status_verify_gc_mirror,
     tokenize,
     train_run_sweep,
-    verify_gc,
 )
 from tokenloom.errors import TokenloomError
 from tokenloom.reporting.escapes import printable
@@ -48,7 +48,7 @@ for _module in (
     promote_rollback,
     pull_export_push,
     tokenize,
-    verify_gc,
+    status_verify_gc_mirror,
     serve_deploy,
     dashboard_report,
 ):

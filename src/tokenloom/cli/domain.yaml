@@ -51,3 +51,6 @@ promote: manual               # or append-only, always: when a run may move prod
 
 # For `tokenloom serve` and `tokenloom deploy`.
 # schedule: {cron: "0 3 * * 1", timezone: Europe/Berlin}
+
+# `tokenloom gc --delete` then erases the text of all but the newest versions.
+# retention: {keep_text: 3}

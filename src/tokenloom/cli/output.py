@@ -16,7 +16,14 @@ if TYPE_CHECKING:
     from tokenloom.reporting.versions import Rows
     from tokenloom.reporting.view import Shown, Table, View
 
-_COLOURS = {"Warning": "yellow", "Missed gate": "red", "Held back": "red", "Advice": "cyan", "Gain": "green"}
+_COLOURS = {
+    "Warning": "yellow",
+    "Missed gate": "red",
+    "Held back": "red",
+    "Withdrawn": "red",
+    "Advice": "cyan",
+    "Gain": "green",
+}
 
 
 def emit(value: Any) -> None:

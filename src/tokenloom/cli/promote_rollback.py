@@ -1,4 +1,4 @@
-"""The commands promote and rollback, which move aliases."""
+"""The commands promote, rollback and withdraw, which decide what gets loaded."""
 
 from typing import Annotated
 
@@ -38,3 +38,14 @@ def rollback(
 ) -> None:
     """Undo the last move of production."""
     output.show(tokenloom.Registry(store).rollback(domain, alias=alias, reason=reason), as_json)
+
+
+@commands.command()
+def withdraw(
+    reference: o.Reference,
+    reason: Annotated[str, option("--reason", "TEXT", "Why. Whoever tries to load the version reads it.")],
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Stop a version from being loaded, for good."""
+    output.show(tokenloom.Registry(store).withdraw(reference, reason=reason), as_json)

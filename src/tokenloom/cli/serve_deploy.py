@@ -1,4 +1,4 @@
-"""The commands serve and deploy, which run domains unattended."""
+"""The commands serve, deploy and undeploy, which run domains unattended."""
 
 import os
 from itertools import chain
@@ -28,10 +28,23 @@ def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
     return [resolved for resolved, _ in pairs], {name: it for _, secrets in pairs for name, it in secrets.items()}
 
 
+def _require_server() -> None:
+    from tokenloom.tasks import server as prefect_server
+
+    prefect_server.without_telemetry()
+    from prefect import settings
+
+    if not settings.get_current_settings().api.url:
+        raise InputError("deploy needs a Prefect server: set PREFECT_API_URL, or use `tokenloom serve`.")
+    prefect_server.check_answers()
+
+
 def _deployments(domains: list[Any], store: Any) -> list[Any]:
     from tokenloom.execution import resolving
-    from tokenloom.flows.deployments import deployments_for
+    from tokenloom.flows.deployments import deployments_for, ours
 
+    for resolved in domains:
+        ours(resolved.spec.domain, store)
     deployments = [deployments_for(resolved.spec, store) for resolved in domains]
     for resolved in domains:
         resolving.save(store, resolved, deployed=True)
@@ -72,21 +85,16 @@ def deploy(
     as_json: o.AsJson = False,
 ) -> None:
     """Deploy domains to a Prefect work pool."""
-    from tokenloom.tasks import server as prefect_server
-
     domains, secrets = _read(files)
     if secrets:
         raise InputError(
             "A source holds a credential, which is never stored, so no worker could use it. "
             "Write it as ${VARIABLE}, and set that variable for the workers."
         )
-    prefect_server.without_telemetry()
-    from prefect import get_client, settings
+    _require_server()
+    from prefect import get_client
     from prefect.exceptions import ObjectNotFound
 
-    if not settings.get_current_settings().api.url:
-        raise InputError("deploy needs a Prefect server: set PREFECT_API_URL, or use `tokenloom serve`.")
-    prefect_server.check_answers()
     with get_client(sync_client=True) as client:
         try:
             client.read_work_pool(pool)
@@ -102,3 +110,17 @@ def deploy(
     if as_json:
         return output.emit(made)
     return output.facts(f"Deployed to {pool}", [("Run now", f"prefect deployment run {it['name']}") for it in made])
+
+
+@commands.command()
+def undeploy(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+    """Remove a domain's deployments and schedule. Its versions stay."""
+    from tokenloom.tasks import server as prefect_server
+
+    with prefect_server.server():  # with none configured, it is the database that `serve` used
+        from tokenloom.flows.deployments import remove
+
+        removed = remove(domain, o.open_store(store))
+    if as_json:
+        return output.emit({"domain": domain, "removed": removed})
+    return output.facts(f"{domain} is no longer deployed. Its versions stay.", [("Removed", name) for name in removed])

@@ -272,6 +272,10 @@ class Schedule(Section):
         return self
 
 
+class Retention(Section):
+    keep_text: Annotated[int, Field(ge=0)] | None = None
+
+
 class Execution(Section):
     """Nothing here changes the result."""
 
@@ -289,6 +293,7 @@ class Domain(Section):
     gates: Gates = Field(default_factory=Gates)
     promote: Annotated[Literal["manual", "append-only", "always"], Keyword] = "manual"
     schedule: Schedule | None = None
+    retention: Retention = Field(default_factory=Retention, exclude_if=lambda it: it.keep_text is None)
     tags: Annotated[tuple[str, ...], Many] = ()
     execution: Execution = Field(default_factory=Execution)
 

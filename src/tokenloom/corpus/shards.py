@@ -5,15 +5,17 @@ hashes, so they, and any hash-ordered sample, are read from a few row groups and
 """
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from tokenloom.storage import amending
 from tokenloom.storage.records import damaged, sha256
 from tokenloom.storage.store import Store
 
@@ -52,13 +54,7 @@ def hash_halves(hashes: Any) -> NDArray[np.uint64]:
     return halves.astype(np.uint64).reshape(-1, 2)
 
 
-def write(store: Store, batches: list[Any]) -> str:
-    """Store record batches as one shard, named by its digest. Empties the list, to free them early."""
-    table = pa.Table.from_batches(batches).combine_chunks()
-    batches.clear()
-    halves = hash_halves(table["hash"])
-    order = np.lexsort((halves[:, 1], halves[:, 0]))
-    filled = np.cumsum(table["bytes"].to_numpy()[order]) // ROW_GROUP_BYTES
+def _serialised(row_groups: Iterable[Any]) -> bytes:
     buffer = io.BytesIO()
     with pq.ParquetWriter(
         buffer,
@@ -69,26 +65,56 @@ def write(store: Store, batches: list[Any]) -> str:
         write_page_checksum=True,
         store_schema=True,
     ) as writer:
-        for rows in np.split(order, np.flatnonzero(np.diff(filled)) + 1):
-            part = table.take(rows)
+        for part in row_groups:
             # Each row group would otherwise repeat the names of all the shard's files.
             files = part["file"].cast(pa.string()).dictionary_encode()
             writer.write_table(part.set_column(SCHEMA.get_field_index("file"), "file", files))
-    data = buffer.getvalue()
+    return buffer.getvalue()
+
+
+def write(store: Store, batches: list[Any]) -> str:
+    """Store record batches as one shard, named by its digest. Empties the list, to free them early."""
+    table = pa.Table.from_batches(batches).combine_chunks()
+    batches.clear()
+    halves = hash_halves(table["hash"])
+    order = np.lexsort((halves[:, 1], halves[:, 0]))
+    filled = np.cumsum(table["bytes"].to_numpy()[order]) // ROW_GROUP_BYTES
+    data = _serialised(table.take(rows) for rows in np.split(order, np.flatnonzero(np.diff(filled)) + 1))
     shard = sha256(data)[:32]
     store.put(path_of(shard), data)
     return shard
 
 
+def blank(store: Store, shard: str, kept: NDArray[np.bool_]) -> None:
+    """Empties every other row. The rows keep their places, so all masks and counts still hold."""
+    empty = {"text": "", "hash": bytes(16), "bytes": 0, "file": "", "line": 0, "group": None}
+
+    def row_groups() -> Iterator[Any]:
+        start = 0
+        for index in range(file.num_row_groups):
+            part = file.read_row_group(index, use_threads=False)
+            stays, start = kept[start : start + len(part)], start + len(part)
+            for name, value in empty.items():
+                column = part[name].cast(pa.string()) if name == "file" else part[name]
+                part = part.set_column(
+                    SCHEMA.get_field_index(name), name, pc.if_else(stays, column, pa.scalar(value, column.type))
+                )
+            yield part
+
+    with _opened(store, shard) as file:
+        data = _serialised(row_groups())
+    amending.amend(store, path_of(shard), data)
+
+
 @contextmanager
 def _opened(store: Store, shard: str) -> Iterator[Any]:
-    with store.open(path_of(shard)) as file:
+    with store.open(name := path_of(shard)) as file:
         try:
             yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
-        except (pa.ArrowInvalid, OSError) as error:
-            # Arrow reports a bad page as an OSError too; the digest tells it from a lost connection.
-            if sha256(store.get(path_of(shard)) or b"")[:32] != shard:
-                raise damaged(path_of(shard)) from error
+        except Exception as error:
+            # Damage shows as many kinds of error, and a lost connection as some of the same. The digest tells which.
+            if not amending.matches(store, name, store.get(name) or b""):
+                raise damaged(name) from error
             raise
 
 

@@ -1,11 +1,12 @@
 """What the sources hold now, and what of it the store lacks."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
 
 from tokenloom.config.spec import Clean, Source
-from tokenloom.corpus import ingest
+from tokenloom.corpus import ingest, shards
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.corpus.reading import Reader, empty_corpus
 from tokenloom.storage.records import key_of
@@ -44,13 +45,21 @@ class Survey:
         prints = [[file.fingerprint for file in files] for files in self.files]
         return key_of(VERSION, folders, settings, labels(self.sources), prints, self.holdout)
 
-    def work(self, store: Store, *, force: bool) -> list[ingest.Work]:
+    def work(self, store: Store, *, force: bool, damaged: Collection[str] = ()) -> list[ingest.Work]:
+        """Files whose shards are `damaged` are read in their old batches, which gives the same shards again."""
         planned = []
         for source, files in zip(self.sources, self.files, strict=True):
             receipts = {} if force else ingest.read_receipts(store, source, self.rules)
-            known = {account.fingerprint for receipt in receipts.values() for account in receipt.files}
-            new = [file for file in files if file.fingerprint not in known]
-            planned += ingest.plan(Files(source), new, self.rules, self.shard_bytes)
+            homes = {account.fingerprint: name for name, receipt in receipts.items() for account in receipt.files}
+            opened, present = Files(source), {file.fingerprint: file for file in files}
+            planned += ingest.plan(
+                opened, [it for mark, it in present.items() if mark not in homes], self.rules, self.shard_bytes
+            )
+            for name, receipt in receipts.items():
+                if any(path in damaged for path in (*map(shards.path_of, receipt.shards), receipt.rejects or "")):
+                    marks = (account.fingerprint for account in receipt.files)
+                    if batch := tuple(present[mark] for mark in marks if mark in present and homes[mark] == name):
+                        planned.append(ingest.Work(source, opened.access, self.rules, batch, self.shard_bytes))
         return planned
 
 

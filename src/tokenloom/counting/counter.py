@@ -21,9 +21,10 @@ import pyarrow.compute as pc
 from tokenizers.normalizers import NFC
 
 from tokenloom.corpus.shards import string_buffers
+from tokenloom.counting.counts import Counts
 from tokenloom.counting.lists import DocumentCounts, Lists, Pool
 from tokenloom.counting.pipeline import Pipeline
-from tokenloom.counting.table import Counts, Table
+from tokenloom.counting.table import Table
 from tokenloom.kernels import scanners
 from tokenloom.kernels.native import Array
 from tokenloom.tokenizer import patterns

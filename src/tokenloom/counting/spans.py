@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from tokenloom.corpus.shards import string_buffers
-from tokenloom.counting.table import Counts, padded
+from tokenloom.counting.counts import Counts
+from tokenloom.counting.table import padded
 from tokenloom.kernels import spans
 from tokenloom.kernels.native import Array
 

@@ -1,15 +1,13 @@
-"""Count tables: the growing one that the kernels fill, and the finished one that steps pass on."""
+"""The growing count table that the kernels fill."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tokenloom.corpus.shards import string_buffers
 from tokenloom.counting.classes import class_table
+from tokenloom.counting.counts import Counts
 from tokenloom.counting.lists import Lists
 from tokenloom.kernels import hashing
 from tokenloom.kernels.native import Array
@@ -17,31 +15,6 @@ from tokenloom.kernels.scanners import scan
 
 _BLOCK = 2048  # words scanned before they are added; their bounds and keys stay in the first-level cache
 _ONES = np.ones(_BLOCK, np.int64)
-
-
-@dataclass(frozen=True)
-class Counts:
-    """Distinct words as an Arrow binary array, in no meaningful order, and how often each occurs."""
-
-    words: Any
-    counts: Array
-    occurrences: int = 0  # of all words, whatever their weights
-    tokens_cut: int = 0
-
-    @classmethod
-    def of(cls, counted: Mapping[bytes, int], tokens_cut: int = 0) -> Self:
-        counts = np.fromiter(counted.values(), np.int64, len(counted))
-        return cls(pa.array(list(counted), pa.large_binary()), counts, int(counts.sum()), tokens_cut)
-
-    def among(self, documents: "Counts", least: int) -> Self:
-        """Only the words that stand in `least` documents or more."""
-        is_kept = pc.is_in(self.words, documents.words.filter(documents.counts >= least))
-        return replace(
-            self, words=self.words.filter(is_kept), counts=self.counts[is_kept.to_numpy(zero_copy_only=False)]
-        )
-
-    def strings(self) -> list[str]:
-        return list(self.words.cast(pa.large_string()).to_pylist())
 
 
 def padded(words: Any) -> tuple[Array, Array]:

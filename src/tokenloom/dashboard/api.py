@@ -44,7 +44,7 @@ def routes(library: Library) -> APIRouter:
     @router.get("/api/files/{reference}/{file}", response_class=Response)
     def download(reference: str, file: str) -> Response:
         """One file of a version, such as `tokenizer.json`, checked against its digest."""
-        manifest = catalog.resolve(reference).manifest
+        manifest = catalog.usable(reference)
         if file not in (digests := manifest.artifact.files):
             raise NotFoundError(f"{manifest.ref} has only {', '.join(digests)}.")
         kind = "application/json" if file.endswith(".json") else "text/plain"

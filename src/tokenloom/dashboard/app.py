@@ -11,9 +11,10 @@ import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from tokenloom import __version__
-from tokenloom.dashboard import api, playground
+from tokenloom.dashboard import api, metrics, playground
 from tokenloom.dashboard.pages import HERE, Pages
 from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
 from tokenloom.storage.store import Store
@@ -43,6 +44,8 @@ def _failure(status: int, code: str, message: str, **headers: str) -> Response:
 
 
 def _refusal(request: Request, token: str | None) -> Response | None:
+    if request.url.path == "/healthz":  # a probe has no token, and asks by any name
+        return None
     if token and not _has_token(request, token):
         challenge = {"WWW-Authenticate": 'Basic realm="Tokenloom"'}
         return _failure(401, "unauthorized", "Give the dashboard's token as the password.", **challenge)
@@ -80,6 +83,19 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
     def plotly() -> Response:
         script = files("plotly") / "package_data" / "plotly.min.js"
         return FileResponse(str(script), headers={"Cache-Control": "max-age=86400"})
+
+    @app.get("/healthz", include_in_schema=False)
+    def health() -> Response:
+        """It says nothing of the store but whether that answers."""
+        try:
+            store.exists()
+        except TokenloomError as error:
+            return JSONResponse({"ok": False, "status": error.code}, 503)
+        return JSONResponse({"ok": True, "status": "ok"})
+
+    @app.get("/metrics", include_in_schema=False)
+    def prometheus() -> Response:
+        return Response(metrics.exposition(store), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> Response:

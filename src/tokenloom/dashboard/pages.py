@@ -85,7 +85,7 @@ class Pages:
             domain=summary,
             version_charts=charts.across_versions(recent[::-1]),
             run_charts=charts.across_runs(recent_runs[::-1]),
-            versions=[self._catalog.named(manifest, summary["pointers"]) for manifest in listed],
+            versions=[self._catalog.named(manifest, self._catalog.standing(name)) for manifest in listed],
             runs=(recent_runs if shown.stop <= _CHARTED_RUNS else runs.read(store, name, shown.stop))[shown],
             run_count=len(run_names),
             moves=moves[shown],

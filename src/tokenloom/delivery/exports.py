@@ -8,7 +8,7 @@ from tokenloom.counting.pipeline import Pipeline
 from tokenloom.errors import InputError, RefusedError
 from tokenloom.evaluation.checks import PROBES
 from tokenloom.registry.names import Found
-from tokenloom.registry.texts import proof_texts
+from tokenloom.registry.texts import proof_texts, why_no_text
 from tokenloom.reporting.deliveries import Exported
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer import patterns
@@ -101,5 +101,7 @@ def export(store: Store, found: Found, folder: str, kind: str) -> Exported:
         raise InputError(f"There is no format {kind!r}. Choose one of {', '.join(EXPORTERS)}.")
     held_out = proof_texts(store, found.manifest, _PROOF_BYTES) if found.manifest and kind != "vocab" else []
     files, warnings = EXPORTERS[kind](found.bundle, held_out)
+    if kind != "vocab" and found.manifest and (why := why_no_text(store, found.manifest)):
+        warnings.append(f"{why} So the ids were proved only on the vocabulary's own words.")
     write_files(folder, files)
     return Exported(ref=found.name, path=folder, files=tuple(files), warnings=tuple(warnings))

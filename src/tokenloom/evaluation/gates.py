@@ -9,7 +9,7 @@ from typing import Literal
 from tokenloom.config.spec import Gates
 from tokenloom.evaluation.gains import Measurement, worst_slice
 from tokenloom.reporting import wording
-from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.manifest import Manifest, Withdrawal
 from tokenloom.storage.summaries import Comparison, GateReport, GateResult, SourceSummary
 
 MAX_UNK_RATE = 0.05
@@ -82,9 +82,13 @@ def judge(
     rival: Comparison | None,
     sources: Sequence[SourceSummary] = (),
     production: Manifest | None = None,
+    twin: Withdrawal | None = None,
 ) -> GateReport:
-    """`rival` is the comparison with `production`."""
+    """`rival` is the comparison with `production`, and `twin` the withdrawal of a version with the same bytes."""
     results = [*_gates(gates, ours, rival), _shrink_guard(gates.max_shrink, sources, production)]
     if gates.max_unk_rate is None:
         results.append(_unk_guard(ours.metrics.unk_rate))
+    if twin:
+        reason = f"it has the same bytes as v{twin.version}, which was withdrawn: {twin.reason}"
+        results.append(GateResult(name="withdrawn", status="failed", value=None, limit=0, reason=reason, guard=True))
     return GateReport(passed=all(result.status != "failed" for result in results), results=tuple(results))

@@ -13,7 +13,7 @@ import numpy as np
 from tokenloom.corpus import sample
 from tokenloom.corpus.shards import string_buffers
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.counting import stored
+from tokenloom.counting import counts, stored
 from tokenloom.counting.addends import ANCHORS
 from tokenloom.counting.spans import ANCHOR_MASK, hashes_in, spans_of
 from tokenloom.kernels.native import Array
@@ -40,7 +40,7 @@ def _anchors(store: Store, corpus: Snapshot) -> Iterator[Array]:
     for part in corpus.parts:
         if part.training_bytes:
             name = ANCHORS.name_for(part)  # gc keeps it only for the current corpus
-            yield hashes_in(stored.read(store, name) if name in present else stored.tabulate(store, part, [ANCHORS])[0])
+            yield hashes_in(counts.read(store, name) if name in present else stored.tabulate(store, part, [ANCHORS])[0])
 
 
 def _between_anchors(store: Store, corpus: Snapshot, spans: Array, offsets: Array) -> Array:

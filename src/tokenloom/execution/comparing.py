@@ -27,7 +27,7 @@ _GAINS = {"gain", "gain_without_whitespace", "gain_on_new_text", "worst_group"}
 
 def _seen_by(store: Store, tokenizers: Iterable[Found]) -> Callable[[Any], Any] | None:
     """Finds the text that any of the registered versions was trained on. That of others is unknown."""
-    snapshots = (snapshots_of(store, it.manifest)[0] for it in tokenizers if it.manifest)
+    snapshots = (snapshots_of(store, it.manifest, needed=False)[0] for it in tokenizers)
     corpora = {corpus.corpus.digest: corpus for corpus in snapshots if corpus}.values()
     return (lambda texts: np.any([seen.find(store, corpus, texts) for corpus in corpora], axis=0)) if corpora else None
 

@@ -10,7 +10,8 @@ from tokenloom.execution.resolving import Resolved
 from tokenloom.registry import artifacts, versions
 from tokenloom.registry.lookup import Catalog, pinned
 from tokenloom.registry.names import Found, find_tokenizer
-from tokenloom.storage.manifest import Manifest
+from tokenloom.reporting.wording import several
+from tokenloom.storage.manifest import Artifact, Manifest
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training.setup import Setup
@@ -20,7 +21,8 @@ class Plan:
     def __init__(self, store: Store, resolved: Resolved, *, force: bool = False) -> None:
         self.store, self.spec, self.terms, self.force = store, resolved.spec, resolved.terms, force
         self.domain = self.spec.domain
-        self.warnings: list[str] = []
+        self._warnings: list[str] = []
+        self.damaged: set[str] = set()  # files of the store that were found missing or damaged
         self.parent = self._parent()
         self.base = self._base()
         self.setup = Setup(self.spec.tokenizer, self.base.bundle if self.base else None)
@@ -30,7 +32,7 @@ class Plan:
         if (selector := self.spec.tokenizer.continue_from) is None:
             return None
         if pinned(selector) is not None:
-            return Catalog(self.store).resolve(f"{self.domain}@{selector}").manifest
+            return Catalog(self.store).usable(f"{self.domain}@{selector}")
         number = Catalog(self.store).aliases(self.domain).get(selector)
         return versions.read(self.store, self.domain, number) if number else None
 
@@ -46,8 +48,28 @@ class Plan:
             try:
                 found[name] = find_tokenizer(name, self.store).bundle
             except StorageError as error:  # a baseline only informs, so an outage must not stop a run
-                self.warnings.append(f"The baseline {name} was skipped. {error}")
+                self._warnings.append(f"The baseline {name} was skipped. {error}")
         return found
+
+    @property
+    def warnings(self) -> list[str]:
+        kept = sorted(name for name in self.damaged if name.startswith("artifacts/"))
+        found = list(self._warnings)
+        if cached := sorted(self.damaged.difference(kept)):
+            found.append(
+                f"Found {several(len(cached), 'cache file')} missing or damaged, such as {cached[0]}. "
+                "What this run needs was made again."
+            )
+        if kept:
+            found.append(
+                f"A stored tokenizer was damaged: {', '.join(kept)}. If this run has the same one, it wrote the right "
+                "bytes back. `tokenloom verify` shows whether any damage is left."
+            )
+        return found
+
+    def keep(self, bundle: Bundle) -> Artifact:
+        """Stores a tokenizer, and notes it if that mends a copy."""
+        return artifacts.put(self.store, bundle, self.damaged.add)
 
     def sources(self, *, for_evaluation: bool) -> tuple[Source, ...]:
         return self.spec.evaluate.sources if for_evaluation else self.spec.sources
@@ -60,7 +82,8 @@ class Plan:
         )
 
     def is_stored(self, taken: Survey) -> bool:
-        return not self.force and self.store.has(snapshot.path_of(taken.key))
+        is_harmed = any(name.startswith("corpus/") for name in self.damaged)
+        return not self.force and not is_harmed and self.store.has(snapshot.path_of(taken.key))
 
     def preflight(self) -> None:
         """Meet bad input before Prefect starts. Files that are in the store already are not opened."""

@@ -2,8 +2,11 @@
 
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+from pydantic import Field
 
 from tokenloom.config import domain_file
 from tokenloom.config.credentials import conceal
@@ -11,7 +14,7 @@ from tokenloom.config.spec import Domain, Source
 from tokenloom.corpus.listing import read_lines
 from tokenloom.errors import NotFoundError
 from tokenloom.machine import expanded
-from tokenloom.storage.records import Record, check_name, key_of
+from tokenloom.storage.records import Record, check_name, key_of, now
 from tokenloom.storage.store import Store, absolute
 from tokenloom.tokenizer.hub import local_path
 from tokenloom.training.chat import with_template
@@ -22,6 +25,7 @@ class Resolved(Record):
 
     spec: Domain
     terms: tuple[str, ...] = ()
+    deployed: datetime | None = Field(default=None, exclude_if=lambda it: it is None)
 
 
 def _typed(value: Any) -> Any:
@@ -81,7 +85,9 @@ def save(store: Store, resolved: Resolved, *, deployed: bool) -> str:
     """Returns the revision. A run by hand gets one of its own, so that it does not change what the schedule runs."""
     revision = "deployed" if deployed else key_of(resolved)
     store.initialise()
-    store.write(_name(resolved.spec.domain, revision), resolved)
+    store.write(
+        _name(resolved.spec.domain, revision), resolved.model_copy(update={"deployed": now() if deployed else None})
+    )
     return revision
 
 

@@ -1,13 +1,17 @@
 """Typed access to Numba, and the machine instructions that it does not expose."""
 
 import hashlib
-from collections.abc import Callable
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -24,6 +28,16 @@ def _sources_digest() -> str:
     return hashlib.sha256(sources).hexdigest()[:12]
 
 
+def _spare_caches() -> Iterator[str]:
+    if chosen := os.environ.get("TOKENLOOM_CACHE"):
+        yield str(Path(chosen, "numba").expanduser())
+    with suppress(OSError):
+        (folder := Path(tempfile.gettempdir(), f"tokenloom-{os.getuid()}")).mkdir(0o700, exist_ok=True)
+        # The cache holds code, so nobody else may have been able to write to it.
+        if (status := folder.lstat()).st_uid == os.getuid() and not status.st_mode & 0o077:
+            yield str(folder)
+
+
 def kernel(function: F) -> F:
     """Compiles a function once, caches it on disk, and runs it without the GIL.
 
@@ -33,7 +47,16 @@ def kernel(function: F) -> F:
     # Numba watches only the kernel's own file, and would miss a change to a helper or constant in another.
     # It names the cache's file after the function, so with this suffix any change gives a new file.
     function.__qualname__ += f"_{_sources_digest()}"
-    return cast(F, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    options = dict(nogil=True, error_model="numpy", _nrt=False)
+    # Numba tries NUMBA_CACHE_DIR, the package's folder and the home folder, and raises if it can write to none.
+    configured = config.CACHE_DIR
+    try:
+        for config.CACHE_DIR in chain([configured], _spare_caches()):
+            with suppress(RuntimeError):
+                return cast(F, njit(cache=True, **options)(function))
+    finally:
+        config.CACHE_DIR = configured
+    return cast(F, njit(**options)(function))
 
 
 def helper(function: F) -> F:

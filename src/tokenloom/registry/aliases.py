@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokenloom.errors import RefusedError
-from tokenloom.registry import versions
+from tokenloom.registry import versions, withdrawals
 from tokenloom.storage.manifest import Move
 from tokenloom.storage.records import check_name, now
 from tokenloom.storage.store import Store
@@ -22,6 +22,7 @@ class State:
     number: int
     aliases: dict[str, int]
     settled: dict[str, int]
+    withdrawn: frozenset[int]
 
 
 def check_alias(alias: str) -> str:
@@ -37,17 +38,21 @@ def path_of(domain: str, number: int) -> str:
 
 
 def state(store: Store, domain: str) -> State:
+    """No alias names a withdrawn version. If a promotion and a withdrawal cross, production wins: no model breaks."""
+    withdrawn = withdrawals.numbers(store, domain)
     if not (numbers := versions.numbers(store, domain, "aliases")):
-        return State(0, {}, {})
+        return State(0, {}, {}, withdrawn)
     last = store.need(path_of(domain, numbers[-1]), Move)
-    return State(last.number, last.aliases, last.settled)
+    withdrawn -= {last.aliases.get(PRODUCTION)}
+    pointers = {alias: version for alias, version in last.aliases.items() if version not in withdrawn}
+    return State(last.number, pointers, last.settled, withdrawn)
 
 
 def history(store: Store, domain: str) -> list[Move]:
     return store.read_all([path_of(domain, number) for number in versions.numbers(store, domain, "aliases")], Move)
 
 
-def _user() -> str:
+def user() -> str:
     try:
         return os.environ.get("TOKENLOOM_USER") or getpass.getuser()
     except (KeyError, OSError):  # a container may run as a number with no name
@@ -65,13 +70,13 @@ def move(
     allowed: Callable[[State], bool],
 ) -> Move | None:
     """Move an alias if `allowed` holds of the very state that the move replaces."""
-    while allowed(current := state(store, domain)):
+    while allowed(current := state(store, domain)) and version not in current.withdrawn:
         # What a person decides stands for all versions so far; a run only speaks for its own.
         settled = version if kind == "run" else versions.numbers(store, domain)[-1]
         entry = Move(
             number=current.number + 1,
             at=now(),
-            by=_user(),
+            by=user(),
             kind=kind,
             alias=alias,
             version=version,

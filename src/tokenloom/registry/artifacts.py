@@ -1,5 +1,7 @@
 """Tokenizers' folders in the store, named by their content."""
 
+from collections.abc import Callable
+
 from tokenloom.storage.manifest import Artifact
 from tokenloom.storage.records import damaged, key_of, sha256
 from tokenloom.storage.store import Store
@@ -15,11 +17,14 @@ def describe(bundle: Bundle) -> Artifact:
     return Artifact(key=key_of(files), files=files)
 
 
-def put(store: Store, bundle: Bundle) -> Artifact:
+def put(store: Store, bundle: Bundle, mended: Callable[[str], object] = str) -> Artifact:
+    """`mended` is told each file that was there with other bytes."""
     artifact = describe(bundle)
     for name, data in bundle.files.items():
-        if store.get(path_of(artifact, name)) != data:
+        if (found := store.get(path_of(artifact, name))) != data:
             store.put(path_of(artifact, name), data)
+            if found is not None:
+                mended(path_of(artifact, name))
     return artifact
 
 

@@ -2,11 +2,12 @@
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tokenloom.errors import DamageError, NotFoundError, StorageError, suggestion
 from tokenloom.machine import cache_folder
-from tokenloom.registry import aliases, versions
+from tokenloom.registry import aliases, versions, withdrawals
 from tokenloom.reporting.versions import Version
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.records import check_name, key_of
@@ -30,12 +31,21 @@ def pinned(selector: str) -> int | None:
     return int(selector[1:]) if re.fullmatch(r"v\d+", selector) else None
 
 
+@dataclass(frozen=True)
+class Standing:
+    """A domain's versions and aliases at one moment."""
+
+    numbers: list[int]
+    aliases: dict[str, int]  # `latest` too
+    withdrawn: frozenset[int]
+
+
 class Catalog:
     """The registry as the rest of the package sees it."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._mirror = Store(str(cache_folder() / "stores" / key_of(store.url)))
+        self._cache = Store(str(cache_folder() / "stores" / key_of(store.url)))
 
     def domains(self) -> list[str]:
         return self.store.names("domains") if self.store.exists() else []
@@ -45,38 +55,52 @@ class Catalog:
             where = f"{self.store.url}.{suggestion(domain, known)}"
             raise NotFoundError(f"There is no domain {domain!r} in the store {where} {FORMS}")
 
-    def aliases(self, domain: str, numbers: list[int] | None = None) -> dict[str, int]:
-        # Read before the versions, so that no alias can name one that is not listed yet.
-        moved = aliases.state(self.store, domain).aliases
-        numbers = versions.numbers(self.store, domain) if numbers is None else numbers
-        return {aliases.LATEST: numbers[-1], **moved} if numbers else {}
+    def standing(self, domain: str) -> Standing:
+        # The aliases are read before the versions, so that none can name one that is not listed yet.
+        state, numbers = aliases.state(self.store, domain), versions.numbers(self.store, domain)
+        latest = next(({aliases.LATEST: it} for it in reversed(numbers) if it not in state.withdrawn), {})
+        return Standing(numbers, latest | state.aliases, state.withdrawn)
+
+    def aliases(self, domain: str) -> dict[str, int]:
+        return self.standing(domain).aliases
 
     def overview(self) -> list[dict[str, Any]]:
-        pointers = {domain: self.aliases(domain) for domain in self.domains()}
-        return [{"name": name, "versions": it.get(aliases.LATEST, 0), "aliases": it} for name, it in pointers.items()]
+        found = {domain: self.standing(domain) for domain in self.domains()}
+        return [{"name": name, "versions": len(it.numbers), "aliases": it.aliases} for name, it in found.items()]
 
-    def named(self, manifest: Manifest, pointers: dict[str, int]) -> Version:
-        names = [alias for alias, version in pointers.items() if version == manifest.version]
-        return Version(manifest, names, self.store.url)
+    def named(self, manifest: Manifest, standing: Standing) -> Version:
+        number = manifest.version
+        names = [alias for alias, version in standing.aliases.items() if version == number]
+        withdrawal = withdrawals.read(self.store, manifest.domain, number) if number in standing.withdrawn else None
+        return Version(manifest, names, self.store.url, withdrawn=withdrawal)
 
     def versions(self, domain: str) -> list[Version]:
         self.require(domain)
-        numbers = versions.numbers(self.store, domain)
-        pointers = self.aliases(domain, numbers)
-        manifests = self.store.read_all([versions.path_of(domain, number) for number in numbers], Manifest)
-        return [self.named(manifest, pointers) for manifest in manifests]
+        standing = self.standing(domain)
+        manifests = self.store.read_all([versions.path_of(domain, number) for number in standing.numbers], Manifest)
+        return [self.named(manifest, standing) for manifest in manifests]
 
     def resolve(self, reference: str) -> Version:
+        """Finds a withdrawn version too, so that it can be looked at."""
         domain, selector = parse_reference(reference)
         self.require(domain)
-        pointers = self.aliases(domain)
-        number = pointers.get(selector) if pinned(selector) is None else pinned(selector)
-        if not pointers:
+        standing = self.standing(domain)
+        number = standing.aliases.get(selector) if pinned(selector) is None else pinned(selector)
+        if not standing.numbers:
             raise NotFoundError(f"{domain} has no version yet. `tokenloom runs {domain}` shows why.")
-        if number is None or not 0 < number <= pointers[aliases.LATEST]:
-            known = ", ".join(f"{alias} (v{version})" for alias, version in pointers.items())
-            raise NotFoundError(f"There is no {domain}@{selector}. It has {known}.")
-        return self.named(versions.read(self.store, domain, number), pointers)
+        # Only a mirror has gaps. Elsewhere a missing manifest is damage, as reading it will say.
+        is_gap = number not in standing.numbers and versions.is_mirror(self.store, domain)
+        if number is None or is_gap or not 0 < number <= standing.numbers[-1]:
+            known = ", ".join(f"{alias} (v{version})" for alias, version in standing.aliases.items())
+            raise NotFoundError(f"There is no {domain}@{selector}. It has {known or 'only withdrawn versions'}.")
+        return self.named(versions.read(self.store, domain, number), standing)
+
+    def usable(self, reference: str) -> Manifest:
+        if (version := self.resolve(reference)).withdrawn:
+            with suppress(StorageError):  # or it would load again as soon as the store is down
+                self._cache.remove(versions.path_of(version.domain, version.version))
+            raise withdrawals.refusal(version.domain, version.withdrawn)
+        return version.manifest
 
     def fetch(self, reference: str) -> tuple[Manifest, "Bundle"]:
         """Loads a version and checks its digests. If the store is down, a pinned one comes from the local cache."""
@@ -84,20 +108,20 @@ class Catalog:
 
         domain, selector = parse_reference(reference)
         try:
-            manifest = self.resolve(reference).manifest
+            manifest = self.usable(reference)
         except (StorageError, NotFoundError) as error:
             is_down = isinstance(error, StorageError) or not self.store.exists()
-            cached = self._mirror.read(versions.path_of(domain, pinned(selector) or 0), Manifest)
+            cached = self._cache.read(versions.path_of(domain, pinned(selector) or 0), Manifest)
             if not is_down or cached is None:
                 raise
-            return cached, artifacts.get(self._mirror, cached.artifact)
+            return cached, artifacts.get(self._cache, cached.artifact)
         bundle = None
         if not self.store.is_local:
             with suppress(DamageError, StorageError):
-                bundle = artifacts.get(self._mirror, manifest.artifact)
+                bundle = artifacts.get(self._cache, manifest.artifact)
         bundle = bundle or artifacts.get(self.store, manifest.artifact)
         with suppress(StorageError):  # a read-only home must not stop a lookup
-            artifacts.put(self._mirror, bundle)
-            if self._mirror.get(name := versions.path_of(domain, manifest.version)) != manifest.sealed():
-                self._mirror.write(name, manifest)
+            artifacts.put(self._cache, bundle)
+            if self._cache.get(name := versions.path_of(domain, manifest.version)) != manifest.sealed():
+                self._cache.write(name, manifest)
         return manifest, bundle

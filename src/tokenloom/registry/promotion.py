@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tokenloom.errors import RefusedError
-from tokenloom.registry import aliases, artifacts, diff, versions
+from tokenloom.errors import InputError, RefusedError
+from tokenloom.registry import aliases, artifacts, diff, versions, withdrawals
 from tokenloom.registry.aliases import PRODUCTION, STAGING, State
 from tokenloom.registry.lookup import Catalog
-from tokenloom.reporting.changes import Diff, Promotion
-from tokenloom.storage.manifest import Compatibility, Manifest
+from tokenloom.reporting.changes import Diff, Promotion, Withdrawn
+from tokenloom.storage.manifest import Compatibility, Manifest, Withdrawal
+from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
 
@@ -25,7 +26,7 @@ def _raced(domain: str, alias: str) -> RefusedError:
 
 def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason: str) -> Promotion:
     aliases.check_alias(alias)
-    target = Catalog(store).resolve(reference).manifest
+    target = Catalog(store).usable(reference)
     domain = target.domain
     previous = aliases.state(store, domain).aliases.get(alias)
     change = _compare(store, previous, target)
@@ -69,20 +70,44 @@ def rollback(store: Store, domain: str, alias: str, *, reason: str) -> Promotion
     moves = [entry for entry in aliases.history(store, domain) if entry.alias == alias]
     trail: list[int] = []
     for entry in moves:
-        trail = trail[:-1] if entry.kind == "rollback" else [*trail, entry.version]
-    if len(trail) < 2:
+        if entry.kind == "rollback":  # it may have passed over withdrawn versions
+            trail.pop()
+            while trail and trail.pop() != entry.version:
+                pass
+        trail.append(entry.version)
+    state = aliases.state(store, domain)
+    if not (earlier := [version for version in trail[:-1] if version not in state.withdrawn and version != trail[-1]]):
         raise RefusedError(f"{domain}@{alias} has no earlier version to go back to.")
-    target = versions.read(store, domain, trail[-2])
+    target = versions.read(store, domain, earlier[-1])
     artifacts.get(store, target.artifact)
 
     def is_as_seen(current: State) -> bool:
-        return current.aliases.get(alias) == trail[-1]
+        return current.aliases.get(alias) == (None if trail[-1] in current.withdrawn else trail[-1])
 
     if not aliases.move(store, domain, alias, target.version, kind="rollback", reason=reason, allowed=is_as_seen):
         raise _raced(domain, alias)
     return Promotion(
         alias=alias, ref=target.ref, version=target.version, previous=trail[-1], compatibility=None, notes=()
     )
+
+
+def withdraw(store: Store, reference: str, reason: str) -> Withdrawn:
+    if not reason.strip():
+        raise InputError("Give a reason. Whoever tries to load the version will read it.")
+    version = Catalog(store).resolve(reference)
+    domain, number = version.domain, version.version
+
+    def refuse_if_in_production() -> None:
+        if aliases.state(store, domain).aliases.get(PRODUCTION) == number:
+            store.remove(withdrawals.path_of(domain, number))
+            raise RefusedError(f"{version.ref} is in production. Roll back, or promote another version, first.")
+
+    refuse_if_in_production()
+    record = Withdrawal(at=now(), by=aliases.user(), version=number, reason=reason, digest=version.digest)
+    store.create(withdrawals.path_of(domain, number), record.sealed())  # the first reason stands
+    refuse_if_in_production()
+    unset = tuple(alias for alias in version.aliases if alias != aliases.LATEST)
+    return Withdrawn(ref=version.ref, reason=withdrawals.read(store, domain, number).reason, unset=unset)
 
 
 def advance(

@@ -5,11 +5,13 @@ import secrets
 import socket
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from tokenloom.errors import StorageError, TokenloomError
+from tokenloom.errors import DamageError, StorageError, TokenloomError
+from tokenloom.registry import pack
 from tokenloom.registry.versions import folder_of
 from tokenloom.storage.manifest import Failure, PrefectRun, Run
 from tokenloom.storage.records import Record, now
@@ -23,6 +25,8 @@ GC_LOCK = "gc.json"
 class Pulse(Record):
     updated: datetime
     nonce: str
+    host: str = ""
+    process: int = 0
 
 
 def _host() -> str:
@@ -31,7 +35,11 @@ def _host() -> str:
     return f"{socket.gethostname()}/{namespace}"
 
 
-def _is_dead(run: Run) -> bool:
+def pulse(nonce: str) -> Pulse:
+    return Pulse(updated=now(), nonce=nonce, host=_host(), process=os.getpid())
+
+
+def is_dead(run: Run | Pulse) -> bool:
     if now() - run.updated > SILENCE:
         return True
     if run.host != _host():
@@ -44,10 +52,14 @@ def _is_dead(run: Run) -> bool:
 
 
 def as_of_now(run: Run) -> Run:
-    if run.status != "running" or not _is_dead(run):
+    if run.status != "running" or not is_dead(run):
         return run
     error = Failure(code="crashed", message="The process ended without a word: it was killed, or lost the store.")
     return run.model_copy(update={"status": "crashed", "error": error})
+
+
+def path_of(run: Run) -> str:
+    return f"{folder_of(run.domain, 'runs')}/{run.id}.json"
 
 
 def names(store: Store, domain: str) -> list[str]:
@@ -58,6 +70,13 @@ def names(store: Store, domain: str) -> list[str]:
 
 def read(store: Store, domain: str, limit: int | None = None) -> list[Run]:
     return [as_of_now(run) for run in store.read_all(names(store, domain)[:limit], Run)]
+
+
+def newest(store: Store, domain: str) -> Iterator[Run]:
+    """The newest first, each read only when it is asked for. Damaged records are passed over."""
+    for name in names(store, domain):
+        with suppress(DamageError):
+            yield as_of_now(store.need(name, Run))
 
 
 class Journal:
@@ -76,7 +95,7 @@ class Journal:
     def _write(self) -> None:
         with self._lock:
             fresh = self.run.model_copy(update={"updated": now()})
-            self._store.write(f"{folder_of(self.run.domain, 'runs')}/{self.run.id}.json", fresh)
+            self._store.write(path_of(self.run), fresh)
 
     def _beat(self) -> None:
         while not self._ended.wait(HEARTBEAT.total_seconds()):
@@ -88,7 +107,7 @@ class Journal:
         self._store.initialise()
         self._write()
         threading.Thread(target=self._beat, daemon=True).start()
-        while (lock := self._store.read(GC_LOCK, Pulse)) and now() - lock.updated < SILENCE:
+        while (lock := self._store.read(GC_LOCK, Pulse)) and not is_dead(lock):
             time.sleep(1)
 
     def note(self, **facts: Any) -> None:
@@ -105,6 +124,8 @@ class Journal:
         self.step(None)
         self._ended.set()
         self.note(**facts)
+        if not (self.run.error and self.run.error.code == StorageError.code):
+            pack.update(self._store, self.run.domain)  # while this run still keeps gc away
         self._write()
 
     def fail(self, error: BaseException) -> None:

@@ -4,17 +4,35 @@ from collections.abc import Iterator
 
 from tokenloom.corpus import sample, shards, snapshot
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.errors import InputError
+from tokenloom.errors import ErasedError, InputError
+from tokenloom.registry import versions
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.store import Store
 
 _SIDES = {"train": [False], "held_out": [True], "all": [False, True]}
 
 
-def snapshots_of(store: Store, manifest: Manifest) -> tuple[Snapshot | None, Snapshot | None]:
-    """Those of the training sources and of the evaluation sources. A version may lack either."""
-    found = (snapshot.load(store, key) for key in manifest.snapshots)
-    corpus = next(found) if manifest.sources else None
+def why_no_text(store: Store, manifest: Manifest) -> str | None:
+    if manifest.mirrored:
+        return f"This store is a mirror, and holds none of the text of {manifest.ref}."
+    if manifest.snapshots and manifest.version <= versions.erased_through(store, manifest.domain):
+        return f"The text of {manifest.ref} was erased."
+    return None
+
+
+def snapshots_of(
+    store: Store, manifest: Manifest | None, *, needed: bool = True
+) -> tuple[Snapshot | None, Snapshot | None]:
+    """Those of the training sources and of the evaluation sources. A version may lack either.
+
+    Text that was erased is an error if it is `needed`.
+    """
+    if manifest and (why := why_no_text(store, manifest)):
+        if needed:
+            raise ErasedError(why)
+        return None, None
+    found = (snapshot.load(store, key) for key in (manifest.snapshots if manifest else ()))
+    corpus = next(found) if manifest and manifest.sources else None
     return corpus, next(found, None)
 
 
@@ -36,6 +54,6 @@ def proof_texts(store: Store, manifest: Manifest, budget: int) -> list[str]:
     """A sample to try an export on: held-out text where there is any, and else training text."""
     return [
         document.text
-        for taken in filter(None, snapshots_of(store, manifest))
+        for taken in filter(None, snapshots_of(store, manifest, needed=False))
         for document in sample.draw(store, taken, budget, held_out=bool(taken.corpus.held_out), longest=100_000)
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tokenloom.storage.manifest import Artifact, Manifest
+from tokenloom.storage.manifest import Artifact, Erasure, Manifest
 from tokenloom.storage.records import check_name
 from tokenloom.storage.store import Store
 
@@ -18,6 +18,23 @@ def path_of(domain: str, version: int) -> str:
 def numbers(store: Store, domain: str, kind: str = "versions") -> list[int]:
     stems = (name.removesuffix(".json") for name in store.names(folder_of(domain, kind)))
     return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def mirror_mark(domain: str) -> str:
+    return folder_of(domain, "mirror.json")
+
+
+def is_mirror(store: Store, domain: str) -> bool:
+    return store.has(mirror_mark(domain))
+
+
+def erasure_mark(domain: str) -> str:
+    return folder_of(domain, "erasure.json")
+
+
+def erased_through(store: Store, domain: str) -> int:
+    """The newest version whose text is erased, as is that of all before it; or 0."""
+    return (store.read(erasure_mark(domain), Erasure) or Erasure(through=0)).through
 
 
 def read(store: Store, domain: str, version: int) -> Manifest:

@@ -1,4 +1,4 @@
-"""The results of `diff`, `promote` and `rollback`."""
+"""The results of `diff`, `promote`, `rollback` and `withdraw`."""
 
 from typing import Any
 
@@ -59,3 +59,12 @@ class Promotion(Result):
         else:
             title = f"{alias} is now v{self.version}" + (f", was v{self.previous}" if self.previous else "")
         return View(title, [("Note", note) for note in self.notes])
+
+
+class Withdrawn(Result):
+    ref: str
+    reason: str
+    unset: tuple[str, ...]  # the aliases that named it
+
+    def _view(self) -> View:
+        return View(f"{self.ref} is withdrawn: {self.reason}", [("Unset", alias) for alias in self.unset])

@@ -1,16 +1,16 @@
 """A version, a run's result, and the lists of them that the registry gives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Fact, Shown, Table, View
-from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Work
+from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Withdrawal, Work
 from tokenloom.storage.summaries import Comparison, Corpus, GateReport, Metrics, compared_slices
 
-T = TypeVar("T", "Version", Run, Move)
+T = TypeVar("T", "Version", Run, Move | Withdrawal)
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,6 +20,7 @@ class Version(Shown):
     manifest: Manifest
     aliases: list[str]
     _store_url: str
+    withdrawn: Withdrawal | None = field(default=None, kw_only=True)
 
     @property
     def domain(self) -> str:
@@ -82,6 +83,7 @@ class Version(Shown):
             **{"ref": self.ref, "version": self.version, "digest": self.digest, "aliases": self.aliases},
             **stored.pop("evaluation"),
             **stored,
+            "withdrawn": self.withdrawn and self.withdrawn.to_dict(),
             "files": self.manifest.artifact.files,
             "base": base and {"name": base.name, "digest": base.artifact.digest, "commit": base.commit},
         }
@@ -129,6 +131,9 @@ class Version(Shown):
                 yield "", wording.companions(rival)
 
     def _outcome(self) -> Iterator[Fact]:
+        if self.withdrawn:
+            yield "Withdrawn", f"on {self.withdrawn.at:%Y-%m-%d} by {self.withdrawn.by}: {self.withdrawn.reason}"
+            return
         for gate in self.gates.missed:
             yield "Held back" if gate.guard else "Missed gate", f"{gate.name}: {gate.reason}"
         if "production" not in self.aliases:
@@ -158,6 +163,9 @@ class RunResult(Version):
 
     def __repr__(self) -> str:
         return str(self)
+
+    def warned(self, warning: str) -> Self:
+        return replace(self, manifest=self.manifest.model_copy(update={"warnings": (*self.warnings, warning)}))
 
     def _title(self) -> str:
         return ("Registered " if self.status == "registered" else "Unchanged: still ") + super()._title()
@@ -215,7 +223,7 @@ class Versions(Rows[Version]):
             wording.figure("bytes_per_token", item.metrics.bytes_per_token),
             *(wording.gained(getattr(baseline, name)) if baseline and baseline.gain else "–" for name in wording.GAINS),
             "passed" if item.gates.passed else "missed",
-            ", ".join(item.aliases),
+            "withdrawn" if item.withdrawn else ", ".join(item.aliases),
         )
 
 
@@ -234,10 +242,10 @@ class Runs(Rows[Run]):
         )
 
 
-class History(Rows[Move]):
+class History(Rows[Move | Withdrawal]):
     header = ("When (UTC)", "Alias", "Move", "How", "Who", "Why")
     left = (0, 1, 2, 3, 4, 5)
 
-    def _row(self, item: Move) -> tuple[str, ...]:
+    def _row(self, item: Move | Withdrawal) -> tuple[str, ...]:
         move = f"v{item.previous} → v{item.version}" if item.previous else f"v{item.version}"
-        return f"{item.at:%Y-%m-%d %H:%M}", item.alias, move, item.kind, item.by, item.reason
+        return f"{item.at:%Y-%m-%d %H:%M}", item.alias or "", move, item.kind, item.by, item.reason

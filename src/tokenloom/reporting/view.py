@@ -97,14 +97,3 @@ class Result(Shown, Record):
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
-
-
-class AsDict(dict[str, Any]):
-    """What a flow returns: a plain dict to its callers, with the typed result kept for `tokenloom.run`."""
-
-    def __init__(self, result: Shown) -> None:
-        super().__init__(result.to_dict())
-        self.result = result
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)

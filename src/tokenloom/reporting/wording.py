@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from datetime import timedelta
 
 from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Funnel, Gain, SliceGain
 
@@ -43,6 +44,13 @@ def size(count: float) -> str:
 
 def several(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(span: timedelta) -> str:
+    """In its largest unit, rounded down."""
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60))
+    unit, length = next((it for it in units if span.total_seconds() >= it[1]), ("second", 1))
+    return several(int(span.total_seconds() // length), unit)
 
 
 def _tally(counts: dict[str, int]) -> str:

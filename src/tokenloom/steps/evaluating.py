@@ -7,7 +7,7 @@ from tokenloom.execution.bench import Bench
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate, Verdict, result_name
 from tokenloom.execution.run import Run
-from tokenloom.registry import aliases, artifacts, diff, versions
+from tokenloom.registry import aliases, artifacts, diff, versions, withdrawals
 from tokenloom.reporting.changes import Diff
 from tokenloom.storage.manifest import Artifact, Compatibility, Manifest, Named
 from tokenloom.storage.summaries import Comparison, Corpus, Evaluation
@@ -49,7 +49,7 @@ def _to_beat(plan: Plan, candidate: Candidate, production: Manifest | None) -> M
 
 def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Snapshot | None) -> Verdict:
     bench, in_use = Bench(plan, corpus, own), _in_use(plan)
-    baselines = tuple(Named(name=name, artifact=artifacts.put(plan.store, it)) for name, it in plan.baselines.items())
+    baselines = tuple(Named(name=name, artifact=plan.keep(it)) for name, it in plan.baselines.items())
     rivals = [(alias, Named(name=manifest.ref, artifact=manifest.artifact)) for alias, manifest in in_use.items()]
     rivals += [("base", candidate.base)] if candidate.base else []
     rivals += [("baseline", baseline) for baseline in baselines]
@@ -69,6 +69,10 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
             comparisons[to_beat.ref] if to_beat else None,
             corpus.sources if corpus else (),
             to_beat,
+            next(
+                (it for it in withdrawals.read_all(plan.store, plan.domain) if it.digest == candidate.artifact.digest),
+                None,
+            ),
         ),
         advice=(),
     )

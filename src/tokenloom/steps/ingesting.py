@@ -22,7 +22,7 @@ class Listing:
         self.survey = plan.survey(for_evaluation=for_evaluation)
         is_stored = plan.is_stored(self.survey)
         self.snapshot = snapshot.load(plan.store, self.survey.key) if is_stored else None
-        self.work = [] if is_stored else self.survey.work(plan.store, force=plan.force)
+        self.work = [] if is_stored else self.survey.work(plan.store, force=plan.force, damaged=plan.damaged)
 
 
 def _ingest(share: list[Work], store: Store) -> list[str]:

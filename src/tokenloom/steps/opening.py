@@ -1,9 +1,11 @@
 """Opens a run: loads the domain, starts the run's record, and makes the plan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
-from tokenloom.execution import resolving
+from tokenloom.errors import DamageError
+from tokenloom.execution import mending, resolving
 from tokenloom.execution.executor import Executor
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.resolving import Resolved
@@ -12,23 +14,28 @@ from tokenloom.registry.runs import Journal
 from tokenloom.storage.manifest import PrefectRun
 from tokenloom.storage.store import Store
 
+T = TypeVar("T")
+
 
 def _open(store: Store, request: Request, flow_run: PrefectRun | None) -> tuple[Resolved, Journal]:
     resolved = resolving.load(store, request.domain, request.revision)
     journal = Journal(store, resolved.spec.domain, flow_run)
+    journal.note(keep_text=resolved.spec.retention.keep_text)
     journal.start()
     return resolved, journal
 
 
 def _plan(store: Store, resolved: Resolved, request: Request) -> Plan:
     spec = resolved.spec.overridden(**request.overrides)
-    return Plan(store, resolved.model_copy(update={"spec": spec}), force=request.force)
+    plan = Plan(store, resolved.model_copy(update={"spec": spec}), force=request.force)
+    mending.inspect(plan, mending.CHECKED_BYTES)
+    return plan
 
 
 @contextmanager
 def opened(executor: Executor, request: Request) -> Iterator[Run]:
     """Whatever happens within, the store gets a record of it."""
-    store = Store.at(request.store)
+    store = Store.at(request.store).remembering("run")
     resolved, journal = executor.call("open", _open, store, request, executor.flow_run())
     try:
         plan = executor.call("plan", _plan, store, resolved, request)
@@ -40,3 +47,19 @@ def opened(executor: Executor, request: Request) -> Iterator[Run]:
         if journal.run.status == "running":
             journal.fail(error)
         raise
+
+
+def mended(run: Run, steps: Callable[[], T]) -> T:
+    """Takes the steps. If they meet a damaged cache file, it and its like are discarded, and they start again."""
+    met: set[str] = set()
+    while True:
+        try:
+            return steps()
+        except DamageError as error:
+            if not mending.is_cache(error.name) or error.name in met:
+                raise
+            run.executor.call("discard", mending.discard, run.plan, error.name)
+            if not met:
+                run.executor.call("inspect", mending.inspect, run.plan)
+            met.add(error.name)
+            run.journal.note(snapshots=())

@@ -62,7 +62,7 @@ def _register(
             journal.note(moved=(*journal.run.moved, alias))
     status: Literal["registered", "unchanged"] = "registered" if manifest.run == run.id else "unchanged"
     catalog = Catalog(store)
-    named = catalog.named(manifest, catalog.aliases(plan.domain))
+    named = catalog.named(manifest, catalog.standing(plan.domain))
     journal.finish(status=status, corpus=corpus, evaluation=evaluation.in_brief(), warnings=warnings)
     # An unchanged version is reported with what this run read and measured.
     current = {
@@ -72,7 +72,15 @@ def _register(
         "compatibility": verdict.compatibility,
         "evaluation": evaluation,
     }
-    return RunResult(manifest.model_copy(update=current), named.aliases, store.url, status, run.work, journal.run.moved)
+    return RunResult(
+        manifest.model_copy(update=current),
+        named.aliases,
+        store.url,
+        status,
+        run.work,
+        journal.run.moved,
+        withdrawn=named.withdrawn,
+    )
 
 
 def register(run: Run, candidate: Candidate, verdict: Verdict, snapshot: Snapshot | None) -> RunResult:

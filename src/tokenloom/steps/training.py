@@ -36,7 +36,7 @@ def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
         with suppress(DamageError):  # gc removes an artifact that never became a version
             artifacts.get(plan.store, candidate.artifact)
             if plan.base:
-                artifacts.put(plan.store, plan.base.bundle)
+                plan.keep(plan.base.bundle)
             return candidate
     return None
 
@@ -63,10 +63,8 @@ def _train(plan: Plan, snapshot: Snapshot | None, tables: Tables) -> Candidate:
         trained = trainer.train(job_for(plan, snapshot, tables))
     finally:
         warming.join()
-    base = plan.base and Named(
-        name=plan.base.name, artifact=artifacts.put(plan.store, plan.base.bundle), commit=plan.base.commit
-    )
-    candidate = Candidate(artifact=artifacts.put(plan.store, trained.bundle), base=base, warnings=trained.warnings)
+    base = plan.base and Named(name=plan.base.name, artifact=plan.keep(plan.base.bundle), commit=plan.base.commit)
+    candidate = Candidate(artifact=plan.keep(trained.bundle), base=base, warnings=trained.warnings)
     plan.store.write(_name(plan, snapshot), candidate)
     return candidate
 

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import Corpus, Evaluation, SourceSummary
 
@@ -59,6 +61,7 @@ class Manifest(Record):
     libraries: dict[str, str]
     run: str
     prefect: PrefectRun | None
+    mirrored: bool = Field(default=False, exclude_if=lambda it: not it)  # a copy without text or sources
 
     @property
     def ref(self) -> str:
@@ -82,6 +85,29 @@ class Move(Record):
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"aliases", "settled", "nonce"})
+
+
+class Withdrawal(Record):
+    """It has the keys of a move, so that the two make one history."""
+
+    at: datetime
+    by: str
+    kind: Literal["withdraw"] = "withdraw"
+    version: int
+    reason: str
+    digest: str
+    number: None = None
+    alias: None = None
+    previous: None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"digest"})
+
+
+class Erasure(Record):
+    """The text of a domain's versions up to this one is gone, or about to go."""
+
+    through: int
 
 
 class Work(Record):
@@ -114,9 +140,14 @@ class Run(Record):
     snapshots: tuple[str, ...] = ()
     moved: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    keep_text: int | None = None  # the domain's setting at the time
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.status in ("registered", "unchanged", "swept")
 
     def to_dict(self) -> dict[str, Any]:
-        shown = self.model_dump(mode="json", exclude={"host", "process", "snapshots"})
+        shown = self.model_dump(mode="json", exclude={"host", "process", "snapshots", "keep_text"})
         measured = shown.pop("evaluation") or {}
         ref = f"{self.domain}@v{self.version}" if self.version else None
         return {

@@ -48,7 +48,9 @@ def check_name(name: str, what: str = "domain") -> str:
 
 
 def damaged(name: str) -> DamageError:
-    return DamageError(f"{name} is damaged: it does not match its digest. `tokenloom verify` lists all damage.")
+    error = DamageError(f"{name} is damaged: it does not match its digest. `tokenloom verify` lists all damage.")
+    error.name = name
+    return error
 
 
 def sha256(data: bytes) -> str:

@@ -6,6 +6,9 @@ from typing import IO, Any
 
 from tokenloom.errors import InputError, not_installed
 
+_S3_ATTEMPTS = 4
+_WITHOUT_LISTINGS = ("http://", "https://", "sftp://", "ssh://")  # these have no such cache, and refuse the option
+
 
 def _lacking(package: str) -> InputError:
     install = "tokenloom-client[s3] @ git+URL#subdirectory=client"
@@ -19,19 +22,21 @@ def connect(url: str, **options: Any) -> tuple[Any, str]:
     except ModuleNotFoundError:
         raise _lacking("fsspec") from None
 
-    if url.startswith(("s3://", "s3a://")):
-        # s3fs repeats each call five times; botocore's own retries on top would take minutes to give up.
-        options = {"config_kwargs": {"retries": {"total_max_attempts": 1}}, **options}
-    if "://" in url and not url.startswith(
-        ("http://", "https://", "sftp://", "ssh://")
-    ):  # these have none, and refuse it
+    is_s3 = url.startswith(("s3://", "s3a://"))
+    if is_s3:
+        # s3fs tries again after throttling and lost connections, but not after a 500 or a 503. botocore does.
+        retries = {"retries": {"mode": "standard", "total_max_attempts": _S3_ATTEMPTS}}
+        options["config_kwargs"] = retries | options.get("config_kwargs", {})
+    if "://" in url and not url.startswith(_WITHOUT_LISTINGS):
         options["use_listings_cache"] = False  # the cache would hide other writers
     try:
         filesystem, path = fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
-        if isinstance(error, ImportError) and url.startswith(("s3://", "s3a://")):
+        if isinstance(error, ImportError) and is_s3:
             raise _lacking("s3fs") from None
         raise InputError(f"Cannot open {url.partition('://')[0]}:// addresses: {error}") from None
+    if is_s3:
+        filesystem.retries = 2  # for a body that breaks off; its usual five, on top of botocore's, would take minutes
     return filesystem, path
 
 

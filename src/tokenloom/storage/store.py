@@ -6,15 +6,16 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO, Self, TypeVar
+from typing import IO, Literal, Self, TypeVar
 
 from tokenloom.errors import InputError, NotFoundError, RefusedError, StorageError, TokenloomError
 from tokenloom.machine import expanded
 from tokenloom.storage.backend import Backend
 from tokenloom.storage.local import LocalBackend
 from tokenloom.storage.records import Record, damaged
+from tokenloom.storage.remembering import Remembering
 from tokenloom.storage.remote import RemoteBackend
 
 FORMAT = 1
@@ -33,6 +34,7 @@ def absolute(url: str, start: str | os.PathLike[str] = ".") -> str:
 @dataclass(frozen=True)
 class Store:
     url: str
+    memory: Literal["none", "run", "look"] = field(default="none", compare=False)
 
     @classmethod
     def at(cls, location: StoreArgument = None) -> Self:
@@ -53,7 +55,20 @@ class Store:
 
     @cached_property
     def _backend(self) -> Backend:
-        return LocalBackend(self.url) if self.is_local else RemoteBackend(self.url)
+        if self.is_local:
+            return LocalBackend(self.url)
+        backend = RemoteBackend(self.url)
+        return backend if self.memory == "none" else Remembering(backend, everything=self.memory == "look")
+
+    def remembering(self, memory: Literal["run", "look"]) -> Self:
+        """The same store with fewer requests: for one run, or for one look, in which nothing is fetched twice."""
+        return type(self)(self.url, memory)
+
+    def preload(self, files: dict[str, bytes]) -> None:
+        """Takes copies that were fetched another way."""
+        if isinstance(self._backend, Remembering):
+            for name, data in files.items():
+                self._backend.note(name, data)
 
     @contextmanager
     def _reaching(self, name: str) -> Iterator[Backend]:

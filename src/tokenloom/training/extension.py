@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from tokenloom.counting.classes import class_table
+from tokenloom.counting.counts import Counts
 from tokenloom.counting.encoder import segment
-from tokenloom.counting.table import Counts
 from tokenloom.kernels.scanners import OTHER, SPACE
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, steps_of, token_of
 from tokenloom.training import superword, unigram, words

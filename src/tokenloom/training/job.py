@@ -6,7 +6,7 @@ from typing import Self
 
 from tokenloom.config.spec import Recipe
 from tokenloom.corpus.sample import Document
-from tokenloom.counting.table import Counts
+from tokenloom.counting.counts import Counts
 from tokenloom.errors import InputError
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import merges

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenloom.corpus.shards import string_buffers
-from tokenloom.counting.table import Counts
+from tokenloom.counting.counts import Counts
 from tokenloom.kernels.native import Array
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS
 from tokenloom.training.merges import Spread, Words

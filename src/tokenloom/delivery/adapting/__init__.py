@@ -22,7 +22,7 @@ from tokenloom.delivery.adapting.proof import Proof
 from tokenloom.delivery.adapting.tables import Table, tables_of
 from tokenloom.evaluation.checks import PROBES
 from tokenloom.registry.names import Found
-from tokenloom.registry.texts import snapshots_of
+from tokenloom.registry.texts import snapshots_of, why_no_text
 from tokenloom.reporting.deliveries import Adapted, BeforeAndAfter
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer import hub, library
@@ -35,9 +35,9 @@ _OUTPUT_SHARE = 0.4  # of the tokens for tuning; the rest go to the input rows
 _PLAIN_TEXT = "The results of the study were shown to the people who had asked for them, and nothing else was said."
 
 
-def _texts(store: Store, found: Found) -> tuple[list[str], list[str]]:
+def _texts(store: Store, found: Found, *, needed: bool = False) -> tuple[list[str], list[str]]:
     """Samples of the version's training text and held-out text. A folder or a Hub id has neither."""
-    corpus, own = snapshots_of(store, found.manifest) if found.manifest else (None, None)
+    corpus, own = snapshots_of(store, found.manifest, needed=needed)
     training = sample.draw(store, corpus, _TRAINING_BYTES, held_out=False, longest=_LONGEST_TRAINED) if corpus else []
     measured = own or corpus
     held_out = sample.draw(store, measured, _PRICED_BYTES, held_out=True, longest=_LONGEST_PRICED) if measured else []
@@ -111,7 +111,7 @@ def _tokenizer_warnings(folder: Path, new: Bundle, held_out: list[list[int]]) ->
 def adapt(store: Store, found: Found, model: str, folder: str, *, tune: int, untie: bool) -> Adapted:
     if not isinstance(tune, int) or not 0 <= tune <= _MOST_TUNED:
         raise InputError(f"--tune takes a number of tokens, up to {_MOST_TUNED:,}; try 200 for each new token.")
-    new, (training, held_out) = found.bundle.with_pad(), _texts(store, found)
+    new, (training, held_out) = found.bundle.with_pad(), _texts(store, found, needed=bool(tune))
     if tune and not training:
         raise InputError(f"--tune needs a registered version's corpus, and {found.name} has none.")
     with _staged(folder, new) as staged, torch.no_grad():
@@ -135,6 +135,8 @@ def adapt(store: Store, found: Found, model: str, folder: str, *, tune: int, unt
         )
         was, now = (library.ids(it.engine, held_out, add_special_tokens=False) for it in (old, new))
         warnings += _tokenizer_warnings(staged, new, now)
+    if found.manifest and (why := why_no_text(store, found.manifest)):
+        warnings.append(f"{why} So nothing was measured.")
     if tune and not tuned:
         warnings.append("Nothing was tuned: the corpus holds no new token.")
     return Adapted(

@@ -109,7 +109,7 @@ class Unit:
 
 
 def _corpus(store: Store, found: Found) -> Iterator[_Rows]:
-    if not (corpus := snapshots_of(store, found.manifest)[0] if found.manifest else None):
+    if not (corpus := snapshots_of(store, found.manifest)[0]):
         raise InputError(f"{found.name} has no corpus of its own. Name the text with --on.")
     held_out_bytes = (corpus.corpus.bytes - corpus.training_bytes) // len(corpus.parts)
     for part in corpus.parts:

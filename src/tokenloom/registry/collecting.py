@@ -1,0 +1,173 @@
+"""`gc`: removes what no version needs, and the text of versions that are past their retention."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tokenloom.corpus import snapshot
+from tokenloom.corpus.ingest import Receipt
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.errors import RefusedError
+from tokenloom.machine import TEMPORARY_SUFFIX
+from tokenloom.registry import deployed, erasing, layout, pack, runs, versions
+from tokenloom.registry.lookup import Catalog
+from tokenloom.reporting.upkeep import Collection
+from tokenloom.storage import amending
+from tokenloom.storage.manifest import Erasure, Manifest, Run
+from tokenloom.storage.store import Store
+
+
+@dataclass
+class _Plan:
+    through: dict[str, int] = field(default_factory=dict)  # for each domain with a retention, its last erased version
+    erased: list[str] = field(default_factory=list)  # the versions that lose their text now
+    garbage: dict[str, int] = field(default_factory=dict)
+    rewrites: list[erasing.Rewrite] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _retention(store: Store, domain: str, last: Run | None) -> int | None:
+    if last and last.keep_text is not None:
+        return last.keep_text
+    return found.spec.retention.keep_text if (found := deployed.read(store, domain)) else None
+
+
+def _departed(kept: list[Manifest], last: Run, present: dict[str, Snapshot]) -> Iterator[str]:
+    """Someone who has just removed a file must learn that a kept version still has its text."""
+
+    def names(keys: tuple[str, ...]) -> set[str]:
+        return {name for key in keys if key in present for files in present[key].files for name in files.values()}
+
+    now = names(last.snapshots)
+    for manifest in kept if now else ():
+        if gone := names(manifest.snapshots) - now:
+            yield (
+                f"{manifest.ref} keeps the text of files that its sources no longer have, such as {min(gone)}. "
+                f"To erase that too, pass --keep-text {kept[-1].version - manifest.version}."
+            )
+
+
+class _Needs:
+    """What the domains still need."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self.files = store, set[str]()
+        self.snapshots: dict[str, Snapshot] = {}
+        self.receipts: dict[str, Receipt] = {}
+        self._prefixes: set[str] = set()
+
+    def add_text(self, key: str) -> None:
+        if key not in self.snapshots:
+            taken = self.snapshots[key] = snapshot.load(self._store, key)
+            receipts = layout.receipts_of(self._store, taken)
+            self.receipts |= receipts
+            files = list(layout.corpus_files(taken, receipts))
+            self.files |= {snapshot.path_of(key), *files, *map(amending.record_of, files)}
+
+    def add_caches(self, key: str) -> None:
+        if self._store.has(snapshot.path_of(key)):
+            self.add_text(key)
+            self._prefixes |= {f"results/{key}", *(f"counts/{part.key}" for part in self.snapshots[key].parts)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.files or not self._prefixes.isdisjoint({name.rpartition(it)[0] for it in "/-"})
+
+
+def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _Needs, plan: _Plan) -> None:
+    manifests, recorded = [it.manifest for it in Catalog(store).versions(domain)], runs.read(store, domain)
+    last = next((run for run in recorded if run.has_succeeded), None)
+    limit = _retention(store, domain, last) if keep_text is None else keep_text
+    before = versions.erased_through(store, domain)
+    expired = [] if limit is None else manifests[: max(len(manifests) - limit, 0)]
+    through = max([before, *(manifest.version for manifest in expired)])
+    kept = [manifest for manifest in manifests if manifest.version > through]
+    for manifest in manifests:
+        needs.files |= layout.artifact_files(manifest).keys()
+    for key in (key for manifest in kept for key in manifest.snapshots):
+        needs.add_text(key)
+    for key in last.snapshots if last and limit != 0 else ():
+        needs.add_caches(key)
+    plan.garbage |= {
+        name: size for name, size in layout.sizes(store, f"domains/{domain}").items() if name.endswith(TEMPORARY_SUFFIX)
+    }
+    if limit is not None:
+        plan.through[domain] = through
+        plan.erased += [manifest.ref for manifest in expired if manifest.version > before and manifest.snapshots]
+        plan.rewrites += erasing.of_runs(store, recorded)
+        plan.warnings += _departed(kept, last, needs.snapshots) if last else ()
+
+
+def _plan(store: Store, keep_text: int | None) -> _Plan:
+    found, needs, plan = layout.sizes(store, *layout.CACHES, "artifacts"), _Needs(store), _Plan()
+    for domain in Catalog(store).domains():
+        _plan_domain(store, domain, keep_text, needs, plan)
+    plan.garbage |= {name: size for name, size in found.items() if name not in needs}
+    if plan.through:
+        plan.rewrites += erasing.of_corpus(store, list(needs.snapshots.values()), needs.receipts)
+    return plan
+
+
+def _carry_out(store: Store, plan: _Plan, refresh: Callable[[], None]) -> None:
+    """It may stop anywhere: a version is marked before its text goes, and a file goes before those that it names."""
+    for domain, through in plan.through.items():
+        if through:
+            store.write(versions.erasure_mark(domain), Erasure(through=through))
+    for name in plan.garbage:
+        refresh()
+        store.remove(name)
+    for rewrite in plan.rewrites:
+        refresh()
+        rewrite.apply()
+    for domain in plan.through:
+        pack.update(store, domain, afresh=True)
+
+
+def _refuse_if_running(store: Store) -> None:
+    for domain in Catalog(store).domains():
+        if any(run.status == "running" for run in runs.read(store, domain)):
+            raise RefusedError(f"A run of {domain} is in progress, and may need any stored file. Try again after it.")
+
+
+@contextmanager
+def _locked(store: Store) -> Iterator[Callable[[], None]]:
+    """Gives a function that keeps the lock fresh. Runs wait while it is held."""
+    nonce, refreshed = secrets.token_hex(8), time.monotonic()
+    if (old := store.read(runs.GC_LOCK, runs.Pulse)) and runs.is_dead(old):
+        store.remove(runs.GC_LOCK)
+    if not store.create(runs.GC_LOCK, runs.pulse(nonce).sealed()):
+        raise RefusedError("Another gc is at work on this store.")
+
+    def refresh() -> None:
+        nonlocal refreshed
+        if time.monotonic() - refreshed > runs.SILENCE.total_seconds():
+            raise RefusedError("gc was held up for so long that a run may have started. Try again.")
+        if time.monotonic() - refreshed > runs.HEARTBEAT.total_seconds():
+            store.write(runs.GC_LOCK, runs.pulse(nonce))
+            refreshed = time.monotonic()
+
+    try:
+        yield refresh
+    finally:
+        store.remove(runs.GC_LOCK)
+
+
+def collect(store: Store, *, delete: bool, keep_text: int | None = None) -> Collection:
+    """`keep_text` replaces every domain's own retention."""
+    layout.require_store(store)
+    _refuse_if_running(store)
+    if not delete:
+        plan = _plan(store, keep_text)
+    else:
+        with _locked(store) as refresh:
+            _refuse_if_running(store)
+            _carry_out(store, plan := _plan(store, keep_text), refresh)
+    return Collection(
+        deleted=delete,
+        files=tuple(plan.garbage),
+        bytes=sum(plan.garbage.values()),
+        erased=tuple(plan.erased),
+        rewritten=tuple(rewrite.name for rewrite in plan.rewrites),
+        warnings=tuple(plan.warnings),
+    )

@@ -1,0 +1,28 @@
+"""What upkeep and monitoring need of a deployed domain file."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from tokenloom.config.spec import Retention, Schedule
+from tokenloom.registry.versions import folder_of
+from tokenloom.storage.records import Record
+from tokenloom.storage.store import Store
+
+
+class _Settings(Record):
+    schedule: Schedule | None = None
+    retention: Retention = Field(default_factory=Retention)
+
+
+class Deployed(Record):
+    spec: _Settings
+    deployed: datetime | None = None  # the first release did not record it
+
+
+def path_of(domain: str) -> str:
+    return f"{folder_of(domain, 'specs')}/deployed.json"
+
+
+def read(store: Store, domain: str) -> Deployed | None:
+    return store.read(path_of(domain), Deployed)

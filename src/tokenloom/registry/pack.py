@@ -1,0 +1,47 @@
+"""A copy of a domain's finished records in one file, so that a page costs a remote store few requests.
+
+It is only a cache: a reader still lists the folders, and fetches whatever the pack lacks.
+"""
+
+import gzip
+import zlib
+from contextlib import suppress
+
+from tokenloom.errors import StorageError
+from tokenloom.registry import versions
+from tokenloom.storage.store import Store
+
+NEWEST = 1000  # of each kind
+_RUNNING = b'"status":"running"'
+
+
+def _path(domain: str) -> str:
+    return versions.folder_of(domain, "pack.gz")
+
+
+def read(store: Store, domain: str) -> dict[str, bytes]:
+    """Its lines are a name and a record in turn."""
+    with suppress(zlib.error, EOFError, ValueError, gzip.BadGzipFile):
+        lines = [] if store.is_local else gzip.decompress(store.get(_path(domain)) or b"").splitlines()
+        return dict(zip(map(bytes.decode, lines[::2]), lines[1::2], strict=True))
+    return {}
+
+
+def update(store: Store, domain: str, *, afresh: bool = False) -> None:
+    if store.is_local:
+        return
+    if afresh:
+        store.remove(_path(domain))
+    with suppress(StorageError):
+        packed, folder = read(store, domain), versions.folder_of(domain, "runs")
+        names = [f"{folder}/{name}" for name in store.names(folder)[-NEWEST:]]
+        for kind in ("versions", "aliases", "withdrawn"):
+            names += [
+                f"{versions.folder_of(domain, kind)}/{it}.json"
+                for it in versions.numbers(store, domain, kind)[-NEWEST:]
+            ]
+        lacking = [name for name in names if name not in packed]
+        fetched = zip(lacking, store.each(store.get, lacking), strict=True)
+        packed |= {name: data for name, data in fetched if data and _RUNNING not in data and b"\n" not in data}
+        if lines := [b"%s\n%s\n" % (name.encode(), packed[name]) for name in names if name in packed]:
+            store.put(_path(domain), gzip.compress(b"".join(lines), 1))

@@ -1,0 +1,98 @@
+"""A damaged cache heals, and a damaged version does not pass in silence."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import flip_a_byte, prose, write_jsonl
+
+import tokenloom
+from tokenloom.execution import mending
+
+HARMS = {
+    "deleted": Path.unlink,
+    "cut": lambda path: path.write_bytes(path.read_bytes()[:-20]),
+    "altered": flip_a_byte,
+}
+KINDS = ["corpus/shards", "corpus/rejects", "corpus/receipts", "corpus/snapshots", "counts", "results"]
+SOURCES = [{"path": "data", "on_error": "skip"}]
+
+
+@pytest.fixture
+def harm(direct, tmp_path):
+    for number in range(3):
+        with open(write_jsonl(tmp_path / f"data/{number}.jsonl", prose(120, seed=number)), "a") as file:
+            file.write("broken\n")
+    direct(sources=SOURCES)
+
+    def apply(kind, how):
+        files = [path for path in (tmp_path / "store" / kind).rglob("*") if path.is_file()]
+        assert files
+        for path in files:
+            HARMS[how](path)
+
+    return apply
+
+
+def cold(size):
+    domain = {"domain": "notes", "sources": SOURCES}
+    return tokenloom.run(domain, vocab_size=size, store="cold", direct=True).digest
+
+
+@pytest.mark.parametrize("how", HARMS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_run_with_nothing_new_heals_each_kind_of_file(harm, direct, cli, kind, how):
+    harm(kind, how)
+    result = direct(sources=SOURCES)
+    assert result.status == "unchanged"
+    # A count or result that is absent cannot be told from one that was never made.
+    is_noticed = how != "deleted" or kind.startswith("corpus")
+    assert any("damaged" in warning for warning in result.warnings) == is_noticed
+    assert cli("verify").status == 0
+    assert len(list(tokenloom.documents("notes", split="all"))) == 360
+
+
+@pytest.mark.parametrize("how", HARMS)
+@pytest.mark.parametrize("kind", ["corpus/shards", "corpus/receipts", "counts"])
+def test_damage_that_shows_only_when_a_file_is_needed_heals_too(harm, direct, tmp_path, monkeypatch, kind, how):
+    monkeypatch.setattr(mending, "CHECKED_BYTES", 0)
+    harm(kind, how)
+    write_jsonl(tmp_path / "data/new.jsonl", prose(50, seed=9))
+    assert direct(sources=SOURCES, tokenizer={"vocab_size": 700}).digest == cold(700)
+
+
+@pytest.mark.parametrize("how", HARMS)
+def test_a_damaged_version_is_restored_only_aloud(harm, direct, cli, how):
+    harm("artifacts", how)
+    assert cli("train", "notes", "data", "--on-error", "skip", "--vocab-size", 700, "--direct").status == 1
+    assert "stored tokenizer was damaged" in " ".join(direct(sources=SOURCES).warnings)
+    assert cli("verify").status == 0
+
+
+def test_the_number_of_a_lost_manifest_is_not_given_out_again(harm, direct, tmp_path):
+    assert not direct(sources=SOURCES, tokenizer={"vocab_size": 400}).gates.passed
+    (tmp_path / "store/domains/notes/versions/2.json").unlink()
+    with pytest.raises(tokenloom.DamageError, match="versions/2"):
+        direct(sources=SOURCES, tokenizer={"vocab_size": 700})
+
+
+@pytest.mark.parametrize("variable", ["TOKENLOOM_CACHE", "TMPDIR"])
+def test_kernels_find_a_cache_when_the_install_and_the_home_are_read_only(tmp_path, variable):
+    # Permissions do not bind root, so the folders are refused where Numba tries them.
+    script = f"""
+from numba.core import caching
+ensure = caching._CacheLocator.ensure_cache_path
+def refuse(self):
+    if not self.get_cache_path().startswith({str(tmp_path)!r}):
+        raise PermissionError
+    ensure(self)
+caching._CacheLocator.ensure_cache_path = refuse
+import numpy as np
+from tokenloom.kernels import lists
+lists.measure(*[np.zeros(1, np.int64)] * 4)
+"""
+    environment = {name: it for name, it in os.environ.items() if name != "TOKENLOOM_CACHE"}
+    subprocess.run([sys.executable, "-c", script], env=environment | {variable: str(tmp_path)}, check=True)
+    assert list(tmp_path.rglob("*.nbi"))
