@@ -118,9 +118,10 @@ def _multiply(store, times):
     place = Store.at(store)
     manifest, run = versions.read(place, "medical", 1), runs.read(place, "medical")[0]
     for number in range(2, times + 1):
-        copy = manifest.model_copy(update={"version": number, "production": 1, "compatibility": "identical"})
-        place.write(versions.path_of("medical", number), copy)
-        place.write(f"domains/medical/runs/{run.id}-{number:04}.json", run.model_copy(update={"version": number}))
+        again = run.model_copy(update={"id": f"{run.id}-{number:04}", "version": number})
+        changes = {"version": number, "production": 1, "compatibility": "identical", "run": again.id}
+        place.write(versions.path_of("medical", number), manifest.model_copy(update=changes))
+        place.write(runs.path_of(again), again)
 
 
 def _page_seconds(url):
@@ -139,7 +140,7 @@ def _page_seconds(url):
         page.goto(url.partition("/domains")[0], wait_until="networkidle")  # a user comes from the overview
         for _ in range(6):
             page.goto(url)
-            page.locator(".chart").last.locator(".main-svg").first.wait_for()
+            page.locator(".chart").last.locator("svg").wait_for()
             drawn.append(page.evaluate("performance.now()") / 1000)
             painted.append(page.evaluate("performance.getEntriesByName('first-contentful-paint')[0].startTime") / 1000)
     return seconds

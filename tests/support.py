@@ -6,9 +6,12 @@ import random
 import subprocess
 import sys
 import warnings
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from stack import Process, free_port
 
 import tokenloom
 from tokenloom.config.spec import Domain
@@ -95,3 +98,10 @@ def flip_a_byte(path):
 
 def files_in(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@contextmanager
+def serving(store, folder, **environment):
+    port = free_port()
+    with Process([*TOKENLOOM, "dashboard", "--port", port, "--store", store.url], folder / "log", environment, port):
+        yield f"http://127.0.0.1:{port}"

@@ -2,17 +2,16 @@
 
 import hashlib
 import http.client
-import shutil
-from contextlib import contextmanager
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from stack import Process, free_port
-from support import TOKENLOOM, command, prose, run_flow, train, write_jsonl
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+from support import command, prose, run_flow, serving, train, write_jsonl
 
 import tokenloom
 from tokenloom.registry import promotion
+from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
 EVIL = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
@@ -24,7 +23,9 @@ PAGES = [
     "/domains/notes/versions/3",
     "/domains/broken",
     "/compare",
+    "/compare?old=nope",
     "/docs",
+    "/no/such/page",
 ]
 
 
@@ -52,45 +53,21 @@ def filled(prefect_server, tmp_path_factory):
     return store
 
 
-@contextmanager
-def serving(store, folder, **environment):
-    port = free_port()
-    with Process([*TOKENLOOM, "dashboard", "--port", port, "--store", store.url], folder / "log", environment, port):
-        yield f"http://127.0.0.1:{port}"
-
-
 @pytest.fixture(scope="module")
 def url(filled, tmp_path_factory):
     with serving(filled, tmp_path_factory.mktemp("log")) as address:
         yield address
 
 
-@pytest.fixture(scope="module")
-def browser(missing, url):
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        missing("no Chromium on the PATH")
-    with sync_playwright() as driver:
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        yield driver.chromium.launch(executable_path=path, args=flags)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a console error, a request to elsewhere, or a script that ran."""
-    problems, opened = [], browser.new_page()
-    opened.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    opened.on("pageerror", problems.append)
-    opened.on("request", lambda it: it.url.startswith(("http://127.0.0.1:", "file:")) or problems.append(it.url))
-    yield opened
-    assert (problems, opened.evaluate("window.hit"), opened.locator("img").count()) == ([], None, 0)
-    opened.close()
-
-
+@pytest.mark.parametrize("scheme", ["light", "dark"])
 @pytest.mark.parametrize("path", PAGES)
-def test_every_page_fits_a_phone(page, url, path):
-    page.set_viewport_size({"width": 380, "height": 800})
-    assert page.goto(url + path, wait_until="networkidle").ok
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+def test_every_page_fits_a_phone_and_axe_finds_nothing_serious(page, url, path, scheme):
+    page.set_viewport_size({"width": 380 if scheme == "dark" else 1200, "height": 800})
+    page.emulate_media(color_scheme=scheme)
+    assert page.goto(url + path, wait_until="networkidle").ok == (path != "/no/such/page")
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+    violations = Axe().run(page).response["violations"]
+    assert [(it["id"], it["nodes"][0]["html"]) for it in violations if it["impact"] in ("serious", "critical")] == []
 
 
 def test_the_overview_says_what_needs_attention(page, url):
@@ -101,11 +78,16 @@ def test_the_overview_says_what_needs_attention(page, url):
 
 def test_charts_draw_each_version_beside_what_was_measured_with_it(page, url, filled):
     page.goto(f"{url}/domains/notes")
-    expect(page.locator(".chart.js-plotly-plot")).to_have_count(7, timeout=60_000)
-    drawn = page.locator(".chart").first.evaluate("chart => chart.data.map(trace => [trace.name, trace.y])")
     reports = [it.to_dict() for it in tokenloom.Registry(filled.url).versions("notes")]
-    assert dict(drawn)["this version"] == [it["metrics"]["bytes_per_token"] for it in reports]
-    assert dict(drawn)["production then"] == [it["comparisons"][0]["metrics"]["bytes_per_token"] for it in reports[1:]]
+    quality = page.locator(".chart").first
+    expect(quality.locator(".production")).to_have_text("production, v1")
+    for report in reports[1:]:
+        quality.locator(".plot").press("ArrowRight")
+        figures = [
+            f"{it['metrics']['bytes_per_token']:.3f}"
+            for it in (report, *report["comparisons"][:: len(report["comparisons"]) - 1])
+        ]
+        expect(quality.locator(".readout b")).to_have_text([f"v{report['version']}", *figures])
     expect(page.locator("#history")).to_contain_text(EVIL)
     expect(page.locator("#runs a[href*='flow-run']")).to_have_count(3)
 
@@ -133,6 +115,34 @@ def test_the_playground_shows_all_the_text_and_the_true_count(page, url, filled)
     expect(page.locator("#text")).to_have_value(text)
 
 
+def test_a_link_to_a_comparison_brings_back_the_versions_and_the_text(page, browser, url):
+    page.goto(f"{url}/compare?old=notes@v3&new=notes@staging")
+    page.fill("#text", text := f"a & b #1\n{EVIL}")
+    page.wait_for_url("**/*text=*")
+    with browser.new_page() as other:
+        other.goto(page.url)
+        expect(other.locator(".tokens").first).to_have_text(text)
+        assert [other.input_value(it) for it in ("[name=old]", "[name=new]", "#text")] == ["notes@v3", "notes@v2", text]
+
+
+def test_a_wrong_name_or_too_long_a_text_gives_a_message_and_keeps_what_was_typed(page, url):
+    page.goto(f"{url}/compare?old=notes@v9&new=notes@v2&text=kept")
+    expect(page.locator(".notices")).to_contain_text("There is no notes@v9")
+    assert [page.input_value(it) for it in ("[name=old]", "#text")] == ["notes@v9", "kept"]
+    page.select_option("[name=old]", "notes@v1")
+    expect(page.locator(".tokens").first).to_have_text("kept")
+    page.fill("#text", "é" * 10_001)
+    expect(page.locator("#too-long")).to_contain_text("10,001")
+    assert len(page.input_value("#text")) == 10_001
+
+
+def test_an_unknown_address_has_a_way_back_and_the_api_keeps_its_json(url):
+    for path, status in (("/nothing", 404), ("/domains/none", 404), ("/domains/notes?page=x", 400)):
+        answer = httpx.get(url + path)
+        assert (answer.status_code, "Back to the domains" in answer.text) == (status, True)
+    assert httpx.get(f"{url}/api/nothing", headers={"Accept": "text/html"}).json() == {"detail": "Not Found"}
+
+
 def test_a_report_is_one_file_that_needs_no_server(page, filled, tmp_path):
     assert command("report", "notes@v2", tmp_path / "r.html", "--store", filled.url).status == 0
     requests = []
@@ -140,6 +150,14 @@ def test_a_report_is_one_file_that_needs_no_server(page, filled, tmp_path):
     page.goto(f"file://{tmp_path}/r.html")
     page.fill("#search", "799")
     expect(page.locator("#vocabulary small")).to_have_text(["799"])
+    page.fill("#search", "")
+    page.select_option("#filter", "added")
+    expect(page.locator("#found")).to_have_text("300 found")
+    expect(page.locator("#audit")).to_be_visible()
+    page.locator(".plot").first.press("End")
+    expect(page.locator(".at").first).to_have_text("v3")
+    expect(page.locator("main")).to_contain_text(f"when this report was saved, {now():%Y-%m-%d}")
+    assert page.eval_on_selector_all("a", "links => links.map(it => it.getAttribute('href'))") == ["#main"]
     assert requests == [f"file://{tmp_path}/r.html"]
 
 
@@ -191,6 +209,6 @@ def test_an_empty_store_behind_a_token(cli, store, tmp_path):
     assert "TOKENLOOM_DASHBOARD_TOKEN" in cli("dashboard", "--host", "192.0.2.1").err
     with serving(store, tmp_path, TOKENLOOM_DASHBOARD_TOKEN="secret") as address:
         assert [httpx.get(address, auth=it).status_code for it in (None, ("me", "wrong"))] == [401, 401]
-        assert "tokenloom demo" in httpx.get(address, auth=("me", "secret")).text
+        assert f"tokenloom demo --store {store.url}" in httpx.get(address, auth=("me", "secret")).text
         assert httpx.get(f"{address}/api/domains", headers={"Authorization": "Bearer secret"}).json() == []
     assert not (tmp_path / "store").exists()

@@ -49,11 +49,9 @@ def test_references_resolve(cli, store):
     assert cli("list", "--json").json == [
         {"name": "notes", "versions": 3, "aliases": {"latest": 3, "staging": 3, "production": 1}}
     ]
-    assert (
-        cli("show", "notes@v2", "--json").json
-        == cli("list", "notes", "--json").json[1]
-        == registry.resolve("notes@v2").to_dict()
-    )
+    shown = cli("show", "notes@v2", "--json").json
+    assert shown.pop("verdict")["against"] == "notes@v1"
+    assert shown == cli("list", "notes", "--json").json[1] == registry.resolve("notes@v2").to_dict()
 
 
 def test_every_way_to_load_gives_the_same_ids(cli, store, tmp_path):

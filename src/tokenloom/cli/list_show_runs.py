@@ -57,5 +57,10 @@ def history(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = 
 
 @commands.command()
 def show(reference: o.Reference, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
-    """Show a version: its corpus, measurements and gates."""
-    output.show(tokenloom.Registry(store).resolve(reference), as_json)
+    """Show a version: how it stands against production now, and its corpus, measurements and gates."""
+    from tokenloom.registry import judging
+    from tokenloom.reporting.verdicts import Judged
+
+    place, version = o.open_store(store), tokenloom.Registry(store).resolve(reference)
+    verdict = judging.judge(place.remembering("look"), version)
+    output.show(Judged(version.manifest, version.aliases, place.url, verdict, withdrawn=version.withdrawn), as_json)

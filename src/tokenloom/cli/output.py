@@ -44,7 +44,7 @@ def facts(title: str | None, lines: Iterable[tuple[str, str]]) -> None:
     for label, text in lines:
         wrapped = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
         start = typer.style(f"  {label}".ljust(indent), _COLOURS.get(label), dim=label not in _COLOURS)
-        typer.echo(start + ("\n" + " " * indent).join(wrapped))
+        typer.echo(start + ("\n" + " " * indent).join(wrapped) if wrapped else label)
 
 
 def _table(table: "Table") -> None:

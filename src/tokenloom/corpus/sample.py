@@ -16,6 +16,7 @@ from tokenloom.storage.store import Store
 
 MAX_GROUPS = 200
 REFERENCE_BYTES = 32_000_000  # of training text that a run reads again, to judge spans and tokens by
+LONGEST_MEASURED = 100_000  # characters of a document; one book must not be the whole sample
 _LEAST_SLICE_SHARE = 0.02
 
 

@@ -10,11 +10,12 @@ from tokenloom.dashboard import playground
 from tokenloom.dashboard.library import Library
 from tokenloom.errors import NotFoundError
 from tokenloom.registry import artifacts
+from tokenloom.registry.lookup import Catalog
+from tokenloom.storage.store import Store
 
 
-def routes(library: Library) -> APIRouter:
-    router, catalog, store = APIRouter(), library.catalog, library.store
-    registry = Registry(store.url)
+def routes(store: Store) -> APIRouter:
+    router, catalog, registry = APIRouter(), Catalog(store), Registry(store.url)
 
     @router.get("/api/domains")
     def list_domains() -> list[dict[str, Any]]:
@@ -23,7 +24,7 @@ def routes(library: Library) -> APIRouter:
 
     @router.get("/api/domains/{name}/versions")
     def list_versions(name: str) -> list[dict[str, Any]]:
-        """A domain's versions, the oldest first, each as `tokenloom show --json` prints it."""
+        """A domain's versions, the oldest first, each as `tokenloom show --json` prints it, less the verdict."""
         return [version.to_dict() for version in catalog.versions(name)]
 
     @router.get("/api/domains/{name}/runs")
@@ -33,7 +34,7 @@ def routes(library: Library) -> APIRouter:
 
     @router.get("/api/domains/{name}/history")
     def list_alias_moves(name: str) -> list[dict[str, Any]]:
-        """Who moved which alias, when and why, the oldest first."""
+        """Who moved which alias or withdrew which version, when and why, the oldest first."""
         return [move.to_dict() for move in registry.history(name)]
 
     @router.get("/api/resolve/{reference}")
@@ -52,10 +53,10 @@ def routes(library: Library) -> APIRouter:
 
     @router.get("/vocabulary/{name}", include_in_schema=False)
     def vocabulary(name: str) -> Response:
-        return JSONResponse(library.vocabulary(name))
+        return JSONResponse(Library(store).vocabulary(name))
 
     @router.post("/playground", include_in_schema=False)
     def tokenize(tokenizer: Annotated[str, Body()], text: Annotated[str, Body()]) -> playground.Tokenized:
-        return playground.tokenize(library.find(tokenizer)[1], text)
+        return playground.tokenize(Library(store).find(tokenizer)[1], text)
 
     return router

@@ -5,13 +5,15 @@ import secrets
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from importlib.resources import files
 
 import uvicorn
 from fastapi import FastAPI, Request
-from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
+from fastapi.exception_handlers import http_exception_handler, request_validation_exception_handler
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
 
 from tokenloom import __version__
 from tokenloom.dashboard import api, metrics, playground
@@ -20,8 +22,9 @@ from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomE
 from tokenloom.storage.store import Store
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_FOR_PROGRAMS = ("api", "vocabulary", "audit", "playground", "metrics")
 _HEADERS = {
-    # Plotly sets inline styles.
+    # Charts and bars are placed by inline styles.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -62,7 +65,7 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
     # FastAPI's own pages for the API load from a CDN.
     app = FastAPI(title="Tokenloom", version=__version__, docs_url=None, redoc_url=None)
     pages = Pages(store)
-    app.include_router(api.routes(pages.library))
+    app.include_router(api.routes(store))
     app.mount("/static", StaticFiles(directory=HERE / "static", follow_symlink=True))  # an editable install links them
 
     @app.middleware("http")
@@ -71,18 +74,30 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
         response.headers.update(_HEADERS)
         return response
 
+    def page_for(request: Request, status: int, message: str) -> Response | None:
+        if request.url.path.split("/")[1] in _FOR_PROGRAMS:
+            return None
+        return HTMLResponse(pages.render("error.html", status=status, message=message), status)
+
     @app.exception_handler(TokenloomError)
     def explain(request: Request, error: TokenloomError) -> Response:
         statuses = {NotFoundError: 404, InputError: 400, StorageError: 503, TokenloomError: 500}
         status = next(status for kind, status in statuses.items() if isinstance(error, kind))
-        if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith("/api/"):
-            return HTMLResponse(pages.render("error.html", status=status, message=str(error)), status)
-        return _failure(status, error.code, str(error))
+        return page_for(request, status, str(error)) or _failure(status, error.code, str(error))
 
-    @app.get("/plotly.js", include_in_schema=False)
-    def plotly() -> Response:
-        script = files("plotly") / "package_data" / "plotly.min.js"
-        return FileResponse(str(script), headers={"Cache-Control": "max-age=86400"})
+    @app.exception_handler(HTTPException)
+    async def unknown_address(request: Request, error: HTTPException) -> Response:
+        message = "There is no page at this address." if error.status_code == 404 else error.detail
+        return page_for(request, error.status_code, message) or await http_exception_handler(request, error)
+
+    @app.exception_handler(RequestValidationError)
+    async def wrong_parameter(request: Request, error: RequestValidationError) -> Response:
+        page = page_for(request, 400, "The address has a value that makes no sense here.")
+        return page or await request_validation_exception_handler(request, error)
+
+    @app.get("/audit/{reference}", include_in_schema=False)
+    def audit(reference: str) -> Response:
+        return JSONResponse(pages.audit(reference))
 
     @app.get("/healthz", include_in_schema=False)
     def health() -> Response:
@@ -121,4 +136,6 @@ def serve(store: Store, host: str, port: int, token: str | None) -> None:
     except OSError as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port.") from None
     print(f"The dashboard of {store.url} is at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
-    uvicorn.Server(uvicorn.Config(create_app(store, token), log_level="warning")).run([listener])
+    uvicorn.Server(
+        uvicorn.Config(create_app(store, token), log_level="warning", h11_max_incomplete_event_size=1 << 20)
+    ).run([listener])

@@ -1,14 +1,24 @@
-"""The dashboard's reads of the store. What never changes is remembered."""
+"""One look at the store, for one request."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 from tokenloom.errors import NotFoundError
-from tokenloom.registry import artifacts, diff
+from tokenloom.registry import artifacts, diff, pack, versions
 from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.remembered import remembered
+from tokenloom.reporting.audits import KINDS, Audit
 from tokenloom.reporting.changes import Diff
 from tokenloom.storage.manifest import Artifact, Manifest, Named
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
+
+_MOST_AUDITED_BYTES = 2_000_000_000
+
+
+@lru_cache(8)
+def _bundle(url: str, artifact: str) -> Bundle:
+    return artifacts.get(Store(url), Artifact.model_validate_json(artifact))
 
 
 def kept_beside(manifest: Manifest) -> dict[str, Named]:
@@ -19,16 +29,20 @@ def kept_beside(manifest: Manifest) -> dict[str, Named]:
 
 class Library:
     def __init__(self, store: Store) -> None:
-        self.store, self.catalog = store, Catalog(store)
-        self._bundle = lru_cache(8)(lambda stored: artifacts.get(store, Artifact.model_validate_json(stored)))
+        self.store = store.remembering("look")
+        self.catalog = Catalog(self.store)
+
+    def open_domain(self, name: str) -> None:
+        self.catalog.require(name)
+        self.store.preload(pack.read(self.store, name))
 
     def bundle(self, artifact: Artifact) -> Bundle:
-        return self._bundle(artifact.model_dump_json())
+        return _bundle(self.store.url, artifact.model_dump_json())
 
     def find(self, name: str) -> tuple[str, Bundle, Manifest | None]:
         """Only what the store holds: never a path, and never the Hub."""
         reference, mark, _ = name.partition("~")
-        manifest = self.catalog.resolve(reference).manifest
+        manifest = self.catalog.usable(reference)
         if not mark:
             return manifest.ref, self.bundle(manifest.artifact), manifest
         if (named := kept_beside(manifest).get(name)) is None:
@@ -39,6 +53,40 @@ class Library:
         (_, was, first), (_, now, second) = self.find(old), self.find(new)
         return diff.compare(was, now, (first, second) if first and second else None)
 
-    def vocabulary(self, name: str) -> list[str]:
-        bundle = self.find(name)[1]
-        return bundle.pieces(range(bundle.size))
+    def rival_of(self, manifest: Manifest) -> int | None:
+        """Production or, for production itself, the version before it."""
+        standing = self.catalog.standing(manifest.domain)
+        earlier = [it for it in standing.numbers if it < manifest.version and it not in standing.withdrawn]
+        return next(
+            (it for it in (standing.aliases.get("production"), *earlier[-1:]) if it and it != manifest.version), None
+        )
+
+    def _predecessor(self, manifest: Manifest) -> Named | None:
+        """What a version's tokens count as added to."""
+        if manifest.base or (number := self.rival_of(manifest)) is None:
+            return manifest.base
+        return Named(name=f"v{number}", artifact=versions.read(self.store, manifest.domain, number).artifact)
+
+    def vocabulary(self, name: str) -> dict[str, Any]:
+        _, bundle, manifest = self.find(name)
+        added, meaning = sorted(bundle.added), "special or protected"
+        if other := manifest and self._predecessor(manifest):
+            known = self.bundle(other.artifact).vocab
+            added, meaning = (
+                sorted(at for token, at in bundle.vocab.items() if token not in known),
+                f"not in {other.name}",
+            )
+        return {"tokens": bundle.pieces(range(bundle.size)), "added": added, "meaning": meaning}
+
+    def audit(self, reference: str) -> dict[str, Any]:
+        """Rows of id, count and documents for each kind, or else the reason why there are none."""
+        manifest = self.catalog.usable(reference)
+        if why := versions.why_no_text(self.store, manifest):
+            return {"missing": f"{why} So its tokens cannot be counted."}
+        if manifest.corpus.bytes > _MOST_AUDITED_BYTES:
+            return {"missing": f"The corpus is too large to count here. Run: tokenloom audit {manifest.ref}"}
+        from tokenloom.registry import auditing
+
+        compute = partial(auditing.audit, self.store, manifest)
+        found = remembered(Audit, compute, manifest.artifact.digest, manifest.corpus.digest, manifest.base)
+        return {"kinds": {kind: [(it.id, it.count, it.documents) for it in getattr(found, kind)] for kind in KINDS}}

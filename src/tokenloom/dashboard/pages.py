@@ -1,37 +1,54 @@
 """What each page shows. Jinja escapes every value."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from tokenloom.dashboard import charts, playground, verdict
+from tokenloom.dashboard import charts, playground
 from tokenloom.dashboard.library import Library, kept_beside
-from tokenloom.errors import DamageError
-from tokenloom.registry import aliases, runs, versions
+from tokenloom.dashboard.notices import Notice, notices
+from tokenloom.errors import DamageError, InputError
+from tokenloom.registry import aliases, judging, pack, runs, versions, withdrawals
+from tokenloom.registry.lookup import Standing
 from tokenloom.reporting import wording
+from tokenloom.reporting.audits import KINDS
 from tokenloom.reporting.escapes import printable
-from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.manifest import Manifest, Move, Run, Withdrawal
 from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
+from tokenloom.storage.summaries import Evaluation
 
 HERE = Path(__file__).parent
-_ROWS, _CHARTED_VERSIONS, _CHARTED_RUNS = 25, 100, 1000
+_ROWS = 25
 
 
 def _age(moment: datetime) -> str:
-    seconds = (now() - moment).total_seconds()
-    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return wording.several(int(seconds // length), unit) + " ago"
-    return "just now"
+    return f"{wording.duration(span)} ago" if (span := now() - moment).total_seconds() >= 60 else "just now"
+
+
+def _charts(store: Store, name: str, standing: Standing) -> list[charts.Chart]:
+    manifests = store.read_all([versions.path_of(name, it) for it in standing.numbers[-pack.NEWEST :]], Manifest)
+    made_by = {f"{manifest.run}.json" for manifest in manifests}
+    recorded = [it for it in runs.names(store, name)[: pack.NEWEST] if it.rpartition("/")[2] in made_by]
+    return charts.by_version(manifests, store.read_all(recorded, Run), standing.aliases.get("production"))
+
+
+def _groups(evaluation: Evaluation) -> list[tuple[Any, list[float | None]]]:
+    """Each source and group with what it saves against each rival, the worst first."""
+    costs = [{(it.kind, it.name): it.cost for it in rival.slices} for rival in evaluation.comparisons]
+    rows = [
+        (part, [1 - part.cost / cost if (cost := rival.get((part.kind, part.name))) else None for rival in costs])
+        for part in evaluation.slices
+    ]
+    return sorted(rows, key=lambda row: (row[1][0] or 0) if costs else row[0].metrics.bytes_per_token or 0)
 
 
 class Pages:
     def __init__(self, store: Store) -> None:
-        self.library = Library(store)
-        self._store, self._catalog = store, self.library.catalog
+        self._store = store
         self._templates = Environment(
             loader=FileSystemLoader([HERE / "templates", HERE / "static"]),
             autoescape=True,
@@ -39,74 +56,94 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        self.pasteable = partial(wording.with_store, store_url=store.url, always=True)
         self._templates.filters |= {"age": _age, "number": "{:,}".format, "size": wording.size, "printable": printable}
+        self._templates.filters["pasteable"] = self.pasteable
         self._templates.globals |= {"wording": wording, "store": store.url, "standalone": False}
 
     def render(self, template: str, **values: Any) -> str:
         return self._templates.get_template(template).render(values)
 
-    def _summary(self, name: str) -> dict[str, Any]:
-        pointers = self._catalog.aliases(name)
-        run = next(iter(runs.read(self._store, name, 1)), None)
-        summary: dict[str, Any] = {"name": name, "pointers": pointers, "run": run, "latest": None}
-        if pointers:
-            latest = self._catalog.resolve(f"{name}@latest")
-            in_use = versions.read(self._store, name, pointers.get("production", latest.version))
-            summary |= {"latest": latest, "baseline": in_use.evaluation.against("baseline", "base")}
-            summary["better"] = verdict.better(latest)
-            summary["safe"] = verdict.safe(self.library, latest, pointers.get("production"))
-        return {**summary, "attention": verdict.attention(summary["latest"], pointers, run)}
+    def _summary(self, library: Library, name: str) -> dict[str, Any]:
+        library.open_domain(name)
+        store, pointers = library.store, library.catalog.aliases(name)
+        latest = library.catalog.resolve(f"{name}@latest") if "latest" in pointers else None
+        in_use = versions.read(store, name, pointers["production"]) if "production" in pointers else None
+        return {
+            "name": name,
+            "pointers": pointers,
+            "run": next(runs.newest(store, name), None),
+            "latest": latest,
+            "verdict": latest and judging.judge(store, latest, names_store=True),
+            "baseline": in_use and in_use.evaluation.against("baseline", "base"),
+            "notices": list(notices(store, name, latest)),
+        }
 
     def overview(self) -> str:
-        domains = []
-        for name in self._catalog.domains():
+        library, domains = Library(self._store), []
+        for name in library.catalog.domains():
             try:
-                domains.append(self._summary(name))
+                domains.append(self._summary(library, name))
             except DamageError as error:  # one damaged domain must not hide the others
-                damage = [verdict.Answer("bad", "Damaged", str(error))]
-                domains.append({"name": name, "pointers": {}, "run": None, "latest": None, "attention": damage})
+                domains.append({"name": name, "run": None, "latest": None, "notices": [Notice("bad", str(error))]})
         return self.render("overview.html", domains=domains)
 
     def domain(self, name: str, page: int = 1) -> str:
-        self._catalog.require(name)
-        summary, store = self._summary(name), self._store
-        numbers = versions.numbers(store, name)[::-1]
-        run_names = runs.names(store, name)
-        shown = slice((max(page, 1) - 1) * _ROWS, max(page, 1) * _ROWS)
-
-        def manifests(wanted: list[int]) -> list[Manifest]:
-            return store.read_all([versions.path_of(name, number) for number in wanted], Manifest)
-
-        recent, recent_runs = manifests(numbers[:_CHARTED_VERSIONS]), runs.read(store, name, _CHARTED_RUNS)
-        listed = recent[shown] if shown.stop <= _CHARTED_VERSIONS else manifests(numbers[shown])
-        moves = aliases.history(store, name)[::-1]
+        summary = self._summary(library := Library(self._store), name)
+        store, standing, page = library.store, library.catalog.standing(name), max(page, 1)
+        shown, run_names = slice((page - 1) * _ROWS, page * _ROWS), runs.names(store, name)
+        listed = store.read_all([versions.path_of(name, number) for number in standing.numbers[::-1][shown]], Manifest)
+        numbers = versions.numbers(store, name, "aliases")
+        history: list[Move | Withdrawal] = [
+            *store.read_all([aliases.path_of(name, number) for number in numbers[: -shown.stop - 1 : -1]], Move),
+            *withdrawals.read_all(store, name),
+        ]
         return self.render(
             "domain.html",
             domain=summary,
-            version_charts=charts.across_versions(recent[::-1]),
-            run_charts=charts.across_runs(recent_runs[::-1]),
-            versions=[self._catalog.named(manifest, self._catalog.standing(name)) for manifest in listed],
-            runs=(recent_runs if shown.stop <= _CHARTED_RUNS else runs.read(store, name, shown.stop))[shown],
+            charts=_charts(store, name, standing),
+            charted=min(len(standing.numbers), pack.NEWEST),
+            version_count=len(standing.numbers),
+            versions=[library.catalog.named(manifest, standing) for manifest in listed],
+            erased=versions.erased_through(store, name),
+            runs=list(map(runs.as_of_now, store.read_all(run_names[shown], Run))),
             run_count=len(run_names),
-            moves=moves[shown],
-            page=max(page, 1),
-            has_more=max(len(numbers), len(run_names), len(moves)) > shown.stop,
+            moves=sorted(history, key=lambda entry: entry.at, reverse=True)[shown],
+            page=page,
+            has_more=max(len(standing.numbers), len(run_names), len(numbers) + len(standing.withdrawn)) > shown.stop,
         )
 
     def _version(self, reference: str, *, standalone: bool) -> str:
-        version = self._catalog.resolve(reference)
-        production = self._catalog.aliases(version.domain).get("production")
+        version = (library := Library(self._store)).catalog.resolve(reference)
+        store, standing = library.store, library.catalog.standing(version.domain)
+        embedded, drawn = None, []
+        if standalone:
+            library.open_domain(version.domain)
+            drawn = _charts(store, version.domain, standing)
+            if not version.withdrawn:
+                embedded = {"vocabulary": library.vocabulary(version.ref), "audit": self.audit(version.ref)}
         return self.render(
             "version.html",
             version=version,
             manifest=version.manifest,
             evaluation=version.manifest.evaluation,
-            production=production,
-            better=verdict.better(version),
-            safe=verdict.safe(self.library, version, production),
+            verdict=judging.judge(store, version, names_store=True),
+            groups=_groups(version.manifest.evaluation),
+            no_text=versions.why_no_text(store, version.manifest),
+            numbers=standing.numbers,
+            kinds=KINDS,
             standalone=standalone,
-            vocabulary=self.library.vocabulary(version.ref) if standalone else None,
+            today=now(),
+            charts=drawn,
+            embedded=embedded,
         )
+
+    def audit(self, reference: str) -> dict[str, Any]:
+        try:
+            found = Library(self._store).audit(reference)
+        except DamageError as error:
+            found = {"missing": str(error)}
+        return {"missing": self.pasteable(found["missing"])} if "missing" in found else found
 
     def version(self, name: str, number: str) -> str:
         return self._version(f"{name}@v{number}" if number.isdecimal() else f"{name}@{number}", standalone=False)
@@ -114,29 +151,51 @@ class Pages:
     def report(self, reference: str) -> str:
         return self._version(reference, standalone=True)
 
-    def compare(self, old: str | None = None, new: str | None = None) -> str:
-        choices: dict[str, dict[str, str]] = {}
-        for domain in self._catalog.domains():
-            if pointers := self._catalog.aliases(domain):
-                refs = {number: f"{domain}@v{number}" for number in range(pointers["latest"], 0, -1)}
-                marks = {
-                    number: ", ".join(it for it in pointers if pointers[it] == number) for number in pointers.values()
-                }
-                choices[domain] = {ref: ref + (f" ({marks[at]})" if at in marks else "") for at, ref in refs.items()}
-                latest = versions.read(self._store, domain, pointers["latest"])
-                choices[domain] |= {key: named.name for key, named in kept_beside(latest).items()}
-        if not choices:
-            return self.render("overview.html", domains=[])
-        manifest = self._catalog.resolve((new or next(iter(next(iter(choices.values()))))).partition("~")[0]).manifest
-        new = new if new and "~" in new else manifest.ref
-        before = manifest.production or manifest.version - 1
-        old = old or (f"{manifest.domain}@v{before}" if before else next(iter(kept_beside(manifest)), new))
-        sides = [
-            (name if "~" in name else found, found) for name in (old, new) for found in self.library.find(name)[:1]
-        ]
-        for key, label in sides:
-            choices[key.partition("@")[0]].setdefault(key, label)
-        difference = self.library.compare(old, new)
+    def compare(self, old: str | None = None, new: str | None = None, text: str | None = None) -> str:
+        library = Library(self._store)
+        if not (choices := _choices(library)):
+            return self.overview()
+        new = new or next(iter(next(iter(choices.values()))))
+        sides, problems = [], []
+        for name in (old or _natural_rival(library, new), new):
+            try:
+                label = library.find(name)[0]
+                sides.append((name if "~" in name else label, label))
+                choices.setdefault(name.partition("@")[0], {}).setdefault(*sides[-1])
+            except InputError as error:
+                problems.append(str(error))
+                sides.append((name, name))
+                choices.setdefault("Not usable", {})[name] = name
+        difference = None if problems else library.compare(sides[0][0], sides[1][0])
         return self.render(
-            "compare.html", choices=choices, sides=sides, diff=difference, limit=playground.MAX_CHARACTERS
+            "compare.html",
+            choices=choices,
+            sides=sides,
+            problems=dict.fromkeys(problems),
+            diff=difference,
+            text=text,
+            limit=playground.MAX_CHARACTERS,
         )
+
+
+def _choices(library: Library) -> dict[str, dict[str, str]]:
+    """For each domain, the label of each tokenizer that can be compared, the newest first."""
+    choices = {}
+    for domain in library.catalog.domains():
+        if pointers := (standing := library.catalog.standing(domain)).aliases:
+            marks = {at: f" ({', '.join(it for it in pointers if pointers[it] == at)})" for at in pointers.values()}
+            usable = (number for number in reversed(standing.numbers) if number not in standing.withdrawn)
+            latest = versions.read(library.store, domain, pointers["latest"])
+            choices[domain] = {f"{domain}@v{at}": f"{domain}@v{at}{marks.get(at, '')}" for at in usable}
+            choices[domain] |= {key: named.name for key, named in kept_beside(latest).items()}
+    return choices
+
+
+def _natural_rival(library: Library, name: str) -> str:
+    """Production, else the version before, else a base or baseline."""
+    try:
+        manifest = library.catalog.usable(name.partition("~")[0])
+    except InputError:
+        return name
+    number = library.rival_of(manifest)
+    return f"{manifest.domain}@v{number}" if number else next(iter(kept_beside(manifest)), name)

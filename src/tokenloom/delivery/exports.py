@@ -8,7 +8,8 @@ from tokenloom.counting.pipeline import Pipeline
 from tokenloom.errors import InputError, RefusedError
 from tokenloom.evaluation.checks import PROBES
 from tokenloom.registry.names import Found
-from tokenloom.registry.texts import proof_texts, why_no_text
+from tokenloom.registry.texts import proof_texts
+from tokenloom.registry.versions import why_no_text
 from tokenloom.reporting.deliveries import Exported
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer import patterns

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=Record)
 VERSION = 2
-LONGEST_DOCUMENT = 100_000  # characters; one book must not be the whole sample
 _CHECKED_CHARACTERS = 600_000
 
 
@@ -45,7 +44,9 @@ class Bench:
         if self._snapshot is None:
             return []
         store = self._plan.store
-        return sample.draw(store, self._snapshot, self._budget, held_out=True, top_up=True, longest=LONGEST_DOCUMENT)
+        return sample.draw(
+            store, self._snapshot, self._budget, held_out=True, top_up=True, longest=sample.LONGEST_MEASURED
+        )
 
     @cached_property
     def sample(self) -> "Sample":
@@ -74,7 +75,7 @@ class Bench:
             documents = self._documents
             if not documents and self._corpus:
                 documents = sample.draw(
-                    store, self._corpus, _CHECKED_CHARACTERS, held_out=False, longest=LONGEST_DOCUMENT
+                    store, self._corpus, _CHECKED_CHARACTERS, held_out=False, longest=sample.LONGEST_MEASURED
                 )
             # The start of many documents tries more than the whole of a few.
             length = max(_CHECKED_CHARACTERS // (len(documents) + 1), 200)

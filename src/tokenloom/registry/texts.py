@@ -12,14 +12,6 @@ from tokenloom.storage.store import Store
 _SIDES = {"train": [False], "held_out": [True], "all": [False, True]}
 
 
-def why_no_text(store: Store, manifest: Manifest) -> str | None:
-    if manifest.mirrored:
-        return f"This store is a mirror, and holds none of the text of {manifest.ref}."
-    if manifest.snapshots and manifest.version <= versions.erased_through(store, manifest.domain):
-        return f"The text of {manifest.ref} was erased."
-    return None
-
-
 def snapshots_of(
     store: Store, manifest: Manifest | None, *, needed: bool = True
 ) -> tuple[Snapshot | None, Snapshot | None]:
@@ -27,7 +19,7 @@ def snapshots_of(
 
     Text that was erased is an error if it is `needed`.
     """
-    if manifest and (why := why_no_text(store, manifest)):
+    if manifest and (why := versions.why_no_text(store, manifest)):
         if needed:
             raise ErasedError(why)
         return None, None
@@ -55,5 +47,7 @@ def proof_texts(store: Store, manifest: Manifest, budget: int) -> list[str]:
     return [
         document.text
         for taken in filter(None, snapshots_of(store, manifest, needed=False))
-        for document in sample.draw(store, taken, budget, held_out=bool(taken.corpus.held_out), longest=100_000)
+        for document in sample.draw(
+            store, taken, budget, held_out=bool(taken.corpus.held_out), longest=sample.LONGEST_MEASURED
+        )
     ]

@@ -37,6 +37,14 @@ def erased_through(store: Store, domain: str) -> int:
     return (store.read(erasure_mark(domain), Erasure) or Erasure(through=0)).through
 
 
+def why_no_text(store: Store, manifest: Manifest) -> str | None:
+    if manifest.mirrored:
+        return f"This store is a mirror, and holds none of the text of {manifest.ref}."
+    if manifest.snapshots and manifest.version <= erased_through(store, manifest.domain):
+        return f"The text of {manifest.ref} was erased."
+    return None
+
+
 def read(store: Store, domain: str, version: int) -> Manifest:
     return store.need(path_of(domain, version), Manifest)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Fact, Shown, Table, View
@@ -21,6 +21,8 @@ class Version(Shown):
     aliases: list[str]
     _store_url: str
     withdrawn: Withdrawal | None = field(default=None, kw_only=True)
+
+    _rival: ClassVar[str] = "production then"
 
     @property
     def domain(self) -> str:
@@ -76,7 +78,7 @@ class Version(Shown):
         return self.manifest.evaluation.advice
 
     def to_dict(self) -> dict[str, Any]:
-        """What `tokenloom show --json` prints."""
+        """What `tokenloom show --json` prints, less the verdict, for which text may have to be measured."""
         stored = self.manifest.model_dump(mode="json", exclude={"artifact", "base", "baselines", "snapshots"})
         base = self.manifest.base
         return {
@@ -125,7 +127,7 @@ class Version(Shown):
             yield f"Worst {worst.kind}", f"{worst.name}: bytes per token {rate}, on {documents}"
         for rival in self.comparisons:
             if rival.name != self.ref and rival.gain:
-                name = f"{rival.name} (production)" if "production" in rival.roles else rival.name
+                name = f"{rival.name} ({self._rival})" if "production" in rival.roles else rival.name
                 details = wording.basis(rival, self.vocab_size, metrics.unk_rate)
                 yield "Gain", f"{wording.change(rival.gain.value)} than {name} ({details})"
                 yield "", wording.companions(rival)
@@ -136,17 +138,15 @@ class Version(Shown):
             return
         for gate in self.gates.missed:
             yield "Held back" if gate.guard else "Missed gate", f"{gate.name}: {gate.reason}"
-        if "production" not in self.aliases:
-            if self.compatibility:
-                yield "Change", f"{self.compatibility} for models on v{self.manifest.production}"
-            flag = " --breaking" if self.compatibility == "breaking" else ""
-            yield "Take it" if self.gates.passed else "Take it anyway", f"tokenloom promote {self.ref}{flag}"
-        yield from (("Warning", warning) for warning in self.warnings)
+
+    def _notes(self) -> Iterator[Fact]:
+        yield from (("Warning", wording.with_store(warning, self._store_url)) for warning in self.warnings)
         yield from (("Advice", advice) for advice in self.advice)
-        yield "Load it", wording.loading_line(self.ref, self._store_url)
+        if not self.withdrawn:
+            yield "Load it", wording.loading_line(self.ref, self._store_url)
 
     def _view(self) -> View:
-        return View(self._title(), [*self._input(), *self._measured(), *self._outcome()])
+        return View(self._title(), [*self._input(), *self._measured(), *self._outcome(), *self._notes()])
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,6 +156,7 @@ class RunResult(Version):
     status: Literal["registered", "unchanged"]
     work: Work
     moved: tuple[str, ...]  # the aliases that the run moved
+    _rival = "production"
 
     def to_dict(self) -> dict[str, Any]:
         """What `tokenloom run --json` prints."""
@@ -163,6 +164,14 @@ class RunResult(Version):
 
     def __repr__(self) -> str:
         return str(self)
+
+    def _outcome(self) -> Iterator[Fact]:
+        yield from super()._outcome()
+        if "production" not in self.aliases and not self.withdrawn:
+            if self.compatibility:
+                yield "Change", f"{self.compatibility} for models on v{self.manifest.production}"
+            command = wording.promotion(self.ref, self.compatibility == "breaking")
+            yield "Take it" if self.gates.passed else "Take it anyway", wording.with_store(command, self._store_url)
 
     def warned(self, warning: str) -> Self:
         return replace(self, manifest=self.manifest.model_copy(update={"warnings": (*self.warnings, warning)}))

@@ -2,9 +2,14 @@
 
 import json
 import os
+import re
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 
+from tokenloom.errors import InputError
+from tokenloom.storage.store import Store
 from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Funnel, Gain, SliceGain
 
 METRICS = {
@@ -28,6 +33,7 @@ GAINS = {
     "gain_without_whitespace": "… without white space",
     "gain_on_new_text": "… on new text",
 }
+_COMMAND = re.compile(r"tokenloom (?:(?:promote|audit|runs) [\w@.-]*\w(?: --breaking)?|verify|demo|train \w+ \S+)")
 
 
 def figure(name: str, value: float | None) -> str:
@@ -66,8 +72,12 @@ def funnel(corpus: Funnel) -> Iterator[tuple[str, str]]:
         yield "Cleaned", _tally(corpus.changed)
 
 
+def _percent(share: float) -> str:
+    return f"{abs(share):.{1 if abs(share) >= 0.01 else 2}%}"
+
+
 def change(gain: float) -> str:
-    return f"{abs(gain):.{1 if abs(gain) >= 0.01 else 2}%} {'fewer' if gain >= 0 else 'more'} tokens"
+    return f"{_percent(gain)} {'fewer' if gain >= 0 else 'more'} tokens"
 
 
 def gained(gain: Gain | SliceGain | None) -> str:
@@ -92,11 +102,19 @@ def interval(comparison: Comparison) -> tuple[float, float] | None:
     return gain.low, gain.high
 
 
+def _span(low: float, high: float) -> str:
+    """In words, since a signed saving is hard to read beside "more tokens"."""
+    if low < 0 <= high:
+        return f"from {_percent(low)} more to {_percent(high)} fewer"
+    least, most = sorted([low, high], key=abs)
+    return f"{_percent(least)} to {_percent(most)}"
+
+
 def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> str:
     """How sure a gain is, and the vocabulary sizes, without which it says little."""
     documents, bounds = several(comparison.metrics.documents or 0, "document"), interval(comparison)
     parts = [
-        f"95% interval {bounds[0]:+.2%} to {bounds[1]:+.2%}, on {documents}" if bounds else f"on only {documents}",
+        f"95% interval {_span(*bounds)}, on {documents}" if bounds else f"on only {documents}",
         f"vocabulary {vocab_size:,} against {comparison.vocab_size:,}",
     ]
     if unk_rate or comparison.metrics.unk_rate:
@@ -120,3 +138,20 @@ def loading_line(reference: str, store_url: str) -> str:
     if store_url == os.path.expanduser("~/.tokenloom"):
         return f'tokenloom.load("{reference}")'
     return f'tokenloom.load("{reference}", store={json.dumps(store_url, ensure_ascii=False)})'
+
+
+def short(reference: str) -> str:
+    """`medical@v3` as `v3`."""
+    return reference.partition("@")[2]
+
+
+def promotion(reference: str, is_breaking: bool) -> str:
+    return f"tokenloom promote {reference}{' --breaking' if is_breaking else ''}"
+
+
+def with_store(text: str, store_url: str, *, always: bool = False) -> str:
+    """Makes the commands in a text work when they are pasted. In this very shell, its own store needs no naming."""
+    with suppress(InputError):
+        if not always and store_url == Store.at().url:
+            return text
+    return _COMMAND.sub(lambda found: f"{found[0]} --store {shlex.quote(store_url)}", text)

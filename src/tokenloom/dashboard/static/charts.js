@@ -1,41 +1,37 @@
 "use strict";
 
-function draw(element) {
-  const style = getComputedStyle(document.documentElement);
-  const colour = (name) => style.getPropertyValue(name).trim();
-  const figure = JSON.parse(element.dataset.figure);
-  const axis = { gridcolor: colour("--line"), zerolinecolor: colour("--line"), fixedrange: true, automargin: true };
-  const across = figure.runs
-    ? { tickprefix: "run ", dtick: figure.runs <= 6 ? 1 : undefined }
-    : { type: "category", nticks: 12 };
-  const isFlat = figure.data.every((trace) => trace.y.every((value) => !value));
-  const layout = {
-    paper_bgcolor: "transparent",
-    plot_bgcolor: "transparent",
-    colorway: colour("--series").split(" "),
-    font: { color: colour("--muted"), family: getComputedStyle(element).fontFamily, size: 12 },
-    margin: { l: 8, r: 8, t: 12, b: 8 },
-    barmode: "stack",
-    hovermode: "x unified",
-    hoverlabel: { bgcolor: colour("--card"), bordercolor: colour("--line"), font: { color: colour("--ink") } },
-    legend: { orientation: "h", y: -0.18, traceorder: "normal" },
-    xaxis: { ...axis, ...across, showgrid: false },
-    yaxis: {
-      ...axis,
-      tickformat: figure.ticks,
-      rangemode: figure.from_zero ? "tozero" : "normal",
-      range: isFlat ? [-0.0005, 0.01] : undefined,
-    },
-  };
-  Plotly.react(element, figure.data, layout, { displayModeBar: false, responsive: true });
-}
+// The server draws the charts. This only shows the values of the version that is pointed at.
+for (const chart of document.querySelectorAll(".chart")) {
+  const plot = chart.querySelector(".plot");
+  const cursor = chart.querySelector(".cursor");
+  const places = Object.entries(JSON.parse(chart.dataset.places));
+  const series = [...chart.querySelectorAll("[data-values]")].map((it) => [it.querySelector("b"), JSON.parse(it.dataset.values)]);
+  const home = places.findIndex(([version]) => version === chart.dataset.shown);
+  let current = home;
 
-async function drawAll() {
-  for (const element of document.querySelectorAll(".chart")) {
-    draw(element);
-    await new Promise((resume) => setTimeout(resume)); // lets the browser show each as it comes
+  function show(index, isPointed = true) {
+    current = Math.max(0, Math.min(index, places.length - 1));
+    const [version, place] = places[current];
+    chart.querySelector(".at").textContent = `v${version}`;
+    series.forEach(([element, values]) => (element.textContent = values[version] ?? "–"));
+    cursor.style.left = `${place}%`;
+    cursor.hidden = !isPointed;
   }
-}
 
-drawAll();
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+  function point(event) {
+    const box = plot.getBoundingClientRect();
+    const distances = places.map(([, place]) => Math.abs(place - (100 * (event.clientX - box.left)) / box.width));
+    show(distances.indexOf(Math.min(...distances)));
+  }
+
+  plot.addEventListener("pointermove", point);
+  plot.addEventListener("pointerdown", point);
+  plot.addEventListener("mouseleave", () => show(home, false));
+  plot.addEventListener("keydown", (event) => {
+    const index = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: places.length }[event.key];
+    if (index !== undefined) {
+      event.preventDefault();
+      show(index);
+    }
+  });
+}

@@ -25,18 +25,41 @@ async function fill(side, request) {
   side.querySelector(".tokens").replaceChildren(...(response.ok ? result.spans.map(element) : [result.error.message]));
 }
 
+// The text stands after the #, which a browser does not send, so that no server's log has it.
+const fragment = () => `#${new URLSearchParams({ text: input.value })}`;
+
 function refresh() {
   latest += 1;
-  document.querySelectorAll(".side").forEach((side) => fill(side, latest));
+  const [length, limit] = [[...input.value].length, Number(input.dataset.limit)];
+  document.getElementById("too-long").textContent =
+    length > limit ? `The text is too long: it has ${length.toLocaleString("en")} characters, and the limit is ${limit.toLocaleString("en")}.` : "";
+  for (const side of document.querySelectorAll(".side")) {
+    if (length <= limit) fill(side, latest);
+    else side.querySelectorAll(".count, .tokens").forEach((it) => it.replaceChildren());
+  }
 }
+
+function restore() {
+  input.value = new URLSearchParams(location.hash.slice(1)).get("text") ?? input.value;
+  refresh();
+}
+
+const form = document.getElementById("choice");
+const address = () => `/compare?${new URLSearchParams(new FormData(form))}${fragment()}`;
 
 input.addEventListener("input", () => {
   clearTimeout(timer);
-  timer = setTimeout(refresh, 120);
+  timer = setTimeout(() => {
+    history.replaceState(null, "", address());
+    refresh();
+  }, 120);
 });
-document.getElementById("choice").addEventListener("change", (event) => {
-  sessionStorage.setItem("text", input.value);
-  event.currentTarget.submit();
+form.addEventListener("change", (event) => {
+  clearTimeout(timer);
+  sessionStorage.setItem("focus", event.target.name); // so that the arrow keys go on where they were
+  location.assign(address());
 });
-input.value = sessionStorage.getItem("text") ?? input.value;
-refresh();
+form.elements[sessionStorage.getItem("focus")]?.focus();
+sessionStorage.removeItem("focus");
+addEventListener("hashchange", restore);
+restore();

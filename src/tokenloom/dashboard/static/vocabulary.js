@@ -1,33 +1,63 @@
 "use strict";
 
 (async () => {
-  const SHOWN = 300;
-  const list = document.getElementById("vocabulary");
-  const search = document.getElementById("search");
-  const embedded = document.getElementById("tokens");
-  const tokens = embedded ? JSON.parse(embedded.textContent) : await (await fetch(list.dataset.source)).json();
+  const PAGE = 300;
+  const EXAMPLES = 12;
+  const [list, search, filter, more, audit, state] = ["vocabulary", "search", "filter", "more", "audit", "audit-state"].map(
+    (id) => document.getElementById(id),
+  );
+  const embedded = JSON.parse(document.getElementById("embedded")?.textContent ?? "null");
+  const load = async (element) => embedded?.[element.id] ?? (await fetch(element.dataset.source)).json();
+  const auditing = load(audit);
+  const { tokens, added, meaning } = await load(list);
   const folded = tokens.map((token) => token.toLowerCase());
+  const filters = { all: [...tokens.keys()], added };
+  const number = (value) => value.toLocaleString("en");
+  let limit = PAGE;
 
-  function chip(id) {
+  function chip(id, note = id) {
     const element = document.createElement("bdi");
-    const number = document.createElement("small");
+    const small = document.createElement("small");
     element.className = "token";
-    number.textContent = id;
-    element.append(tokens[id].replaceAll(" ", "␣").replace(/[\0-\x1f]/g, (it) => JSON.stringify(it).slice(1, -1)), number);
+    small.textContent = note;
+    element.append(tokens[id].replaceAll(" ", "␣").replace(/[\0-\x1f]/g, (it) => JSON.stringify(it).slice(1, -1)), small);
     return element;
   }
 
   function show() {
     const wanted = search.value.toLowerCase();
-    const found = [...folded.keys()].filter((id) => folded[id].includes(wanted) || String(id) === wanted);
-    // With no search, a spread across the ids says more than the alphabet at their start.
-    const step = wanted ? 1 : Math.ceil(found.length / SHOWN);
-    list.replaceChildren(...found.filter((_, at) => at % step === 0).slice(0, SHOWN).map(chip));
-    const total = found.length.toLocaleString("en");
-    document.getElementById("found").textContent =
-      found.length > SHOWN ? `${list.children.length} of ${total} shown` : `${total} found`;
+    const found = filters[filter.value].filter((id) => folded[id].includes(wanted) || String(id) === wanted);
+    // At first, a spread across the ids says more than the alphabet at their start.
+    const step = wanted || filter.value !== "all" ? 1 : Math.ceil(found.length / limit);
+    list.replaceChildren(...found.filter((_, at) => at % step === 0).slice(0, limit).map((id) => chip(id)));
+    more.hidden = found.length <= limit;
+    document.getElementById("found").textContent = more.hidden
+      ? `${number(found.length)} found`
+      : `${number(list.children.length)} of ${number(found.length)} shown`;
   }
 
-  search.addEventListener("input", show);
+  function offer(name, ids, what) {
+    filters[name] = ids;
+    const option = filter.querySelector(`[value=${name}]`);
+    option.textContent += `: ${number(ids.length)} ${what}`;
+    option.disabled = false;
+  }
+
+  for (const control of [search, filter]) control.addEventListener("input", () => show((limit = PAGE)));
+  more.addEventListener("click", () => show((limit *= 4)));
+  offer("added", added, meaning);
   show();
+
+  const { kinds, missing, error } = await auditing;
+  state.textContent = missing ?? error?.message ?? "";
+  [state.hidden, audit.hidden] = [Boolean(kinds), !kinds];
+  if (!kinds) return;
+  for (const cell of audit.querySelectorAll("dd")) {
+    const rows = kinds[cell.dataset.kind];
+    const examples = rows.slice(0, EXAMPLES).map(([id, count, documents]) => chip(id, count ? `${number(count)}× in ${number(documents)}` : ""));
+    cell.append(rows.length ? `${number(rows.length)} ${cell.dataset.meaning}` : "None", document.createElement("br"), ...examples);
+  }
+  const ids = (...names) => [...new Set(names.flatMap((name) => kinds[name].map(([id]) => id)))];
+  offer("unused", ids("unused"), "in training");
+  offer("flagged", ids("sensitive", "few_documents"), "sensitive, or from few documents");
 })();

@@ -22,7 +22,8 @@ from tokenloom.delivery.adapting.proof import Proof
 from tokenloom.delivery.adapting.tables import Table, tables_of
 from tokenloom.evaluation.checks import PROBES
 from tokenloom.registry.names import Found
-from tokenloom.registry.texts import snapshots_of, why_no_text
+from tokenloom.registry.texts import snapshots_of
+from tokenloom.registry.versions import why_no_text
 from tokenloom.reporting.deliveries import Adapted, BeforeAndAfter
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer import hub, library

@@ -1,0 +1,61 @@
+"""Should this version go to production? The answer, against production as it is now."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tokenloom.reporting import wording
+from tokenloom.reporting.versions import Version
+from tokenloom.reporting.view import Fact, View
+from tokenloom.storage.manifest import Compatibility
+from tokenloom.storage.records import Record
+from tokenloom.storage.summaries import Gain, SliceGain
+
+Outcome = Literal["better", "worse", "unclear", "not_measured", "in_production", "no_production", "withdrawn"]
+_CHANGES = {
+    "identical": "It gives the same ids as {}.",
+    "append-only": "Every id of {} stays, and a model needs rows for the new ones.",
+    "breaking": "A model trained with {} cannot use it: ids or pipeline differ.",
+}
+
+
+class Verdict(Record):
+    outcome: Outcome
+    against: str | None = None  # production's reference
+    summary: str
+    basis: str  # how sure the summary is, or why there is no figure
+    breakdown: str | None = None  # where the gain comes from
+    gain: Gain | None = None
+    gain_without_whitespace: Gain | None = None
+    gain_on_new_text: Gain | None = None
+    worst_group: SliceGain | None = None
+    compatibility: Compatibility | None = None
+    held_back: tuple[str, ...] = ()  # the gates and guards that it missed when it was registered
+    command: str | None = None
+
+    @property
+    def change(self) -> str:
+        return _CHANGES[self.compatibility].format(wording.short(self.against or "")) if self.compatibility else ""
+
+    def facts(self) -> list[Fact]:
+        lines = [
+            ("Verdict", f"{self.summary}. {self.basis}"),
+            ("", self.breakdown),
+            ("Change", self.compatibility and f"{self.compatibility}. {self.change}"),
+            *(("Held back", reason) for reason in self.held_back),
+            ("Take it anyway" if self.held_back or self.outcome == "worse" else "Take it", self.command),
+        ]
+        return [(label, text) for label, text in lines if text]
+
+
+@dataclass(frozen=True, repr=False)
+class Judged(Version):
+    """What `show` prints."""
+
+    verdict: Verdict
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**super().to_dict(), "verdict": self.verdict.model_dump(mode="json")}
+
+    def _view(self) -> View:
+        then = [("", ""), ("Registered", f"{self.created:%Y-%m-%d %H:%M} UTC. What follows was measured then.")]
+        return View(self._title(), [*self.verdict.facts(), *then, *self._input(), *self._measured(), *self._notes()])
