@@ -47,7 +47,7 @@ services:
   s3:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    command: server -dir=/data -s3 -s3.port=9000 -s3.ip.bind=0.0.0.0 -ip=127.0.0.1 -ip.bind=127.0.0.1 -volume.max=0 -master.volumeSizeLimitMB=1024 -master.telemetry=false
+    command: server -dir=/data -s3 -s3.port=9000 -s3.ip.bind=0.0.0.0 -ip=127.0.0.1 -ip.bind=127.0.0.1 -volume.max=0 -master.volumeSizeLimitMB=1024 -master.peers=none -master.telemetry=false
     environment:
       AWS_ACCESS_KEY_ID: tokenloom
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET}

@@ -116,6 +116,7 @@ class Stack:
                 "-master.telemetry=false",
             ]
             command += [
+                "-master.peers=none",
                 "-volume.max=100",
                 "-master.volumeSizeLimitMB=64",
                 "-s3",

@@ -48,6 +48,7 @@ def _task(name: str, run_name: str) -> Task[..., Any]:
 
 
 class PrefectExecutor(Executor):
+    _tasks_per_worker = 3  # each costs Prefect a tenth of a second
     _progress: UUID | None = None
     has_lost_server = False
 
@@ -97,6 +98,7 @@ class PrefectExecutor(Executor):
                 update_progress_artifact(self._progress, percent, description=description)
 
     def publish(self, result: RunResult) -> None:
+        self.has_lost_server = self.has_lost_server and not outage.is_back()
         if not self.has_lost_server:
             with self._telling():
                 publishing.publish(result)
@@ -111,7 +113,8 @@ def in_prefect(steps: Callable[..., Shown], *arguments: Any) -> dict[str, Any]:
         outcome.error = error
         raise
     finally:
-        if executor.has_lost_server:
+        if executor.has_lost_server and not outage.is_back():
+            outage.stop_asking()
             ending = str(outcome.result).partition("\n")[0] if outcome.result else "The run failed."
             get_run_logger().warning("The Prefect server stopped answering. %s", ending)
             outage.abandon_queues()

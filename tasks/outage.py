@@ -1,6 +1,7 @@
 """A run outlives its Prefect server: the store has the result, and Prefect only hears of it."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,10 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx
+from prefect import get_client
+from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from tokenloom.errors import StorageError
+
+_PROBE_SECONDS, _SILENT_SECONDS = 3, 10
 
 
 @dataclass
@@ -32,6 +38,26 @@ def outcome() -> Outcome:
 def is_lost(error: BaseException) -> bool:
     status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
     return isinstance(error, httpx.TransportError) or status >= 500
+
+
+def is_back() -> bool:
+    with (
+        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
+        get_client(sync_client=True, httpx_settings={"timeout": _PROBE_SECONDS}) as client,
+    ):
+        return client.api_healthcheck() is None
+
+
+def stop_asking() -> None:
+    """Prefect makes four more calls to end a flow, and each would wait in full. For a while, they fail at once."""
+    deadline = time.monotonic() + _SILENT_SECONDS
+
+    def refuse(_: httpx.Request) -> None:
+        if time.monotonic() < deadline:
+            raise httpx.TransportError("The Prefect server stopped answering.")
+
+    if context := FlowRunContext.get():
+        context.client._client.event_hooks["request"].append(refuse)
 
 
 def abandon_queues() -> None:

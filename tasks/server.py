@@ -31,7 +31,7 @@ _EMBEDDED = {
 }
 _START_SECONDS = 180
 # Prefect's own settings try each call for over a minute, and a run that has lost its server makes several.
-PATIENCE = {"PREFECT_CLIENT_MAX_RETRIES": "2", "PREFECT_API_REQUEST_TIMEOUT": "4"}
+PATIENCE = {"PREFECT_CLIENT_MAX_RETRIES": "2", "PREFECT_API_REQUEST_TIMEOUT": "10"}
 
 
 is_embedded = ContextVar("is_embedded", default=False)  # whether the server ends with the current run

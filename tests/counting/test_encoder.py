@@ -1,5 +1,6 @@
 """The library is the judge of the encoder, and a set of each document's words that of document counts."""
 
+import random
 from collections import Counter
 from functools import cache
 
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from support import bundle_of, prose, train
 
 from tokenloom.config.spec import Recipe
-from tokenloom.counting import encoder
+from tokenloom.counting import encoder, merging
 from tokenloom.counting.counter import DocumentCounter, WordCounter
 from tokenloom.counting.encoder import Encoder
 from tokenloom.tokenizer.hub import from_hub
@@ -49,6 +50,22 @@ def test_the_encoder_gives_the_librarys_ids(name, documents, as_text):
 
 
 @pytest.mark.parametrize(
+    "recipe", [{"add_tokens": ["banana", "COVID-19"]}, {"pre_tokenizer": "o200k", "add_prefix_space": True}], ids=str
+)
+def test_the_merging_kernel_gives_the_librarys_ids(recipe, monkeypatch):
+    monkeypatch.setattr(merging, "_MOST_WORDS", 300)
+    chance = random.Random(0)
+    runs = ["".join(chance.choices("aab", k=chance.choice([3, 9, 40, 512, 513, 2000]))) for _ in range(300)]
+    bundle = bundle_of(train([*prose(100), *runs[:100]], vocab_size=900, **recipe))
+    fast = Encoder(bundle, specials_as_text=True, in_bulk=True)
+    mixed = ["".join(chance.choices([*PIECES, *runs[:5]], k=chance.randrange(12))) for _ in range(500)]
+    for documents in (runs, [], ["", " ".join(prose(1500))], mixed, runs):
+        assert fast.encode(pa.array(documents, pa.string())).to_arrow().to_pylist() == by_library(
+            bundle, documents, True
+        )
+
+
+@pytest.mark.parametrize(
     "name",
     [
         "openai-community/gpt2",
@@ -60,7 +77,7 @@ def test_the_encoder_gives_the_librarys_ids(name, documents, as_text):
 def test_so_it_does_for_real_bases_and_after_forgetting_its_words(hub, real, name, monkeypatch):
     monkeypatch.setattr(encoder, "_MOST_WORDS", 1000)
     bundle, documents = from_hub(hub(name)), real("medical/medquad")[::80] + real("multilingual/tatoeba")[::100]
-    fast = Encoder(bundle)
+    fast = Encoder(bundle, in_bulk=True)
     found = [ids for half in (0, 1) for ids in fast.encode(pa.array(documents[half::2])).to_arrow().to_pylist()]
     assert found == by_library(bundle, documents[::2] + documents[1::2], False)
 

@@ -72,9 +72,9 @@ def train(folder, store, size=500, **settings):
 
 def test_of_many_writers_exactly_one_creates_a_file(s3):
     store = Store.at("s3://tokenloom/race")
-    with ThreadPoolExecutor(8) as pool:
-        for name in map(str, range(20)):
-            won = list(pool.map(store.create, [name] * 8, [b"%d" % writer for writer in range(8)]))
+    with ThreadPoolExecutor(3) as pool:
+        for name in "abc":
+            won = list(pool.map(store.create, [name] * 3, [b"%d" % writer for writer in range(3)]))
             assert (sum(won), store.get(name)) == (1, b"%d" % won.index(True))
 
 

@@ -14,6 +14,7 @@ import tokenizers
 
 from tokenloom.counting.counter import holds_any, prepared, scanner_for
 from tokenloom.counting.lists import Lists, Pool
+from tokenloom.counting.merging import Merger, can_merge
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Table
 from tokenloom.kernels import scanners
@@ -41,9 +42,9 @@ def segment(model: Any, texts: Sequence[str]) -> Lists:
 
 
 class Encoder:
-    """Adds no special tokens. Each thread needs an encoder of its own."""
+    """Adds no special tokens. Each thread needs an encoder of its own, whose result is valid until its next call."""
 
-    def __init__(self, bundle: Bundle, *, specials_as_text: bool = False) -> None:
+    def __init__(self, bundle: Bundle, *, specials_as_text: bool = False, in_bulk: bool = False) -> None:
         self._engine, self._is_byte_level = bundle.copy(), bundle.is_byte_level
         self._engine.encode_special_tokens = specials_as_text
         matched = [token for token in bundle.added.values() if not (specials_as_text and token["special"])]
@@ -53,10 +54,8 @@ class Encoder:
         is_hidden = pipeline.normalizer is not None and any(token["normalized"] for token in matched)
         self._scanner = None if is_hidden else scanner_for(pipeline)
         self._table, self._pool = Table(), Pool()
-
-    @property
-    def is_fast(self) -> bool:
-        return self._scanner is not None
+        is_mergeable = in_bulk and self._scanner not in (None, scanners.CHUNKS) and can_merge(bundle)
+        self._merger = Merger(bundle, self._engine.model) if is_mergeable else None
 
     def _by_library(self, texts: Any) -> Lists:
         batches = np.cumsum(pc.binary_length(texts).to_numpy() + 50) // _LIBRARY_BYTES
@@ -67,6 +66,8 @@ class Encoder:
         return Lists.from_arrow(pa.concat_arrays(pool))
 
     def _by_words(self, documents: Any, scanner: int) -> Lists:
+        if self._merger:
+            return self._merger.encode(prepared(documents, self._pipeline), scanner)
         if self._pool.size > _MOST_WORDS:
             self._table, self._pool = Table(), Pool()
         words, new = self._table.number(prepared(documents, self._pipeline), scanner)

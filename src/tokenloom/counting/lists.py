@@ -12,7 +12,7 @@ from tokenloom.kernels import lists as kernel
 from tokenloom.kernels.native import Array
 
 
-def _grown(array: Array, size: int) -> Array:
+def grown(array: Array, size: int) -> Array:
     if size <= len(array):
         return array
     larger = np.zeros(2 * size, array.dtype)
@@ -67,8 +67,8 @@ class Pool:
 
     def extend(self, more: Lists) -> None:
         start, count = self._starts[self.size], len(more.offsets) - 1
-        self._values = _grown(self._values, start + len(more.values))
-        self._starts = _grown(self._starts, self.size + count + 1)
+        self._values = grown(self._values, start + len(more.values) + kernel.SPARE)
+        self._starts = grown(self._starts, self.size + count + 1)
         self._values[start : start + len(more.values)] = more.values
         self._starts[self.size : self.size + count + 1] = more.offsets + start
         self.size += count
@@ -77,9 +77,9 @@ class Pool:
         """The lists with each word replaced by what it stands for."""
         offsets = np.zeros(len(words.offsets), np.int64)
         kernel.measure(words.values, words.offsets, self._starts, offsets)
-        values = np.empty(offsets[-1], np.int32)
+        values = np.empty(offsets[-1] + kernel.SPARE, np.int32)
         kernel.expand(words.values, self._starts, self._values, values)
-        return Lists(values, offsets)
+        return Lists(values[: offsets[-1]], offsets)
 
 
 class DocumentCounts:
@@ -93,9 +93,9 @@ class DocumentCounts:
         """Each list is a document, unless `owners` gives each list's document, in ascending order."""
         owners = np.arange(len(lists.offsets) - 1) if owners is None else owners
         size = int(lists.values.max(initial=-1)) + 1
-        self._counts, self._last_owner = _grown(self._counts, size), _grown(self._last_owner, size)
+        self._counts, self._last_owner = grown(self._counts, size), grown(self._last_owner, size)
         kernel.count_lists(lists.values, lists.offsets, owners + self._documents + 1, self._last_owner, self._counts)
         self._documents += int(owners.max(initial=-1)) + 1
 
     def counts(self, size: int) -> Array:
-        return _grown(self._counts, size)[:size]
+        return grown(self._counts, size)[:size]

@@ -23,8 +23,8 @@ def padded(words: Any) -> tuple[Array, Array]:
     return np.concatenate([data, np.zeros(8, np.uint8)]), offsets
 
 
-def _bounds(data: Array, offsets: Array, scanner: int) -> Array:
-    bounds = np.empty(len(data), np.int64)
+def bounds_of(data: Array, offsets: Array, scanner: int, room: Array | None = None) -> Array:
+    bounds = np.empty(len(data), np.int64) if room is None else room
     bounds[0] = 0
     found, _ = scan(data, offsets, 0, scanner, class_table(), bounds)
     return bounds[: found + 1]
@@ -37,7 +37,7 @@ def _pieces(data: Array, bounds: Array) -> Any:
 def split(documents: Any, scanner: int) -> tuple[Any, Array]:
     """The pre-tokens themselves, in order, and the index of each document's first."""
     data, offsets = padded(documents)
-    bounds = _bounds(data, offsets, scanner)
+    bounds = bounds_of(data, offsets, scanner)
     return _pieces(data, bounds), np.searchsorted(bounds, offsets)
 
 
@@ -51,13 +51,21 @@ class Table:
         self._uncounted = 0  # occurrences less the sum of the counts, which weights make differ
         self.tokens_cut = 0
 
+    def __len__(self) -> int:
+        return int(self._state[hashing.USED])
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """For a kernel. They are others after `make_room`."""
+        return self._slots, self._arena, self._state
+
     def _hold(self, words: int) -> None:
         """Grow until this many words fill at most two thirds of the slots."""
         if 3 * words > len(self._slots):
             old, self._slots = self._slots, np.zeros(1 << int(3 * words).bit_length(), np.int64)
             hashing.move(old, self._slots)
 
-    def _make_room(self, bounds: Array) -> None:
+    def make_room(self, bounds: Array) -> None:
         words = len(bounds) - 1
         self._hold(self._state[hashing.USED] + words)
         used = self._state[hashing.ARENA_USED]
@@ -73,7 +81,7 @@ class Table:
         while not hashing.count(
             self._slots, self._arena, self._state, data, offsets, scanner, classes, bounds, _ONES, self._keys
         ):
-            self._make_room(bounds[: self._state[hashing.PENDING] + 1])
+            self.make_room(bounds[: self._state[hashing.PENDING] + 1])
 
     def number(self, documents: Any, scanner: int) -> tuple[Lists, Any]:
         """Each document's pre-tokens as numbers, and the pre-tokens that are new, in the order of their numbers.
@@ -81,12 +89,12 @@ class Table:
         A table either numbers or counts.
         """
         data, offsets = padded(documents)
-        bounds = _bounds(data, offsets, scanner)
+        bounds = bounds_of(data, offsets, scanner)
         numbers, new = np.empty(len(bounds) - 1, np.int32), [np.zeros(0, np.int64)]
         keys, fresh = np.empty((2, 8 * _BLOCK), np.int64)
         for start in range(0, len(numbers), len(keys)):
             block = bounds[start : start + len(keys) + 1]
-            self._make_room(block)
+            self.make_room(block)
             found = hashing.number(self._slots, self._arena, self._state, data, block, keys, numbers[start:], fresh)
             new.append(fresh[:found] + start)
         return Lists(numbers, np.searchsorted(bounds, offsets)), _pieces(data, bounds).take(np.concatenate(new))
@@ -99,7 +107,7 @@ class Table:
         keys = np.empty(16 * _BLOCK, np.int64)
         for start in range(0, len(counts), len(keys)):
             bounds = offsets[start : start + len(keys) + 1]
-            self._make_room(bounds)
+            self.make_room(bounds)
             hashing.add(self._slots, self._arena, self._state, data, bounds, counts[start:], keys)
         self._uncounted += other.occurrences - int(counts.sum())
         self.tokens_cut += other.tokens_cut

@@ -21,7 +21,6 @@ T = TypeVar("T")
 DASK_CONNECT_SECONDS = 15
 _DASK_WORKER_SECONDS = 300
 _TASK_BYTES = 256_000_000
-_TASKS_PER_WORKER = 3
 
 
 class Call(Generic[T]):
@@ -40,6 +39,8 @@ class Call(Generic[T]):
 class Executor:
     """Does the work on threads or on a Dask cluster. `tasks.executor` does the same as Prefect tasks."""
 
+    _tasks_per_worker = 8  # for a large job, so that none waits long for the last
+
     def __init__(self) -> None:
         self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
         self._pool: Any = None
@@ -56,9 +57,9 @@ class Executor:
         return [future.result() for future in futures]
 
     def shares(self, items: Sequence[T], size_of: Callable[[T], int]) -> list[list[T]]:
-        """Splits work into enough tasks to keep the workers busy, but few: each costs Prefect a tenth of a second."""
+        """Splits work into enough tasks to keep the workers busy."""
         total = sum(map(size_of, items))
-        tasks = self._workers * (_TASKS_PER_WORKER if total > _TASK_BYTES else 1)
+        tasks = self._workers * (self._tasks_per_worker if total > _TASK_BYTES else 1)
         return list(packed(items, size_of, min(math.ceil(total / tasks) or 1, _TASK_BYTES)))
 
     @contextmanager

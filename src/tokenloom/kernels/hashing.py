@@ -61,7 +61,7 @@ def _same_word(arena: Array, cell: int, data: Array, start: int, length: int) ->
 
 
 @helper
-def _slot(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, keys: Array, index: int) -> int:
+def find_slot(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, keys: Array, index: int) -> int:
     """The slot of word number `index`, which is put into a free one if it is new."""
     mask = len(slots) - 2
     if index + _LOOK_AHEAD < len(bounds) - 1:
@@ -90,7 +90,7 @@ def _slot(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, 
 
 
 @helper
-def _fill_keys(data: Array, bounds: Array, keys: Array) -> None:
+def fill_keys(data: Array, bounds: Array, keys: Array) -> None:
     """Keys come first, so that the loop over the table can fetch slots long before it needs them."""
     for index in range(len(bounds) - 1):
         keys[index] = _key(data, load(bounds, index), load(bounds, index + 1) - load(bounds, index))
@@ -99,9 +99,9 @@ def _fill_keys(data: Array, bounds: Array, keys: Array) -> None:
 @kernel
 def add(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, counts: Array, keys: Array) -> None:
     """Add counts[i] to the word between bounds[i] and bounds[i + 1]. `keys` is scratch space."""
-    _fill_keys(data, bounds, keys)
+    fill_keys(data, bounds, keys)
     for index in range(len(bounds) - 1):
-        slots[_slot(slots, arena, state, data, bounds, keys, index) + 1] += load(counts, index)
+        slots[find_slot(slots, arena, state, data, bounds, keys, index) + 1] += load(counts, index)
 
 
 @kernel
@@ -112,11 +112,11 @@ def number(
 
     `fresh` gets the index of each word that is new. Returns how many there are.
     """
-    _fill_keys(data, bounds, keys)
+    fill_keys(data, bounds, keys)
     found = 0
     for index in range(len(bounds) - 1):
         known = load(state, USED)
-        slot = _slot(slots, arena, state, data, bounds, keys, index)
+        slot = find_slot(slots, arena, state, data, bounds, keys, index)
         if load(state, USED) > known:
             slots[slot + 1] = known
             fresh[found] = index

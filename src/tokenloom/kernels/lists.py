@@ -7,10 +7,10 @@ Example: word 0 has the tokens [7, 8] and word 1 the token [9]. The documents [1
 
 >>> import numpy as np
 >>> words, bounds = np.array([1, 0, 1], np.int32), np.array([0, 2, 3])
->>> starts, tokens, offsets = np.array([0, 2, 3]), np.zeros(4, np.int32), np.zeros(3, np.int64)
+>>> starts, tokens, offsets = np.array([0, 2, 3]), np.zeros(8, np.int32), np.zeros(3, np.int64)
 >>> measure(words, bounds, starts, offsets)
->>> expand(words, starts, np.array([7, 8, 9], np.int32), tokens)
->>> tokens.tolist(), offsets.tolist()
+>>> expand(words, starts, np.array([7, 8, 9, 0, 0, 0, 0], np.int32), tokens)
+>>> tokens[:4].tolist(), offsets.tolist()
 ([9, 7, 8, 9], [0, 3, 4])
 >>> documents = np.zeros(10, np.int64)
 >>> count_lists(tokens, offsets, np.array([1, 2]), np.zeros(10, np.int64), documents)
@@ -19,6 +19,8 @@ Example: word 0 has the tokens [7, 8] and word 1 the token [9]. The documents [1
 """
 
 from tokenloom.kernels.native import Array, kernel, load
+
+SPARE = 4
 
 
 @kernel
@@ -33,12 +35,17 @@ def measure(values: Array, offsets: Array, starts: Array, expanded: Array) -> No
 
 @kernel
 def expand(values: Array, starts: Array, pool: Array, out: Array) -> None:
-    """Replace each value v by pool[starts[v] : starts[v + 1]]."""
+    """Replace each value v by pool[starts[v] : starts[v + 1]]. `pool` and `out` end in SPARE unused cells."""
     filled = 0
     for at in range(len(values)):
-        for place in range(load(starts, load(values, at)), load(starts, load(values, at) + 1)):
-            out[filled] = load(pool, place)
-            filled += 1
+        start = load(starts, load(values, at))
+        length = load(starts, load(values, at) + 1) - start
+        # Nearly every list is this short, and copying too much is faster than a loop whose length is unknown.
+        for step in range(SPARE):
+            out[filled + step] = load(pool, start + step)
+        for step in range(SPARE, length):
+            out[filled + step] = load(pool, start + step)
+        filled += length
 
 
 @kernel

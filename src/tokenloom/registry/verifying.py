@@ -7,7 +7,7 @@ from contextlib import suppress
 from tokenloom.corpus import snapshot
 from tokenloom.counting import counts
 from tokenloom.errors import DamageError
-from tokenloom.registry import aliases, layout, versions
+from tokenloom.registry import aliases, layout, runs, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.storage import amending
 from tokenloom.storage.manifest import Manifest, Move
@@ -61,7 +61,7 @@ def verify(store: Store) -> Verification:
     # Not the artifacts: one that no manifest names may be half written, and nothing reads it.
     found = layout.sizes(store, "domains", *layout.CACHES)
     expected: dict[str, str | None] = {name: None for name in found if not name.rpartition("/")[2].startswith(".")}
-    snapshots = set()
+    snapshots, current = set[str](), set[str]()
     for domain in Catalog(store).domains():
         (moves, numbers), erased = _records(store, domain), 0
         with suppress(DamageError):
@@ -71,11 +71,13 @@ def verify(store: Store) -> Verification:
         for manifest in _sound_manifests(store, names):
             expected |= layout.artifact_files(manifest)
             snapshots |= set(manifest.snapshots if manifest.version > erased else ())
+        current |= set(next((run.snapshots for run in runs.newest(store, domain) if run.has_succeeded), ()))
     for key in snapshots:
         expected[snapshot.path_of(key)] = None
         with suppress(DamageError):
             taken = snapshot.load(store, key)
             expected |= dict.fromkeys(layout.corpus_files(taken, layout.receipts_of(store, taken)))
+            expected |= dict.fromkeys(taken.receipts if key in current else ())  # the next run would miss these
     with ThreadPoolExecutor(4) as pool:
         sound = pool.map(lambda name: is_sound(store, name, expected[name]), expected)
         bad = sorted(name for name, is_good in zip(expected, sound, strict=True) if not is_good)

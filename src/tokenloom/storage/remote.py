@@ -26,6 +26,7 @@ def connect(url: str, **options: Any) -> tuple[Any, str]:
     if is_s3:
         # s3fs tries again after throttling and lost connections, but not after a 500 or a 503. botocore does.
         retries = {"retries": {"mode": "standard", "total_max_attempts": _S3_ATTEMPTS}}
+        options.setdefault("max_concurrency", 1)  # with more, s3fs asks for a file's size before each read
         options["config_kwargs"] = retries | options.get("config_kwargs", {})
     if "://" in url and not url.startswith(_WITHOUT_LISTINGS):
         options["use_listings_cache"] = False  # the cache would hide other writers

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _LONGEST_PROVED = 2_000_000  # the library would take a hundred times this much 
 class _Worker:
     def __init__(self, job: Job) -> None:
         self._job, bundle = job, Bundle(job.files)
-        self._encoder, self._judge = Encoder(bundle, specials_as_text=True), bundle.copy()
+        self._encoder, self._judge = Encoder(bundle, specials_as_text=True, in_bulk=True), bundle.copy()
         self._judge.encode_special_tokens = True
         # A byte-level model cannot make a special token from text, since no merge leads to one.
         specials = (at for at, token in bundle.added.items() if token["special"] and at != bundle.unk_id)
@@ -35,7 +36,7 @@ class _Worker:
         short = np.flatnonzero(sizes <= _PROVED_BYTES)
         chosen = short[np.cumsum(sizes[short]) <= _PROVED_BYTES].tolist() or [int(sizes.argmin())]
         for at in chosen:
-            text, ours = texts[at].as_py(), ids[at]
+            text, ours = texts[at].as_py(), ids[at][: None if self._job.eos is None else -1]
             if len(text) > _LONGEST_PROVED:
                 text = text[:_PROVED_BYTES]
                 ours = self._encoder.encode(pc.utf8_slice_codeunits(texts[at : at + 1], 0, _PROVED_BYTES))[0]
@@ -44,13 +45,13 @@ class _Worker:
         return len(chosen)
 
     def _batches(self, unit: Unit, sums: Counter[str], accounts: list[Account]) -> Iterator[Lists]:
+        endings = self._job.eos in self._specials
         for texts in filter(len, unit.text.read(accounts)):
-            ids = self._encoder.encode(texts)
+            ids = self._encoder.encode(texts).ended(self._job.eos, self._job.dtype)
             if not sums["proved"]:
                 sums["proved"] = self._prove(texts, ids)
             if self._specials:
-                sums["specials"] += int(np.isin(ids.values, self._specials).sum())
-            ids = ids.ended(self._job.eos, self._job.dtype)
+                sums["specials"] += int(np.isin(ids.values, self._specials).sum()) - endings * len(texts)
             sums.update(documents=len(texts), tokens=len(ids.values), bytes=pc.sum(pc.binary_length(texts)).as_py())
             yield ids
 
@@ -64,5 +65,5 @@ class _Worker:
 
 
 def encode(share: list[Unit], job: Job) -> dict[str, Receipt]:
-    worker = _Worker(job)
+    worker = job.workers[get_ident()] = job.workers.get(get_ident()) or _Worker(job)
     return {unit.name: worker.run(unit) for unit in share}

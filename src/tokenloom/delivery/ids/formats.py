@@ -34,7 +34,7 @@ def _parquet(job: Job, unit: Unit, batches: Iterable[Lists]) -> dict[str, int]:
     groups = _row_groups(batches)
     if (first := next(groups, None)) is None:
         return {}
-    options = dict(compression="lz4", write_statistics=False, write_page_checksum=True, write_batch_size=1 << 16)
+    options = dict(compression="lz4", use_dictionary=False, write_statistics=False, write_page_checksum=True)
     with job.out.writing(name := f"{unit.name}.parquet") as file:
         with pq.ParquetWriter(file, first.schema, **options) as writer:
             for group in chain([first], groups):

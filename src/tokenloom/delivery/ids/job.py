@@ -145,6 +145,7 @@ class Job:
             self.dtype = np.dtype("<i4")
         texts: list[_Rows | _Files] = list(_files(order, found) if order.on else _corpus(store, found))
         self.key = key_of(VERSION, self.digest, self.eos, order.output_format, [text.key for text in texts])
+        self.workers: dict[int, Any] = {}  # by thread, so that each keeps the words that it has encoded
         width = max(len(str(len(texts))), 5)
         self.units = [
             Unit(f"{split}/part-{number:0{width}}", text)
@@ -153,4 +154,4 @@ class Job:
         ]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "units": []}  # a worker is given its own
+        return {**self.__dict__, "units": [], "workers": {}}  # a worker is given its own units

@@ -1,0 +1,121 @@
+"""Kernel: byte-level BPE that merges each distinct word once.
+
+Layout: words lie in the table of `hashing.py`. In place of a count, a slot has 0 until its word is encoded, then
+id + 1 if that is one token, and else -p, where pool[p] is the number of its tokens and they follow. `merges` is a
+second such table: cell 2i is a pair of ids as (left << 32 | right) + 1, and cell 2i + 1 is rank << 32 | merged id.
+Invariant: as in `tokenizers`, the pair of the lowest rank is merged first, and of two such the left one.
+
+Example: the one merge makes 256 of "a" (97) and "b" (98). The words "ab" and "abb" are then [256] and [256, 98].
+
+>>> import numpy as np
+>>> merges, out, ends = np.zeros(8, np.int64), np.zeros(9, np.int32), np.zeros(3, np.int64)
+>>> index_merges(np.array([[97, 98, 256]]), merges)
+>>> table = np.zeros(16, np.int64), np.zeros(8, np.int64), np.array([0, 1, 0, 0])
+>>> words = np.array(list(b"ababb" + bytes(8)), np.uint8), np.array([0, 2, 5]), np.zeros(2, np.int64)
+>>> model = np.arange(256, dtype=np.int32), merges, np.zeros(LONGEST, np.int64)
+>>> encode(*table, *words, *model, np.zeros(16, np.int32), np.array([1, 0]), out, ends)
+2
+>>> out[: ends[2]].tolist(), ends.tolist()
+([256, 256, 98], [0, 1, 3])
+"""
+
+from tokenloom.kernels.hashing import fill_keys, find_slot
+from tokenloom.kernels.native import Array, helper, kernel, load
+
+LONGEST = 512  # bytes; merging here is quadratic, so a longer word is left to the caller
+POOL_USED, WAITING_SLOT = 0, 1  # cursor[...]
+_MULTIPLIER = 0x2545F4914F6CDD1D
+_NONE = 1 << 62
+_ID = 0xFFFFFFFF
+
+
+@helper
+def _cell(merges: Array, key: int) -> int:
+    """Where a pair is, or would be."""
+    mask = len(merges) - 2
+    cell = key * _MULTIPLIER >> 32 & mask
+    while load(merges, cell) != 0 and load(merges, cell) != key:
+        cell = cell + 2 & mask
+    return cell
+
+
+@helper
+def _merge_of(merges: Array, left: int, right: int) -> int:
+    cell = _cell(merges, (left << 32 | right) + 1)
+    return load(merges, cell + 1) if load(merges, cell) else _NONE
+
+
+@kernel
+def index_merges(rows: Array, merges: Array) -> None:
+    """Each row is a left, a right and a merged id, in the order of their ranks."""
+    for rank in range(len(rows)):
+        key = (rows[rank, 0] << 32 | rows[rank, 1]) + 1
+        cell = _cell(merges, key)
+        merges[cell], merges[cell + 1] = key, rank << 32 | rows[rank, 2]
+
+
+@helper
+def _merged(pool: Array, start: int, length: int, merges: Array, options: Array) -> int:
+    """Merges the ids from pool[start] on in place. Returns how many are left."""
+    for at in range(length - 1):
+        options[at] = _merge_of(merges, load(pool, start + at), load(pool, start + at + 1))
+    while True:
+        best, place = _NONE, 0
+        for at in range(length - 1):
+            if load(options, at) < best:
+                best, place = load(options, at), at
+        if best == _NONE:
+            return length
+        length -= 1
+        pool[start + place] = best & _ID
+        for at in range(place + 1, length):
+            pool[start + at], options[at] = load(pool, start + at + 1), load(options, at + 1)
+        for at in range(max(place - 1, 0), min(place + 1, length - 1)):
+            options[at] = _merge_of(merges, load(pool, start + at), load(pool, start + at + 1))
+
+
+@kernel
+def encode(
+    slots: Array,
+    arena: Array,
+    state: Array,
+    data: Array,
+    bounds: Array,
+    keys: Array,
+    byte_ids: Array,
+    merges: Array,
+    options: Array,
+    pool: Array,
+    cursor: Array,
+    out: Array,
+    ends: Array,
+) -> int:
+    """Writes the words' ids from out[ends[0]] on, and where word i's end in ends[i + 1].
+
+    Returns how many words it took. If that is not all, the next is new and too long, and WAITING_SLOT is its slot.
+    """
+    fill_keys(data, bounds, keys)
+    filled = load(ends, 0)
+    for index in range(len(bounds) - 1):
+        slot = find_slot(slots, arena, state, data, bounds, keys, index)
+        value = load(slots, slot + 1)
+        if value == 0:
+            start, place = load(bounds, index), load(cursor, POOL_USED)
+            length = load(bounds, index + 1) - start
+            if length > LONGEST:
+                cursor[WAITING_SLOT] = slot
+                return index
+            for at in range(length):
+                pool[place + 1 + at] = load(byte_ids, load(data, start + at))
+            pool[place] = length = _merged(pool, place + 1, length, merges, options)
+            slots[slot + 1] = value = load(pool, place + 1) + 1 if length == 1 else -place
+            cursor[POOL_USED] += 0 if length == 1 else length + 1
+        if value > 0:
+            out[filled] = value - 1
+            filled += 1
+        else:
+            for at in range(1 - value, 1 - value + load(pool, -value)):
+                out[filled] = load(pool, at)
+                filled += 1
+        ends[index + 1] = filled
+    return len(bounds) - 1
