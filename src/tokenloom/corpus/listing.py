@@ -22,7 +22,7 @@ from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Source
 from tokenloom.corpus import failures, readers
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode
-from tokenloom.corpus.readers import sniffing
+from tokenloom.corpus.readers import ranges, sniffing
 from tokenloom.corpus.readers.options import Options, suffixes
 from tokenloom.errors import InputError, NotFoundError, TokenloomError
 from tokenloom.storage.records import key_of
@@ -40,6 +40,7 @@ class SourceFile:
     named: bool  # by the user, and not found in a folder
     among_code: bool = False
     row_groups: range | None = None
+    byte_range: ranges.ByteRange | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -48,7 +49,7 @@ class SourceFile:
             self.stamp,
             self.named,
             self.among_code and sniffing.may_be_records(self.suffixes),
-            str(self.row_groups),
+            str(range(self.byte_range.start, self.byte_range.stop) if self.byte_range else self.row_groups),
         )
 
     @property
@@ -197,8 +198,32 @@ class Files:
             yield file.name, Batch([Dropped("broken_link")], [1])
             return
         with self._reaching(file.name), self._open(file) as stream:
-            options = Options(file.name, file.suffixes, self._reading, file.named, file.row_groups, file.among_code)
-            yield from readers.read(stream, options)
+            if file.byte_range:
+                yield from readers.read_range(stream, self._options(file), file.byte_range)
+            else:
+                yield from readers.read(stream, self._options(file))
+
+    def _options(self, file: SourceFile) -> Options:
+        return Options(file.name, file.suffixes, self._reading, file.named, file.row_groups, file.among_code)
+
+    def line_ranges(self, file: SourceFile, size: int) -> list[SourceFile]:
+        """A large file of lines as ranges of bytes. Before one is read, its `first_line` must be set."""
+        # A file with no stamp is new at every listing, and not every web server answers ranges.
+        if (
+            file.size <= size
+            or self._is_web
+            or ":unknown-" in file.stamp
+            or not readers.holds_lines(self._options(file))
+        ):
+            return [file]
+        with self._reaching(file.name), self._open(file) as stream:
+            found = readers.byte_ranges(stream, self._options(file), file.size, size)
+        return [replace(file, byte_range=part, size=part.stop - part.start) for part in found] or [file]
+
+    def count_lines(self, file: SourceFile) -> int:
+        assert file.byte_range is not None
+        with self._reaching(file.name), self._open(file) as stream:
+            return ranges.count_lines(stream, file.byte_range)
 
     def parts(self, file: SourceFile, size: int) -> Iterator[SourceFile]:
         """A large Parquet file as ranges of row groups, which workers can read side by side."""
@@ -206,9 +231,9 @@ class Files:
             yield file
             return
         with self._reaching(file.name), self._open(file) as stream:
-            ranges = readers.row_group_ranges(stream, file.name, size)
-        for rows in ranges:
-            yield replace(file, row_groups=rows, size=file.size // len(ranges))
+            groups = readers.row_group_ranges(stream, file.name, size)
+        for rows in groups:
+            yield replace(file, row_groups=rows, size=file.size // len(groups))
 
 
 def _marked_among_code(files: list[SourceFile]) -> list[SourceFile]:

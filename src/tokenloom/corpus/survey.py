@@ -33,7 +33,8 @@ class Survey:
     @classmethod
     def take(cls, store: Store, sources: tuple[Source, ...], rules: Clean, holdout: float, shard_bytes: int) -> Self:
         def listed(files: Files) -> tuple[SourceFile, ...]:
-            return tuple(part for file in files.listed(store.url) for part in files.parts(file, 2 * shard_bytes))
+            parts = (part for file in files.listed(store.url) for part in files.parts(file, 2 * shard_bytes))
+            return tuple(piece for part in parts for piece in files.line_ranges(part, 2 * shard_bytes))
 
         return cls(sources, tuple(listed(Files(source)) for source in sources), rules, holdout, shard_bytes)
 
@@ -69,7 +70,10 @@ def peek(work: list[ingest.Work], *, is_all: bool) -> None:
     for _, batches in groupby(work, lambda each: each.source):
         for each, file in ((batch, file) for batch in batches for file in batch.files):
             reader = Reader(each.source, each.rules)
-            if next(reader.read(Files(each.source, each.access).read(file)), None):
+            # A later range of a file is left to the run, which knows its line numbers.
+            if (file.byte_range and file.byte_range.start) or next(
+                reader.read(Files(each.source, each.access).read(file)), None
+            ):
                 found = True
                 break
             accounts.append(reader.account(file))

@@ -18,7 +18,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from tokenloom.corpus.documents import Bad, Batch, CutShortError, Dropped, FileError, noted, storable
-from tokenloom.corpus.readers import columnar, extraction, json_records, packing, plain, sniffing, tables
+from tokenloom.corpus.readers import columnar, extraction, json_records, packing, plain, ranges, sniffing, tables
 from tokenloom.corpus.readers.options import Options, suffixes
 from tokenloom.errors import InputError
 
@@ -145,10 +145,35 @@ def _textual(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
     return plain.read(stream, options)
 
 
-def read(stream: Any, options: Options, depth: int = 0) -> Iterator[tuple[str, Batch]]:
-    suffix, compression = options.suffixes
+def _kind(options: Options) -> str:
     is_settings = options.among_code and options.suffixes == (".json", "")
-    kind = options.reading.format or ("text" if is_settings else _FORMATS.get(suffix, "text"))
+    return options.reading.format or ("text" if is_settings else _FORMATS.get(options.suffix, "text"))
+
+
+def holds_lines(options: Options) -> bool:
+    """Whether, by its name and options, the file has a document a line, and can be entered anywhere."""
+    if options.suffixes[1] or options.suffix in (".zip", ".tar", *_NOT_TEXT):
+        return False
+    return _kind(options) == "jsonl" or (_kind(options) == "text" and plain.split_of(options) == "line")
+
+
+def byte_ranges(stream: Any, options: Options, size: int, step: int) -> list[ranges.ByteRange]:
+    return ranges.split(stream, _kind(options), options, size, step)
+
+
+def read_range(stream: Any, options: Options, part: ranges.ByteRange) -> Iterator[tuple[str, Batch]]:
+    stream = ranges.window(stream, part)
+    if not part.start:
+        yield from read(stream, options)
+        return
+    reading = options.reading.model_copy(update={"text": part.fields or ()})
+    later = replace(options, reading=reading, is_continued=True, first_line=part.first_line)
+    with _naming(options.name):
+        yield from ((options.name, batch) for batch in READERS[_kind(options)](stream, later))
+
+
+def read(stream: Any, options: Options, depth: int = 0) -> Iterator[tuple[str, Batch]]:
+    (suffix, compression), kind = options.suffixes, _kind(options)
     is_document = options.reading.extract and suffix in extraction.BINARY
     with _naming(options.name), ExitStack() as stack:
         original, stream = stream, packing.buffered(stream)

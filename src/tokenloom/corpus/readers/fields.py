@@ -32,20 +32,20 @@ def folded(name: str) -> str:
     return normalize("NFC", " ".join(str(name).split()).casefold())
 
 
-def _values(node: Any, path: str) -> list[Any]:
+def values_at(node: Any, path: str) -> list[Any]:
     """All that lies at a dotted path. Lists are passed through, and a key may itself hold a dot."""
     if isinstance(node, list):
-        return [value for item in node for value in _values(item, path)] if node or path else [None]
+        return [value for item in node for value in values_at(item, path)] if node or path else [None]
     if not path or node is None:
         return [node]
     if not isinstance(node, dict):
         return [node] if path == "text" and isinstance(node, str) else []  # a chat turn that is not in parts
     if path in node:
-        return _values(node[path], "")
+        return values_at(node[path], "")
     wanted = folded(path)
     for key, inner in node.items():
         if wanted == folded(key) or wanted.startswith(folded(key) + "."):
-            return _values(inner, wanted[len(folded(key)) + 1 :])
+            return values_at(inner, wanted[len(folded(key)) + 1 :])
     return []
 
 
@@ -114,7 +114,7 @@ def choose(records: list[Any]) -> str:
 def _is_wrong_guess(sample: list[Any], field: str, passed_over: Counter[str], taken: int) -> bool:
     """Whether the records that lack the chosen field hold much prose, or hold some where that field has none."""
     is_prose = any(
-        " " in str(value) or not str(value).isascii() for record in sample for value in _values(record, field)
+        " " in str(value) or not str(value).isascii() for record in sample for value in values_at(record, field)
     )
     return passed_over.total() > (taken / 4 if is_prose else 0)
 
@@ -132,7 +132,7 @@ class _Texts:
         if isinstance(value, dict):
             if "type" not in value and "text" not in value:
                 yield Bad(next(iter(value), ""))
-            elif found := _values(value, "text") or _values(value, "content"):
+            elif found := values_at(value, "text") or values_at(value, "content"):
                 yield from (part for inner in found for part in self._parts(inner))
             else:
                 self.notes[_PARTS_NOTE] = None
@@ -148,7 +148,7 @@ class _Texts:
             return EMPTY if record is None else Bad("the record is not an object", repr(record))
         texts, otherwise = [], _MISSING
         for field in self._fields:
-            if not (values := _values(record, field)):
+            if not (values := values_at(record, field)):
                 continue
             self.seen.add(field)
             parts = [part for value in values for part in self._parts(value)]
@@ -165,13 +165,13 @@ class _Texts:
 
 def _are_words(sample: list[Any], field: str) -> bool:
     """Whether a field holds lists in which no item has white space."""
-    lists = [[it for it in _values(record, field) if isinstance(it, str)] for record in sample]
+    lists = [[it for it in values_at(record, field) if isinstance(it, str)] for record in sample]
     items = [item for items in lists for item in items]
     return len(items) > 2 * len(lists) and sum(len(item.split()) > 1 for item in items) <= len(items) // 1000
 
 
 def _group(record: Any, field: str, seen: set[str]) -> str | None:
-    values = _values(record, field)
+    values = values_at(record, field)
     if values:
         seen.add(field)
     return storable(str(values[0]).strip()) or None if values and values[0] is not None else None
@@ -187,26 +187,27 @@ def sample_of(records: Iterator[tuple[int, Any]]) -> list[tuple[int, Any]]:
     return head
 
 
-def _fields_for(sample: list[Any], reading: Reading) -> tuple[str, ...]:
+def fields_for(sample: list[Any], reading: Reading) -> tuple[str, ...]:
     """The field "" is the record itself."""
     names = _names(sample)
     if not reading.text:
         return (choose(sample),) if names or any(isinstance(record, dict) for record in sample) else ("",)
     # A field may first appear further down. Only one that looks misspelt is refused without reading on.
-    is_absent = sample and not any(_values(record, field) for record in sample for field in reading.text)
+    is_absent = sample and not any(values_at(record, field) for record in sample for field in reading.text)
     if is_absent and suggestion(reading.text[0], map(folded, names)):
         raise no_such_field(reading.text[0], names)
     return reading.text
 
 
-def documents(numbered: Numbered, reading: Reading) -> Iterator[Batch]:
+def documents(numbered: Numbered, reading: Reading, *, is_settled: bool = False) -> Iterator[Batch]:
+    """`is_settled` is for a later part of a file whose start has shown that the fields in `reading` are right."""
     records = iter(numbered)
-    head = sample_of(records)
+    head = [] if is_settled else sample_of(records)
     sample = [record for _, record in head if not isinstance(record, Bad | Dropped)]
     # A bad record is the likelier cause of an unclear choice, so it speaks first.
     if not reading.text and reading.on_error == "stop" and (bad := [it for it in head if isinstance(it[1], Bad)]):
         yield Batch([bad[0][1]], [bad[0][0]])
-    fields, group_by = _fields_for(sample, reading), reading.group_by
+    fields, group_by = fields_for(sample, reading), reading.group_by
     chosen = () if reading.text or fields == ("",) else fields
     names = tuple(_names(sample)[:100]) if chosen else ()
     texts, only = _Texts(fields, reading.join), fields[0] if len(fields) == 1 else None

@@ -16,14 +16,17 @@ _BESIDE = Dropped("beside_the_records")
 _MAX_WRAPPERS = 5
 
 
-def read_lines(stream: Any, options: Options) -> Iterator[Batch]:
-    records = (
+def numbered_lines(stream: Any, options: Options) -> Iterator[tuple[int, Any]]:
+    return (
         (number, record if type(record := parse(line)) is dict else _as_record(record))
-        for first, lines in line_blocks(options.decoded(stream))
+        for first, lines in line_blocks(options.decoded(stream), first=options.first_line)
         for number, line in enumerate(lines, first)
         if line and not line.isspace()
     )
-    return fields.documents(records, options.reading)
+
+
+def read_lines(stream: Any, options: Options) -> Iterator[Batch]:
+    return fields.documents(numbered_lines(stream, options), options.reading, is_settled=options.is_continued)
 
 
 class Shape(Enum):

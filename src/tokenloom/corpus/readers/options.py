@@ -40,6 +40,8 @@ class Options:
     named: bool = True
     row_groups: range | None = None
     among_code: bool = False
+    is_continued: bool = False  # the stream starts within a file of UTF-8, at `first_line`
+    first_line: int = 1
 
     @property
     def suffix(self) -> str:
@@ -54,6 +56,8 @@ class Options:
         return str(stream.peek(4096)[:4096].decode(self.encoding(stream), "replace").lstrip("\ufeff"))
 
     def decoded(self, stream: Any, newline: str | None = None) -> io.TextIOWrapper:
+        if self.is_continued:
+            return io.TextIOWrapper(stream, "utf-8", KEEP_BYTES, newline)
         encoding = self.encoding(stream)
         if stream.peek(3).startswith(mark := "\ufeff".encode(encoding, "ignore")):
             stream.read(len(mark))

@@ -26,10 +26,9 @@ def _arrow_lines(block: str) -> Any:
 
 
 def line_blocks(
-    text: io.TextIOWrapper, split: Callable[[str], Any] = lambda block: block.split("\n")
+    text: io.TextIOWrapper, split: Callable[[str], Any] = lambda block: block.split("\n"), first: int = 1
 ) -> Iterator[tuple[int, Any]]:
     """Lines without their ends, many at a time, with the number of the first."""
-    first = 1
     while block := text.read(BATCH_CHARACTERS):
         rest = text.readline(MAX_CHARACTERS + 2)
         if len(block) - block.rfind("\n") - 1 + len(rest.removesuffix("\n")) > MAX_CHARACTERS:
@@ -75,10 +74,13 @@ def _whole(stream: io.TextIOWrapper, options: Options) -> Batch:
     return Batch([text], [1 + text.count("\n", 0, invalid.start()) if invalid else 1], notes=notes)
 
 
+def split_of(options: Options) -> str:
+    return options.reading.split or ("line" if options.suffix in (".txt", ".text") else "file")
+
+
 def read(stream: Any, options: Options) -> Iterator[Batch]:
-    split = options.reading.split or ("line" if options.suffix in (".txt", ".text") else "file")
-    if split == "line":
-        for first, lines in line_blocks(options.decoded(stream), _arrow_lines):
+    if (split := split_of(options)) == "line":
+        for first, lines in line_blocks(options.decoded(stream), _arrow_lines, options.first_line):
             yield Batch(lines, range(first, first + len(lines)))
     elif split == "paragraph":
         yield from _paragraphs(options.decoded(stream))

@@ -1,0 +1,86 @@
+"""A large file of lines as ranges of bytes, which workers read side by side.
+
+A range has the lines that start within it. What depends on the whole file, its format and its text's field, is settled
+once from the file's start. A file for which that is not enough is not split.
+"""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
+from tokenloom.corpus.readers import fields, json_records, packing, sniffing
+from tokenloom.corpus.readers.options import Options
+from tokenloom.errors import InputError
+
+_HEAD_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class ByteRange:
+    start: int
+    stop: int
+    fields: tuple[str, ...] | None  # of JSON Lines; None for plain text
+    first_line: int = 1  # known only once the ranges before it have been counted
+
+
+class _Window:
+    """A stream of one range's lines."""
+
+    def __init__(self, stream: Any, part: ByteRange) -> None:
+        stream.seek(max(part.start - 1, 0))
+        self._stream = stream = packing.buffered(stream)  # not every filesystem's `readline` takes a limit
+        self._left, self._is_open = part.stop - part.start + bool(part.start), False
+        if part.start:
+            while self._left > 0 and (skipped := stream.readline(min(self._left, BATCH_CHARACTERS))):
+                self._left -= len(skipped)
+                if skipped.endswith(b"\n"):
+                    break
+
+    def read(self, size: int) -> bytes:
+        if self._left > 0:
+            data = self._stream.read(min(size, self._left))
+            self._left -= len(data)
+        else:  # the last line may end beyond the range
+            data = self._stream.readline(size) if self._is_open else b""
+        self._is_open = bool(data) and not data.endswith(b"\n")
+        return bytes(data)
+
+
+def window(stream: Any, part: ByteRange) -> Any:
+    return packing.buffered(_Window(stream, part))
+
+
+def count_lines(stream: Any, part: ByteRange) -> int:
+    text = io.TextIOWrapper(window(stream, part), "latin-1")
+    return sum(block.count("\n") for block in iter(lambda: text.read(BATCH_CHARACTERS), ""))
+
+
+def _settled_fields(head: Any, options: Options) -> tuple[str, ...] | None:
+    reading = options.reading
+    numbered = fields.sample_of(json_records.numbered_lines(head, options))
+    sample = [record for _, record in numbered if not isinstance(record, Bad | Dropped)]
+    chosen = fields.fields_for(sample, reading)
+    # A guess other than "text" is judged by the whole file, and so is a field that the start does not show.
+    is_sure = bool(reading.text) or fields.folded(chosen[0]) == "text"
+    is_shown = all(any(fields.values_at(it, name) for it in sample) for name in (*chosen, reading.group_by) if name)
+    return chosen if is_sure and is_shown else None
+
+
+def split(stream: Any, kind: str, options: Options, size: int, step: int) -> list[ByteRange]:
+    """None at all if the file must be read in one piece."""
+    data = stream.read(_HEAD_BYTES)
+    head = packing.buffered(io.BytesIO(data[: data.rfind(b"\n") + 1]))
+    start, found = options.head(head), None
+    if options.encoding(head) != "utf-8" or not start.strip() or sniffing.is_binary(start):
+        return []
+    if kind == "jsonl":
+        try:
+            found = None if sniffing.is_json_document(start) else _settled_fields(head, options)
+        except InputError:  # reading it will say so
+            return []
+        if found is None:
+            return []
+    elif not options.reading.format and (sniffing.markup_of(options.suffix, start) or sniffing.json_format(start)):
+        return []
+    return [ByteRange(at, min(at + step, size), found) for at in range(0, size, step)]
