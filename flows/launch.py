@@ -22,6 +22,7 @@ from tokenloom.execution.plan import Plan
 from tokenloom.execution.run import Request
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import Journal
+from tokenloom.registry.versions import is_mirror
 from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.versions import RunResult
@@ -67,7 +68,8 @@ class Launcher:
             retried(plan.preflight)
         except InputError as error:
             # This is a failed run, unless it is a slip in a first command, which should leave no domain behind.
-            if isinstance(error, BadRecordError) or domain.domain in Catalog(self.store).domains():
+            is_known = domain.domain in Catalog(self.store).domains() and not is_mirror(self.store, domain.domain)
+            if isinstance(error, BadRecordError) or is_known:
                 journal = Journal(self.store, domain.domain, None)
                 journal.start()
                 journal.fail(error)

@@ -86,15 +86,22 @@ def test_a_domains_own_retention_is_applied_only_by_gc_delete(forgotten, cli, di
     assert holders(forgotten) == []
 
 
-def test_a_file_that_left_without_changing_the_tokenizer_is_pointed_out(direct, cli, tmp_path):
-    write_jsonl(tmp_path / "data/b.jsonl", [NAME])
-    direct(prose(300), tokenizer=RECIPE)
-    (tmp_path / "data/b.jsonl").unlink()
-    assert direct(tokenizer=RECIPE).status == "unchanged"
+def test_a_line_that_left_without_changing_the_tokenizer_is_pointed_out(direct, cli, tmp_path):
+    direct([*prose(300), NAME], tokenizer=RECIPE)
+    assert direct(prose(300), tokenizer=RECIPE).status == "unchanged"
     assert "--keep-text 0" in cli("gc", "--keep-text", 1, "--delete").out
     cli("gc", "--keep-text", 0, "--delete")
     assert (holders(tmp_path / "store"), cli("verify").status) == ([], 0)
     assert not [it for it in direct(tokenizer=RECIPE).warnings if "damaged" in it]
+
+
+@pytest.mark.parametrize("pattern", ["domains/notes/runs/*", "corpus/rejects/*", "corpus/receipts/*/*"])
+def test_damage_elsewhere_does_not_stop_an_erasure(forgotten, cli, pattern):
+    for path in forgotten.glob(pattern):
+        path.write_bytes(path.read_bytes()[:-5])
+    assert cli("gc", "--keep-text", 1, "--delete").status == 0
+    assert holders(forgotten) == []
+    assert len(list(tokenloom.documents("notes@v2", split="all"))) == 396
 
 
 def test_a_file_that_comes_back_unchanged_is_read_again(direct, cli, s3, tmp_path):
@@ -140,6 +147,6 @@ def test_gc_can_be_killed_after_any_change(forgotten, cli, tmp_path):
     for copy in copies:
         assert cli("verify", "--store", copy).status == 0
         assert list(tokenloom.documents("notes@v2", store=copy)) == kept
-        assert cli("gc", "--keep-text", 1, "--delete", "--store", copy).status == 0
+        assert cli("gc", "--delete", "--store", copy).status == 0
         assert holders(copy) == []
         shutil.rmtree(copy)

@@ -57,6 +57,18 @@ def test_the_bytes_of_a_withdrawn_version_do_not_return_by_a_run(three, direct):
     assert (again.version, again.aliases, again.gates.missed[0].name) == (4, ["latest"], "withdrawn")
 
 
+def test_a_chain_of_extensions_is_not_restarted_by_a_withdrawal(direct, cli, tmp_path):
+    train(vocab_size=300).save(tmp_path / "base")
+    recipe = {"base": "./base", "mode": "extend", "new_tokens": 20, "continue_from": "staging"}
+    for language in range(3):
+        direct(prose(200, language=language), tokenizer=recipe, gates={"min_gain": -1})
+    assert "built on it: notes@v3" in cli("withdraw", "notes@v2", "--reason", "bad").out
+    cli("withdraw", "notes@v3", "--reason", "bad")
+    with pytest.raises(tokenloom.InputError, match="whose version was withdrawn"):
+        direct(tokenizer=recipe)
+    assert "baseline notes@v2 was skipped" in direct(evaluate={"baselines": ["notes@v2"]}).warnings[0]
+
+
 def test_a_mirror_has_the_tokenizer_and_nothing_of_the_sources(direct, cli, tmp_path):
     write_jsonl(tmp_path / "ward_seven/smith.jsonl", prose(300), unit="oncology")
     (tmp_path / "ward_seven/page.html").write_text("<html><body><p>hello</p></body></html>")
@@ -86,6 +98,7 @@ def test_a_mirror_never_replaces_a_version(three, cli):
     assert "of its own" in cli("mirror", "notes@v2", "--to", "own").err
     cli("mirror", "notes@v1", "--to", "other")
     assert "never replaced" in cli("mirror", "notes@v1", "--store", "own", "--to", "other").err
+    assert "is a mirror" in cli("train", "notes", "data", "--direct", "--store", "other").err
 
 
 def kinds(cli):

@@ -5,9 +5,9 @@ from functools import cached_property
 from tokenloom.config.spec import Source
 from tokenloom.corpus import snapshot, survey
 from tokenloom.corpus.survey import Survey
-from tokenloom.errors import StorageError
+from tokenloom.errors import RefusedError, StorageError
 from tokenloom.execution.resolving import Resolved
-from tokenloom.registry import artifacts, versions
+from tokenloom.registry import aliases, artifacts, versions
 from tokenloom.registry.lookup import Catalog, pinned
 from tokenloom.registry.names import Found, find_tokenizer
 from tokenloom.reporting.wording import several
@@ -23,6 +23,10 @@ class Plan:
         self.domain = self.spec.domain
         self._warnings: list[str] = []
         self.damaged: set[str] = set()  # files of the store that were found missing or damaged
+        if versions.is_mirror(store, self.domain):
+            raise RefusedError(
+                f"{self.domain} in {store.url} is a mirror. Train it in the store that it is copied from."
+            )
         self.parent = self._parent()
         self.base = self._base()
         self.setup = Setup(self.spec.tokenizer, self.base.bundle if self.base else None)
@@ -34,6 +38,11 @@ class Plan:
         if pinned(selector) is not None:
             return Catalog(self.store).usable(f"{self.domain}@{selector}")
         number = Catalog(self.store).aliases(self.domain).get(selector)
+        if number is None and selector in aliases.state(self.store, self.domain).settled:
+            raise RefusedError(
+                f"continue_from names {selector}, whose version was withdrawn. Starting again from the base would move "
+                f"ids, so first point it at another: tokenloom promote {self.domain}@vN --alias {selector}"
+            )
         return versions.read(self.store, self.domain, number) if number else None
 
     def _base(self) -> Found | None:
@@ -47,7 +56,10 @@ class Plan:
         for name in self.spec.evaluate.baselines:
             try:
                 found[name] = find_tokenizer(name, self.store).bundle
-            except StorageError as error:  # a baseline only informs, so an outage must not stop a run
+            except (
+                StorageError,
+                RefusedError,
+            ) as error:  # it only informs: an outage or a withdrawal must not stop a run
                 self._warnings.append(f"The baseline {name} was skipped. {error}")
         return found
 

@@ -1,15 +1,16 @@
 """`gc`: removes what no version needs, and the text of versions that are past their retention."""
 
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from tokenloom.corpus import snapshot
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.errors import RefusedError
+from tokenloom.errors import DamageError, RefusedError, StorageError
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.registry import deployed, erasing, layout, pack, runs, versions
 from tokenloom.registry.lookup import Catalog
@@ -35,16 +36,18 @@ def _retention(store: Store, domain: str, last: Run | None) -> int | None:
 
 
 def _departed(kept: list[Manifest], last: Run, present: dict[str, Snapshot]) -> Iterator[str]:
-    """Someone who has just removed a file must learn that a kept version still has its text."""
+    """Someone who has just removed some text must learn that a kept version still has it."""
 
-    def names(keys: tuple[str, ...]) -> set[str]:
-        return {name for key in keys if key in present for files in present[key].files for name in files.values()}
+    def files(keys: tuple[str, ...]) -> dict[str, str]:
+        return {
+            mark: name for key in keys if key in present for each in present[key].files for mark, name in each.items()
+        }
 
-    now = names(last.snapshots)
+    now = files(last.snapshots)
     for manifest in kept if now else ():
-        if gone := names(manifest.snapshots) - now:
+        if gone := [name for mark, name in files(manifest.snapshots).items() if mark not in now]:
             yield (
-                f"{manifest.ref} keeps the text of files that its sources no longer have, such as {min(gone)}. "
+                f"{manifest.ref} keeps the text of files that have since changed or gone, such as {min(gone)}. "
                 f"To erase that too, pass --keep-text {kept[-1].version - manifest.version}."
             )
 
@@ -61,13 +64,13 @@ class _Needs:
     def add_text(self, key: str) -> None:
         if key not in self.snapshots:
             taken = self.snapshots[key] = snapshot.load(self._store, key)
-            receipts = layout.receipts_of(self._store, taken)
+            receipts = layout.receipts_of(self._store, taken, self.receipts)
             self.receipts |= receipts
             files = list(layout.corpus_files(taken, receipts))
             self.files |= {snapshot.path_of(key), *files, *map(amending.record_of, files)}
 
     def add_caches(self, key: str) -> None:
-        if self._store.has(snapshot.path_of(key)):
+        with suppress(DamageError):  # the next run makes it again
             self.add_text(key)
             self._prefixes |= {f"results/{key}", *(f"counts/{part.key}" for part in self.snapshots[key].parts)}
 
@@ -76,7 +79,7 @@ class _Needs:
 
 
 def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _Needs, plan: _Plan) -> None:
-    manifests, recorded = [it.manifest for it in Catalog(store).versions(domain)], runs.read(store, domain)
+    manifests, recorded = [it.manifest for it in Catalog(store).versions(domain)], list(runs.newest(store, domain))
     last = next((run for run in recorded if run.has_succeeded), None)
     limit = _retention(store, domain, last) if keep_text is None else keep_text
     before = versions.erased_through(store, domain)
@@ -85,18 +88,28 @@ def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _Needs
     kept = [manifest for manifest in manifests if manifest.version > through]
     for manifest in manifests:
         needs.files |= layout.artifact_files(manifest).keys()
-    for key in (key for manifest in kept for key in manifest.snapshots):
-        needs.add_text(key)
+    for manifest in kept:
+        try:
+            for key in manifest.snapshots:
+                needs.add_text(key)
+        except DamageError as error:
+            raise DamageError(
+                f"{error.name} is missing or damaged, so gc cannot tell which text {manifest.ref} needs. Restore it, "
+                f"or give that text up with --keep-text {kept[-1].version - manifest.version}."
+            ) from None
     for key in last.snapshots if last and limit != 0 else ():
         needs.add_caches(key)
-    plan.garbage |= {
-        name: size for name, size in layout.sizes(store, f"domains/{domain}").items() if name.endswith(TEMPORARY_SUFFIX)
-    }
-    if limit is not None:
+    unreadable = set(runs.names(store, domain)) - set(map(runs.path_of, recorded))
+    own = layout.sizes(store, f"domains/{domain}")
+    plan.garbage |= {name: size for name, size in own.items() if name.endswith(TEMPORARY_SUFFIX) or name in unreadable}
+    if limit is not None or before:  # an erasure that was cut off is finished by any gc
         plan.through[domain] = through
         plan.erased += [manifest.ref for manifest in expired if manifest.version > before and manifest.snapshots]
         plan.rewrites += erasing.of_runs(store, recorded)
-        plan.warnings += _departed(kept, last, needs.snapshots) if last else ()
+    if limit is not None and last:
+        plan.warnings += _departed(kept, last, needs.snapshots)
+        if recorded[0].error:
+            plan.warnings.append(f"The last run of {domain} failed, so the text that stays is that of an earlier one.")
 
 
 def _plan(store: Store, keep_text: int | None) -> _Plan:
@@ -105,20 +118,21 @@ def _plan(store: Store, keep_text: int | None) -> _Plan:
         _plan_domain(store, domain, keep_text, needs, plan)
     plan.garbage |= {name: size for name, size in found.items() if name not in needs}
     if plan.through:
-        plan.rewrites += erasing.of_corpus(store, list(needs.snapshots.values()), needs.receipts)
+        plan.rewrites += erasing.of_corpus(store, list(needs.snapshots.values()), needs.receipts, plan.warnings)
     return plan
 
 
-def _carry_out(store: Store, plan: _Plan, refresh: Callable[[], None]) -> None:
+def _carry_out(store: Store, plan: _Plan, check_lock: Callable[[], None]) -> None:
     """It may stop anywhere: a version is marked before its text goes, and a file goes before those that it names."""
     for domain, through in plan.through.items():
+        check_lock()
         if through:
             store.write(versions.erasure_mark(domain), Erasure(through=through))
     for name in plan.garbage:
-        refresh()
+        check_lock()
         store.remove(name)
     for rewrite in plan.rewrites:
-        refresh()
+        check_lock()
         rewrite.apply()
     for domain in plan.through:
         pack.update(store, domain, afresh=True)
@@ -126,31 +140,41 @@ def _carry_out(store: Store, plan: _Plan, refresh: Callable[[], None]) -> None:
 
 def _refuse_if_running(store: Store) -> None:
     for domain in Catalog(store).domains():
-        if any(run.status == "running" for run in runs.read(store, domain)):
+        if any(run.status == "running" for run in runs.newest(store, domain)):
             raise RefusedError(f"A run of {domain} is in progress, and may need any stored file. Try again after it.")
 
 
 @contextmanager
 def _locked(store: Store) -> Iterator[Callable[[], None]]:
-    """Gives a function that keeps the lock fresh. Runs wait while it is held."""
-    nonce, refreshed = secrets.token_hex(8), time.monotonic()
+    """Runs wait while the lock is held. Gives a function that raises if it may have lapsed."""
+    nonce, beaten, ended = secrets.token_hex(8), time.monotonic(), threading.Event()
     if (old := store.read(runs.GC_LOCK, runs.Pulse)) and runs.is_dead(old):
         store.remove(runs.GC_LOCK)
     if not store.create(runs.GC_LOCK, runs.pulse(nonce).sealed()):
         raise RefusedError("Another gc is at work on this store.")
 
-    def refresh() -> None:
-        nonlocal refreshed
-        if time.monotonic() - refreshed > runs.SILENCE.total_seconds():
-            raise RefusedError("gc was held up for so long that a run may have started. Try again.")
-        if time.monotonic() - refreshed > runs.HEARTBEAT.total_seconds():
-            store.write(runs.GC_LOCK, runs.pulse(nonce))
-            refreshed = time.monotonic()
+    def is_held() -> bool:
+        return time.monotonic() - beaten < runs.SILENCE.total_seconds()
 
+    def beat() -> None:
+        nonlocal beaten
+        while not ended.wait(runs.HEARTBEAT.total_seconds()) and is_held():
+            with suppress(StorageError):
+                store.write(runs.GC_LOCK, runs.pulse(nonce))
+                beaten = time.monotonic()
+
+    def check() -> None:
+        if not is_held():
+            raise RefusedError("gc was held up for so long that a run may have started. Try again.")
+
+    (beating := threading.Thread(target=beat, daemon=True)).start()
     try:
-        yield refresh
+        yield check
     finally:
-        store.remove(runs.GC_LOCK)
+        ended.set()
+        beating.join()
+        if is_held():  # else it may be another's by now
+            store.remove(runs.GC_LOCK)
 
 
 def collect(store: Store, *, delete: bool, keep_text: int | None = None) -> Collection:
@@ -160,9 +184,9 @@ def collect(store: Store, *, delete: bool, keep_text: int | None = None) -> Coll
     if not delete:
         plan = _plan(store, keep_text)
     else:
-        with _locked(store) as refresh:
+        with _locked(store) as check_lock:
             _refuse_if_running(store)
-            _carry_out(store, plan := _plan(store, keep_text), refresh)
+            _carry_out(store, plan := _plan(store, keep_text), check_lock)
     return Collection(
         deleted=delete,
         files=tuple(plan.garbage),

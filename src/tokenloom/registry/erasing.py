@@ -12,7 +12,7 @@ from tokenloom.corpus import shards
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.reading import Account
 from tokenloom.corpus.snapshot import Part, Snapshot
-from tokenloom.registry import runs
+from tokenloom.registry import runs, verifying
 from tokenloom.storage import amending
 from tokenloom.storage.manifest import Run
 from tokenloom.storage.store import Store
@@ -41,7 +41,11 @@ def _live_files(snapshots: list[Snapshot], receipts: dict[str, Receipt]) -> dict
 
 
 def _shards(
-    store: Store, snapshots: list[Snapshot], receipts: dict[str, Receipt], live: dict[str, list[bool]]
+    store: Store,
+    snapshots: list[Snapshot],
+    receipts: dict[str, Receipt],
+    live: dict[str, list[bool]],
+    warnings: list[str],
 ) -> Iterator[Rewrite]:
     """A row stays if a snapshot uses it, or if its file stays: a duplicate may be needed when its twin goes."""
     inputs: dict[str, set[int]] = defaultdict(set)
@@ -53,12 +57,16 @@ def _shards(
     for part in (part for taken in snapshots for part in taken.parts):
         parts[part.shard].append(part)
     for shard in sorted({*inputs, *parts} - whole):
+        if not verifying.is_sound(store, path := shards.path_of(shard)):
+            if store.has(path):
+                warnings.append(f"{path} is damaged, so no text can be taken out of it. To erase it, delete it.")
+            continue
         table = shards.read_columns(store, shard, ["input", "bytes"])
         kept = np.isin(table["input"].to_numpy(), list(inputs[shard]))
         for part in parts[shard]:
             kept |= part.mask(held_out=False) | part.mask(held_out=True)
         if table["bytes"].to_numpy()[~kept].any():
-            yield Rewrite(shards.path_of(shard), partial(shards.blank, store, shard, kept))
+            yield Rewrite(path, partial(shards.blank, store, shard, kept))
 
 
 def _rejects(
@@ -74,19 +82,23 @@ def _rejects(
         return name in files or any(name[:at] in files for at, character in enumerate(name) if character == "/")
 
     for rejects in sorted({*names, *(name for taken in snapshots for name in taken.corpus.rejects)}):
-        lines = (store.get(rejects) or b"").splitlines(keepends=True)
-        if len(kept := [line for line in lines if is_within(json.loads(line)["file"], names[rejects])]) < len(lines):
+        lines = (data := store.get(rejects) or b"").splitlines(keepends=True)
+        readable = lines if amending.matches(store, rejects, data) else []
+        kept = [line for line in readable if is_within(json.loads(line)["file"], names[rejects])]
+        if len(kept) < len(lines):
             yield Rewrite(rejects, partial(amending.amend, store, rejects, b"".join(kept)))
 
 
-def of_corpus(store: Store, snapshots: list[Snapshot], receipts: dict[str, Receipt]) -> Iterator[Rewrite]:
+def of_corpus(
+    store: Store, snapshots: list[Snapshot], receipts: dict[str, Receipt], warnings: list[str]
+) -> Iterator[Rewrite]:
     """For all the snapshots that stay, and their receipts. Receipts come first, so none promises a lost row."""
     live = _live_files(snapshots, receipts)
     for name, receipt in receipts.items():
         files = tuple(account if stays else _GONE for account, stays in zip(receipt.files, live[name], strict=True))
         if files != receipt.files:
             yield Rewrite(name, partial(store.write, name, receipt.model_copy(update={"files": files})))
-    yield from _shards(store, snapshots, receipts, live)
+    yield from _shards(store, snapshots, receipts, live, warnings)
     yield from _rejects(store, snapshots, receipts, live)
 
 

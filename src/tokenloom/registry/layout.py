@@ -1,7 +1,7 @@
 """Which files of a store are Tokenloom's, and which of them a version refers to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from tokenloom.corpus import shards
@@ -41,12 +41,12 @@ def artifact_files(manifest: Manifest) -> dict[str, str]:
     return {artifacts.path_of(it, name): digest for it in kept for name, digest in it.files.items()}
 
 
-def receipts_of(store: Store, taken: Snapshot) -> dict[str, Receipt]:
+def receipts_of(store: Store, taken: Snapshot, known: Mapping[str, Receipt] | None = None) -> dict[str, Receipt]:
     """Those that are sound. A receipt only saves reading files again, so a version is whole without it."""
     found = {}
     for name in taken.receipts:
         with suppress(DamageError):
-            found[name] = store.need(name, Receipt)
+            found[name] = (known or {}).get(name) or store.need(name, Receipt)
     return found
 
 

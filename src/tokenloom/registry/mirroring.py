@@ -56,7 +56,10 @@ def _follow(source: Store, target: Store, domain: str, chosen: set[int]) -> Iter
     """Points the target's aliases as the source's point, where they name one of the chosen versions."""
     for alias, version in aliases.state(source, domain).aliases.items():
         if version in chosen and aliases.state(target, domain).aliases.get(alias) != version:
-            aliases.move(target, domain, alias, version, kind="promote", reason="mirrored", allowed=lambda _: True)
+            if not aliases.move(
+                target, domain, alias, version, kind="promote", reason="mirrored", allowed=lambda _: True
+            ):
+                raise withdrawals.refusal(domain, withdrawals.read(target, domain, version))
             yield f"{domain}@{alias}"
 
 
@@ -78,6 +81,13 @@ def mirror(source: Store, references: list[str], target: Store) -> Mirrored:
             copied.append(manifest.ref)
     for domain in dict.fromkeys(manifest.domain for manifest in manifests):
         moved += _follow(source, target, domain, {it.version for it in manifests if it.domain == domain})
+        gone = {f"{domain}@v{number}" for number in withdrawals.numbers(source, domain)}
+        warnings += [
+            f"{manifest.ref} is copied with its base or baseline {named.name}, which is withdrawn."
+            for manifest in manifests
+            for named in (manifest.base, *manifest.baselines)
+            if named and named.name in gone
+        ]
         for number in sorted(withdrawals.numbers(source, domain) & set(versions.numbers(target, domain))):
             if not target.has(name := withdrawals.path_of(domain, number)):
                 target.write(name, withdrawals.read(source, domain, number))

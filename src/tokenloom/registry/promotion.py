@@ -107,7 +107,12 @@ def withdraw(store: Store, reference: str, reason: str) -> Withdrawn:
     store.create(withdrawals.path_of(domain, number), record.sealed())  # the first reason stands
     refuse_if_in_production()
     unset = tuple(alias for alias in version.aliases if alias != aliases.LATEST)
-    return Withdrawn(ref=version.ref, reason=withdrawals.read(store, domain, number).reason, unset=unset)
+    family = [version.ref]
+    for later in Catalog(store).versions(domain):
+        if (base := later.manifest.base) and base.name in family and later.manifest.recipe["mode"] != "retrain":
+            family.append(later.ref)
+    reason = withdrawals.read(store, domain, number).reason
+    return Withdrawn(ref=version.ref, reason=reason, unset=unset, built_on_it=tuple(family[1:]))
 
 
 def advance(

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from tokenloom.errors import DamageError, StorageError, TokenloomError
@@ -73,10 +74,17 @@ def read(store: Store, domain: str, limit: int | None = None) -> list[Run]:
 
 
 def newest(store: Store, domain: str) -> Iterator[Run]:
-    """The newest first, each read only when it is asked for. Damaged records are passed over."""
-    for name in names(store, domain):
+    """The newest first, read in growing batches as they are asked for. Damaged records are passed over."""
+
+    def read_one(name: str) -> list[Run]:
         with suppress(DamageError):
-            yield as_of_now(store.need(name, Run))
+            return [as_of_now(store.need(name, Run))]
+        return []
+
+    left, size = names(store, domain), 1
+    while batch := left[:size]:
+        yield from chain.from_iterable(store.each(read_one, batch))
+        left, size = left[size:], min(2 * size, 256)
 
 
 class Journal:

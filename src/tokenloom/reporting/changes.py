@@ -65,6 +65,10 @@ class Withdrawn(Result):
     ref: str
     reason: str
     unset: tuple[str, ...]  # the aliases that named it
+    built_on_it: tuple[str, ...]
 
     def _view(self) -> View:
-        return View(f"{self.ref} is withdrawn: {self.reason}", [("Unset", alias) for alias in self.unset])
+        facts = [("Unset", alias) for alias in self.unset]
+        if self.built_on_it:
+            facts.append(("Warning", f"Its tokens are also in what was built on it: {', '.join(self.built_on_it)}."))
+        return View(f"{self.ref} is withdrawn: {self.reason}", facts)
