@@ -204,6 +204,23 @@ def test_a_version_made_from_another_base_gets_a_warning(tiny, direct, cli, tmp_
     assert "is not the tokenizer" not in cli("adapt-model", "./retrained", "./model", "adapted").out
 
 
+def test_a_new_end_of_turn_stops_generation_and_other_files_stay(tiny, tmp_path):
+    tiny("llama")
+    train([], base="./model", mode="extend", new_tokens=0, roles={"eos": "<|im_end|>"}).save(tmp_path / "new")
+    (tmp_path / "adapted").mkdir()
+    for name in ("model-best.safetensors", "model.safetensors.index.json"):
+        (tmp_path / "adapted" / name).touch()
+    assert "never seen <|im_end|>" in str(tokenloom.adapt_model("./new", "./model", "adapted"))
+    assert json.loads((tmp_path / "adapted/generation_config.json").read_text())["eos_token_id"] == [600, 2]
+    assert sorted(it.name for it in tmp_path.glob("adapted/model*")) == ["model-best.safetensors", "model.safetensors"]
+
+
+def test_a_head_is_not_lost_for_want_of_its_classs_name(tiny, cli, tmp_path):
+    tiny("llama")
+    edit_json(tmp_path / "model/config.json", architectures=None)
+    assert "lm_head.weight" in cli("adapt-model", "./model", "./model", "adapted").err
+
+
 def test_what_cannot_be_done_is_refused(tiny, cli, tmp_path):
     tiny("t5")
     train(**EXTEND).save(tmp_path / "new")

@@ -147,10 +147,19 @@ def test_an_earlier_result_is_replaced_whole_and_foreign_files_are_not(direct, c
     tokenloom.tokenize("notes", "out", direct=True)
     tokenloom.tokenize("notes", "out", output_format="bin", direct=True)
     assert sorted(files_in(tmp_path / "out")) == ["held_out.bin", "tokenize.json", "train.bin"]
-    for name in ("one/train.bin", "two/train/mine.parquet"):
+    before = files_in(tmp_path / "out")
+    assert cli("tokenize", "notes", "out", "--on", "data", "--text", "txet", "--direct").status == 2
+    assert files_in(tmp_path / "out") == before
+    for name in ("one/train.bin", "two/train/mine.parquet", "three/tokenize.json", "out/train.idx"):
         write_jsonl(tmp_path / name, ["mine"])
         refused = cli("tokenize", "notes", name.partition("/")[0], "--direct")
         assert (refused.status, "did not write" in refused.err, (tmp_path / name).exists()) == (2, True, True)
+
+
+def test_sources_may_lie_in_the_output_folder(direct):
+    direct(TEXTS)
+    for _ in range(2):
+        assert tokenloom.tokenize("notes", "data", on="data", direct=True).splits["train"].documents == len(TEXTS)
 
 
 def test_wrong_ids_stop_the_run(direct, cli, tmp_path, monkeypatch):

@@ -81,6 +81,8 @@ def test_a_chat_template_is_read_from_its_file_and_gives_one_id_for_each_control
         (CHATML + "[INST]", r"\[INST\].*special_tokens"),
         ("{% for m in messages %}", "cannot render"),
         ("{{ messages[0].role }}", "leaves out"),
+        (CHATML + "{% if tools %}<|tool|>{% endif %}", "tool"),
+        (CHATML + "{{ eot_token }}", "eot_token"),
         ("missing.jinja", "Cannot read"),
     ],
 )

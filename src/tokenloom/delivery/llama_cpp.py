@@ -119,8 +119,15 @@ def _words(bundle: Bundle) -> list[str]:
 
 def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], list[str]]:
     notes = []
+    _pattern_name(bundle)
     if not bundle.document["model"].get("merges"):
         raise _refuse("it has no merges")
+    if eater := next((it["content"] for it in bundle.added.values() if it["lstrip"] or it["rstrip"]), None):
+        raise _refuse(f"{eater} takes in the space beside it, as with style roberta")
+    plain, around = (bundle.encode("a", add_special_tokens=it).ids for it in (False, True))
+    bos, eos_id = [bundle.role_id("bos")], [bundle.role_id("eos")]
+    if around not in (plain, bos + plain, plain + eos_id, bos + plain + eos_id):
+        notes.append("llama.cpp adds only BOS and EOS, so it will not apply this tokenizer's template.")
     with tempfile.TemporaryDirectory() as folder:
         _write(bundle, path := Path(folder, FILE))
         texts = [*held_out, *(f"a {token['content']} b" for token in bundle.added.values())]

@@ -103,11 +103,14 @@ class Adapted(Result):
     ref: str = Field(exclude=True)
     model: str = Field(exclude=True)
     rows_to_learn: int = Field(exclude=True)  # new rows that stand for text
+    new_controls: tuple[str, ...] = Field(exclude=True)  # special tokens that it will be given, and has never seen
     keeps_ids: bool = Field(exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def needs_training(self) -> bool:
+        if self.new_controls:
+            return True
         if self.bits_per_byte:
             return self.bits_per_byte.change > _TOLERATED
         return bool(self.rows_to_learn or (self.tokens and self.tokens.change > _TOLERATED))
@@ -117,11 +120,11 @@ class Adapted(Result):
         if not self.needs_training:
             found = "predicts this text about as well as before" if price else "has no new row that stands for text"
             return f"The model {found}. Check it on your own task."
-        why = (
-            f"it predicts this text {price.change:.1%} worse than before"
-            if price
-            else "it has not learned these tokens"
-        )
+        why = "it has not learned these tokens"
+        if price and price.change > _TOLERATED:
+            why = f"it predicts this text {price.change:.1%} worse than before"
+        elif self.new_controls:
+            why = f"it has never seen {', '.join(self.new_controls[:5])}"
         can_tune = self.documents and self.rows_to_learn and not self.tuned_tokens
         remedy = f" --tune {200 * self.rows_to_learn} cuts the price." if can_tune else ""
         return f"Train this model further before you use it: {why}.{remedy}"

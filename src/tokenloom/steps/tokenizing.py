@@ -37,8 +37,7 @@ def _finish(job: Job, by_name: dict[str, Receipt], reused: int) -> Tokenized:
     receipts = [by_name[unit.name] for unit in job.units]
     accounts = [account for receipt in receipts for account in receipt.accounts]
     for source in job.order.sources:
-        units = (unit for unit in job.units if getattr(unit.text, "source", None) == source)
-        check_source(source, [account for unit in units for account in by_name[unit.name].accounts])
+        check_source(source, [account for unit in job.units_of(source) for account in by_name[unit.name].accounts])
     if not (documents := sum(receipt.documents for receipt in receipts)):
         raise empty_corpus(job.order.on, accounts)
     splits, files = {}, dict[str, int]()

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from pathlib import Path
 
 from tokenloom.config.spec import Recipe
@@ -19,6 +18,8 @@ _CONVERSATION = [
 ]
 # Such as <|im_start|>, <start_of_turn>, </s>, <<SYS>> and [INST].
 _CONTROL = re.compile(r"<+[^\s<>]+>+|\[/?[A-Z_]{2,}\]")
+_BARRED = re.compile(r"<[|｜][\w ▁/-]+[|｜]>")  # surely one, even in a branch that the conversation does not reach
+_ROLE_VARIABLE = re.compile(r"\{\{-?\s*(\w+_token)\s*-?\}\}")
 
 
 def _is_jinja(text: str) -> bool:
@@ -56,8 +57,14 @@ def check(bundle: Bundle) -> None:
     text = _rendered(bundle)
     if lost := [message["role"] for message in _CONVERSATION[1:] if message["content"] not in text]:
         raise InputError(f"tokenizer.chat_template leaves out what the {lost[0]} says.")
-    found, controls = Counter(bundle.encode(text).ids), Counter(_CONTROL.findall(text))
-    if split := [token for token, count in controls.items() if found[bundle.vocab.get(token, -1)] < count]:
+    source, rest = bundle.config["chat_template"], text
+    if unset := [it for it in _ROLE_VARIABLE.findall(source) if it not in bundle.config and f"set {it}" not in source]:
+        raise InputError(f"tokenizer.chat_template writes {unset[0]}, which this tokenizer does not have.")
+    found, whole = set(bundle.encode(text).ids), [token["content"] for token in bundle.added.values()]
+    for token in sorted(whole, key=len, reverse=True):
+        rest = rest.replace(token, " ") if bundle.vocab[token] in found else rest
+    barred = (token for token in _BARRED.findall(source) if token not in whole)
+    if split := list(dict.fromkeys([*_CONTROL.findall(rest), *barred])):
         raise InputError(
             f"tokenizer.chat_template writes {', '.join(split)}, which would be split into pieces. "
             "List them in special_tokens."

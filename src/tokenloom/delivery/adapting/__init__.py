@@ -61,8 +61,8 @@ def _staged(folder: str, tokenizer: Bundle) -> Iterator[Path]:
     with staging as name:
         yield Path(name)
         tokenizer.save(target)
-        for stale in (*target.glob("model*.safetensors*"), target / saving.GENERATION):
-            stale.unlink(missing_ok=True)
+        for stale in [path for path in target.iterdir() if saving.REPLACED.fullmatch(path.name)]:
+            stale.unlink()
         for path in list(Path(name).iterdir()):
             if path.name not in tokenizer.files:
                 path.replace(target / path.name)
@@ -149,6 +149,7 @@ def adapt(store: Store, found: Found, model: str, folder: str, *, tune: int, unt
         rows_kept=len(ids.shared),
         rows_new=len(ids.fresh),
         rows_to_learn=sum(bool(ids.pieces[at]) for at in ids.fresh),
+        new_controls=ids.new_controls,
         keeps_ids=ids.keeps_ids,
         tuned_tokens=tuned,
         documents=len(held_out),

@@ -48,6 +48,13 @@ class Correspondence:
     def keeps_ids(self) -> bool:
         return all(self.new.vocab.get(token) == at for token, at in self.old.vocab.items())
 
+    @property
+    def new_controls(self) -> tuple[str, ...]:
+        """The new special tokens that a role or the chat template uses. Padding is masked, and needs no learning."""
+        used = [token for role, token in self.new.roles.items() if role != "pad"]
+        tokens = (self.new.added[at]["content"] for at in self.fresh if self.new.added.get(at, {}).get("special"))
+        return tuple(it for it in tokens if it in used or it in str(self.new.config.get("chat_template", "")))
+
     def respelled(self, ids: list[int]) -> tuple[list[int], list[int]]:
         """The same text in old ids, and where each new token ends in them. Each must have pieces."""
         spelled = [self.pieces[at] for at in ids]

@@ -44,6 +44,11 @@ class Network:
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"Cannot load the model {name}: {str(error).splitlines()[0]}") from None
         self.missing, self.unused = sorted(report["missing_keys"]), sorted(report["unexpected_keys"])
+        if self.unused and not config.architectures:
+            raise RefusedError(
+                f"The config.json of {name} names no `architectures`, so it would be adapted without {self.unused[0]}. "
+                "Name the model's class there."
+            )
         self.stored_types = {key: tensor.dtype for key, tensor in model.state_dict().items()}
         self.device = device or _device(model)
         if self.device == "cpu" and model.num_parameters() <= _WIDENED_UP_TO:

@@ -5,6 +5,7 @@ else to its other versions, and for Flan-T5 it ties rows that were apart.
 """
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from tokenloom.delivery.adapting.tables import Table
 from tokenloom.tokenizer.bundle import Json
 
 CONFIG, GENERATION = "config.json", "generation_config.json"
+REPLACED = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|generation_config\.json")
 _ID_KEYS = ("_token_id", "_token_ids", "_token_index", "suppress_tokens")
 _SHARD_SIZE = "5GB"
 
@@ -47,6 +49,18 @@ def renumbered(settings: Json, moved: Callable[[int], int | None]) -> Json:
         return value
 
     return {key: changed(key, value) for key, value in settings.items()}
+
+
+def _with_new_roles(settings: Json, ids: Correspondence) -> Json:
+    """If the tokenizer now ends or starts a text with another token, the model must know. It stops at either EOS."""
+    changes: Json = {}
+    for role in ("bos", "eos"):
+        now, key = ids.new.role_id(role), f"{role}_token_id"
+        was = settings.get(key)
+        listed = was if isinstance(was, list) else [was]
+        if None not in (now, was) and now not in listed and ids.new.roles[role] != ids.old.roles.get(role):
+            changes[key] = [now, *listed] if role == "eos" and "model_type" not in settings else now
+    return settings | changes
 
 
 def _shifted_positions(network: Network, pad: int) -> dict[str, Tensor]:
@@ -115,20 +129,24 @@ def save(network: Network, ids: Correspondence, tables: list[Table], folder: Pat
     language = config["text_config"] if config.get("text_config") else config
     # Ids that the file leaves to the class's defaults must move too.
     language |= {key: it for key, it in network.config.to_dict().items() if key.endswith(_ID_KEYS) and it is not None}
-    config = renumbered(config, moved)
+    config = _with_new_roles(renumbered(config, moved), ids)
     for part in filter(None, [config, config.get("text_config")]):
         part |= changes if "vocab_size" in part or part is config.get("text_config", config) else {}
         part |= {"tie_word_embeddings": False} if untie and "t5" not in network.config.model_type else {}
     config.pop("tokenizer_class", None)
     _write(folder / CONFIG, config)
     if (generation := network.json(GENERATION)) is not None:
-        _write(folder / GENERATION, renumbered(generation, moved) | {"pad_token_id": pad})
+        _write(folder / GENERATION, _with_new_roles(renumbered(generation, moved), ids) | {"pad_token_id": pad})
     ids.new.save(folder)
 
     warnings = []
     if lost:
         warnings.append(
             f"The model's settings named tokens that this version lacks, and now do not: ids {sorted(lost)}."
+        )
+    if network.file("modules.json"):
+        warnings.append(
+            "This is a sentence-transformers model. Copy its modules.json, and the folders that this names."
         )
     if left_out:
         warnings.append(f"Weights that the model does not use were left out: {', '.join(left_out[:5])}.")

@@ -27,9 +27,14 @@ class _Worker:
         self._job, bundle = job, Bundle(job.files)
         self._encoder, self._judge = Encoder(bundle, specials_as_text=True, in_bulk=True), bundle.copy()
         self._judge.encode_special_tokens = True
-        # A byte-level model cannot make a special token from text, since no merge leads to one.
-        specials = (at for at, token in bundle.added.items() if token["special"] and at != bundle.unk_id)
-        self._specials = [] if bundle.is_byte_level else list(specials)
+        specials = [at for at, token in bundle.added.items() if token["special"] and at != bundle.unk_id]
+        # In a byte-level model no merge leads to a special token, so only one that is a whole word can come from text.
+        self._specials = [
+            at
+            for at in specials
+            if not bundle.is_byte_level
+            or at in self._judge.encode(bundle.added[at]["content"], add_special_tokens=False).ids
+        ]
 
     def _prove(self, texts: Any, ids: Lists) -> int:
         sizes = pc.binary_length(texts).to_numpy()

@@ -8,12 +8,20 @@ from pathlib import Path
 from tokenloom.corpus.reading import Account
 from tokenloom.delivery.ids.job import SPLITS, Job, Unit
 from tokenloom.errors import DamageError, RefusedError
+from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.storage.records import Record
 
 SUMMARY, WORK = "tokenize.json", ".tokenize"
-_CLAIM = f"{WORK}/job"
-_OURS = re.compile(r"(train|held_out)(\.bin|\.idx|/part-\d+\.parquet)|((train|held_out)/)?\.[0-9a-f]{16}\.tmp")
+_CLAIM = f"{WORK}/job.json"
+_OUTPUT = re.compile(r"(train|held_out)(\.bin|\.idx|/part-\d+\.parquet)")
+
+
+class _Claim(Record):
+    """Stands in the folder while a job is unfinished."""
+
+    key: str  # empty while another job's files are being removed
+    names: tuple[str, ...]  # that tokenize has written, or is about to
 
 
 class Receipt(Record):
@@ -35,36 +43,53 @@ def receipt_name(unit: Unit) -> str:
 def _sizes(job: Job) -> dict[str, int]:
     """Only of the places that tokenize writes to, since the folder may hold much else."""
     found = {name: size for folder in (*SPLITS, WORK) for name, size in job.out.sizes(folder).items()}
-    return found | {name: job.out.size(name) or 0 for name in job.out.names("") if _OURS.fullmatch(name)}
+    beside = (name for name in job.out.names("") if _OUTPUT.fullmatch(name) or name == SUMMARY)
+    return found | {name: job.out.size(name) or 0 for name in beside}
 
 
 def _clear_work(job: Job) -> None:
     job.out.each(job.out.remove, [name for name in job.out.sizes(WORK) if name != _CLAIM])
 
 
-def finished(job: Job) -> Tokenized | None:
-    """The result, if the folder holds that of this very job, whole."""
+def _summary(job: Job) -> Tokenized | None:
     with suppress(ValueError, TypeError):
-        summary = Tokenized.model_validate({**json.loads(job.out.get(SUMMARY) or ""), "path": job.out.url})
-        if summary.key == job.key and summary.files.items() <= _sizes(job).items():
-            return summary.model_copy(update={"ref": job.ref, "reused": len(job.units), "encoded": 0})
+        return Tokenized.model_validate({**json.loads(job.out.get(SUMMARY) or ""), "path": job.out.url})
     return None
 
 
-def check(job: Job) -> None:
-    """An earlier result of tokenize is replaced. Files that something else wrote are not, nor mixed with ours."""
-    is_ours = job.out.has(_CLAIM) or job.out.has(SUMMARY)
-    for name in _sizes(job):
-        if not name.startswith(WORK) and not (is_ours and _OURS.fullmatch(name)):
-            raise RefusedError(f"{job.out.url} holds {name}, which tokenize did not write. Choose another folder.")
+def finished(job: Job) -> Tokenized | None:
+    """The result, if the folder holds that of this very job, whole."""
+    if (summary := _summary(job)) and summary.key == job.key and summary.files.items() <= _sizes(job).items():
+        return summary.model_copy(update={"ref": job.ref, "reused": len(job.units), "encoded": 0})
+    return None
+
+
+def check(job: Job) -> list[str]:
+    """Returns the files of earlier jobs, which are replaced. Those of others are not, nor mixed with ours."""
+    summary, claimed = _summary(job), job.out.read(_CLAIM, _Claim)
+    ours = {*((SUMMARY, *summary.files) if summary else ()), *(claimed.names if claimed else ())}
+    present = [name for name in _sizes(job) if not name.startswith(".") and "/." not in name]
+    if foreign := next((name for name in present if name not in ours), None):
+        raise RefusedError(f"{job.out.url} holds {foreign}, which tokenize did not write. Choose another folder.")
+    # A wrong field or encoding must show before a good result is removed.
+    for source in [*job.order.sources, None]:
+        for unit in job.units_of(source)[:1]:
+            next(unit.text.read([]), None)
+    return present
+
+
+def _outputs(job: Job) -> tuple[str, ...]:
+    if job.order.output_format == "parquet":
+        return tuple(f"{unit.name}.parquet" for unit in job.units)
+    suffixes = ("bin", "idx") if job.order.output_format == "megatron" else ("bin",)
+    return tuple(f"{split}.{suffix}" for split in SPLITS for suffix in suffixes)
 
 
 def claim(job: Job) -> dict[str, Receipt]:
     """Removes what other jobs left. Returns the receipts of the units that an interrupted run of this one finished."""
-    out = job.out
-    check(job)
-    if (is_resumed := out.get(_CLAIM) == job.key.encode()) is False:
-        out.put(_CLAIM, b"clearing")
+    out, earlier = job.out, check(job)
+    if not (is_resumed := (claimed := out.read(_CLAIM, _Claim)) is not None and claimed.key == job.key):
+        out.write(_CLAIM, _Claim(key="", names=tuple(earlier)))
         _clear_work(job)
     out.remove(SUMMARY)
     sizes, done = _sizes(job), {}
@@ -74,9 +99,11 @@ def claim(job: Job) -> dict[str, Receipt]:
             if receipt and receipt.files.items() <= sizes.items():
                 done[unit.name] = receipt
     kept = {name for receipt in done.values() for name in receipt.files}
-    halves = [path.name for path in Path(out.url).glob(".*.tmp")] if out.is_local else []
-    out.each(out.remove, [name for name in (*sizes, *halves) if _OURS.fullmatch(name) and name not in kept])
-    out.put(_CLAIM, job.key.encode())
+    out.each(out.remove, [name for name in earlier if name not in kept])
+    for folder in ("", *SPLITS) if out.is_local else ():
+        for half_written in Path(out.url, folder).glob(f".{'[0-9a-f]' * 16}{TEMPORARY_SUFFIX}"):
+            half_written.unlink()
+    out.write(_CLAIM, _Claim(key=job.key, names=_outputs(job)))
     return done
 
 

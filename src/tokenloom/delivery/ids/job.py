@@ -1,6 +1,7 @@
 """What `tokenize` is asked to do, and the units that the work falls into."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -122,7 +123,11 @@ def _files(order: Order, found: Found) -> Iterator[_Files]:
     rules = Clean.parse(found.manifest.clean if found.manifest else {})
     for source in order.sources:
         files = Files(source)
-        parts = [part for file in files.listed(Store.at(order.out).url) for part in files.parts(file, _UNIT_BYTES)]
+        own = re.compile(
+            re.escape(Store.at(order.out).url) + r"/(tokenize\.json|(train|held_out)(\.bin|\.idx|/part-.*))"
+        )
+        listed = [file for file in files.listed(Store.at(order.store).url) if not own.fullmatch(file.name)]
+        parts = [part for file in listed for part in files.parts(file, _UNIT_BYTES)]
         for group in packed(parts, lambda file: file.size, _UNIT_BYTES):
             yield _Files(source, files.access, rules, tuple(group))
 
@@ -132,6 +137,8 @@ class Job:
 
     def __init__(self, order: Order) -> None:
         store, self.order, self.out = Store.at(order.store), order, Store.at(order.out)
+        if os.path.isfile(self.out.url):
+            raise InputError(f"{self.out.url} is a file. Give a folder.")
         found = find_tokenizer(order.reference, store)
         bundle = found.bundle
         self.ref, self.files, self.digest, self.vocab_size = found.name, bundle.files, bundle.digest, bundle.size
@@ -152,6 +159,10 @@ class Job:
             for split in SPLITS
             for number, text in enumerate(text for text in texts if text.split == split)
         ]
+
+    def units_of(self, source: Source | None) -> list[Unit]:
+        """Those of one source in `on`; or with None, those of the version's corpus."""
+        return [unit for unit in self.units if getattr(unit.text, "source", None) == source]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "units": [], "workers": {}}  # a worker is given its own units
