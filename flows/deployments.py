@@ -11,7 +11,6 @@ from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
 from tokenloom.flows.retrain import retrain
 from tokenloom.flows.tokenize import tokenize
-from tokenloom.tasks.server import PATIENCE
 
 from tokenloom.config.spec import Domain
 from tokenloom.errors import InputError, NotFoundError, RefusedError
@@ -36,7 +35,6 @@ def deployments_for(domain: Domain, store: Store) -> tuple[RunnerDeployment, Run
     options: dict[str, Any] = {
         "tags": ["tokenloom", *domain.tags],
         "concurrency_limit": 1,
-        "job_variables": {"env": PATIENCE},
         "entrypoint_type": EntrypointType.MODULE_PATH,  # a worker runs in an empty folder
     }
     name = domain.domain

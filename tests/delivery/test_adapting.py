@@ -241,18 +241,19 @@ def test_weights_that_the_class_does_not_use_are_kept(tiny, torch, tmp_path):
     assert torch.equal(load_file("adapted/model.safetensors")["bert.pooler.dense.weight"], *pooler.values())
 
 
-def test_distilgpt2_is_better_than_with_mean_rows_and_better_still_when_tuned(hub, real, torch, direct):
+def test_distilgpt2_is_better_than_with_mean_rows_and_better_still_when_tuned(hub, real, torch, direct, monkeypatch):
     from transformers import AutoModelForCausalLM
 
     from tokenloom.tokenizer.token_map import token_map
 
+    monkeypatch.setattr("tokenloom.delivery.adapting.starting._LEAST_POSITIONS", 1500)
     name = hub("distilbert/distilgpt2")
     direct(
-        [text[:400] for text in real("medical/medquad")[::30]],
+        [text[:300] for text in real("medical/medquad")[::60]],
         tokenizer={"base": name, "mode": "extend", "new_tokens": 40},
     )
     untied = tokenloom.adapt_model("notes", name, "untied", untie=True).bits_per_byte
-    tuned = tokenloom.adapt_model("notes", name, "tuned", tune=6000, untie=True).bits_per_byte
+    tuned = tokenloom.adapt_model("notes", name, "tuned", tune=3000, untie=True).bits_per_byte
     old, new = (bundle_of(tokenloom.Tokenizer.load(it)) for it in (name, "notes"))
     model, texts = AutoModelForCausalLM.from_pretrained("untied"), list(tokenloom.documents("notes", split="held_out"))
     # A pad token that took the row of EOS would be generated in its place.

@@ -134,7 +134,7 @@ def test_a_killed_process_leaves_nothing_that_spoils_the_next_run(direct, tmp_pa
     direct(prose(3000), execution={"shard_mb": 0.004})
     tokenloom.tokenize("notes", "whole", output_format="bin", direct=True)
     process = subprocess.Popen([*TOKENLOOM, "tokenize", "notes", "out", "--output-format", "bin", "--direct"])
-    while process.poll() is None and not any((tmp_path / "out/.tokenize").rglob("*.json")):
+    while process.poll() is None and not any((tmp_path / "out/.tokenize").rglob("part-*.json")):
         time.sleep(0.002)
     process.kill()
     process.wait()

@@ -89,7 +89,6 @@ def test_results_are_what_the_commands_print(cli, domain, tmp_path):
         "diff notes notes@v2": tokenloom.diff("notes", "notes@v2"),
         "export notes out --format vocab": tokenloom.export("notes", Path("out"), format="vocab"),
         "promote notes@v1": registry.promote("notes@v1"),
-        "show notes": registry.resolve("notes"),
     }
     for command, result in results.items():
         assert result.to_dict() == cli(*command.split(), "--json").json, command

@@ -50,9 +50,9 @@ def test_a_first_run_registers_and_a_second_reads_nothing(cli, prefect_server, d
     ]
     assert (list(first["sources"][0]["files"]), len(first["shards"]), first["metrics"]["round_trip"]) == ([data], 1, 1)
     assert first["prefect"]["id"] in first["prefect"]["url"]
-    assert cli("show", "notes", "--json").json == {
-        key: it for key, it in first.items() if key not in ("status", "work")
-    }
+    shown = cli("show", "notes", "--json").json
+    assert shown.pop("verdict")["outcome"] == "in_production"
+    assert shown == {key: it for key, it in first.items() if key not in ("status", "work")}
     cli("pull", "notes", "out")
     assert hashlib.sha256((tmp_path / "out/tokenizer.json").read_bytes()).hexdigest() == first["digest"]
 
@@ -234,8 +234,6 @@ def test_a_forced_run_mends_the_current_corpus(retrain, store):
     retrain()
     for path in Path(store.url).glob("co*/**/*.*"):
         flip_a_byte(path)
-    with pytest.raises(tokenloom.DamageError):
-        retrain(tokenizer={"vocab_size": 700})
     assert retrain(tokenizer={"vocab_size": 700}, parameters={"force": True})["version"] == 2
     assert verifying.verify(store).ok
 

@@ -74,6 +74,7 @@ def serve(
             )
         for resolved in domains:
             print(f"Serving; to run now: prefect deployment run retrain/{resolved.spec.domain}", flush=True)
+        os.environ.update(prefect_server.PATIENCE | os.environ)  # for the runs; this process has read its settings
         prefect.serve(*chain.from_iterable(deployments), print_starting_message=False)
 
 
@@ -95,6 +96,8 @@ def deploy(
     from prefect import get_client
     from prefect.exceptions import ObjectNotFound
 
+    from tokenloom.tasks.server import PATIENCE
+
     with get_client(sync_client=True) as client:
         try:
             client.read_work_pool(pool)
@@ -105,6 +108,7 @@ def deploy(
     deployments = _deployments(domains, o.open_store(store))
     made = []
     for training, encoding in deployments:
+        training.job_variables = encoding.job_variables = {"env": PATIENCE}
         made.append({"name": f"retrain/{training.name}", "id": str(training.apply(work_pool_name=pool))})
         encoding.apply(work_pool_name=pool)
     if as_json:

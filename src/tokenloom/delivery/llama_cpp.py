@@ -108,13 +108,19 @@ def _by_the_program(path: Path, separator: str, separator_id: int, texts: list[s
 
 
 def _first_difference(bundle: Bundle, encode: Encode, texts: list[str]) -> str | None:
+    """The first text that gives other ids; or, where one of its lines does so alone, that line."""
     ours, theirs = library.ids(bundle.engine, texts, add_special_tokens=False), encode(texts)
-    return next((text for at, text in enumerate(texts) if theirs[at : at + 1] != [ours[at]]), None)
+    text = next((text for at, text in enumerate(texts) if theirs[at : at + 1] != [ours[at]]), None)
+    if text is None or "\n" not in text:
+        return text
+    return _first_difference(bundle, encode, list(filter(None, text.split("\n")))) or text
 
 
 def _words(bundle: Bundle) -> list[str]:
     spelled = (bundle.spelling(at).decode(errors="ignore") for at in range(bundle.size) if at not in bundle.added)
-    return [word for word in spelled if word.isprintable() and word]
+    words = [word for word in spelled if word.isprintable() and word]
+    # Many to a text, since llama.cpp's time grows with the square of the number of texts.
+    return ["\n".join(words[start : start + 500]) for start in range(0, len(words), 500)]
 
 
 def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], list[str]]:
