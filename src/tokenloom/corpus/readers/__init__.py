@@ -110,7 +110,7 @@ def _not_text(options: Options) -> Batch:
 
 
 def _records(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
-    is_first = True
+    is_first = not (options.row_groups and options.row_groups.start)  # a part from the middle says little of the file
     for batch in READERS[kind](stream, options):
         if is_first and len(batch.entries):
             is_first = False
