@@ -93,7 +93,6 @@ def test_a_small_run_and_a_domain_page_make_few_requests(proxy, tmp_path):
     store = Store.at("s3://tokenloom/counted")
     for size in (500, 500, 600):
         train(tmp_path, store.url, size, **proxy.settings)
-        print(len(proxy.requests))
         assert len(proxy.requests) < 200, "\n".join(proxy.requests)
         proxy.requests.clear()
     for _ in range(40):
@@ -102,7 +101,6 @@ def test_a_small_run_and_a_domain_page_make_few_requests(proxy, tmp_path):
     serving = [*TOKENLOOM, "dashboard", "--port", port := free_port(), "--store", store.url]
     with Process(serving, tmp_path / "log", proxy.settings, port):
         assert httpx.get(f"http://127.0.0.1:{port}/domains/notes", timeout=60).is_success
-    print(len(proxy.requests))
     assert len(proxy.requests) < 30, "\n".join(proxy.requests)
 
 

@@ -39,7 +39,7 @@ def _cached_files(plan: Plan, key: str) -> dict[str, int | None]:
 
 
 def _chosen(sizes: dict[str, int], budget: float) -> Iterator[str]:
-    for name in random.sample(sorted(sizes), len(sizes)):
+    for name in random.Random().sample(sorted(sizes), len(sizes)):
         if (budget := budget - sizes[name]) < 0:
             return
         yield name
