@@ -49,16 +49,16 @@ def _pattern_name(bundle: Bundle) -> str:
     return name
 
 
-def _write(bundle: Bundle, path: Path) -> None:
+def _write(bundle: Bundle, pattern_name: str, path: Path) -> None:
     def kind(at: int) -> int:
         if at not in bundle.added:
             return gguf.TokenType.NORMAL if bundle.engine.id_to_token(at) else gguf.TokenType.UNUSED
         return gguf.TokenType.CONTROL if bundle.added[at]["special"] else gguf.TokenType.USER_DEFINED
 
-    name, writer = _pattern_name(bundle), gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, "llama")
     writer.add_vocab_size(bundle.size)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(name)
+    writer.add_tokenizer_pre(pattern_name)
     writer.add_token_list([bundle.engine.id_to_token(at) or f"[UNUSED{at}]" for at in range(bundle.size)])
     writer.add_token_types(list(map(kind, range(bundle.size))))
     writer.add_token_merges([" ".join(pair) for pair in bundle.document["model"]["merges"]])
@@ -125,7 +125,7 @@ def _words(bundle: Bundle) -> list[str]:
 
 def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], list[str]]:
     notes = []
-    _pattern_name(bundle)
+    pattern_name = _pattern_name(bundle)
     if not bundle.document["model"].get("merges"):
         raise _refuse("it has no merges")
     if eater := next((it["content"] for it in bundle.added.values() if it["lstrip"] or it["rstrip"]), None):
@@ -135,7 +135,7 @@ def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], l
     if around not in (plain, bos + plain, plain + eos_id, bos + plain + eos_id):
         notes.append("llama.cpp adds only BOS and EOS, so it will not apply this tokenizer's template.")
     with tempfile.TemporaryDirectory() as folder:
-        _write(bundle, path := Path(folder, FILE))
+        _write(bundle, pattern_name, path := Path(folder, FILE))
         texts = [*held_out, *(f"a {token['content']} b" for token in bundle.added.values())]
         # Each token's own text shows up protected terms, which only some of llama.cpp's patterns take whole.
         if bundle.document["model"].get("ignore_merges") or not held_out:

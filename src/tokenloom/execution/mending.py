@@ -57,7 +57,7 @@ def _check_version(plan: Plan, run: Run) -> None:
 def inspect(plan: Plan, budget: float = math.inf) -> None:
     """Looks at what the domain's last successful run left behind."""
     store = plan.store
-    if not (last := next((run for run in runs.newest(store, plan.domain) if run.has_succeeded), None)):
+    if not (last := runs.last_success(store, plan.domain)):
         return
     _check_version(plan, last)
     if plan.force or (last.version or math.inf) <= versions.erased_through(store, plan.domain):

@@ -56,10 +56,8 @@ class Plan:
         for name in self.spec.evaluate.baselines:
             try:
                 found[name] = find_tokenizer(name, self.store).bundle
-            except (
-                StorageError,
-                RefusedError,
-            ) as error:  # it only informs: an outage or a withdrawal must not stop a run
+            except (StorageError, RefusedError) as error:
+                # A baseline only informs, so an outage or a withdrawal must not stop a run.
                 self._warnings.append(f"The baseline {name} was skipped. {error}")
         return found
 

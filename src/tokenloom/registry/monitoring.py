@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import chain, islice
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
@@ -57,9 +57,9 @@ def _held_back(run: Run | None, standing: Standing) -> Iterator[Problem]:
 
 
 def _of_domain(store: Store, domain: str) -> DomainStatus:
-    standing, recent = Catalog(store).standing(domain), list(islice(runs.newest(store, domain), _RECENT))
-    registering = (run for run in runs.newest(store, domain) if run.has_succeeded and run.version)
-    success = next((run for run in recent if run.has_succeeded and run.version), None) or next(registering, None)
+    standing, newest = Catalog(store).standing(domain), runs.newest(store, domain)
+    recent = list(islice(newest, _RECENT))
+    success = next((run for run in chain(recent, newest) if run.has_succeeded and run.version), None)
     problems, due = [*_of_runs(recent), *_held_back(success, standing)], None
     found = deployed.read(store, domain)
     moments = [run.started for run in recent[:1]] + ([found.deployed] if found and found.deployed else [])

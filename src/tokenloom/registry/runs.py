@@ -87,6 +87,10 @@ def newest(store: Store, domain: str) -> Iterator[Run]:
         left, size = left[size:], min(2 * size, 256)
 
 
+def last_success(store: Store, domain: str) -> Run | None:
+    return next((run for run in newest(store, domain) if run.has_succeeded), None)
+
+
 class Journal:
     """A run in progress. While its record says so, gc removes nothing."""
 

@@ -71,7 +71,8 @@ def verify(store: Store) -> Verification:
         for manifest in _sound_manifests(store, names):
             expected |= layout.artifact_files(manifest)
             snapshots |= set(manifest.snapshots if manifest.version > erased else ())
-        current |= set(next((run.snapshots for run in runs.newest(store, domain) if run.has_succeeded), ()))
+        if last := runs.last_success(store, domain):
+            current.update(last.snapshots)
     for key in snapshots:
         expected[snapshot.path_of(key)] = None
         with suppress(DamageError):

@@ -48,9 +48,8 @@ class Watched:
         counts = Counter(at for document in documents for at in document)
         self._shares = None
         if documents:
-            self._shares = torch.tensor(
-                [(counts[at] + 0.5) / counts.total() for at in ids.fresh], device=network.device
-            )
+            total = counts.total()
+            self._shares = torch.tensor([(counts[at] + 0.5) / total for at in ids.fresh], device=network.device)
         spelled = [at for at in ids.fresh if ids.pieces[at]]
         documents = documents or [spelled[at : at + _PASSAGE] for at in range(0, min(len(spelled), 2000), _PASSAGE)]
         most = _MOST_STATE_VALUES // network.head.weight.shape[1]

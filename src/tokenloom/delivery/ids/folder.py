@@ -1,20 +1,18 @@
 """The output folder: whose it is, what is done already, and the summary that marks it complete."""
 
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from tokenloom.corpus.reading import Account
-from tokenloom.delivery.ids.job import SPLITS, Job, Unit
+from tokenloom.delivery.ids.job import OUTPUT, SPLITS, SUMMARY, Job, Unit
 from tokenloom.errors import DamageError, RefusedError
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.storage.records import Record
 
-SUMMARY, WORK = "tokenize.json", ".tokenize"
+WORK = ".tokenize"
 _CLAIM = f"{WORK}/job.json"
-_OUTPUT = re.compile(r"(train|held_out)(\.bin|\.idx|/part-\d+\.parquet)")
 
 
 class _Claim(Record):
@@ -43,7 +41,7 @@ def receipt_name(unit: Unit) -> str:
 def _sizes(job: Job) -> dict[str, int]:
     """Only of the places that tokenize writes to, since the folder may hold much else."""
     found = {name: size for folder in (*SPLITS, WORK) for name, size in job.out.sizes(folder).items()}
-    beside = (name for name in job.out.names("") if _OUTPUT.fullmatch(name) or name == SUMMARY)
+    beside = (name for name in job.out.names("") if OUTPUT.fullmatch(name))
     return found | {name: job.out.size(name) or 0 for name in beside}
 
 

@@ -29,6 +29,8 @@ from tokenloom.tokenizer.hub import local_path
 
 VERSION = 1
 SPLITS = ("train", "held_out")
+SUMMARY = "tokenize.json"
+OUTPUT = re.compile(rf"{re.escape(SUMMARY)}|(train|held_out)(\.bin|\.idx|/part-\d+\.parquet)")
 _UNIT_BYTES = 32_000_000
 OutputFormat = Literal["parquet", "megatron", "bin"]
 
@@ -121,12 +123,14 @@ def _corpus(store: Store, found: Found) -> Iterator[_Rows]:
 
 def _files(order: Order, found: Found) -> Iterator[_Files]:
     rules = Clean.parse(found.manifest.clean if found.manifest else {})
+    store_url, within_out = Store.at(order.store).url, Store.at(order.out).url + "/"
+
+    def is_output(name: str) -> bool:
+        return name.startswith(within_out) and bool(OUTPUT.fullmatch(name.removeprefix(within_out)))
+
     for source in order.sources:
         files = Files(source)
-        own = re.compile(
-            re.escape(Store.at(order.out).url) + r"/(tokenize\.json|(train|held_out)(\.bin|\.idx|/part-.*))"
-        )
-        listed = [file for file in files.listed(Store.at(order.store).url) if not own.fullmatch(file.name)]
+        listed = [file for file in files.listed(store_url) if not is_output(file.name)]
         parts = [part for file in listed for part in files.parts(file, _UNIT_BYTES)]
         for group in packed(parts, lambda file: file.size, _UNIT_BYTES):
             yield _Files(source, files.access, rules, tuple(group))
