@@ -18,7 +18,6 @@ RUN pip install --no-cache-dir --constraint /build/constraints.txt "/build[dask,
 
 USER tokenloom
 WORKDIR /home/tokenloom
-COPY infra/compile_kernels.py .
-RUN python compile_kernels.py
+RUN python -c "from tokenloom.kernels.loading import prepare; prepare()"
 
 CMD ["tokenloom", "--help"]

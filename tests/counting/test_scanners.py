@@ -1,5 +1,6 @@
 """The library's pre-tokenizers are the judge of every route."""
 
+import random
 from collections import Counter
 from itertools import product
 
@@ -14,7 +15,7 @@ from tokenloom.config.spec import Recipe
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.table import Table, split
-from tokenloom.kernels import scanners
+from tokenloom.kernels import windows
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
 from tokenloom.tokenizer.hub import from_hub
@@ -22,7 +23,7 @@ from tokenloom.training.recipes import blueprint_for
 
 SCANNERS = pytest.mark.parametrize(
     ("scanner", "pattern"),
-    [(getattr(scanners, name.upper()), pattern) for name, pattern in patterns.NAMED.items()],
+    [(getattr(windows, name.upper()), pattern) for name, pattern in patterns.NAMED.items()],
     ids=list(patterns.NAMED),
 )
 TRICKY = [
@@ -77,8 +78,21 @@ def test_a_scanner_agrees_on_every_short_text_of_hard_characters(scanner, patter
     assert split(pa.array(documents), scanner)[0].to_pylist() == by_library(pattern, documents)
 
 
+@SCANNERS
+def test_a_scanner_agrees_on_long_runs_of_plain_ascii(scanner, pattern):
+    """Such text is cut many bytes at once, and a window may start or end at any place in it."""
+    chance = random.Random(0)
+    pieces = [*"aAbZ  \n\n\r\t\v\f1129/._-#\x1f\x7f\0", "       ", "1234567", "\n" * 9, "word" * 9, " " * 70]
+    documents = ["".join(text) for text in product("aA \n\t1./-", repeat=5)]
+    for _ in range(3000):
+        chosen = chance.sample([*pieces, "'s", "é"], chance.randint(2, 9))
+        documents.append("".join(chance.choices(chosen, k=chance.randint(1, 120))))
+    documents += [f"wordword{text}x." for text in documents]
+    assert split(pa.array(documents), scanner)[0].to_pylist() == by_library(pattern, documents)
+
+
 def test_marks_stay_with_their_letters_and_digits_come_in_threes():
-    pieces = split(pa.array(["हिन्दी विकिपीडिया", "1234567", "if x:\n    y"]), scanners.DEFAULT)[0].to_pylist()
+    pieces = split(pa.array(["हिन्दी विकिपीडिया", "1234567", "if x:\n    y"]), windows.DEFAULT)[0].to_pylist()
     assert pieces == ["हिन्दी", " विकिपीडिया", "123", "456", "7", "if", " x", ":\n", "   ", " y"]
 
 
@@ -87,7 +101,7 @@ def test_a_growing_table_counts_as_a_counter_does():
     words = ["".join(map(chr, chance.integers(97, 100, chance.integers(1, 22)))) for _ in range(80_000)]
     documents = [" ".join(words[start : start + 700]) for start in range(0, len(words), 700)] + ["A" * 400_000]
     table = Table()
-    table.scan(pa.array(documents).slice(1), scanners.GPT2)
+    table.scan(pa.array(documents).slice(1), windows.GPT2)
     assert as_dict(table.finish()) == Counter(word.encode() for word in by_library(patterns.GPT2, documents[1:]))
 
 

@@ -1,8 +1,5 @@
 """A damaged cache heals, and a damaged version does not pass in silence."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -76,23 +73,3 @@ def test_the_number_of_a_lost_manifest_is_not_given_out_again(harm, direct, tmp_
     (tmp_path / "store/domains/notes/versions/2.json").unlink()
     with pytest.raises(tokenloom.DamageError, match="versions/2"):
         direct(sources=SOURCES, tokenizer={"vocab_size": 700})
-
-
-@pytest.mark.parametrize("variable", ["TOKENLOOM_CACHE", "TMPDIR"])
-def test_kernels_find_a_cache_when_the_install_and_the_home_are_read_only(tmp_path, variable):
-    # Permissions do not bind root, so the folders are refused where Numba tries them.
-    script = f"""
-from numba.core import caching
-ensure = caching._CacheLocator.ensure_cache_path
-def refuse(self):
-    if not self.get_cache_path().startswith({str(tmp_path)!r}):
-        raise PermissionError
-    ensure(self)
-caching._CacheLocator.ensure_cache_path = refuse
-import numpy as np
-from tokenloom.kernels import lists
-lists.measure(*[np.zeros(1, np.int64)] * 4)
-"""
-    environment = {name: it for name, it in os.environ.items() if name != "TOKENLOOM_CACHE"}
-    subprocess.run([sys.executable, "-c", script], env=environment | {variable: str(tmp_path)}, check=True)
-    assert list(tmp_path.rglob("*.nbi"))

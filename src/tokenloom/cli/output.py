@@ -87,6 +87,14 @@ class _Bar:
     def advance(self, amount: int) -> None:
         self._display.advance(self._task, amount)
 
+    @contextmanager
+    def aside(self, work: str) -> Iterator[None]:
+        task = self._display.add_task(work, total=None)
+        try:
+            yield
+        finally:
+            self._display.remove_task(task)
+
 
 @contextmanager
 def progress_bar(*, shown: bool = True) -> Iterator[None]:

@@ -25,17 +25,17 @@ from tokenloom.counting.counts import Counts
 from tokenloom.counting.lists import DocumentCounts, Lists, Pool
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Table
-from tokenloom.kernels import scanners
+from tokenloom.kernels import windows
 from tokenloom.kernels.native import Array
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
 
-_SCANNERS = {pattern: getattr(scanners, name.upper()) for name, pattern in patterns.NAMED.items()}
+_SCANNERS = {pattern: getattr(windows, name.upper()) for name, pattern in patterns.NAMED.items()}
 
 
 def scanner_for(pipeline: Pipeline) -> int | None:
     """The scanner that gives the pipeline's pre-tokens, else the one that gives chunks, if that is safe."""
-    return _SCANNERS.get(pipeline.sole_pattern or "", scanners.CHUNKS if pipeline.can_be_chunked else None)
+    return _SCANNERS.get(pipeline.sole_pattern or "", windows.CHUNKS if pipeline.can_be_chunked else None)
 
 
 def prepared(documents: Any, pipeline: Pipeline) -> Any:
@@ -136,7 +136,7 @@ class WordCounter:
 
     def finish(self) -> Counts:
         scanned = self._table.finish()
-        if self._scanner not in (None, scanners.CHUNKS):
+        if self._scanner not in (None, windows.CHUNKS):
             return scanned
         if self._pipeline.isolates_punctuation:
             scanned = _cut_at_punctuation(scanned)
@@ -167,7 +167,7 @@ class DocumentCounter:
             words = self._by_library(pieces)
         else:
             words, new = self._table.number(prepared(pieces, self._pipeline), self._scanner)
-            if self._scanner == scanners.CHUNKS:
+            if self._scanner == windows.CHUNKS:
                 self._chunks.extend(self._by_library(new))
                 words = self._chunks.expand(words)
             else:

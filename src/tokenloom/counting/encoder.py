@@ -17,7 +17,7 @@ from tokenloom.counting.lists import Lists, Pool
 from tokenloom.counting.merging import Merger, can_merge
 from tokenloom.counting.pipeline import Pipeline
 from tokenloom.counting.table import Table
-from tokenloom.kernels import scanners
+from tokenloom.kernels import windows
 from tokenloom.tokenizer.bundle import Bundle, token_of
 
 _PER_CALL = 2000
@@ -54,7 +54,7 @@ class Encoder:
         is_hidden = pipeline.normalizer is not None and any(token["normalized"] for token in matched)
         self._scanner = None if is_hidden else scanner_for(pipeline)
         self._table, self._pool = Table(), Pool()
-        is_mergeable = in_bulk and self._scanner not in (None, scanners.CHUNKS) and can_merge(bundle)
+        is_mergeable = in_bulk and self._scanner not in (None, windows.CHUNKS) and can_merge(bundle)
         self._merger = Merger(bundle, self._engine.model) if is_mergeable else None
 
     def _by_library(self, texts: Any) -> Lists:
@@ -71,7 +71,7 @@ class Encoder:
         if self._pool.size > _MOST_WORDS:
             self._table, self._pool = Table(), Pool()
         words, new = self._table.number(prepared(documents, self._pipeline), scanner)
-        if scanner == scanners.CHUNKS:
+        if scanner == windows.CHUNKS:
             self._pool.extend(self._by_library(new))
         elif self._is_byte_level:
             spelled = [token_of(word) for word in new.cast(pa.large_binary()).to_pylist()]

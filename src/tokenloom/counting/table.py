@@ -14,7 +14,6 @@ from tokenloom.kernels.native import Array
 from tokenloom.kernels.scanners import scan
 
 _BLOCK = 2048  # words scanned before they are added; their bounds and keys stay in the first-level cache
-_ONES = np.ones(_BLOCK, np.int64)
 
 
 def padded(words: Any) -> tuple[Array, Array]:
@@ -47,7 +46,7 @@ class Table:
         self._arena = np.empty(1 << 14, np.int64)
         self._state = np.array([0, 1, 0, 0], np.int64)  # cell 0 stays unused: a position is never 0
         self._bounds = np.empty(_BLOCK + 1, np.int64)
-        self._keys = np.empty(_BLOCK, np.int64)
+        self._scratch = np.empty((2, _BLOCK), np.int64)
         self._uncounted = 0  # occurrences less the sum of the counts, which weights make differ
         self.tokens_cut = 0
 
@@ -78,9 +77,7 @@ class Table:
         data, offsets = padded(documents)
         bounds, classes = self._bounds, class_table()
         self._state[hashing.DOCUMENT] = bounds[0] = 0
-        while not hashing.count(
-            self._slots, self._arena, self._state, data, offsets, scanner, classes, bounds, _ONES, self._keys
-        ):
+        while not hashing.count(*self.arrays, data, offsets, scanner, classes, bounds, *self._scratch):
             self.make_room(bounds[: self._state[hashing.PENDING] + 1])
 
     def number(self, documents: Any, scanner: int) -> tuple[Lists, Any]:

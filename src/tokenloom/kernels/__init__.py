@@ -1,1 +1,1 @@
-"""Code that Numba compiles. It imports nothing else of Tokenloom, so a digest of this folder can key its cache."""
+"""Loops that Numba compiles to machine code, once for each machine. A run loads that code, and never imports Numba."""

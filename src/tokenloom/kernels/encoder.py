@@ -20,7 +20,7 @@ Example: the one merge makes 256 of "a" (97) and "b" (98). The words "ab" and "a
 """
 
 from tokenloom.kernels.hashing import fill_keys, find_slot
-from tokenloom.kernels.native import Array, helper, kernel, load
+from tokenloom.kernels.native import Bytes, Ints, Longs, Triples, kernel, load, wrapping_multiply
 
 LONGEST = 512  # bytes; merging here is quadratic, so a longer word is left to the caller
 POOL_USED, WAITING_SLOT = 0, 1  # cursor[...]
@@ -29,24 +29,22 @@ _NONE = 1 << 62
 _ID = 0xFFFFFFFF
 
 
-@helper
-def _cell(merges: Array, key: int) -> int:
+def _cell(merges: Longs, key: int) -> int:
     """Where a pair is, or would be."""
     mask = len(merges) - 2
-    cell = key * _MULTIPLIER >> 32 & mask
+    cell = wrapping_multiply(key, _MULTIPLIER) >> 32 & mask
     while load(merges, cell) != 0 and load(merges, cell) != key:
         cell = cell + 2 & mask
     return cell
 
 
-@helper
-def _merge_of(merges: Array, left: int, right: int) -> int:
+def _merge_of(merges: Longs, left: int, right: int) -> int:
     cell = _cell(merges, (left << 32 | right) + 1)
     return load(merges, cell + 1) if load(merges, cell) else _NONE
 
 
 @kernel
-def index_merges(rows: Array, merges: Array) -> None:
+def index_merges(rows: Triples, merges: Longs) -> None:
     """Each row is a left, a right and a merged id, in the order of their ranks."""
     for rank in range(len(rows)):
         key = (rows[rank, 0] << 32 | rows[rank, 1]) + 1
@@ -54,8 +52,7 @@ def index_merges(rows: Array, merges: Array) -> None:
         merges[cell], merges[cell + 1] = key, rank << 32 | rows[rank, 2]
 
 
-@helper
-def _merged(pool: Array, start: int, length: int, merges: Array, options: Array) -> int:
+def _merged(pool: Ints, start: int, length: int, merges: Longs, options: Longs) -> int:
     """Merges the ids from pool[start] on in place. Returns how many are left."""
     for at in range(length - 1):
         options[at] = _merge_of(merges, load(pool, start + at), load(pool, start + at + 1))
@@ -76,19 +73,19 @@ def _merged(pool: Array, start: int, length: int, merges: Array, options: Array)
 
 @kernel
 def encode(
-    slots: Array,
-    arena: Array,
-    state: Array,
-    data: Array,
-    bounds: Array,
-    keys: Array,
-    byte_ids: Array,
-    merges: Array,
-    options: Array,
-    pool: Array,
-    cursor: Array,
-    out: Array,
-    ends: Array,
+    slots: Longs,
+    arena: Longs,
+    state: Longs,
+    data: Bytes,
+    bounds: Longs,
+    keys: Longs,
+    byte_ids: Ints,
+    merges: Longs,
+    options: Longs,
+    pool: Ints,
+    cursor: Longs,
+    out: Ints,
+    ends: Longs,
 ) -> int:
     """Writes the words' ids from out[ends[0]] on, and where word i's end in ends[i + 1].
 

@@ -17,7 +17,7 @@ then "o" and "t"), and ends with the count 2.
 [('0x200000000006562', 1), ('0x200000000006f74', 2)]
 """
 
-from tokenloom.kernels.native import Array, helper, kernel, load, load_word, prefetch
+from tokenloom.kernels.native import Bytes, Ints, Longs, kernel, load, load_word, prefetch, wrapping_multiply
 from tokenloom.kernels.scanners import scan
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
@@ -28,30 +28,28 @@ _LOOK_AHEAD = 24
 USED, ARENA_USED, DOCUMENT, PENDING = 0, 1, 2, 3
 
 
-@helper
 def _first_bytes(word: int, length: int) -> int:
     return word if length >= 8 else word & (1 << 8 * length) - 1
 
 
-@helper
-def _key(data: Array, start: int, length: int) -> int:
-    if length < 8:
-        return load_word(data, start) & (1 << 8 * length) - 1 | length << 56
+def _short_key(data: Bytes, start: int, length: int) -> int:
+    return load_word(data, start) & (1 << 8 * (length & 7)) - 1 | length << 56
+
+
+def _long_key(data: Bytes, start: int, length: int) -> int:
     mixed = length
     for at in range(start, start + length - 8, 8):
-        mixed = (mixed ^ load_word(data, at)) * _MULTIPLIER
+        mixed = wrapping_multiply(mixed ^ load_word(data, at), _MULTIPLIER)
         mixed ^= mixed >> 29
-    return (mixed ^ load_word(data, start + length - 8)) * _MULTIPLIER & ~_POSITION | _SIGN
+    return wrapping_multiply(mixed ^ load_word(data, start + length - 8), _MULTIPLIER) & ~_POSITION | _SIGN
 
 
-@helper
 def _home(key: int, mask: int) -> int:
-    mixed = (key & ~(key >> 63 & _POSITION)) * _MULTIPLIER
-    return (mixed ^ mixed >> 32) * _MULTIPLIER >> 31 & mask
+    mixed = wrapping_multiply(key & ~(key >> 63 & _POSITION), _MULTIPLIER)
+    return wrapping_multiply(mixed ^ mixed >> 32, _MULTIPLIER) >> 31 & mask
 
 
-@helper
-def _same_word(arena: Array, cell: int, data: Array, start: int, length: int) -> bool:
+def _same_word(arena: Longs, cell: int, data: Bytes, start: int, length: int) -> bool:
     if load(arena, cell) != length:
         return False
     for at in range(0, length, 8):
@@ -60,14 +58,9 @@ def _same_word(arena: Array, cell: int, data: Array, start: int, length: int) ->
     return True
 
 
-@helper
-def find_slot(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, keys: Array, index: int) -> int:
-    """The slot of word number `index`, which is put into a free one if it is new."""
+def _slot(slots: Longs, arena: Longs, state: Longs, data: Bytes, key: int, start: int, length: int) -> int:
+    """A word's slot. A new word is put into a free one."""
     mask = len(slots) - 2
-    if index + _LOOK_AHEAD < len(bounds) - 1:
-        prefetch(slots, _home(load(keys, index + _LOOK_AHEAD), mask))
-    key, start = load(keys, index), load(bounds, index)
-    length = load(bounds, index + 1) - start
     slot = _home(key, mask)
     while True:
         found = load(slots, slot)
@@ -89,15 +82,23 @@ def find_slot(slots: Array, arena: Array, state: Array, data: Array, bounds: Arr
         slot = slot + 2 & mask
 
 
-@helper
-def fill_keys(data: Array, bounds: Array, keys: Array) -> None:
+def find_slot(slots: Longs, arena: Longs, state: Longs, data: Bytes, bounds: Longs, keys: Longs, index: int) -> int:
+    """The slot of word number `index`."""
+    if index + _LOOK_AHEAD < len(bounds) - 1:
+        prefetch(slots, _home(load(keys, index + _LOOK_AHEAD), len(slots) - 2))
+    start = load(bounds, index)
+    return _slot(slots, arena, state, data, load(keys, index), start, load(bounds, index + 1) - start)
+
+
+def fill_keys(data: Bytes, bounds: Longs, keys: Longs) -> None:
     """Keys come first, so that the loop over the table can fetch slots long before it needs them."""
     for index in range(len(bounds) - 1):
-        keys[index] = _key(data, load(bounds, index), load(bounds, index + 1) - load(bounds, index))
+        start, length = load(bounds, index), load(bounds, index + 1) - load(bounds, index)
+        keys[index] = _short_key(data, start, length) if length < 8 else _long_key(data, start, length)
 
 
 @kernel
-def add(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, counts: Array, keys: Array) -> None:
+def add(slots: Longs, arena: Longs, state: Longs, data: Bytes, bounds: Longs, counts: Longs, keys: Longs) -> None:
     """Add counts[i] to the word between bounds[i] and bounds[i + 1]. `keys` is scratch space."""
     fill_keys(data, bounds, keys)
     for index in range(len(bounds) - 1):
@@ -106,7 +107,7 @@ def add(slots: Array, arena: Array, state: Array, data: Array, bounds: Array, co
 
 @kernel
 def number(
-    slots: Array, arena: Array, state: Array, data: Array, bounds: Array, keys: Array, numbers: Array, fresh: Array
+    slots: Longs, arena: Longs, state: Longs, data: Bytes, bounds: Longs, keys: Longs, numbers: Ints, fresh: Longs
 ) -> int:
     """Give each word a number, in the order of first sight; its slot holds that in place of a count.
 
@@ -125,18 +126,42 @@ def number(
     return found
 
 
+def _add_once(slots: Longs, arena: Longs, state: Longs, data: Bytes, bounds: Longs, keys: Longs, longer: Longs) -> None:
+    """As `add` with counts of 1. A branch on the length would often be mispredicted, so long words go last."""
+    mask, shorts, longs = len(slots) - 2, 0, 0
+    for index in range(len(bounds) - 1):
+        start, length = load(bounds, index), load(bounds, index + 1) - load(bounds, index)
+        keys[shorts], longer[longs] = _short_key(data, start, length), index
+        shorts += length < 8
+        longs += length >= 8
+    for at in range(longs):
+        start = load(bounds, load(longer, at))
+        keys[shorts + at] = key = _long_key(data, start, load(bounds, load(longer, at) + 1) - start)
+        prefetch(slots, _home(key, mask))
+    for at in range(shorts):
+        prefetch(slots, _home(load(keys, min(at + _LOOK_AHEAD, shorts - 1)), mask))
+        slots[_slot(slots, arena, state, data, load(keys, at) & ~_SIGN, 0, 0) + 1] += 1
+    for at in range(longs):
+        if at + _LOOK_AHEAD < longs:
+            found = load(slots, _home(load(keys, shorts + at + _LOOK_AHEAD), mask))
+            prefetch(arena, found & found >> 63 & _POSITION)
+        start = load(bounds, load(longer, at))
+        length = load(bounds, load(longer, at) + 1) - start
+        slots[_slot(slots, arena, state, data, load(keys, shorts + at), start, length) + 1] += 1
+
+
 @kernel
 def count(
-    slots: Array,
-    arena: Array,
-    state: Array,
-    data: Array,
-    offsets: Array,
+    slots: Longs,
+    arena: Longs,
+    state: Longs,
+    data: Bytes,
+    offsets: Longs,
     scanner: int,
-    classes: Array,
-    bounds: Array,
-    ones: Array,
-    keys: Array,
+    classes: Bytes,
+    bounds: Longs,
+    keys: Longs,
+    longer: Longs,
 ) -> bool:
     """Scan and add, a block at a time. Returns False, to be called again, when the table needs room."""
     while True:
@@ -148,13 +173,13 @@ def count(
         cells = 2 * words + (bounds[words] - bounds[0] >> 3)
         if 3 * (state[USED] + words) > len(slots) or state[ARENA_USED] + cells > len(arena):
             return False
-        add(slots, arena, state, data, bounds[: words + 1], ones, keys)
+        _add_once(slots, arena, state, data, bounds[: words + 1], keys, longer)
         bounds[0] = bounds[words]
         state[PENDING] = 0
 
 
 @kernel
-def move(old: Array, slots: Array) -> None:
+def move(old: Longs, slots: Longs) -> None:
     mask = len(slots) - 2
     for index in range(0, len(old), 2):
         key = load(old, index)
@@ -167,7 +192,7 @@ def move(old: Array, slots: Array) -> None:
 
 
 @kernel
-def export(slots: Array, arena: Array, data: Array, offsets: Array, counts: Array) -> None:
+def export(slots: Longs, arena: Longs, data: Bytes, offsets: Longs, counts: Longs) -> None:
     """Write the words back to back, as Arrow lays out strings."""
     word = at = 0
     for slot in range(0, len(slots), 2):

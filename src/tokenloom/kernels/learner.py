@@ -26,7 +26,7 @@ the count 2, is next. `training.merges.learn` lays out the arrays:
 [[0, 1, 5], [3, 3, 2]]
 """
 
-from tokenloom.kernels.native import Array, helper, kernel, load, prefetch
+from tokenloom.kernels.native import Ints, Longs, Triples, kernel, load, prefetch, wrapping_multiply
 
 NO_PAIR = -1
 COUNT, TOKENS, FIRST, LAST = 0, 1, 2, 3
@@ -35,14 +35,14 @@ _LOOK_AHEAD = 12
 
 
 @kernel
-def number_pairs(symbols: Array, ends: Array, cells: Array, weights: Array, slots: Array, pairs: Array) -> int:
+def number_pairs(symbols: Ints, ends: Longs, cells: Ints, weights: Longs, slots: Ints, pairs: Longs) -> int:
     """Give each initial pair a number, count it, and put its occurrences in LAST. `slots` is all -1."""
     mask = len(slots) - 1
     made = start = 0
     for end in ends:
         for cell in range(start, end - 1):
             tokens = load(symbols, cell) << 32 | load(symbols, cell + 1)
-            slot = (tokens ^ tokens >> 13) * 0x2545F4914F6CDD1D >> 32 & mask
+            slot = wrapping_multiply(tokens ^ tokens >> 13, 0x2545F4914F6CDD1D) >> 32 & mask
             while slots[slot] >= 0 and pairs[4 * slots[slot] + TOKENS] != tokens:
                 slot = slot + 1 & mask
             if slots[slot] < 0:
@@ -56,28 +56,24 @@ def number_pairs(symbols: Array, ends: Array, cells: Array, weights: Array, slot
     return made
 
 
-@helper
-def _start_pair(pairs: Array, pair: int, tokens: int) -> None:
+def _start_pair(pairs: Longs, pair: int, tokens: int) -> None:
     pairs[4 * pair + COUNT] = pairs[4 * pair + LAST] = 0
     pairs[4 * pair + TOKENS] = tokens
 
 
-@helper
-def _occur(cells: Array, pairs: Array, cell: int, pair: int, weight: int) -> None:
+def _occur(cells: Ints, pairs: Longs, cell: int, pair: int, weight: int) -> None:
     cells[2 * cell] = pair
     pairs[4 * pair + COUNT] += weight
     pairs[4 * pair + LAST] += 1
 
 
-@helper
-def _beats(heap: Array, pairs: Array, count: int, pair: int, entry: int) -> bool:
+def _beats(heap: Longs, pairs: Longs, count: int, pair: int, entry: int) -> bool:
     if count != load(heap, 2 * entry):
         return count > load(heap, 2 * entry)
     return load(pairs, 4 * pair + TOKENS) < load(pairs, 4 * load(heap, 2 * entry + 1) + TOKENS)
 
 
-@helper
-def _push(heap: Array, pairs: Array, entry: int, pair: int) -> None:
+def _push(heap: Longs, pairs: Longs, entry: int, pair: int) -> None:
     count = load(pairs, 4 * pair + COUNT)
     while entry and _beats(heap, pairs, count, pair, entry - 1 >> 1):
         parent = entry - 1 >> 1
@@ -86,8 +82,7 @@ def _push(heap: Array, pairs: Array, entry: int, pair: int) -> None:
     heap[2 * entry], heap[2 * entry + 1] = count, pair
 
 
-@helper
-def _replace_top(heap: Array, pairs: Array, size: int, count: int, pair: int) -> None:
+def _replace_top(heap: Longs, pairs: Longs, size: int, count: int, pair: int) -> None:
     entry = 0
     while 2 * entry + 1 < size:
         child = 2 * entry + 1
@@ -100,9 +95,8 @@ def _replace_top(heap: Array, pairs: Array, size: int, count: int, pair: int) ->
     heap[2 * entry], heap[2 * entry + 1] = count, pair
 
 
-@helper
 def _admit(
-    pairs: Array, heap: Array, kept_as: Array, lengths: Array, used: Array, made: int, floor: int, longest: int
+    pairs: Longs, heap: Longs, kept_as: Ints, lengths: Longs, used: Longs, made: int, floor: int, longest: int
 ) -> None:
     """Keep the new pairs that can still win, renumbered without gaps. `used`: pairs, places, heap entries."""
     first = load(used, 0)
@@ -120,22 +114,19 @@ def _admit(
             used[2] += 1
 
 
-@helper
-def _place(cells: Array, pairs: Array, places: Array, cell: int, pair: int) -> None:
+def _place(cells: Ints, pairs: Longs, places: Ints, cell: int, pair: int) -> None:
     cells[2 * cell] = pair
     if pair != NO_PAIR:
         places[pairs[4 * pair + LAST]] = cell
         pairs[4 * pair + LAST] += 1
 
 
-@helper
-def _before(cells: Array, cell: int) -> int:
+def _before(cells: Ints, cell: int) -> int:
     """The first cell of the token before; at the start of a word, one whose state is NO_PAIR."""
     return cell + min(load(cells, 2 * cell - 2), -1)
 
 
-@helper
-def _new_pair(pairs: Array, known: Array, neighbour: int, tokens: int, first: int, made: int) -> tuple[int, int]:
+def _new_pair(pairs: Longs, known: Longs, neighbour: int, tokens: int, first: int, made: int) -> tuple[int, int]:
     """A new pair is fixed by its other token, so a plain array finds it where a hash table would be slow."""
     pair = load(known, neighbour)
     if first <= pair < made and load(pairs, 4 * pair + TOKENS) == tokens:
@@ -145,9 +136,8 @@ def _new_pair(pairs: Array, known: Array, neighbour: int, tokens: int, first: in
     return made, made + 1
 
 
-@helper
 def _is_widespread(
-    cells: Array, pairs: Array, places: Array, pair: int, owners: Array, starts: Array, marks: Array, least: int
+    cells: Ints, pairs: Longs, places: Ints, pair: int, owners: Longs, starts: Longs, marks: Longs, least: int
 ) -> bool:
     """Whether a pair stands in `least` documents. `marks` has the last pair that each document counted for."""
     found = 0
@@ -165,24 +155,24 @@ def _is_widespread(
 
 @kernel
 def learn(
-    cells: Array,
-    weights: Array,
-    pairs: Array,
+    cells: Ints,
+    weights: Longs,
+    pairs: Longs,
     made: int,
-    places: Array,
-    heap: Array,
-    kept_as: Array,
-    known: Array,
-    spans: Array,
-    lengths: Array,
-    used: Array,
+    places: Ints,
+    heap: Longs,
+    kept_as: Ints,
+    known: Longs,
+    spans: Longs,
+    lengths: Longs,
+    used: Longs,
     floor: int,
     longest: int,
-    owners: Array,
-    starts: Array,
-    marks: Array,
+    owners: Longs,
+    starts: Longs,
+    marks: Longs,
     least_documents: int,
-    merges: Array,
+    merges: Triples,
 ) -> int:
     """Fill `merges` with rows of left, right and count, and return how many. Cell 0 is a word by itself."""
     _admit(pairs, heap, kept_as, lengths, used, made, floor, longest)

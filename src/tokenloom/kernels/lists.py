@@ -18,13 +18,13 @@ Example: word 0 has the tokens [7, 8] and word 1 the token [9]. The documents [1
 [1, 1, 2]
 """
 
-from tokenloom.kernels.native import Array, kernel, load
+from tokenloom.kernels.native import Ints, Longs, kernel, load
 
 SPARE = 4
 
 
 @kernel
-def measure(values: Array, offsets: Array, starts: Array, expanded: Array) -> None:
+def measure(values: Ints, offsets: Longs, starts: Longs, expanded: Longs) -> None:
     """Fill `expanded` with the offsets that the lists have once `expand` has replaced their values."""
     total = 0
     for index in range(len(offsets) - 1):
@@ -34,7 +34,7 @@ def measure(values: Array, offsets: Array, starts: Array, expanded: Array) -> No
 
 
 @kernel
-def expand(values: Array, starts: Array, pool: Array, out: Array) -> None:
+def expand(values: Ints, starts: Longs, pool: Ints, out: Ints) -> None:
     """Replace each value v by pool[starts[v] : starts[v + 1]]. `pool` and `out` end in SPARE unused cells."""
     filled = 0
     for at in range(len(values)):
@@ -49,7 +49,7 @@ def expand(values: Array, starts: Array, pool: Array, out: Array) -> None:
 
 
 @kernel
-def count_lists(values: Array, offsets: Array, owners: Array, last_owner: Array, counts: Array) -> None:
+def count_lists(values: Ints, offsets: Longs, owners: Longs, last_owner: Longs, counts: Longs) -> None:
     """Add to counts[v] the number of owners whose lists hold v. An owner's lists are neighbours, and none is 0."""
     for index in range(len(offsets) - 1):
         owner = load(owners, index)

@@ -1,121 +1,94 @@
-"""Typed access to Numba, and the machine instructions that it does not expose."""
+"""What a kernel is written with: the types of its arrays, a few machine instructions, and `@kernel`.
 
-import hashlib
-import os
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
-from itertools import chain
-from pathlib import Path
-from typing import Any, TypeVar, cast
+A kernel allocates nothing and raises nothing. It may call any annotated function of this folder, which is inlined.
+"""
 
-from llvmlite import ir
-from numba import config, njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+import ctypes
+from collections.abc import Callable
+from functools import cached_property, update_wrapper
+from typing import Annotated, Any, TypeVar, cast, get_args
+
+import numpy as np
 from numpy.typing import NDArray
 
+from tokenloom.kernels import loading
+
 Array = NDArray[Any]
+# Each with the type of its items, and its shape after the first axis.
+Bytes = Annotated[Array, np.uint8, ()]
+Ints = Annotated[Array, np.int32, ()]
+Longs = Annotated[Array, np.int64, ()]
+Triples = Annotated[Array, np.int64, (3,)]
 F = TypeVar("F", bound=Callable[..., Any])
 
-_BYTE_POINTER = ir.IntType(8).as_pointer()
+
+# These say what they mean. `compiler.py` replaces each by an instruction or two.
 
 
-@cache
-def _sources_digest() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:12]
+def load(array: Array, index: int) -> int:
+    """array[index], without the test for a negative index."""
+    return int(array[index])
 
 
-def _spare_caches() -> Iterator[str]:
-    if chosen := os.environ.get("TOKENLOOM_CACHE"):
-        yield str(Path(chosen, "numba").expanduser())
-    with suppress(OSError):
-        (folder := Path(tempfile.gettempdir(), f"tokenloom-{os.getuid()}")).mkdir(0o700, exist_ok=True)
-        # The cache holds code, so nobody else may have been able to write to it.
-        if (status := folder.lstat()).st_uid == os.getuid() and not status.st_mode & 0o077:
-            yield str(folder)
+def load_word(data: Bytes, at: int) -> int:
+    return int.from_bytes(data[at : at + 8].tobytes(), "little", signed=True)
+
+
+def bits_between(data: Bytes, at: int, low: int, high: int) -> int:
+    """A bit for each of the 64 bytes from data[at] on, the first lowest. It is set if low <= byte <= high."""
+    bits = sum(1 << place for place in range(64) if low <= data[at + place] <= high)
+    return wrapping_add(bits, 0)
+
+
+def prefetch(array: Array, index: int) -> None:
+    """Asks the processor to fetch array[index] into its cache."""
+
+
+def trailing_zeros(word: int) -> int:
+    return (word & -word).bit_length() - 1 if word else 64
+
+
+def wrapping_add(left: int, right: int) -> int:
+    """Numba's own + and * promise the compiler that they never overflow."""
+    return (left + right + 2**63) % 2**64 - 2**63
+
+
+def wrapping_multiply(left: int, right: int) -> int:
+    return wrapping_add(left * right, 0)
+
+
+class Kernel:
+    """Calls a function's machine code, without the GIL.
+
+    The code takes one frame of 64-bit cells: a cell for each number, and an address and a length for each array.
+    It writes its results over the first cells.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self.function, self.symbol = function, f"{function.__module__}.{function.__name__}"
+        *parameters, self._result = function.__annotations__.values()
+        self._layouts = [get_args(parameter)[1:] for parameter in parameters]
+        self._frame = ctypes.c_int64 * (2 * len(parameters))
+
+    @cached_property
+    def _code(self) -> Callable[[Any], None]:
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(loading.address_of(self.symbol))
+
+    def __call__(self, *arguments: Any) -> Any:
+        cells: list[int] = []
+        for value, layout in zip(arguments, self._layouts, strict=True):
+            if not layout:
+                cells.append(value)
+            elif (value.dtype, value.shape[1:]) == layout and value.flags.c_contiguous:
+                cells += value.ctypes.data, len(value)
+            else:
+                raise TypeError(f"{self.symbol} takes a contiguous array of {layout}, not {value.dtype} {value.shape}.")
+        self._code(frame := self._frame(*cells))
+        if results := get_args(self._result):
+            return tuple(frame[: len(results)])
+        return self._result and self._result(frame[0])
 
 
 def kernel(function: F) -> F:
-    """Compiles a function once, caches it on disk, and runs it without the GIL.
-
-    Callers allocate every array. That lets reference counting be off, which would otherwise cost
-    an atomic instruction for each array in each call of a helper.
-    """
-    # Numba watches only the kernel's own file, and would miss a change to a helper or constant in another.
-    # It names the cache's file after the function, so with this suffix any change gives a new file.
-    function.__qualname__ += f"_{_sources_digest()}"
-    options = dict(nogil=True, error_model="numpy", _nrt=False)
-    # Numba tries NUMBA_CACHE_DIR, the package's folder and the home folder, and raises if it can write to none.
-    configured = config.CACHE_DIR
-    try:
-        for config.CACHE_DIR in chain([configured], _spare_caches()):
-            with suppress(RuntimeError):
-                return cast(F, njit(cache=True, **options)(function))
-    finally:
-        config.CACHE_DIR = configured
-    return cast(F, njit(**options)(function))
-
-
-def helper(function: F) -> F:
-    """A part of a kernel, always inlined."""
-    return cast(F, njit(error_model="numpy", _nrt=False, forceinline=True)(function))
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
-
-
-def _load(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = builder.load(_address(context, builder, signature, arguments))
-        return context.cast(builder, value, array.dtype, types.int64)
-
-    return types.int64(array, types.int64), generate
-
-
-def _load_word(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
-
-    return types.int64(array, types.int64), generate
-
-
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        int32 = ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, signature, arguments), _BYTE_POINTER)
-        builder.call(function, [address, int32(1), int32(3), int32(1)])
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), generate
-
-
-def _trailing_zeros(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), generate
-
-
-def _wrapping_add(_: Any, left: Any, right: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.add(*arguments)
-
-    return types.int64(types.int64, types.int64), generate
-
-
-# array[index] as an int64, without the test for a negative index.
-load: Callable[[Array, int], int] = intrinsic(_load)
-# The eight bytes from array[index] on, as a little-endian int64.
-load_word: Callable[[Array, int], int] = intrinsic(_load_word)
-prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
-trailing_zeros: Callable[[int], int] = intrinsic(_trailing_zeros)
-# Numba's own + promises the compiler that it never overflows.
-wrapping_add: Callable[[int, int], int] = intrinsic(_wrapping_add)
+    return cast(F, Kernel(function))

@@ -2,7 +2,8 @@
 
 Layout: `data` is UTF-8, the documents back to back, followed by at least 8 readable bytes;
 `offsets` bounds the documents. Invariant: pre-tokens tile each document, so one's end is the next
-one's start, and they are those that `tokenizers` gives for the pattern in `patterns.py`.
+one's start, and they are those that `tokenizers` gives for the pattern in `patterns.py`. Plain ASCII is
+cut by `windows.py`, and the rest here, a pre-token at a time.
 
 Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts them into "it", "'s",
 " ok" and "42".
@@ -16,9 +17,9 @@ Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts 
 [0, 2, 4, 7, 9]
 """
 
-from tokenloom.kernels.native import Array, helper, kernel, load, load_word, trailing_zeros, wrapping_add
+from tokenloom.kernels.native import Bytes, Longs, kernel, load, load_word, trailing_zeros, wrapping_add
+from tokenloom.kernels.windows import CHUNKS, DEFAULT, GPT2, O200K, QWEN2, WIDTH, starts
 
-GPT2, DEFAULT, CHUNKS, CL100K, QWEN2, O200K = range(6)
 # The classes of characters, as bits. `classes` holds that of every code point.
 OTHER, SPACE, NUMBER, MARK, LETTER = 0, 1, 2, 4, 8
 UPPER, LOWER = 16, 32  # a mark, or a letter of a script without case, has both
@@ -33,8 +34,7 @@ _HIGH_BITS = 0x8080808080808080 - (1 << 64)
 _LOW_BITS = 0x7F7F7F7F7F7F7F7F
 
 
-@helper
-def _character(data: Array, at: int, classes: Array) -> tuple[int, int]:
+def _character(data: Bytes, at: int, classes: Bytes) -> tuple[int, int]:
     """The class of the character at a position, and where the next one starts."""
     lead = load(data, at)
     if lead < 0x80:
@@ -48,8 +48,7 @@ def _character(data: Array, at: int, classes: Array) -> tuple[int, int]:
     return load(classes, (lead & 0x07) << 18 | rest << 6 | load(data, at + 3) & 0x3F), at + 4
 
 
-@helper
-def _while_in(data: Array, at: int, end: int, classes: Array, wanted: int) -> int:
+def _while_in(data: Bytes, at: int, end: int, classes: Bytes, wanted: int) -> int:
     while at < end:
         kind, following = _character(data, at, classes)
         if not kind & wanted:
@@ -58,8 +57,7 @@ def _while_in(data: Array, at: int, end: int, classes: Array, wanted: int) -> in
     return at
 
 
-@helper
-def _while_not_in(data: Array, at: int, end: int, classes: Array, unwanted: int) -> int:
+def _while_not_in(data: Bytes, at: int, end: int, classes: Bytes, unwanted: int) -> int:
     while at < end:
         kind, following = _character(data, at, classes)
         if kind & unwanted:
@@ -68,8 +66,7 @@ def _while_not_in(data: Array, at: int, end: int, classes: Array, unwanted: int)
     return at
 
 
-@helper
-def _letters(data: Array, at: int, end: int, classes: Array, wanted: int, fold: int) -> int:
+def _letters(data: Bytes, at: int, end: int, classes: Bytes, wanted: int, fold: int) -> int:
     """Past a run of `wanted`, which in ASCII are the small letters and, with `fold`, the capitals."""
     # Eight ASCII letters at a time: a loop over bytes would mispredict its exit once a word.
     while at < end:
@@ -85,8 +82,7 @@ def _letters(data: Array, at: int, end: int, classes: Array, wanted: int, fold: 
     return at if load(data, at) < 0x80 else _while_in(data, at, end, classes, wanted)
 
 
-@helper
-def _contraction(data: Array, at: int, end: int, fold: int) -> int:
+def _contraction(data: Bytes, at: int, end: int, fold: int) -> int:
     """The end of s, d, m, t, ll, ve or re at a position, or 0. With `fold`, in any case."""
     if at >= end:
         return 0
@@ -98,8 +94,7 @@ def _contraction(data: Array, at: int, end: int, fold: int) -> int:
     return at + 2 if (at + 1 < end) & (is_pair | is_long_s) else 0
 
 
-@helper
-def _digits(data: Array, at: int, end: int, classes: Array, most: int) -> int:
+def _digits(data: Bytes, at: int, end: int, classes: Bytes, most: int) -> int:
     while most and at < end:
         kind, following = _character(data, at, classes)
         if kind != NUMBER:
@@ -108,15 +103,13 @@ def _digits(data: Array, at: int, end: int, classes: Array, most: int) -> int:
     return at
 
 
-@helper
-def _line_breaks(data: Array, at: int, end: int, also: int) -> int:
+def _line_breaks(data: Bytes, at: int, end: int, also: int) -> int:
     while at < end and (load(data, at) == _LF) | (load(data, at) == _CR) | (load(data, at) == also):
         at += 1
     return at
 
 
-@helper
-def _less_last_space(data: Array, start: int, stop: int, end: int) -> int:
+def _less_last_space(data: Bytes, start: int, stop: int, end: int) -> int:
     """A run of white space leaves its last character to the text after it, if it has more than one."""
     if stop == end:
         return stop
@@ -126,8 +119,7 @@ def _less_last_space(data: Array, start: int, stop: int, end: int) -> int:
     return last if last > start else stop
 
 
-@helper
-def _gpt2(data: Array, start: int, end: int, classes: Array) -> int:
+def _gpt2(data: Bytes, start: int, end: int, classes: Bytes) -> int:
     first = load(data, start)
     if first == _APOSTROPHE:
         stop = _contraction(data, start + 1, end, 0)
@@ -143,8 +135,7 @@ def _gpt2(data: Array, start: int, end: int, classes: Array) -> int:
     return _less_last_space(data, start, _while_in(data, at, end, classes, SPACE), end)
 
 
-@helper
-def _default(data: Array, start: int, end: int, classes: Array) -> int:
+def _default(data: Bytes, start: int, end: int, classes: Bytes) -> int:
     first = load(data, start)
     if first == _APOSTROPHE or load_word(data, start) & 0xFFFFFF == _CURLY_APOSTROPHE:
         stop = _contraction(data, start + (1 if first == _APOSTROPHE else 3), end, 0)
@@ -164,8 +155,7 @@ def _default(data: Array, start: int, end: int, classes: Array) -> int:
     return stop - ((stop < end) & (stop - 1 > start) & (load(data, stop - 1) == _BLANK))
 
 
-@helper
-def _cased_word(data: Array, at: int, end: int, classes: Array, least: int) -> int:
+def _cased_word(data: Bytes, at: int, end: int, classes: Bytes, least: int) -> int:
     """Capitals and then small letters, and a contraction: "XMLHttp" of "XMLHttpRequest".
 
     Capitals that no small letter follows are a word of their own, if the word may end before them: after a character
@@ -187,8 +177,7 @@ def _cased_word(data: Array, at: int, end: int, classes: Array, least: int) -> i
     return stop
 
 
-@helper
-def _tiktoken(data: Array, start: int, end: int, classes: Array, scanner: int) -> int:
+def _tiktoken(data: Bytes, start: int, end: int, classes: Bytes, scanner: int) -> int:
     """CL100K, QWEN2 and O200K. In these, any one character but a digit or a line break may lead a word."""
     first, is_cased = load(data, start), scanner == O200K
     if first == _APOSTROPHE and not is_cased:
@@ -214,8 +203,7 @@ def _tiktoken(data: Array, start: int, end: int, classes: Array, scanner: int) -
     return at if at > start else _less_last_space(data, start, stop, end)
 
 
-@helper
-def _chunk(data: Array, at: int, end: int, classes: Array) -> int:
+def _chunk(data: Bytes, at: int, end: int, classes: Bytes) -> int:
     """Up to the next plain space that follows anything but white space."""
     while True:
         at = _while_not_in(data, _while_in(data, at, end, classes, SPACE), end, classes, SPACE)
@@ -224,7 +212,7 @@ def _chunk(data: Array, at: int, end: int, classes: Array) -> int:
 
 
 @kernel
-def scan(data: Array, offsets: Array, document: int, scanner: int, classes: Array, bounds: Array) -> tuple[int, int]:
+def scan(data: Bytes, offsets: Longs, document: int, scanner: int, classes: Bytes, bounds: Longs) -> tuple[int, int]:
     """Fill `bounds` with ends, from the start in bounds[0]. Returns their number and the document reached."""
     at = load(bounds, 0)
     found = 0
@@ -234,6 +222,15 @@ def scan(data: Array, offsets: Array, document: int, scanner: int, classes: Arra
         while at < end:
             if found == room:
                 return found, document
+            is_plain = scanner != CHUNKS and not load_word(data, at) & _HIGH_BITS
+            if is_plain and at + WIDTH <= len(data) and found + WIDTH <= room:
+                base, bits = at, starts(data, at, end, scanner)
+                if bits:
+                    while bits:
+                        found += 1
+                        bounds[found] = at = base + trailing_zeros(bits)
+                        bits &= bits - 1
+                    continue
             if scanner == GPT2:
                 at = _gpt2(data, at, end, classes)
             elif scanner == DEFAULT:

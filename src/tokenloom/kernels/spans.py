@@ -16,7 +16,17 @@ Example: nine words make two spans. The second equals the only span of the next 
 ([[0, 15], [1, 17], [17, 33]], True)
 """
 
-from tokenloom.kernels.native import Array, helper, kernel, load, load_word, trailing_zeros, wrapping_add
+from tokenloom.kernels.native import (
+    Bytes,
+    Longs,
+    Triples,
+    kernel,
+    load,
+    load_word,
+    trailing_zeros,
+    wrapping_add,
+    wrapping_multiply,
+)
 
 WORDS = 8
 _MULTIPLIER = 0x2545F4914F6CDD1D
@@ -25,24 +35,20 @@ _HIGH_BITS = 0x8080808080808080 - (1 << 64)
 _LOW_BITS = 0x7F7F7F7F7F7F7F7F
 
 
-@helper
 def _mixed(state: int, value: int) -> int:
-    product = (state ^ value) * _MULTIPLIER
+    product = wrapping_multiply(state ^ value, _MULTIPLIER)
     return product ^ (product >> 32 & 0xFFFFFFFF)
 
 
-@helper
 def _turned(value: int, bits: int) -> int:
     return value << bits | value >> 64 - bits & (1 << bits) - 1
 
 
-@helper
 def _is_ideograph(lead: int) -> bool:
     return 0xE3 <= lead <= 0xE9
 
 
-@helper
-def _word(data: Array, at: int, end: int) -> tuple[int, int]:
+def _word(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The hash of the word that starts at a position, and its end."""
     if _is_ideograph(load(data, at)):
         return _mixed(1, load_word(data, at) & 0xFFFFFF), at + 3
@@ -59,7 +65,7 @@ def _word(data: Array, at: int, end: int) -> tuple[int, int]:
 
 
 @kernel
-def hash_spans(data: Array, offsets: Array, mask: int, recent: Array, found: Array) -> int:
+def hash_spans(data: Bytes, offsets: Longs, mask: int, recent: Longs, found: Triples) -> int:
     """Fill `found` with rows of hash, start and end, for the spans whose hash has no bit of `mask` set.
 
     Returns their number. `recent` is scratch space for the last eight words' hashes and ends.

@@ -18,7 +18,7 @@ from tokenloom.counting.counter import without_tokens
 from tokenloom.counting.encoder import segment
 from tokenloom.counting.lists import Pool
 from tokenloom.counting.table import Table
-from tokenloom.kernels import scanners
+from tokenloom.kernels import windows
 from tokenloom.kernels.native import Array
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Json, engine_of, normalized_by, token_of
@@ -58,7 +58,7 @@ def lines_of(job: Job) -> Lines:
 
 def _encoded(lines: Lines, model: Json) -> Words:
     """No token so far has a space after anything else, so each distinct chunk is encoded just once."""
-    chunks, distinct = Table().number(lines.texts, scanners.CHUNKS)
+    chunks, distinct = Table().number(lines.texts, windows.CHUNKS)
     pool = Pool()
     pool.extend(segment(engine_of(model=model).model, [token_of(chunk.encode()) for chunk in distinct.to_pylist()]))
     encoded = pool.expand(chunks)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count, islice
 
 from tokenloom.counting.counter import scanner_for
-from tokenloom.kernels.scanners import CHUNKS
+from tokenloom.kernels.windows import CHUNKS
 from tokenloom.machine import without_collection
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json

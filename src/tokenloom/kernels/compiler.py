@@ -1,0 +1,184 @@
+"""Compiles every kernel into one object file. As a program, it writes that to its standard output."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from types import FunctionType
+from typing import Any, get_args
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tokenloom.kernels import loading, native
+
+_WORD, _INT = ir.IntType(64), ir.IntType(32)
+_BYTE_POINTER = ir.IntType(8).as_pointer()
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _load(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = builder.load(_address(context, builder, signature, arguments))
+        return context.cast(builder, value, array.dtype, types.int64)
+
+    return types.int64(array, types.int64), generate
+
+
+def _load_word(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, _WORD.as_pointer()), align=1)
+
+    return types.int64(array, types.int64), generate
+
+
+def _bits_between(_: Any, array: Any, index: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), 64)
+
+        def repeated(number: Any) -> Any:
+            one = builder.insert_element(vector(None), builder.trunc(number, vector.element), _INT(0))
+            return builder.shuffle_vector(one, one, ir.VectorType(_INT, 64)(None))
+
+        address = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
+        above = builder.sub(builder.load(address, align=1), repeated(arguments[2]))
+        is_between = builder.icmp_unsigned("<=", above, repeated(builder.sub(arguments[3], arguments[2])))
+        return builder.bitcast(is_between, _WORD)
+
+    return types.int64(array, types.int64, types.int64, types.int64), generate
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, signature, arguments), _BYTE_POINTER)
+        builder.call(function, [address, _INT(1), _INT(3), _INT(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), generate
+
+
+def _trailing_zeros(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+def _wrapping(operation: str) -> Any:
+    def typed(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, operation)(*arguments)
+
+        return types.int64(types.int64, types.int64), generate
+
+    return typed
+
+
+_INSTRUCTIONS: dict[object, Any] = {
+    native.load: intrinsic(_load),
+    native.load_word: intrinsic(_load_word),
+    native.bits_between: intrinsic(_bits_between),
+    native.prefetch: intrinsic(_prefetch),
+    native.trailing_zeros: intrinsic(_trailing_zeros),
+    native.wrapping_add: intrinsic(_wrapping("add")),
+    native.wrapping_multiply: intrinsic(_wrapping("mul")),
+}
+
+
+def _type(annotation: Any) -> Any:
+    if annotation in (int, bool):
+        return types.int64 if annotation is int else types.boolean
+    _, item, shape = get_args(annotation)
+    return types.Array(numba.from_dtype(np.dtype(item)), 1 + len(shape), "C")
+
+
+@cache
+def _jitted(function: Any) -> Any:
+    """The function as Numba compiled it, after those that it calls."""
+    if function in _INSTRUCTIONS:
+        return _INSTRUCTIONS[function]
+    is_kernel = isinstance(function, native.Kernel)
+    function = function.function if is_kernel else function
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if isinstance(scope.get(name), FunctionType | native.Kernel):
+            scope[name] = _jitted(scope[name])
+    parameters = tuple(_type(it) for name, it in function.__annotations__.items() if name != "return")
+    # Callers allocate every array, so reference counting can be off. It would cost an atomic instruction a call.
+    options = dict(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return numba.njit(parameters, forceinline=not is_kernel, **options)(FunctionType(function.__code__, scope))
+
+
+def _argument(context: Any, builder: Any, annotation: Any, next_cell: Callable[[], Any]) -> Any:
+    kind = _type(annotation)
+    if not isinstance(kind, types.Array):
+        return context.cast(builder, next_cell(), types.int64, kind)
+    _, item, shape = get_args(annotation)
+    array, row = context.make_array(kind)(context, builder), np.empty((2, *shape), item)
+    context.populate_array(
+        array,
+        data=builder.inttoptr(next_cell(), array.data.type),
+        shape=[next_cell(), *map(_WORD, shape)],
+        strides=list(map(_WORD, row.strides)),
+        itemsize=_WORD(row.itemsize),
+        meminfo=None,
+    )
+    return array._getvalue()
+
+
+def _entry(kernel: native.Kernel) -> Any:
+    """A module with the kernel, and a function that calls it with the frame that `native.Kernel` describes."""
+    (compiled,) = _jitted(kernel).overloads.values()
+    context, result = compiled.target_context, compiled.signature.return_type
+    module = context.create_module(kernel.symbol)
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()]), kernel.symbol)
+    builder = ir.IRBuilder(function.append_basic_block())
+    *parameters, _ = kernel.function.__annotations__.values()
+    cells = [builder.gep(function.args[0], [_WORD(at)]) for at in range(2 * len(parameters))]
+    unread = iter(cells)
+    arguments = [_argument(context, builder, it, lambda: builder.load(next(unread))) for it in parameters]
+    _, value = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)
+    if isinstance(result, types.UniTuple):
+        for cell, part in zip(cells, cgutils.unpack_tuple(builder, value), strict=False):
+            builder.store(context.cast(builder, part, result.dtype, types.int64), cell)
+    elif result != types.none:
+        builder.store(context.cast(builder, value, result, types.int64), cells[0])
+    builder.ret_void()
+    linked = binding.parse_assembly(str(module))
+    linked.link_in(binding.parse_assembly(compiled.library.get_llvm_str()))
+    for part in (*linked.functions, *linked.global_variables):
+        if not part.is_declaration and part.name != kernel.symbol:
+            part.linkage = "internal"
+    return linked
+
+
+def object_file() -> bytes:
+    numba.config.OPT = numba.config._OptLevel(0)  # Numba would optimise each function again in each of its callers
+    paths = (path for path in sorted(loading.FOLDER.glob("*.py")) if "\n@kernel\n" in path.read_text("utf-8"))
+    found = (it for path in paths for it in vars(import_module(f"tokenloom.kernels.{path.stem}")).values())
+    whole, *others = map(_entry, dict.fromkeys(it for it in found if isinstance(it, native.Kernel)))
+    for other in others:
+        whole.link_in(other)
+    machine = loading.target_machine()
+    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(whole, passes)
+    # A kernel that could raise would call into Numba, and a process without it would abort on loading.
+    for needed in (it.name for it in whole.functions if it.is_declaration and not it.name.startswith("llvm.")):
+        getattr(ctypes.CDLL(None), needed)
+    return bytes(machine.emit_object(whole))
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(object_file())
