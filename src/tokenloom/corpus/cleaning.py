@@ -5,8 +5,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from tokenloom.config.spec import Clean
+from tokenloom.corpus.columns import string_buffers
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry, check_unicode
 
 _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])
@@ -91,6 +95,19 @@ class Cleaner:
             text = self._apply("nfc", partial(unicodedata.normalize, "NFC"), text)
         return text
 
+    def suspects(self, texts: Any) -> list[int]:
+        """The rows of an Arrow array that `clean` may change or drop. It would give all others back as they are."""
+        if self._repairs or self._redactions or self._rules.collapse_whitespace:
+            return list(range(len(texts)))
+        data, offsets = string_buffers(texts)
+        sizes, longest = np.diff(offsets), min(self._rules.max_chars or MAX_CHARACTERS, MAX_CHARACTERS)
+        is_suspect = (sizes < max(self._rules.min_chars, 1)) | (sizes > longest)
+        starts, ends = offsets[:-1][sizes > 0], offsets[1:][sizes > 0]
+        is_unusual = (data - np.uint8(0x20) >= 0x5F) & (data - np.uint8(9) > 1)  # not in _PLAIN
+        may_be_blank = (data[starts] <= 0x20) & (data[ends - 1] <= 0x20)
+        is_suspect[sizes > 0] |= np.logical_or.reduceat(is_unusual, starts) | may_be_blank
+        return list(np.flatnonzero(is_suspect).tolist())
+
     def clean(self, text: str) -> Entry:
         if len(text) > MAX_CHARACTERS:
             return Bad(f"the document is over the limit of {MAX_CHARACTERS:,} characters", text)
@@ -98,7 +115,6 @@ class Cleaner:
             for name, repair in self._repairs:
                 text.encode()  # a repair must not hide an invalid byte
                 text = self._apply(name, repair, text)
-            # Most documents are plain ASCII, and one pass over their bytes shows it.
             unusual = text.encode().translate(None, _PLAIN)
         except UnicodeEncodeError:
             return check_unicode(text)

@@ -29,7 +29,7 @@ EMPTY = Dropped("empty")
 
 @dataclass(frozen=True)
 class Batch:
-    entries: Any  # a list of Entry, or an Arrow string array, which spares a trainer two conversions
+    entries: Any  # a list of Entry, or an Arrow string array, which spares two conversions
     lines: Sequence[int]
     groups: Sequence[str | None] | None = None
     fields: tuple[str, ...] = ()  # those chosen for the user
@@ -39,7 +39,7 @@ class Batch:
     def listed(self) -> list[Entry]:
         if isinstance(self.entries, list):
             return self.entries
-        return list(self.entries.fill_null("").to_pylist())
+        return [text or "" for text in self.entries.to_pylist()]
 
 
 def noted(*notes: str) -> Batch:

@@ -6,6 +6,7 @@ changed meanwhile, so a later run can trust it for every file whose fingerprint 
 
 import math
 import unicodedata
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -13,16 +14,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from importlib.metadata import version
-from itertools import chain
-from typing import Any, TypeVar
+from itertools import chain, pairwise
+from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from tokenloom import progress
 from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import shards
+from tokenloom.corpus.columns import column_of, string_buffers, strings_in, strings_of
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.corpus.readers import extraction
 from tokenloom.corpus.reading import Account, Documents, Reader, Reject
@@ -109,48 +113,65 @@ def plan(files: Files, new: list[SourceFile], rules: Clean, shard_bytes: int) ->
     return [Work(files.source, files.access, rules, tuple(batch), shard_bytes) for batch in batches]
 
 
+class _Rows:
+    """The documents of a shard that is being filled."""
+
+    def __init__(self) -> None:
+        self._texts: list[NDArray[np.uint8]] = []
+        self._sizes: list[NDArray[np.int64]] = []
+        self._lines, self._hashes = array("q"), bytearray()
+        self._groups: list[str | None] = []
+        self._origins: list[tuple[str, int]] = []  # for each batch, its file's name and place in the receipt
+        self.size = 0
+
+    def add(self, documents: Documents, index: int) -> None:
+        data, offsets = string_buffers(documents.texts)
+        view = data.data
+        self._hashes += b"".join([xxh3_128_digest(view[start:end]) for start, end in pairwise(offsets.tolist())])
+        self._texts.append(data)
+        self._sizes.append(offsets[1:] - offsets[:-1])
+        self._lines.extend(documents.lines)
+        self._groups += documents.groups
+        self._origins.append((documents.file, index))
+        self.size += len(data) + 40 * len(documents.texts)
+
+    def write(self, store: Store) -> str:
+        sizes, (files, inputs) = np.concatenate(self._sizes), zip(*self._origins, strict=True)
+        batches = np.repeat(np.arange(len(files), dtype=np.int32), list(map(len, self._sizes)))
+        columns = {
+            "text": strings_in(np.concatenate(self._texts), np.r_[0, np.cumsum(sizes)]),
+            "hash": pa.Array.from_buffers(pa.binary(16), len(sizes), [None, pa.py_buffer(self._hashes)]),
+            "bytes": column_of(sizes.astype(np.int32)),
+            "file": pa.DictionaryArray.from_arrays(column_of(batches), strings_of(files).cast(pa.string())),
+            "line": column_of(np.frombuffer(self._lines, np.int64)),
+            "group": pa.array(self._groups, pa.string()) if any(self._groups) else pa.nulls(len(sizes), pa.string()),
+            "input": column_of(np.array(inputs, np.int32)[batches]),
+        }
+        self._texts.clear()
+        return shards.write(store, pa.Table.from_arrays(list(columns.values()), names=list(columns)))
+
+
 class _Writer:
     """Fills one shard while another thread sorts, compresses and stores the one before."""
 
     def __init__(self, store: Store, shard_bytes: int, pool: ThreadPoolExecutor) -> None:
         self._store, self._shard_bytes, self._pool = store, shard_bytes, pool
-        self._columns: dict[str, list[Any]] = {name: [] for name in shards.SCHEMA.names}
-        self._batches: list[Any] = []
-        self._unbatched = self._filled = 0
+        self._rows = _Rows()
         self._written: list[Future[str]] = []
 
     def add(self, documents: Documents, index: int) -> None:
-        texts = [text.encode() for text in documents.texts]
-        sizes = list(map(len, texts))
-        columns = self._columns
-        columns["text"] += texts
-        columns["hash"] += map(xxh3_128_digest, texts)
-        columns["bytes"] += sizes
-        columns["file"] += [documents.file] * len(texts)
-        columns["line"] += documents.lines
-        columns["group"] += documents.groups
-        columns["input"] += [index] * len(texts)
-        self._unbatched += sum(sizes) + 40 * len(sizes)
-        if self._unbatched > min(1 << 20, self._shard_bytes):
-            self._batch()
-        if self._filled >= self._shard_bytes:
+        self._rows.add(documents, index)
+        if self._rows.size >= self._shard_bytes:
             self._flush()
-
-    def _batch(self) -> None:
-        if self._unbatched:
-            self._batches.append(pa.RecordBatch.from_pydict(self._columns, shards.SCHEMA))
-            self._columns = {name: [] for name in self._columns}
-            self._filled, self._unbatched = self._filled + self._unbatched, 0
 
     def _flush(self) -> None:
         if self._written:
             self._written[-1].result()  # at most one waits in memory
-        if self._batches:
-            self._written.append(self._pool.submit(shards.write, self._store, self._batches))
-            self._batches, self._filled = [], 0
+        if self._rows.size:
+            self._written.append(self._pool.submit(self._rows.write, self._store))
+            self._rows = _Rows()
 
     def finish(self) -> tuple[str, ...]:
-        self._batch()
         self._flush()
         return tuple(future.result() for future in self._written)
 
@@ -176,7 +197,7 @@ def ingest(store: Store, work: Work) -> str | None:
             try:
                 for documents in reader.read(files.read(file)):
                     writer.add(documents, index)
-                    step = min(left // 2, sum(map(len, documents.texts)))  # the size may be a compressed one
+                    step = min(left // 2, documents.texts.nbytes)  # the size may be a compressed one
                     progress.advance(step)
                     left -= step
             except TokenloomError:

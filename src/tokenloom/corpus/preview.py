@@ -32,7 +32,7 @@ class Preview:
     ) -> Iterator[Document]:
         reader = Reader(source, self._rules)
         for documents in reader.read(batches):
-            for text, group in zip(documents.texts, documents.groups, strict=True):
+            for text, group in zip(documents.texts.to_pylist(), documents.groups, strict=True):
                 data = text.encode()
                 if (digest := xxh3_128_digest(data)) in self._seen:
                     self._duplicates += 1

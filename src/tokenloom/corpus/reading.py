@@ -1,14 +1,14 @@
 """The one read loop. Ingest, previews and `tokenloom.train` all get their documents from it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
-
-import pyarrow as pa
 
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus.cleaning import Cleaner
+from tokenloom.corpus.columns import strings_of
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode, storable
 from tokenloom.corpus.listing import SourceFile
 from tokenloom.corpus.readers.sniffing import MARKUP_IN_FIELDS
@@ -37,12 +37,12 @@ class Account(Record):
     notes: tuple[str, ...] = ()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Documents:
     file: str
-    texts: Any = field(default_factory=list)  # strings; an Arrow array of them where nothing is cleaned
-    lines: list[int] = field(default_factory=list)
-    groups: list[str | None] = field(default_factory=list)
+    texts: Any  # an Arrow string array
+    lines: Sequence[int] = ()
+    groups: Sequence[str | None] = ()
 
 
 def _check_errors(source: Source, errors: int) -> None:
@@ -127,27 +127,42 @@ class Reader:
         self.dropped["bad_record"] += 1
         _check_errors(self._source, len(self.rejects))
 
-    def _one_by_one(self, name: str, batch: Batch) -> Documents:
-        entries, kept = batch.listed(), Documents(name)
-        clean = self._cleaner.clean if self._cleaner else check_unicode
-        for entry, line, group in zip(entries, batch.lines, batch.groups or [None] * len(entries), strict=True):
-            if isinstance(entry, str):
-                entry = clean(entry)
-            if isinstance(entry, str):
-                kept.texts.append(entry)
-                kept.lines.append(line)
-                kept.groups.append(group)
-            elif isinstance(entry, Dropped):
+    def _sifted(self, name: str, batch: Batch, suspects: Iterable[int], texts: Any = None) -> Documents:
+        """Looks at these rows one by one. `texts` are the entries as an array, which serves if none changes."""
+        entries, clean = batch.entries, self._cleaner.clean if self._cleaner else check_unicode
+        lines, groups = batch.lines, batch.groups or [None] * len(entries)
+        changes: dict[int, str | None] = {}
+        for row in suspects:
+            given = entries[row] if isinstance(entries, list) else entries[row].as_py() or ""
+            entry = clean(given) if isinstance(given, str) else given
+            if isinstance(entry, Dropped):
                 self.dropped[entry.reason] += 1
-            else:
-                self._reject(name, line, entry)
-        return kept
+            elif isinstance(entry, Bad):
+                self._reject(name, lines[row], entry)
+            elif entry == given:
+                continue
+            changes[row] = entry if isinstance(entry, str) else None
+        if texts is not None and not changes:
+            return Documents(name, texts, lines, groups)
+        cleaned = [changes.get(row, entry) for row, entry in enumerate(batch.listed())]
+        kept = {row: text for row, text in enumerate(cleaned) if isinstance(text, str)}
+        return Documents(name, strings_of(list(kept.values())), [lines[it] for it in kept], [groups[it] for it in kept])
+
+    def _cleaned(self, name: str, batch: Batch, cleaner: Cleaner) -> Documents:
+        texts = batch.entries
+        if len(texts) > 1 and (isinstance(texts, list) or not texts.null_count):
+            with suppress(UnicodeEncodeError):
+                if isinstance(texts, list):
+                    texts = strings_of([entry if isinstance(entry, str) else "" for entry in texts])
+                if 2 * len(suspects := cleaner.suspects(texts)) < len(texts):
+                    return self._sifted(name, batch, suspects, texts)
+        return self._sifted(name, replace(batch, entries=batch.listed()), range(len(texts)))
 
     def _uncleaned(self, name: str, batch: Batch) -> Documents:
         try:
-            texts = pa.array(batch.entries, pa.large_string()) if isinstance(batch.entries, list) else batch.entries
-        except (pa.ArrowTypeError, UnicodeEncodeError):  # some entry is no text
-            texts = pa.array(self._one_by_one(name, batch).texts, pa.large_string())
+            texts = strings_of(batch.entries) if isinstance(batch.entries, list) else batch.entries
+        except (TypeError, UnicodeEncodeError):  # some entry is no text
+            return self._sifted(name, batch, range(len(batch.entries)))
         if texts.null_count:
             self.dropped["empty"] += texts.null_count
             texts = texts.drop_null()
@@ -159,7 +174,7 @@ class Reader:
             self._read += len(batch.entries)
             self._fields |= dict.fromkeys(batch.fields, batch.candidates)
             self._notes |= {note: None for note in batch.notes if note not in self._mended}
-            kept = self._one_by_one(name, batch) if self._cleaner else self._uncleaned(name, batch)
+            kept = self._cleaned(name, batch, self._cleaner) if self._cleaner else self._uncleaned(name, batch)
             if len(kept.texts):
                 yield kept
 

@@ -4,7 +4,6 @@ A shard's rows are sorted by the hash of their text. Held-out documents are thos
 hashes, so they, and any hash-ordered sample, are read from a few row groups and not the whole shard.
 """
 
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from tokenloom.corpus.columns import column_of, numbers_in
 from tokenloom.storage import amending
 from tokenloom.storage.records import damaged, sha256
 from tokenloom.storage.store import Store
@@ -37,16 +37,6 @@ def path_of(shard: str) -> str:
     return f"corpus/shards/{shard}.parquet"
 
 
-def string_buffers(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """The bytes of an Arrow string array, not copied, and offsets that start at 0."""
-    if not len(strings):
-        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
-    _, offsets, data = strings.buffers()
-    width = np.int64 if strings.type in (pa.large_string(), pa.large_binary()) else np.int32
-    bounds = np.frombuffer(offsets, width, len(strings) + 1, strings.offset * width().itemsize)
-    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds.astype(np.int64) - bounds[0]
-
-
 def hash_halves(hashes: Any) -> NDArray[np.uint64]:
     """A column of hashes as rows of two numbers, the more significant first."""
     flat = hashes.combine_chunks()
@@ -55,7 +45,7 @@ def hash_halves(hashes: Any) -> NDArray[np.uint64]:
 
 
 def _serialised(row_groups: Iterable[Any]) -> bytes:
-    buffer = io.BytesIO()
+    buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(
         buffer,
         SCHEMA,
@@ -69,17 +59,15 @@ def _serialised(row_groups: Iterable[Any]) -> bytes:
             # Each row group would otherwise repeat the names of all the shard's files.
             files = part["file"].cast(pa.string()).dictionary_encode()
             writer.write_table(part.set_column(SCHEMA.get_field_index("file"), "file", files))
-    return buffer.getvalue()
+    return bytes(buffer.getvalue().to_pybytes())
 
 
-def write(store: Store, batches: list[Any]) -> str:
-    """Store record batches as one shard, named by its digest. Empties the list, to free them early."""
-    table = pa.Table.from_batches(batches).combine_chunks()
-    batches.clear()
+def write(store: Store, table: Any) -> str:
+    """Stores a table as one shard, named by its digest."""
     halves = hash_halves(table["hash"])
     order = np.lexsort((halves[:, 1], halves[:, 0]))
-    filled = np.cumsum(table["bytes"].to_numpy()[order]) // ROW_GROUP_BYTES
-    data = _serialised(table.take(rows) for rows in np.split(order, np.flatnonzero(np.diff(filled)) + 1))
+    filled = np.cumsum(numbers_in(table["bytes"])[order]) // ROW_GROUP_BYTES
+    data = _serialised(table.take(column_of(rows)) for rows in np.split(order, np.flatnonzero(np.diff(filled)) + 1))
     shard = sha256(data)[:32]
     store.put(path_of(shard), data)
     return shard
@@ -132,4 +120,4 @@ def read_texts(store: Store, shard: str, rows: NDArray[np.bool_]) -> Iterator[An
             start += len(chosen)
             if chosen.any():
                 texts = file.read_row_group(index, columns=["text"], use_threads=False)["text"]
-                yield from (texts if chosen.all() else texts.filter(chosen)).chunks
+                yield from (texts if chosen.all() else texts.filter(column_of(chosen))).chunks

@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers.normalizers import NFC
 
-from tokenloom.corpus.shards import string_buffers
+from tokenloom.corpus.columns import BINARY, column_of, string_buffers, strings_in
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.lists import DocumentCounts, Lists, Pool
 from tokenloom.counting.pipeline import Pipeline
@@ -60,6 +60,10 @@ def prepared(documents: Any, pipeline: Pipeline) -> Any:
 def holds_any(documents: Any, tokens: Iterable[str]) -> Any:
     """For each document, whether one of these strings stands in it."""
     pattern = "|".join(re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", token) for token in tokens)
+    # One search of all the text is much faster than one for each short document, and nearly always finds nothing.
+    data = string_buffers(documents)[0]
+    if not pc.match_substring_regex(strings_in(data, np.array([0, len(data)])), pattern).true_count:
+        return column_of(np.zeros(len(documents), bool))
     return pc.match_substring_regex(documents, pattern)
 
 
@@ -101,7 +105,7 @@ def _cut_at_punctuation(chunks: Counts) -> Counts:
     is_cut[1:] |= is_cut[:-1] & (data[1:] > 0x20) & (data[1:] < 0x7F)
     is_cut[offsets[:-1]] = True
     bounds = np.append(np.flatnonzero(is_cut), len(data))
-    words = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+    words = strings_in(data, bounds, BINARY)
     table = Table()
     table.add(Counts(words, chunks.counts[np.searchsorted(offsets, bounds[:-1], "right") - 1], 0, chunks.tokens_cut))
     return table.finish()

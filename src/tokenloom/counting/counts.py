@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tokenloom.corpus import shards
+from tokenloom.corpus.columns import column_of, numbers_in, string_buffers
 from tokenloom.storage.records import damaged
 from tokenloom.storage.store import Store
 
@@ -45,14 +45,14 @@ class Counts:
 
 def _checksum(counts: Counts) -> str:
     digest = hashlib.sha256(f"{counts.occurrences} {counts.tokens_cut}".encode())
-    for array in (*shards.string_buffers(counts.words), counts.counts):
-        digest.update(array.tobytes())
+    for array in (*string_buffers(counts.words), counts.counts):
+        digest.update(array.data)
     return digest.hexdigest()
 
 
 def write(store: Store, name: str, counts: Counts) -> None:
     facts = json.dumps([counts.occurrences, counts.tokens_cut, _checksum(counts)])
-    table = pa.table({"word": counts.words, "count": counts.counts}, metadata={"tokenloom": facts})
+    table = pa.table({"word": counts.words, "count": column_of(counts.counts)}, metadata={"tokenloom": facts})
     buffer = io.BytesIO()
     pq.write_table(table, buffer, compression="lz4", use_dictionary=False, write_statistics=False)
     store.put(name, buffer.getvalue())
@@ -63,7 +63,7 @@ def read(store: Store, name: str) -> Counts:
     try:
         table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
         occurrences, cut, checksum = json.loads(table.schema.metadata[b"tokenloom"])
-        counts = Counts(table["word"].combine_chunks(), table["count"].to_numpy(), occurrences, cut)
+        counts = Counts(table["word"].combine_chunks(), numbers_in(table["count"]), occurrences, cut)
     except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):
         raise damaged(name) from None
     if _checksum(counts) != checksum:

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from tokenloom.corpus.shards import string_buffers
+from tokenloom.corpus.columns import BINARY, string_buffers, strings_in
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.table import padded
 from tokenloom.kernels import spans
@@ -32,8 +31,7 @@ class AnchorCounter:
 
     def finish(self) -> Counts:
         hashes, counts = np.unique(np.concatenate(self._hashes), return_counts=True)
-        buffers = [None, pa.py_buffer(8 * np.arange(len(hashes) + 1)), pa.py_buffer(hashes)]
-        return Counts(pa.Array.from_buffers(pa.large_binary(), len(hashes), buffers), counts)
+        return Counts(strings_in(hashes, 8 * np.arange(len(hashes) + 1), BINARY), counts)
 
 
 def hashes_in(anchors: Counts) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tokenloom import progress
 from tokenloom.corpus import shards
+from tokenloom.corpus.columns import string_buffers
 from tokenloom.corpus.snapshot import Part
 from tokenloom.counting.addends import Addend, Tally, rounded
 from tokenloom.counting.counter import DocumentCounter, WordCounter
@@ -27,7 +28,7 @@ def tabulate(store: Store, part: Part, tallies: Sequence[Tally]) -> list[Counts]
     for texts in shards.read_texts(store, part.shard, part.mask(held_out=False)):
         for counter in counters:
             counter.add(texts)
-        progress.advance(len(shards.string_buffers(texts)[0]))
+        progress.advance(len(string_buffers(texts)[0]))
     return [counter.finish() for counter in counters]
 
 

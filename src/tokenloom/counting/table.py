@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from tokenloom.corpus.shards import string_buffers
+from tokenloom.corpus.columns import BINARY, column_of, string_buffers, strings_in
 from tokenloom.counting.classes import class_table
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.lists import Lists
@@ -29,15 +28,11 @@ def bounds_of(data: Array, offsets: Array, scanner: int, room: Array | None = No
     return bounds[: found + 1]
 
 
-def _pieces(data: Array, bounds: Array) -> Any:
-    return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
-
-
 def split(documents: Any, scanner: int) -> tuple[Any, Array]:
     """The pre-tokens themselves, in order, and the index of each document's first."""
     data, offsets = padded(documents)
     bounds = bounds_of(data, offsets, scanner)
-    return _pieces(data, bounds), np.searchsorted(bounds, offsets)
+    return strings_in(data, bounds), np.searchsorted(bounds, offsets)
 
 
 class Table:
@@ -94,7 +89,9 @@ class Table:
             self.make_room(block)
             found = hashing.number(self._slots, self._arena, self._state, data, block, keys, numbers[start:], fresh)
             new.append(fresh[:found] + start)
-        return Lists(numbers, np.searchsorted(bounds, offsets)), _pieces(data, bounds).take(np.concatenate(new))
+        return Lists(numbers, np.searchsorted(bounds, offsets)), strings_in(data, bounds).take(
+            column_of(np.concatenate(new))
+        )
 
     def add(self, other: Counts, factor: int = 1) -> None:
         data, offsets = padded(other.words)
@@ -114,6 +111,5 @@ class Table:
         data = np.empty(8 * (words + self._state[hashing.ARENA_USED]), np.uint8)
         offsets, counts = np.zeros(words + 1, np.int64), np.empty(words, np.int64)
         hashing.export(self._slots, self._arena, data, offsets, counts)
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]])]
-        array = pa.Array.from_buffers(pa.large_binary(), words, buffers)
+        array = strings_in(data[: offsets[-1]], offsets, BINARY)
         return Counts(array, counts, int(counts.sum()) + self._uncounted, self.tokens_cut)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tokenloom import progress
-from tokenloom.corpus.shards import string_buffers
+from tokenloom.corpus.columns import string_buffers
 from tokenloom.counting.encoder import Encoder
 from tokenloom.counting.lists import DocumentCounts
 from tokenloom.reporting.audits import FEW_DOCUMENTS, RARE, Audit, Entry

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tokenloom.corpus.columns import string_buffers
 from tokenloom.corpus.sample import MAX_GROUPS, Document
-from tokenloom.corpus.shards import string_buffers
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.encoder import Encoder
 from tokenloom.counting.lists import Lists

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tokenloom.corpus import sample
-from tokenloom.corpus.shards import string_buffers
+from tokenloom.corpus.columns import string_buffers
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting import counts, stored
 from tokenloom.counting.addends import ANCHORS

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.corpus.shards import string_buffers
+from tokenloom.corpus.columns import string_buffers
 from tokenloom.counting.counts import Counts
 from tokenloom.kernels.native import Array
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
+from tokenloom.corpus.columns import strings_in
 from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Batch, too_long
 from tokenloom.corpus.readers import sniffing
 from tokenloom.corpus.readers.options import Options
@@ -20,13 +20,26 @@ _SPLIT_IT = "If each line is a document, pass --split line (`split:` in a domain
 
 def _arrow_lines(block: str) -> Any:
     try:
-        return pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
+        data = block.encode()
     except UnicodeEncodeError:  # the line with the invalid byte will be a bad record
         return block.split("\n")
+    ends = np.r_[np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")), len(data)]
+    return strings_in(data.replace(b"\n", b""), np.r_[0, ends - np.arange(len(ends))])
+
+
+def _lines(block: str) -> list[str]:
+    """`split` looks at each character, and `find` at many at once, which pays if the lines are long."""
+    if block.count("\n", 0, 10_000) > 20:
+        return block.split("\n")
+    lines, start = [], 0
+    while (end := block.find("\n", start)) >= 0:
+        lines.append(block[start:end])
+        start = end + 1
+    return [*lines, block[start:]]
 
 
 def line_blocks(
-    text: io.TextIOWrapper, split: Callable[[str], Any] = lambda block: block.split("\n"), first: int = 1
+    text: io.TextIOWrapper, split: Callable[[str], Any] = _lines, first: int = 1
 ) -> Iterator[tuple[int, Any]]:
     """Lines without their ends, many at a time, with the number of the first."""
     while block := text.read(BATCH_CHARACTERS):

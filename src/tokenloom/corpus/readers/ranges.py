@@ -8,6 +8,8 @@ import io
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
 from tokenloom.corpus.readers import fields, json_records, packing, sniffing
 from tokenloom.corpus.readers.options import Options
@@ -52,8 +54,14 @@ def window(stream: Any, part: ByteRange) -> Any:
 
 
 def count_lines(stream: Any, part: ByteRange) -> int:
-    text = io.TextIOWrapper(window(stream, part), "latin-1")
-    return sum(block.count("\n") for block in iter(lambda: text.read(BATCH_CHARACTERS), ""))
+    """As in Python's text files, a line ends in LF, CR LF or CR."""
+    lines, source, last = 0, _Window(stream, part), b""
+    while block := source.read(BATCH_CHARACTERS):
+        lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) - (last + block[:1] == b"\r\n")
+        if b"\r" in block:
+            lines += block.count(b"\r") - block.count(b"\r\n")
+        last = block[-1:]
+    return lines
 
 
 def _settled_fields(head: Any, options: Options) -> tuple[str, ...] | None:

@@ -101,7 +101,7 @@ class _Files:
         for file in self.files:
             reader = Reader(self.source, self.rules)
             for documents in reader.read(resumed(partial(files.read, file))):
-                yield pa.array(documents.texts, pa.large_string())
+                yield documents.texts.cast(pa.large_string())
             accounts.append(reader.account(file))
 
 

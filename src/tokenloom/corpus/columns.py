@@ -1,0 +1,45 @@
+"""Arrow arrays as NumPy's, and back, through their buffers.
+
+Arrow's own conversions import pandas wherever that is installed, which costs a run a third of a second and 40 MB.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+TEXT, BINARY = pa.large_string(), pa.large_binary()
+
+
+def string_buffers(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The bytes of a string array, and offsets that start at 0."""
+    if not len(strings):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
+    _, offsets, data = strings.buffers()
+    width = np.int64 if strings.type in (TEXT, BINARY) else np.int32
+    bounds = np.frombuffer(offsets, width, len(strings) + 1, strings.offset * width().itemsize)
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds.astype(np.int64) - bounds[0]
+
+
+def strings_in(data: Any, offsets: NDArray[np.int64], kind: Any = TEXT) -> Any:
+    """The strings between the offsets. Text must be valid UTF-8 already."""
+    return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def strings_of(texts: Sequence[str]) -> Any:
+    encoded = list(map(str.encode, texts))
+    return strings_in(b"".join(encoded), np.cumsum([0, *map(len, encoded)], dtype=np.int64))
+
+
+def numbers_in(column: Any) -> NDArray[Any]:
+    """Of an integer column without nulls."""
+    flat = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return np.frombuffer(flat.buffers()[1] or b"", str(flat.type), len(flat), flat.offset * flat.type.byte_width)
+
+
+def column_of(values: NDArray[Any]) -> Any:
+    """From integers or booleans."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
