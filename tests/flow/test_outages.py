@@ -107,12 +107,12 @@ def test_a_small_run_and_a_domain_page_make_few_requests(proxy, tmp_path):
 LOSES_PREFECT = """
 import os, sys
 from tokenloom.cli import main
-from tokenloom.corpus import snapshot
-build = snapshot.build
-def build_and_lose(*arguments):
+from tokenloom.corpus import index
+write = index.write
+def lose_and_write(*arguments):
     os.killpg(int(sys.argv[1]), int(sys.argv[2]))
-    return build(*arguments)
-snapshot.build = build_and_lose
+    return write(*arguments)
+index.write = lose_and_write
 sys.exit(main(["train", "notes", "data", "--vocab-size", "500", "--store", "store"]))
 """
 

@@ -13,7 +13,7 @@ HARMS = {
     "cut": lambda path: path.write_bytes(path.read_bytes()[:-20]),
     "altered": flip_a_byte,
 }
-KINDS = ["corpus/shards", "corpus/rejects", "corpus/receipts", "corpus/snapshots", "counts", "results"]
+KINDS = ["corpus/shards", "corpus/rejects", "corpus/receipts", "corpus/snapshots", "corpus/index", "counts", "results"]
 SOURCES = [{"path": "data", "on_error": "skip"}]
 
 
@@ -44,15 +44,15 @@ def test_a_run_with_nothing_new_heals_each_kind_of_file(harm, direct, cli, kind,
     harm(kind, how)
     result = direct(sources=SOURCES)
     assert result.status == "unchanged"
-    # A count or result that is absent cannot be told from one that was never made.
-    is_noticed = how != "deleted" or kind.startswith("corpus")
+    # An index, count or result that is absent cannot be told from one that was never made.
+    is_noticed = how != "deleted" or kind not in ("corpus/index", "counts", "results")
     assert any("damaged" in warning for warning in result.warnings) == is_noticed
     assert cli("verify").status == 0
     assert len(list(tokenloom.documents("notes", split="all"))) == 360
 
 
 @pytest.mark.parametrize("how", HARMS)
-@pytest.mark.parametrize("kind", ["corpus/shards", "corpus/receipts", "counts"])
+@pytest.mark.parametrize("kind", ["corpus/shards", "corpus/receipts", "corpus/index", "counts"])
 def test_damage_that_shows_only_when_a_file_is_needed_heals_too(harm, direct, tmp_path, monkeypatch, kind, how):
     monkeypatch.setattr(mending, "CHECKED_BYTES", 0)
     harm(kind, how)

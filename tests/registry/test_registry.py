@@ -159,7 +159,7 @@ def test_verify_finds_a_changed_byte_in_any_file_and_any_file_that_is_missed(cli
             flip_a_byte(root / name)
             assert cli("verify", "--json").json["damaged"] == [name]
             (root / name).unlink()
-            if name.startswith(("artifacts", "corpus", "domains/notes/versions")):
+            if name.startswith(("artifacts", "corpus", "domains/notes/versions")) and "/index/" not in name:
                 assert cli("verify", "--json").json["damaged"] == [name]
             (root / name).write_bytes(data)
 

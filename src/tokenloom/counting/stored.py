@@ -7,12 +7,11 @@ from tokenloom import progress
 from tokenloom.corpus import shards
 from tokenloom.corpus.columns import string_buffers
 from tokenloom.corpus.snapshot import Part
-from tokenloom.counting.addends import Addend, Tally, rounded
+from tokenloom.counting.addends import Addend, Tally, rounded, sum_of
 from tokenloom.counting.counter import DocumentCounter, WordCounter
 from tokenloom.counting.counts import Counts, read, write
 from tokenloom.counting.spans import AnchorCounter
 from tokenloom.counting.table import Table
-from tokenloom.storage.records import key_of
 from tokenloom.storage.store import Store
 
 
@@ -44,12 +43,9 @@ def _sum(store: Store, addends: Sequence[Addend]) -> Counts:
     return table.finish()
 
 
-def add_up(store: Store, addends: Sequence[Addend], *, force: bool) -> Addend:
+def add_up(store: Store, addends: Sequence[Addend]) -> None:
     """Stores the sum of some tables, as one node of the tree of sums."""
-    name = f"counts/sum-{key_of([(addend.name, addend.factor) for addend in addends])}.parquet"
-    if force or not store.has(name):
-        write(store, name, _sum(store, addends))
-    return Addend(name)
+    write(store, sum_of(addends).name, _sum(store, addends))
 
 
 def weighted_total(store: Store, addends: Sequence[Addend]) -> Counts:

@@ -45,7 +45,7 @@ class Executor:
         self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
         self._pool: Any = None
         self._workers = 1
-        self.fan_in = 64  # how many count tables one task adds up
+        self.is_cluster = False
 
     def call(self, name: str, function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
         """Calls a function in this process, as a task of this name."""
@@ -55,6 +55,11 @@ class Executor:
         """Calls `function(share, *shared)` for each share, on the workers."""
         futures = [self._submit(name, next(self._numbers[name]), Call(function, share, *shared)) for share in shares]
         return [future.result() for future in futures]
+
+    def stream(self, name: str, function: Callable[..., T], shares: Sequence[Any], *shared: Any) -> Iterator[T]:
+        """As `map`, for large results: only as many wait to be taken as there are workers."""
+        for start in range(0, len(shares), self._workers):
+            yield from self.map(name, function, shares[start : start + self._workers], *shared)
 
     def shares(self, items: Sequence[T], size_of: Callable[[T], int]) -> list[list[T]]:
         """Splits work into enough tasks to keep the workers busy."""
@@ -78,7 +83,7 @@ class Executor:
                 self._workers = execution.workers or sum(client.nthreads().values())
         except OSError as error:
             raise StorageError(f"No Dask worker answers at {execution.dask}: {error}") from None
-        self.fan_in = 4
+        self.is_cluster = True
         with self._cluster(execution.dask) as self._pool:
             yield
 

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterator
 
-from tokenloom.corpus import shards, snapshot
+from tokenloom.corpus import index, shards, snapshot
 from tokenloom.errors import DamageError
 from tokenloom.execution.plan import Plan
 from tokenloom.registry import artifacts, layout, runs, verifying, versions
@@ -34,8 +34,10 @@ def _cached_files(plan: Plan, key: str) -> dict[str, int | None]:
     expected = [*taken.receipts, *taken.corpus.rejects, *(shards.path_of(part.shard) for part in taken.parts)]
     found = layout.sizes(store, *{name.rpartition("/")[0] for name in expected})
     counted = {f"counts/{part.key}" for part in taken.parts}
-    counts = {name: size for name, size in layout.sizes(store, "counts").items() if name.rpartition("-")[0] in counted}
-    return {**{name: found.get(name) for name in expected}, **counts, **layout.sizes(store, f"results/{key}")}
+    # Nothing refers to these, so one that is missing is simply made again.
+    spare = layout.sizes(store, "counts", index.FOLDER)
+    spare = {name: size for name, size in spare.items() if name in taken.index or name.rpartition("-")[0] in counted}
+    return {**{name: found.get(name) for name in expected}, **spare, **layout.sizes(store, f"results/{key}")}
 
 
 def _chosen(sizes: dict[str, int], budget: float) -> Iterator[str]:

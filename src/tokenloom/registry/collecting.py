@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from tokenloom.corpus import snapshot
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.counting.addends import Sums
 from tokenloom.errors import DamageError, RefusedError, StorageError
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.registry import deployed, erasing, layout, pack, runs, versions
@@ -69,12 +70,15 @@ class _Needs:
             files = list(layout.corpus_files(taken, receipts))
             self.files |= {snapshot.path_of(key), *files, *map(amending.record_of, files)}
 
-    def add_caches(self, key: str) -> None:
+    def add_caches(self, key: str, domain: str) -> None:
         with suppress(DamageError):  # the next run makes it again
             self.add_text(key)
+            self.files.update(self.snapshots[key].index)
             self._prefixes |= {f"results/{key}", *(f"counts/{part.key}" for part in self.snapshots[key].parts)}
+            self.files.update((self._store.read(Sums.path_of(key, domain), Sums) or Sums()).names)
 
     def __contains__(self, name: str) -> bool:
+        # A prefix is the `results/<key>` of `results/<key>/…`, or the `counts/<key>` of `counts/<key>-…`.
         return name in self.files or not self._prefixes.isdisjoint({name.rpartition(it)[0] for it in "/-"})
 
 
@@ -98,7 +102,7 @@ def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _Needs
                 f"or give that text up with --keep-text {kept[-1].version - manifest.version}."
             ) from None
     for key in last.snapshots if last and limit != 0 else ():
-        needs.add_caches(key)
+        needs.add_caches(key, domain)
     unreadable = set(runs.names(store, domain)) - set(map(runs.path_of, recorded))
     own = layout.sizes(store, f"domains/{domain}")
     plan.garbage |= {name: size for name, size in own.items() if name.endswith(TEMPORARY_SUFFIX) or name in unreadable}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from tokenloom.corpus import shards
+from tokenloom.corpus import index, shards
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import DamageError, NotFoundError
@@ -15,11 +15,11 @@ from tokenloom.storage.store import Store
 # Each comes before those that its files refer to.
 CACHES = (
     *("corpus/snapshots", "results", "corpus/receipts", "corpus/shards", "corpus/rejects", "corpus/amendments"),
-    "counts",
+    *(index.FOLDER, "counts"),
 )
 # A store may share its folder with other things, which are none of our business.
 _OURS = re.compile(
-    r"(corpus/(snapshots|shards|rejects|amendments)/KEY\.\w+|(corpus/receipts|results)/(KEY|none)/KEY\.json"
+    r"(corpus/(snapshots|shards|rejects|amendments|index)/KEY\.\w+|(corpus/receipts|results)/(KEY|none)/KEY\.json"
     r"|counts/(KEY-[0-9a-f]{16}|sum-KEY)\.parquet|artifacts/KEY/[^/]+"
     r"|domains/[^/]+/((versions|aliases|runs|specs|withdrawn)/[^/]+|erasure\.json)"
     r"|.*/\.[0-9a-f]{16}\.tmp)".replace("KEY", "[0-9a-f]{32}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from tokenloom.corpus import snapshot
+from tokenloom.corpus import index, snapshot
 from tokenloom.counting import counts
 from tokenloom.errors import DamageError
 from tokenloom.registry import aliases, layout, runs, versions
@@ -26,6 +26,8 @@ def is_sound(store: Store, name: str, digest: str | None = None) -> bool:
     with suppress(DamageError):
         if name.startswith("counts/"):
             counts.read(store, name)
+        elif name.startswith(index.FOLDER):
+            index.read(store, name)
         elif (data := store.get(name)) is None:
             return False
         elif digest:

@@ -1,15 +1,21 @@
 """Counts the pre-tokens of the shards that have no count table yet, and adds the tables up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Part, Snapshot
-from tokenloom.counting.addends import ANCHORS, WEIGHT_UNIT, Addend, Tables, Tally
+from tokenloom.counting.addends import ANCHORS, WEIGHT_UNIT, Addend, Sums, Tables, Tally, sum_of
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate
 from tokenloom.execution.run import Run
 from tokenloom.steps import training
+from tokenloom.storage.grouping import stable_groups
 from tokenloom.storage.store import Store
+
+_FAN_IN = 8  # how many tables a sum has, on average
+# The tables of a small corpus are summed faster than a task starts.
+_SMALL_BYTES, _SMALL_FAN_IN = 256_000_000, 64
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class _Needs:
         if snapshot and snapshot.training_bytes > sample.REFERENCE_BYTES and not always:
             tallies.append(ANCHORS)
         present = set() if plan.force or not tallies else {f"counts/{name}" for name in plan.store.names("counts")}
+        self.present, self.sums = present, list[str]()
         lacking = (_Missing(part, [it for it in tallies if it.name_for(part) not in present]) for part in self.parts)
         self.missing = [each for each in lacking if each.tallies]
 
@@ -47,18 +54,26 @@ def _count(share: list[_Missing], store: Store) -> None:
         stored.count(store, each.part, each.tallies)
 
 
-def _sum(share: list[Addend], store: Store, force: bool) -> Addend:
+def _sum(share: list[Sequence[Addend]], store: Store) -> None:
     from tokenloom.counting import stored
 
-    return stored.add_up(store, share, force=force)
+    for addends in share:
+        stored.add_up(store, addends)
 
 
-def _summed(run: Run, addends: list[Addend]) -> list[Addend]:
-    """Adds tables up in a tree, until few enough are left for one process."""
-    fan_in = run.executor.fan_in
-    while len(addends) > fan_in:
-        groups = [addends[start : start + fan_in] for start in range(0, len(addends), fan_in)]
-        addends = run.executor.map("sum", _sum, groups, run.plan.store, run.plan.force)
+def _summed(run: Run, addends: list[Addend], needs: _Needs) -> list[Addend]:
+    """Adds tables up in a tree, until few enough are left for one process. Only the sums above a change are new."""
+    is_small = not run.executor.is_cluster and sum(part.training_bytes for part in needs.parts) < _SMALL_BYTES
+
+    def is_stored(some: Sequence[Addend]) -> bool:
+        return len(some) > 1 and sum_of(some).name in needs.present
+
+    while len(addends) > (_SMALL_FAN_IN if is_small else _FAN_IN):
+        groups = list(stable_groups(addends, lambda addend: addend.name, lambda _: 1 / _FAN_IN, is_stored))
+        lacking = [group for group in groups if len(group) > 1 and not is_stored(group)]
+        run.executor.map("sum", _sum, run.executor.shares(lacking, len), run.plan.store)
+        addends = list(map(sum_of, groups))
+        needs.sums += [sum_of(group).name for group in groups if len(group) > 1]
     return addends
 
 
@@ -70,4 +85,8 @@ def count(run: Run, snapshot: Snapshot | None, *, always: bool = False) -> Table
     shares = run.executor.shares(needs.missing, lambda each: each.part.training_bytes)
     run.executor.map("count", _count, shares, run.plan.store)
     run.add_work(shards_counted=len(needs.missing), shards_reused=len(needs.parts) - len(needs.missing))
-    return needs.known or Tables(_summed(run, needs.tables.words), _summed(run, needs.tables.documents))
+    tables = Tables(_summed(run, needs.tables.words, needs), _summed(run, needs.tables.documents, needs))
+    if snapshot and needs.sums:
+        note = Sums.path_of(snapshot.key, run.plan.domain), Sums(names=tuple(needs.sums))
+        run.executor.call("note sums", run.plan.store.write, *note)
+    return needs.known or tables
