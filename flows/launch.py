@@ -18,7 +18,7 @@ from tokenloom.delivery.ids.job import Job, Order
 from tokenloom.errors import BadRecordError, InputError
 from tokenloom.execution import resolving
 from tokenloom.execution.executor import Executor
-from tokenloom.execution.plan import Plan
+from tokenloom.execution.plan import Plan, checked_surveys
 from tokenloom.execution.run import Request
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import Journal
@@ -56,7 +56,10 @@ class Launcher:
     direct: bool
     verbose: bool
 
-    def _checked(self, domain: Domain, start: str, *, force: bool = False, sizes: Sequence[int] = ()) -> Request:
+    @contextmanager
+    def _checked(
+        self, domain: Domain, start: str, *, force: bool = False, sizes: Sequence[int] = ()
+    ) -> Iterator[Request]:
         progress.begin("Checking the input")
         resolved, secrets = resolving.resolve(domain, start)
         os.environ.update(secrets)
@@ -65,7 +68,7 @@ class Launcher:
             plan = Plan(self.store, resolved, force=force)
             for size in sizes:
                 check_size(size, plan.setup.least_size)
-            retried(plan.preflight)
+            surveys = retried(plan.preflight)
         except InputError as error:
             # This is a failed run, unless it is a slip in a first command, which should leave no domain behind.
             is_known = domain.domain in Catalog(self.store).domains() and not is_mirror(self.store, domain.domain)
@@ -74,7 +77,11 @@ class Launcher:
                 journal.start()
                 journal.fail(error)
             raise
-        return Request(domain.domain, self.store.url, resolving.save(self.store, resolved, deployed=False), force)
+        revision, token = resolving.save(self.store, resolved, deployed=False), checked_surveys.set(surveys)
+        try:
+            yield Request(domain.domain, self.store.url, revision, force)
+        finally:
+            checked_surveys.reset(token)
 
     def _flow(self, name: str, **parameters: Any) -> Any:
         with _prefect(verbose=self.verbose):
@@ -88,16 +95,16 @@ class Launcher:
 
     def retrain(self, domain: Domain, start: str, *, force: bool) -> RunResult:
         """Relative paths in the domain start at `start`."""
-        request = self._checked(domain, start, force=force)
-        if self.direct:
-            return order.retrain(Executor(), request)
-        return cast(RunResult, self._flow("retrain", domain=request.domain, revision=request.revision, force=force))
+        with self._checked(domain, start, force=force) as request:
+            if self.direct:
+                return order.retrain(Executor(), request)
+            return cast(RunResult, self._flow("retrain", domain=request.domain, revision=request.revision, force=force))
 
     def sweep(self, domain: Domain, start: str, sizes: list[int]) -> Sweep:
-        request = self._checked(domain, start, sizes=sizes)
-        if self.direct:
-            return order.sweep(Executor(), request, sizes)
-        return cast(Sweep, self._flow("sweep", domain=request.domain, revision=request.revision, sizes=sizes))
+        with self._checked(domain, start, sizes=sizes) as request:
+            if self.direct:
+                return order.sweep(Executor(), request, sizes)
+            return cast(Sweep, self._flow("sweep", domain=request.domain, revision=request.revision, sizes=sizes))
 
     def tokenize(self, given: Order) -> Tokenized:
         progress.begin("Checking the input")

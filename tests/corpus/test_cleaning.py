@@ -1,4 +1,7 @@
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tokenloom.config.spec import Clean
 from tokenloom.corpus.cleaning import Cleaner
@@ -57,3 +60,15 @@ def test_collapsing_white_space_keeps_line_breaks_and_one_blank_line():
     assert cleaner.clean(text) == "a b c\n\nd\ne"
     assert cleaner.changed["collapse_whitespace"] == 1
     assert Cleaner(Clean()).clean(text) == text.replace("\r", "")
+
+
+@given(
+    st.lists(st.text(" \t\n\rab\x00\x7f\x85e\u0301\ufeff", max_size=6), min_size=1),
+    st.integers(0, 3),
+    st.integers(3, 7),
+)
+def test_cleaning_gives_back_every_document_that_is_no_suspect(texts, least, most):
+    cleaner = Cleaner(Clean.parse({"min_chars": least, "max_chars": most}))
+    changed = {row for row, text in enumerate(texts) if cleaner.clean(text) != text}
+    assert changed <= set(cleaner.suspects(pa.array(texts, pa.large_string())))
+    assert cleaner.suspects(pa.array(["a b"], pa.large_string())) == []

@@ -82,6 +82,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Most objects are modules' own, which the collector would search again and again, and once more at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # A thread that returns from compiled code waits this long for another to hand Python over. The default is 5 ms.
+    sys.setswitchinterval(0.0005)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,6 +100,16 @@ def funnel_of(accounts: list[Account], documents: int, size: int, duplicates: in
     )
 
 
+def _array_of(batch: Batch) -> Any:
+    """The entries as an Arrow array, in which those that are no text are empty. None if one cannot be made cheaply."""
+    if not isinstance(batch.entries, list):
+        return None if batch.entries.null_count else batch.entries
+    try:
+        return strings_of([entry if isinstance(entry, str) else "" for entry in batch.entries])
+    except UnicodeEncodeError:
+        return None
+
+
 class Reader:
     """Turns batches of entries into documents, and accounts for every entry that does not become one.
 
@@ -149,14 +158,10 @@ class Reader:
         return Documents(name, strings_of(list(kept.values())), [lines[it] for it in kept], [groups[it] for it in kept])
 
     def _cleaned(self, name: str, batch: Batch, cleaner: Cleaner) -> Documents:
-        texts = batch.entries
-        if len(texts) > 1 and (isinstance(texts, list) or not texts.null_count):
-            with suppress(UnicodeEncodeError):
-                if isinstance(texts, list):
-                    texts = strings_of([entry if isinstance(entry, str) else "" for entry in texts])
-                if 2 * len(suspects := cleaner.suspects(texts)) < len(texts):
-                    return self._sifted(name, batch, suspects, texts)
-        return self._sifted(name, replace(batch, entries=batch.listed()), range(len(texts)))
+        texts = _array_of(batch) if len(batch.entries) > 1 else None
+        if texts is not None and 2 * len(suspects := cleaner.suspects(texts)) < len(texts):
+            return self._sifted(name, batch, suspects, texts)
+        return self._sifted(name, replace(batch, entries=batch.listed()), range(len(batch.entries)))
 
     def _uncleaned(self, name: str, batch: Batch) -> Documents:
         try:

@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from tokenloom.corpus import shards
+from tokenloom.corpus.columns import column_of, numbers_in
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.storage.store import Store
 
@@ -18,6 +20,9 @@ MAX_GROUPS = 200
 REFERENCE_BYTES = 32_000_000  # of training text that a run reads again, to judge spans and tokens by
 LONGEST_MEASURED = 100_000  # characters of a document; one book must not be the whole sample
 _LEAST_SLICE_SHARE = 0.02
+_SHARDS_AT_ONCE, _WAITING_ROWS = 16, 200_000
+_CANDIDATE = np.dtype([("digest", "u8"), ("size", "i8"), ("part", "i4"), ("row", "i4"), ("group", "i4")])
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,49 +40,92 @@ def _prefix(sizes: Any, budget: float) -> int:
     return int(np.searchsorted(np.cumsum(sizes, dtype=np.int64), budget)) + 1
 
 
+class _Candidates:
+    """Rows that a sample may take. Those that it no longer can are forgotten, so memory follows the budget."""
+
+    def __init__(self, snapshot: Snapshot, budget: int, *, top_up: bool) -> None:
+        self._budget, self._top_up = budget, top_up
+        self._sources = np.array([part.source for part in snapshot.parts])
+        self._pieces, self._waiting = [np.zeros(0, _CANDIDATE)], 0
+        self.numbers: dict[str | None, int] = {None: 0}  # of the groups
+        self._frequency: Counter[str] = Counter()
+
+    def add(self, rows: NDArray[Any], groups: Any) -> None:
+        if groups.null_count < len(groups):
+            names = groups.to_pylist()
+            rows["group"] = [self.numbers.setdefault(name, len(self.numbers)) for name in names]
+            self._frequency.update(filter(None, names))
+        self._pieces.append(rows)
+        if (waiting := self._waiting + len(rows)) > max(_WAITING_ROWS, len(self._pieces[0])):
+            self._pieces, waiting = [self._chosen(list(self.numbers.values())[1:])], 0
+        self._waiting = waiting
+
+    def _chosen(self, groups: list[int]) -> NDArray[Any]:
+        rows = np.concatenate(self._pieces)
+        rows = rows.take(np.argsort(rows["digest"], kind="stable"))
+        chosen = np.arange(len(rows)) < _prefix(rows["size"], self._budget)
+        if self._top_up:
+            least = self._budget * _LEAST_SLICE_SHARE
+            chosen |= _are_first(self._sources[rows["part"]], rows["size"], least)
+            chosen |= _are_first(rows["group"], rows["size"], least) & np.isin(rows["group"], groups)
+        return rows[chosen]
+
+    def chosen(self) -> NDArray[Any]:
+        """In the order of their hashes."""
+        largest = sorted(self._frequency, key=lambda name: (-self._frequency[name], name))[:MAX_GROUPS]
+        return self._chosen([self.numbers[name] for name in largest])
+
+
+def _are_first(kinds: NDArray[Any], sizes: NDArray[Any], budget: float) -> NDArray[np.bool_]:
+    """For each row, whether the rows of its kind before it have not yet reached the budget."""
+    order = np.argsort(kinds, kind="stable")
+    before = np.cumsum(sizes[order]) - sizes[order]
+    are_first = np.empty(len(kinds), bool)
+    are_first[order] = before - before[np.searchsorted(kinds[order], kinds[order])] < budget
+    return are_first
+
+
+def _in_waves(store: Store, read: Callable[[int], T], places: Sequence[int]) -> Iterator[T]:
+    for start in range(0, len(places), _SHARDS_AT_ONCE):
+        yield from store.each(read, places[start : start + _SHARDS_AT_ONCE])
+
+
 def draw(
     store: Store, snapshot: Snapshot, budget: int, *, held_out: bool, top_up: bool = False, longest: int | None = None
 ) -> list[Document]:
     """The documents with the lowest hashes, up to `budget` bytes. Each is cut to `longest` characters."""
-    candidates = []
-    for index, part in enumerate(snapshot.parts):
-        if len(rows := np.flatnonzero(part.mask(held_out=held_out))):
-            table = shards.read_columns(store, part.shard, ["hash", "bytes", "group"])
-            sizes = np.minimum(table["bytes"].to_numpy()[rows], longest or 2**31 - 1)
-            candidates.append(
-                (index, rows, shards.hash_halves(table["hash"])[rows, 0], sizes, table["group"].take(rows))
-            )
-    if not candidates:
-        return []
-    digests = np.concatenate([each[2] for each in candidates])
-    order = np.argsort(digests, kind="stable")
-    parts = np.concatenate([np.full(len(each[1]), each[0]) for each in candidates])[order]
-    rows = np.concatenate([each[1] for each in candidates])[order]
-    sizes = np.concatenate([each[3] for each in candidates])[order]
-    groups = np.concatenate([each[4].to_numpy() for each in candidates])[order]
 
-    main = _prefix(sizes, budget)
-    chosen = np.arange(len(order)) < main
-    if top_up:
-        sources = np.array([part.source for part in snapshot.parts])[parts]
-        frequency = Counter(filter(None, groups))
-        largest = sorted(frequency, key=lambda name: (-frequency[name], name))[:MAX_GROUPS]
-        for values, wanted in ((sources, range(len(snapshot.sources))), (groups, largest)):
-            for value in wanted:
-                members = np.flatnonzero(values == value)
-                chosen[members[: _prefix(sizes[members], budget * _LEAST_SLICE_SHARE)]] = True
+    def rows_of(index: int) -> tuple[NDArray[Any], Any]:
+        part = snapshot.parts[index]
+        places = np.flatnonzero(part.mask(held_out=held_out))
+        table = shards.read_start(store, part.shard, ["hash", "bytes", "group"], lambda it: len(it) > places[-1])
+        rows = np.zeros(len(places), _CANDIDATE)
+        rows["digest"], rows["part"], rows["row"] = shards.hash_halves(table["hash"])[places, 0], index, places
+        rows["size"] = np.minimum(numbers_in(table["bytes"])[places], longest or 2**31 - 1)
+        return rows, table["group"].take(column_of(places))
+
+    candidates = _Candidates(snapshot, budget, top_up=top_up)
+    filled = [index for index, part in enumerate(snapshot.parts) if part.mask(held_out=held_out).any()]
+    for rows, groups in _in_waves(store, rows_of, filled):
+        candidates.add(rows, groups)
+    chosen, names = candidates.chosen(), list(candidates.numbers)
+    main = _prefix(chosen["size"], budget)
+
+    def documents_of(index: int) -> dict[int, Document]:
+        part, places = snapshot.parts[index], np.flatnonzero(chosen["part"] == index)
+        mask, source = np.zeros(part.rows, bool), snapshot.sources[part.source]
+        mask[chosen["row"][places]] = True
+        texts = (text for array in shards.read_texts(store, part.shard, mask) for text in array.to_pylist())
+        return {
+            place: Document(text[:longest], source.name, names[group], source.weight, place >= main, digest)
+            for place, (digest, group), text in zip(
+                places.tolist(), chosen[["digest", "group"]][places].tolist(), texts, strict=True
+            )
+        }
 
     documents: dict[int, Document] = {}
-    for index in np.unique(parts[chosen]):
-        part, places = snapshot.parts[index], np.flatnonzero(chosen & (parts == index))
-        mask = np.zeros(part.rows, bool)
-        mask[rows[places]] = True
-        source = snapshot.sources[part.source]
-        texts = (text for array in shards.read_texts(store, part.shard, mask) for text in array.to_pylist())
-        for place, text in zip(places.tolist(), texts, strict=True):
-            documents[place] = Document(
-                text[:longest], source.name, groups[place], source.weight, place >= main, int(digests[order[place]])
-            )
+    for found in _in_waves(store, documents_of, sorted(set(chosen["part"].tolist()))):
+        documents |= found
     return [documents[place] for place in sorted(documents)]
 
 
@@ -85,11 +133,18 @@ def training_texts(store: Store, snapshot: Snapshot, budget: float = math.inf) -
     """All the training text as Arrow arrays; or, if that is over the budget, about that much with the lowest hashes."""
     corpus, share = snapshot.corpus, budget / max(snapshot.training_bytes, 1)
     held_out = corpus.held_out / corpus.documents
-    for part in snapshot.parts:
-        mask = part.mask(held_out=False)
+
+    def are_low(table: Any) -> NDArray[np.bool_]:
+        return shards.hash_halves(table["hash"])[:, 0] / 2.0**64 < held_out + share * (1 - held_out)
+
+    def mask_of(index: int) -> NDArray[np.bool_]:
+        mask = (part := snapshot.parts[index]).mask(held_out=False)
         if share < 1 and mask.any():
-            hashes = shards.hash_halves(shards.read_columns(store, part.shard, ["hash"])["hash"])[:, 0]
-            mask &= hashes / 2.0**64 < held_out + share * (1 - held_out)
+            low = are_low(shards.read_start(store, part.shard, ["hash"], lambda it: not are_low(it)[-1]))
+            mask &= np.r_[low, np.zeros(len(mask) - len(low), bool)]
+        return mask
+
+    for part, mask in zip(snapshot.parts, _in_waves(store, mask_of, range(len(snapshot.parts))), strict=True):
         if mask.any():
             yield from shards.read_texts(store, part.shard, mask)
 

@@ -4,7 +4,7 @@ A shard's rows are sorted by the hash of their text. Held-out documents are thos
 hashes, so they, and any hash-ordered sample, are read from a few row groups and not the whole shard.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,7 +30,8 @@ SCHEMA = pa.schema(
         ("input", pa.int32()),
     ]
 )
-ROW_GROUP_BYTES = 2 << 20
+_ROW_GROUP_BYTES = 2 << 20
+_FIRST_ROW_GROUPS = [1 << 17, 1 << 18, 1 << 19, 1 << 20]  # where they end; samples are read from these
 
 
 def path_of(shard: str) -> str:
@@ -66,7 +67,8 @@ def write(store: Store, table: Any) -> str:
     """Stores a table as one shard, named by its digest."""
     halves = hash_halves(table["hash"])
     order = np.lexsort((halves[:, 1], halves[:, 0]))
-    filled = np.cumsum(numbers_in(table["bytes"])[order]) // ROW_GROUP_BYTES
+    ends = np.cumsum(numbers_in(table["bytes"])[order])
+    filled = np.searchsorted(_FIRST_ROW_GROUPS, ends) + ends // _ROW_GROUP_BYTES
     data = _serialised(table.take(column_of(rows)) for rows in np.split(order, np.flatnonzero(np.diff(filled)) + 1))
     shard = sha256(data)[:32]
     store.put(path_of(shard), data)
@@ -109,6 +111,17 @@ def _opened(store: Store, shard: str) -> Iterator[Any]:
 def read_columns(store: Store, shard: str, columns: Sequence[str]) -> Any:
     with _opened(store, shard) as file:
         return file.read(columns=list(columns), use_threads=False)
+
+
+def read_start(store: Store, shard: str, columns: Sequence[str], is_enough: Callable[[Any], bool]) -> Any:
+    """Some columns, from the first row on, a row group at a time, until what has been read is enough."""
+    with _opened(store, shard) as file:
+        table = file.read_row_group(0, list(columns), use_threads=False)
+        for index in range(1, file.num_row_groups):
+            if is_enough(table):
+                break
+            table = pa.concat_tables([table, file.read_row_group(index, list(columns), use_threads=False)])
+        return table
 
 
 def read_texts(store: Store, shard: str, rows: NDArray[np.bool_]) -> Iterator[Any]:

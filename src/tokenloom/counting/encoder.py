@@ -45,8 +45,9 @@ class Encoder:
     """Adds no special tokens. Each thread needs an encoder of its own, whose result is valid until its next call."""
 
     def __init__(self, bundle: Bundle, *, specials_as_text: bool = False, in_bulk: bool = False) -> None:
-        self._engine, self._is_byte_level = bundle.copy(), bundle.is_byte_level
-        self._engine.encode_special_tokens = specials_as_text
+        self._engine, self._is_byte_level = bundle.copy() if specials_as_text else bundle.engine, bundle.is_byte_level
+        if specials_as_text:
+            self._engine.encode_special_tokens = True
         matched = [token for token in bundle.added.values() if not (specials_as_text and token["special"])]
         self._added = [token["content"] for token in matched]
         self._pipeline = pipeline = Pipeline.of(bundle)

@@ -6,11 +6,10 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tokenloom.corpus.columns import string_buffers
+from tokenloom.corpus.columns import column_of, numbers_in, string_buffers, strings_of
 from tokenloom.corpus.sample import MAX_GROUPS, Document
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.encoder import Encoder
@@ -32,13 +31,13 @@ class Sample:
     def __init__(self, documents: Sequence[Document], find_seen: Callable[[Any], Array] | None = None) -> None:
         """`find_seen` says for each byte whether training held it too. Without it, no figure on new text is given."""
         self.texts = [document.text for document in documents]
-        self.column = pa.array(self.texts, pa.large_string())
+        self.column = strings_of(self.texts)
         self.offsets = string_buffers(self.column)[1]
         self.bytes = np.diff(self.offsets)
-        self.squeezed = pa.array([" ".join(text.split()) for text in self.texts], pa.large_string())
+        self.squeezed = strings_of([" ".join(text.split()) for text in self.texts])
         words = pc.split_pattern(self.squeezed, " ")
         indexed = words.flatten().dictionary_encode()
-        self.words = Lists(indexed.indices.to_numpy(), words.offsets.to_numpy())
+        self.words = Lists(numbers_in(indexed.indices), numbers_in(words.offsets))
         self.spaced_words = pc.binary_replace_slice(indexed.dictionary, 0, 0, " ")
         self.seen = find_seen(self.column) if find_seen and documents else None
         self.main = np.array([at for at, document in enumerate(documents) if not document.is_top_up], np.int64)
@@ -63,7 +62,7 @@ class Sample:
         if not pipeline.splits:
             return None
         counter = WordCounter(pipeline)
-        counter.add(self.column.take(self.main))
+        counter.add(self.column.take(column_of(self.main)))
         return counter.finish().occurrences
 
 

@@ -1,6 +1,7 @@
 """The sample that a run measures and checks tokenizers on, and the cached results."""
 
 from collections.abc import Callable
+from dataclasses import astuple
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -11,10 +12,9 @@ from tokenloom.evaluation import checks
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate, Flagged, result_name
-from tokenloom.registry import artifacts
 from tokenloom.registry.auditing import first_own_id
 from tokenloom.storage.manifest import Artifact
-from tokenloom.storage.records import Record
+from tokenloom.storage.records import Record, key_of, sha256
 
 if TYPE_CHECKING:
     from tokenloom.evaluation.metrics import Sample
@@ -59,13 +59,26 @@ class Bench:
         name = result_name(self._snapshot, VERSION, self._budget, self._corpus and self._corpus.key, *parts)
         return self._plan.store.cached(name, kind, compute, force=self._plan.force)
 
+    @cached_property
+    def _content(self) -> str:
+        """Names the sample with what training held of it."""
+        seen = self.sample.seen
+        return key_of([astuple(it) for it in self._documents], seen is not None and sha256(seen.tobytes()))
+
     def measure(self, artifact: Artifact) -> Measurement:
+        """New files often leave the sample as it was. Then a rival is not measured again."""
+        parts = ("measure", artifact.digest, self._plan.terms)
+
         def compute() -> Measurement:
             from tokenloom.evaluation import metrics
 
-            return metrics.measure(artifacts.get(self._plan.store, artifact), self.sample, self._plan.terms)
+            return metrics.measure(self._plan.stored(artifact), self.sample, self._plan.terms)
 
-        return self._cached(Measurement, compute, "measure", artifact.digest, self._plan.terms)
+        def by_content() -> Measurement:
+            name = result_name(None, VERSION, self._content, *parts)
+            return self._plan.store.cached(name, Measurement, compute, force=self._plan.force)
+
+        return self._cached(Measurement, by_content, *parts)
 
     def check(self, candidate: Candidate) -> checks.Checked:
         """Checks the artifact as it comes back from the store, and not the one in memory."""
@@ -79,9 +92,9 @@ class Bench:
                 )
             # The start of many documents tries more than the whole of a few.
             length = max(_CHECKED_CHARACTERS // (len(documents) + 1), 200)
-            base = artifacts.get(store, candidate.base.artifact) if candidate.base else None
+            base = self._plan.stored(candidate.base.artifact) if candidate.base else None
             return checks.check(
-                artifacts.get(store, candidate.artifact), [it.text[:length] for it in documents[:5000]], base
+                self._plan.stored(candidate.artifact), [it.text[:length] for it in documents[:5000]], base
             )
 
         return self._cached(checks.Checked, compute, "check", candidate.artifact)
@@ -104,7 +117,7 @@ class Bench:
             from tokenloom.evaluation import audit
 
             first_id = first_own_id(plan.store, plan.domain, plan.spec.tokenizer.mode, candidate.base)
-            bundle = artifacts.get(plan.store, candidate.artifact)
+            bundle = self._plan.stored(candidate.artifact)
             if corpus is None or corpus.training_bytes > sample.REFERENCE_BYTES:
                 return Flagged(sensitive=sum(map(audit.looks_sensitive, audit.own_tokens(bundle, first_id).values())))
             found = audit.audit(bundle, first_id, sample.training_texts(plan.store, corpus))

@@ -1,5 +1,6 @@
 """What a run works from. Making a plan checks all that can be checked without reading the corpus."""
 
+from contextvars import ContextVar
 from functools import cached_property
 
 from tokenloom.config.spec import Source
@@ -16,12 +17,16 @@ from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training.setup import Setup
 
+# A launcher lists the sources to check them. The run that it then starts, in the same process, takes those listings.
+checked_surveys: ContextVar[dict[bool, Survey] | None] = ContextVar("checked_surveys", default=None)
+
 
 class Plan:
     def __init__(self, store: Store, resolved: Resolved, *, force: bool = False) -> None:
         self.store, self.spec, self.terms, self.force = store, resolved.spec, resolved.terms, force
         self.domain = self.spec.domain
         self._warnings: list[str] = []
+        self._stored: dict[str, Bundle] = {}
         self.damaged: set[str] = set()  # files of the store that were found missing or damaged
         if versions.is_mirror(store, self.domain):
             raise RefusedError(
@@ -47,7 +52,7 @@ class Plan:
 
     def _base(self) -> Found | None:
         if self.parent:
-            return Found(self.parent.ref, artifacts.get(self.store, self.parent.artifact))
+            return Found(self.parent.ref, self.stored(self.parent.artifact))
         return find_tokenizer(self.spec.tokenizer.base, self.store) if self.spec.tokenizer.base else None
 
     @cached_property
@@ -81,10 +86,18 @@ class Plan:
         """Stores a tokenizer, and notes it if that mends a copy."""
         return artifacts.put(self.store, bundle, self.damaged.add)
 
+    def stored(self, artifact: Artifact) -> Bundle:
+        """A tokenizer as the store gives it back. It is read and parsed once in a run."""
+        if artifact.key not in self._stored:
+            self._stored[artifact.key] = artifacts.get(self.store, artifact)
+        return self._stored[artifact.key]
+
     def sources(self, *, for_evaluation: bool) -> tuple[Source, ...]:
         return self.spec.evaluate.sources if for_evaluation else self.spec.sources
 
     def survey(self, *, for_evaluation: bool) -> Survey:
+        if checked := (checked_surveys.get() or {}).pop(for_evaluation, None):
+            return checked
         holdout = 1.0 if for_evaluation else self.spec.evaluate.holdout
         shard_bytes = max(round(self.spec.execution.shard_mb * 1e6), 1)
         return Survey.take(
@@ -95,12 +108,12 @@ class Plan:
         is_harmed = any(name.startswith("corpus/") for name in self.damaged)
         return not self.force and not is_harmed and self.store.has(snapshot.path_of(taken.key))
 
-    def preflight(self) -> None:
-        """Meet bad input before Prefect starts. Files that are in the store already are not opened."""
-        for for_evaluation in (False, True):
-            if self.sources(for_evaluation=for_evaluation):
-                taken = self.survey(for_evaluation=for_evaluation)
-                if not self.is_stored(taken):
-                    work = taken.work(self.store, force=self.force)
-                    survey.peek(work, is_all=sum(len(each.files) for each in work) == sum(map(len, taken.files)))
+    def preflight(self) -> dict[bool, Survey]:
+        """Meets bad input before Prefect starts. Files that are in the store already are not read."""
+        surveys = {it: self.survey(for_evaluation=it) for it in (False, True) if self.sources(for_evaluation=it)}
+        for taken in surveys.values():
+            if not self.is_stored(taken):
+                work = taken.work(self.store, force=self.force)
+                survey.peek(work, is_all=sum(len(each.files) for each in work) == sum(map(len, taken.files)))
         self.baselines  # noqa: B018
+        return surveys

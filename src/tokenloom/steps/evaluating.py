@@ -7,7 +7,7 @@ from tokenloom.execution.bench import Bench
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate, Verdict, result_name
 from tokenloom.execution.run import Run
-from tokenloom.registry import aliases, artifacts, diff, versions, withdrawals
+from tokenloom.registry import aliases, diff, versions, withdrawals
 from tokenloom.reporting.changes import Diff
 from tokenloom.storage.manifest import Artifact, Compatibility, Manifest, Named
 from tokenloom.storage.summaries import Comparison, Corpus, Evaluation
@@ -24,7 +24,7 @@ def _compatibility(plan: Plan, production: Artifact, candidate: Artifact) -> Com
         return "identical"
 
     def compute() -> Diff:
-        return diff.compare(artifacts.get(plan.store, production), artifacts.get(plan.store, candidate))
+        return diff.compare(plan.stored(production), plan.stored(candidate))
 
     return plan.store.cached(result_name(None, "diff", production, candidate), Diff, compute).compatibility
 

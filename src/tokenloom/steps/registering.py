@@ -6,7 +6,7 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate, Verdict, libraries
 from tokenloom.execution.run import Run
-from tokenloom.registry import artifacts, promotion, versions
+from tokenloom.registry import promotion, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import Journal
 from tokenloom.reporting.versions import RunResult
@@ -32,7 +32,7 @@ def _register(
             version=version,
             created=now(),
             artifact=candidate.artifact,
-            vocab_size=artifacts.get(store, candidate.artifact).size,
+            vocab_size=plan.stored(candidate.artifact).size,
             algorithm=plan.setup.blueprint.algorithm,
             recipe=plan.spec.tokenizer.model_dump(mode="json"),
             clean=plan.spec.clean.model_dump(mode="json"),

@@ -90,15 +90,15 @@ def _unclear(candidates: list[str]) -> FileError:
 
 def choose(records: list[Any]) -> str:
     """The field that is plainly the text, by its name or its letters."""
+    names = _names(records)
+    if called := [name for name in names if folded(name) == "text"]:
+        return called[0]
     letters: Counter[str] = Counter()
     values: Counter[str] = Counter()
     for record in records:
         for path, value in leaves(record):
             letters[path] += count_letters(value)
             values[path] += bool(value)
-    names = _names(records)
-    if called := [name for name in names if folded(name) == "text"]:
-        return called[0]
     ranked = [(path, count) for path, count in letters.most_common() if count]
     # "Review Text" or "fullText", and not "context".
     if ranked and re.search(r"(?i:(?<![a-z])text$)|[a-z]Text$", ranked[0][0].strip()):
