@@ -19,7 +19,7 @@ from tokenloom.storage.manifest import Named
 if TYPE_CHECKING:
     from tokenloom.training.job import Job
 
-VERSION = 3
+VERSION = 4
 
 
 def _name(plan: Plan, snapshot: Snapshot | None) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
@@ -12,9 +13,11 @@ import sentencepiece
 
 from tokenloom.tokenizer.bundle import Json
 from tokenloom.training.job import BYTE_PIECES, Job
+from tokenloom.training.seeds import seeds_of
 
 _THREADS = 2  # the scores depend on this number, so it is the same on every machine
 _LONGEST_WORD = 1000
+SMALL_BYTES = 8_000_000  # up to this much text, SentencePiece finds the seeds itself
 _MARGIN = 1e-3
 # At SentencePiece's own score of 0, the text "<0x41>" would match the byte piece, and decode as "A".
 _BYTE_SCORE = -1000.0
@@ -44,17 +47,33 @@ def make_reachable(scores: dict[str, float], pieces: Iterable[str], protected: I
             scores[piece] = max(rivals) + _MARGIN
 
 
+def _write_table(path: Path, counts: dict[str, int], hide: dict[int, str]) -> str:
+    path.write_bytes("".join(f"{text.translate(hide)}\t{counts[text]}\n" for text in sorted(counts)).encode())
+    return str(path)
+
+
+def _seeds(words: dict[str, int], pieces: int, longest: int) -> dict[str, int]:
+    """Empty for a small corpus, where SentencePiece finds its own."""
+    if sum(len(word.encode()) * occurrences for word, occurrences in words.items()) <= SMALL_BYTES:
+        return {}
+    cut: Counter[str] = Counter()
+    for word, occurrences in words.items():
+        # SentencePiece takes no piece with NUL, or with a word's mark after its start.
+        for part in filter(None, re.split("(?=▁)|\0", word)):
+            cut[part] += occurrences
+    return seeds_of(cut, longest, max(8 * pieces, 100_000))  # more seeds are slower, and compress no better
+
+
 def _learn(words: dict[str, int], pieces: int, longest: int) -> dict[str, float]:
     used = {character for word in words for character in word}
     spare = (chr(point) for point in count(0xF0000) if chr(point) not in used)
     hide = {ord(character): next(spare) for character in _UNSAFE}
     restore = {ord(stand_in): point for point, stand_in in hide.items()}
-    model = io.BytesIO()
+    model, seeds = io.BytesIO(), _seeds(words, pieces, longest)
     with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "counts.tsv")
-        table.write_bytes("".join(f"{word.translate(hide)}\t{words[word]}\n" for word in sorted(words)).encode())
         sentencepiece.SentencePieceTrainer.train(
-            input=[str(table)],
+            input=[_write_table(Path(folder, "counts.tsv"), words, hide)],
+            **({"seed_sentencepieces_file": _write_table(Path(folder, "seeds.tsv"), seeds, hide)} if seeds else {}),
             input_format="tsv",
             model_writer=model,
             model_type="unigram",
@@ -62,7 +81,7 @@ def _learn(words: dict[str, int], pieces: int, longest: int) -> dict[str, float]
             hard_vocab_limit=False,
             character_coverage=1.0,
             use_all_vocab=False,
-            max_sentencepiece_length=min(longest, 512),
+            max_sentencepiece_length=longest,
             max_sentence_length=8 * _LONGEST_WORD,
             normalization_rule_name="identity",
             add_dummy_prefix=False,
@@ -92,7 +111,7 @@ def train(job: Job) -> tuple[Json, int]:
     first = job.first_tokens(characters)
     room = job.room(first)
     wanted = len(seen) + max(room, 1) + len(job.last_tokens(first))  # it may learn those too
-    learned = _learn(words, wanted, job.recipe.max_token_length or 16) if words else {}
+    learned = _learn(words, wanted, min(job.recipe.max_token_length or 16, 512)) if words else {}
     ranked = sorted(learned, key=lambda piece: (-learned[piece], piece))
     fixed = {*first, *job.last_tokens(first)}
     pieces = [piece for piece in ranked if piece not in fixed][:room]
