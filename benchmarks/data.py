@@ -5,13 +5,19 @@ import json
 import os
 import random
 import tarfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from xxhash import xxh3_128_intdigest
 
 FOLDER = Path(os.environ.get("TOKENLOOM_BENCHMARK_DATA") or Path(__file__).with_name("data"))
 PACKAGES = "linux-source-6.1 dict-gcide dict-wn manpages-zh manpages-ja"
+SOURCES = (
+    "binutils blender boost1.74 chromium edk2 emacs erlang firefox-esr fpc freecad gdb ghc glibc golang-1.19 "
+    "libreoffice linux"
+)
 
 
 def _existing(path):
@@ -20,9 +26,9 @@ def _existing(path):
     return Path(path)
 
 
-def _kernel():
-    """Its UTF-8 files of up to 1 MB. Larger ones are generated register tables."""
-    with tarfile.open(_existing("/usr/src/linux-source-6.1.tar.xz"), "r|xz") as archive:
+def _archived(path):
+    """An archive's UTF-8 files of up to 1 MB. Larger ones are generated tables."""
+    with tarfile.open(path, "r|*") as archive:
         for member in archive:
             if member.isfile() and 0 < member.size <= 1_000_000:
                 try:
@@ -69,7 +75,7 @@ def _tenth():
 
 
 _TEXTS = {
-    "code": _kernel,
+    "code": lambda: _archived(_existing("/usr/src/linux-source-6.1.tar.xz")),
     "code-tenth": _tenth,
     "prose": _dictionaries,
     "cjk": _manuals,
@@ -111,3 +117,22 @@ def path(name, suffix="parquet"):
 
 def megabytes(name):
     return sum(len(text.encode()) for text in documents(path(name))) / 1e6
+
+
+def tenths():
+    """10 GB of distinct files from Debian's sources, dealt by their hashes into ten files of JSON Lines."""
+    target, partial = FOLDER / "tenths", FOLDER / "tenths.partial"
+    if not target.exists():
+        archives = sorted(it for it in (FOLDER / "sources").glob("*.orig*.tar.*") if it.suffix != ".asc")
+        if not archives:
+            raise SystemExit(f"In {FOLDER / 'sources'}, run: apt-get source --download-only {SOURCES}")
+        partial.mkdir(exist_ok=True)
+        seen = set()
+        with ExitStack() as stack:
+            files = [stack.enter_context((partial / f"{number}.jsonl").open("w")) for number in range(10)]
+            for text in (text for archive in archives for text in _archived(archive)):
+                if (digest := xxh3_128_intdigest(text.encode())) not in seen:
+                    seen.add(digest)
+                    files[digest % 10].write(json.dumps({"text": text}) + "\n")
+        partial.rename(target)
+    return sorted(target.iterdir())
