@@ -64,11 +64,11 @@ def real(corpora):
 def hub():
     """Gives the name back, once the tokenizer is fetched."""
     from tokenloom import TokenloomError
-    from tokenloom.tokenizer.hub import from_hub
+    from tokenloom.tokenizer.hub import fetch
 
     def available(name):
         try:
-            from_hub(name)
+            fetch(name)
         except TokenloomError as error:
             (pytest.skip if "SmolLM2" in name else skip_or_fail)(str(error))
         return name

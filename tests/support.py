@@ -16,6 +16,7 @@ from stack import Process, free_port
 import tokenloom
 from tokenloom.config.spec import Domain
 from tokenloom.execution import resolving
+from tokenloom.tokenizer.hub import fetch
 
 ROOT = Path(__file__).parents[1]
 TOKENLOOM = [sys.executable, "-m", "tokenloom"]
@@ -105,3 +106,7 @@ def serving(store, folder, **environment):
     port = free_port()
     with Process([*TOKENLOOM, "dashboard", "--port", port, "--store", store.url], folder / "log", environment, port):
         yield f"http://127.0.0.1:{port}"
+
+
+def from_hub(name):
+    return fetch(name)[0]

@@ -96,7 +96,7 @@ def train(
 
     `texts` takes strings, batches of strings, or a column of pandas, Arrow or `datasets`. `files` are read as the
     keywords from `text` to `join` say. The others are those of a domain file's `tokenizer` section, such as
-    `vocab_size`. `store` is only where a `base` that is a reference is looked up.
+    `vocab_size`. A `base` that is a reference is looked up in `store`, which is never read as text.
     """
     require_full_install("tokenloom.train")
     with without_collection():

@@ -5,11 +5,12 @@ import shlex
 
 import pytest
 from playwright.sync_api import expect
-from support import files_in, prose, serving, write_jsonl
+from support import files_in, flip_a_byte, prose, serving, write_jsonl
 
 import tokenloom
 from tokenloom.dashboard import charts
 from tokenloom.evaluation import metrics
+from tokenloom.registry import versions
 
 PAGES = ["/", "/domains/notes", "/domains/notes/versions/3"]
 
@@ -116,3 +117,20 @@ def test_a_chart_has_few_round_ticks_that_enclose_its_values(direct, count):
         assert len(chart.x_ticks) <= 6
         assert 2 <= len({label for _, label in chart.y_ticks}) == len(chart.y_ticks) <= 6
         assert all(0 <= float(it) <= 100 for it in re.findall(r"-?[\d.]+", chart.series[0].line))
+
+
+def test_show_keeps_saying_that_production_missed_a_gate(site, cli):
+    tokenloom.Registry().promote("notes@v2")
+    assert re.search("Missed gate +max_fertility", cli("show", "notes").out)
+
+
+def test_damage_hides_nothing_that_is_sound(browser, site, direct, store, tmp_path):
+    direct(domain="other")
+    flip_a_byte(tmp_path / "store/domains/other/versions/1.json")
+    flip_a_byte(min(tmp_path.glob("store/domains/notes/runs/*.json")))
+    flip_a_byte(tmp_path / f"store/artifacts/{versions.read(store, 'notes', 2).artifact.key}/tokenizer.json")
+    with browser.new_page() as page:
+        assert page.goto(site + "/compare").ok
+        assert page.goto(site + "/domains/notes").ok
+        page.goto(site + "/domains/notes/versions/2")
+        expect(page.locator("#audit-state")).to_contain_text("damaged")

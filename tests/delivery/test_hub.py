@@ -130,3 +130,9 @@ def test_push_removes_an_older_tokenizers_files_and_nothing_else(stand_in, tmp_p
     stand_in.private, stand_in.files = True, dict.fromkeys(stale, b"old") | others
     assert stand_in.run("push", "./in", "team/notes", "--json").json["removed"] == stale
     assert stand_in.files == files_in(tmp_path / "in") | others
+
+
+def test_push_says_that_a_private_repository_stays_private(stand_in, tmp_path):
+    train(vocab_size=400).save(tmp_path / "in")
+    stand_in.private = True
+    assert stand_in.run("push", "./in", "team/notes", "--public", "--json").json["private"]

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from support import files_in, flip_a_byte, prose, run_flow, write_jsonl
+from support import bundle_of, files_in, flip_a_byte, prose, run_flow, write_jsonl
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import tokenloom
@@ -263,3 +264,24 @@ def test_eight_processes_get_gapless_versions_and_lose_no_move(request, root, st
     assert aliases.state(store, "notes").aliases == {"production": 1, "staging": 3} | {
         f"team-{it}": 3 for it in range(8)
     }
+
+
+def test_production_can_leave_a_damaged_version_with_breaking(cli, root, store):
+    flip_a_byte(root / f"artifacts/{versions.read(store, 'notes', 1).artifact.key}/tokenizer.json")
+    assert "v1 is damaged" in cli("promote", "notes@v2").err
+    assert cli("promote", "notes@v2", "--breaking").status == 0
+    assert len(tokenloom.load("notes")) == 500
+
+
+def test_ctrl_c_is_reported_as_an_interruption(cli, monkeypatch):
+    monkeypatch.setattr(aliases, "state", lambda *_: signal.raise_signal(signal.SIGINT))
+    result = cli("show", "notes", "--json")
+    assert (result.status, result.json["error"]["code"]) == (130, "interrupted")
+
+
+def test_a_store_inside_a_source_is_never_read_as_text(cli, tmp_path):
+    write_jsonl(tmp_path / "a.jsonl", texts := prose(30))
+    assert cli("inspect", ".", "--json").json["read"] == 30
+    assert tokenloom.evaluate("notes", on=".")["notes"].documents == 30
+    from_files, from_texts = tokenloom.train(files=".", vocab_size=300), tokenloom.train(texts=texts, vocab_size=300)
+    assert bundle_of(from_files).files == bundle_of(from_texts).files

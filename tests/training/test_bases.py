@@ -3,12 +3,11 @@
 import json
 
 import pytest
-from support import bundle_of, edited, prose, train
+from support import bundle_of, edited, from_hub, prose, train
 
 import tokenloom
 from tokenloom.evaluation.checks import check
 from tokenloom.registry.diff import compare
-from tokenloom.tokenizer.hub import from_hub
 
 BERT, GPT2, T5, XLMR = (
     "google-bert/bert-base-uncased",

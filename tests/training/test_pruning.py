@@ -1,12 +1,11 @@
 """Shrinking a base to what a corpus uses."""
 
 import pytest
-from support import bundle_of, edited, prose, train
+from support import bundle_of, edited, from_hub, prose, train
 
 import tokenloom
 from tokenloom.evaluation.checks import check
 from tokenloom.registry.diff import compare
-from tokenloom.tokenizer.hub import from_hub
 
 KINDS = [{}, {"pre_tokenizer": "whitespace"}, {"algorithm": "wordpiece"}, {"algorithm": "unigram"}]
 OURS, THEIRS = prose(400), prose(400, language=1)

@@ -32,6 +32,7 @@ _SETTINGS = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "PYDANTIC_DISABLE_PLUGINS": "__all__",  # looking for them opens every installed package
 }
+_INTERRUPTED = 130  # Typer turns Ctrl-C into this status
 app = typer.Typer(
     name="tokenloom",
     help="Turn a team's text into a versioned Hugging Face tokenizer. Start with `tokenloom demo`.",
@@ -87,14 +88,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return int(app(_spread(arguments) or ["--help"], prog_name="tokenloom", standalone_mode=False) or 0)
+        status = int(app(_spread(arguments) or ["--help"], prog_name="tokenloom", standalone_mode=False) or 0)
     except TokenloomError as error:
         return _fail(arguments, error.code, str(error), error.exit_status)
     except typer.TyperException as error:
         return _fail(arguments, "bad_input", error.format_message(), 2)
     except (typer.Abort, KeyboardInterrupt):
-        return _fail(arguments, "interrupted", "Interrupted.", 130)
+        status = _INTERRUPTED
     except Exception as error:
         if "--verbose" in arguments:
             raise
         return _fail(arguments, "error", f"{type(error).__name__}: {error}", 1)
+    return _fail(arguments, "interrupted", "Interrupted.", status) if status == _INTERRUPTED else status

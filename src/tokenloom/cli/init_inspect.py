@@ -69,7 +69,7 @@ def inspect(
     os.environ.update(secrets)
     preview, first = Preview(resolved.spec.clean), list[str]()
     with output.progress_bar(shown=not dump):
-        for document in preview.of_sources(resolved.spec.sources):
+        for document in preview.of_sources(resolved.spec.sources, o.open_store(store).url):
             if dump:
                 print(json.dumps({"text": document.text}))
             elif len(first) < 3:

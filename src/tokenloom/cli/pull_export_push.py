@@ -41,7 +41,7 @@ def export(
 def push(
     reference: o.Reference,
     repository: Annotated[str, argument("HUB_REPO", "Such as org/name. It is made if it does not exist.")],
-    public: Annotated[bool, flag("--public", "Let everyone read it.")] = False,
+    public: Annotated[bool, flag("--public", "Make a new repository public, or push to one that is.")] = False,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:

@@ -18,11 +18,9 @@ def status(
     as_json: o.AsJson = False,
 ) -> None:
     """Say what needs attention, and exit 4 if anything does."""
-    from tokenloom.errors import NotFoundError
     from tokenloom.registry import monitoring
 
-    if not (place := o.open_store(store)).exists():  # a wrong address must not pass for a healthy store
-        raise NotFoundError(f"There is no store at {place.url}.")
+    (place := o.open_store(store)).require()
     output.show(result := monitoring.status(place, domain), as_json)
     raise typer.Exit(0 if result.ok else 4)
 

@@ -37,8 +37,8 @@ def _token(token: str) -> str:
     return token
 
 
-def _later(default: Any) -> Any:
-    """A key that the first release lacked. It is stored only if set, so cache keys and diffs stay as they were."""
+def _optional(default: Any) -> Any:
+    """A key that is stored only if it is set, so that older records and cache keys, which lack it, still match."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
@@ -88,8 +88,8 @@ class Reading(Section):
     format: Annotated[Format | None, Keyword] = None
     group_by: str | None = None
     on_error: Annotated[Literal["stop", "skip"], Keyword] = "stop"
-    extract: bool = _later(False)
-    join: str = _later("\n")  # between the items of a list
+    extract: bool = _optional(False)
+    join: str = _optional("\n")  # between the items of a list
 
     @field_validator("encoding")
     @classmethod
@@ -126,7 +126,7 @@ class Clean(Section):
     max_chars: Annotated[int, Field(ge=1)] | None = None
     strip_html: bool = False
     fix_mojibake: bool = False
-    collapse_whitespace: bool = _later(False)
+    collapse_whitespace: bool = _optional(False)
     redact: Annotated[tuple[Annotated[Literal["email", "phone"], Keyword], ...], Many] = ()
     redact_patterns: Annotated[tuple[str, ...], Many] = ()
 
@@ -151,10 +151,10 @@ class Recipe(Section):
     algorithm: Annotated[Algorithm | None, Keyword] = None
     vocab_size: int | Literal["auto"] = "auto"
     min_frequency: Annotated[int, Field(ge=0, lt=2**62)] = 1
-    min_documents: Annotated[int, Field(ge=1, le=1_000_000)] | None = _later(None)
+    min_documents: Annotated[int, Field(ge=1, le=1_000_000)] | None = _optional(None)
     pre_tokenizer: Annotated[Literal["default", "gpt2", "cl100k", "qwen2", "o200k", "whitespace"], Keyword] = "default"
     pattern: str | None = None
-    add_prefix_space: bool = _later(False)
+    add_prefix_space: bool = _optional(False)
     lowercase: bool = False
     normalizers: Annotated[
         tuple[Annotated[Literal["nfc", "nfkc", "lowercase", "strip_accents"], Keyword], ...], Many
@@ -165,8 +165,8 @@ class Recipe(Section):
     roles: dict[Role, Token] = {}
     template: Template | None = None
     reserved_tokens: Annotated[int, Field(ge=0, le=10_000)] = 0
-    pad_to_multiple_of: Annotated[int, Field(ge=1, le=8192)] | None = _later(None)
-    chat_template: str | None = _later(None)  # a file's path, until the domain is resolved; then its text
+    pad_to_multiple_of: Annotated[int, Field(ge=1, le=8192)] | None = _optional(None)
+    chat_template: str | None = _optional(None)  # a file's path, until the domain is resolved; then its text
     max_token_length: Annotated[int, Field(ge=2, lt=2**31)] | None = None
     model_max_length: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     base: str | None = None
@@ -245,8 +245,8 @@ class Gates(Section):
     max_fertility: Annotated[float, Field(gt=0)] | None = None
     min_term_coverage: Fraction | None = None
     max_group_regression: Annotated[float, Field(ge=0)] | None = None
-    max_shrink: Fraction = _later(0.25)
-    min_measured: Annotated[int, Field(ge=0)] | None = _later(None)
+    max_shrink: Fraction = _optional(0.25)
+    min_measured: Annotated[int, Field(ge=0)] | None = _optional(None)
 
 
 class Schedule(Section):

@@ -247,9 +247,9 @@ def _marked_among_code(files: list[SourceFile]) -> list[SourceFile]:
     return [replace(file, among_code=file.size < size) for file in files]
 
 
-def opened(source: Source) -> tuple[Files, list[SourceFile]]:
+def opened(source: Source, store_url: str | None = None) -> tuple[Files, list[SourceFile]]:
     """For callers outside a run, whose executor would try again for them."""
-    return retried(lambda: (files := Files(source), files.listed()))
+    return retried(lambda: (files := Files(source), files.listed(store_url)))
 
 
 def read_lines(path: str) -> tuple[str, ...]:

@@ -46,9 +46,10 @@ class Preview:
     def of_texts(self, texts: GivenTexts) -> Iterator[Document]:
         return self._distinct(texts.source, texts.source.path, texts)
 
-    def of_sources(self, sources: tuple[Source, ...]) -> Iterator[Document]:
+    def of_sources(self, sources: tuple[Source, ...], store_url: str) -> Iterator[Document]:
+        """A store that lies inside a source is left out, as a run leaves it out."""
         named = sorted(zip(sources, labels(sources), strict=True), key=lambda pair: -pair[0].weight)
-        listed = [(*opened(source), label) for source, label in named]
+        listed = [(*opened(source, store_url), label) for source, label in named]
         progress.begin("Reading", sum(file.size for _, found, _ in listed for file in found))
         for files, found, label in listed:
             earlier = len(self.accounts)

@@ -23,7 +23,7 @@ def _bundle(url: str, artifact: str) -> Bundle:
 
 def kept_beside(manifest: Manifest) -> dict[str, Named]:
     """Its base and baselines, each under the name by which the dashboard loads it."""
-    kept = {named.name: named for named in (manifest.base, *manifest.baselines) if named}
+    kept = {named.name: named for named in manifest.kept_with_it}
     return {f"{manifest.ref}~{index}": named for index, named in enumerate(kept.values())}
 
 

@@ -1,5 +1,6 @@
 """What each page shows. Jinja escapes every value."""
 
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from tokenloom.registry.lookup import Standing
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.reporting.escapes import printable
-from tokenloom.storage.manifest import Manifest, Move, Run, Withdrawal
+from tokenloom.storage.manifest import Manifest, Move, Withdrawal
 from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 from tokenloom.storage.summaries import Evaluation
@@ -33,7 +34,7 @@ def _charts(store: Store, name: str, standing: Standing) -> list[charts.Chart]:
     manifests = store.read_all([versions.path_of(name, it) for it in standing.numbers[-pack.NEWEST :]], Manifest)
     made_by = {f"{manifest.run}.json" for manifest in manifests}
     recorded = [it for it in runs.names(store, name)[: pack.NEWEST] if it.rpartition("/")[2] in made_by]
-    return charts.by_version(manifests, store.read_all(recorded, Run), standing.aliases.get("production"))
+    return charts.by_version(manifests, runs.readable(store, recorded), standing.aliases.get("production"))
 
 
 def _groups(evaluation: Evaluation) -> list[tuple[Any, list[float | None]]]:
@@ -106,7 +107,7 @@ class Pages:
             version_count=len(standing.numbers),
             versions=[library.catalog.named(manifest, standing) for manifest in listed],
             erased=versions.erased_through(store, name),
-            runs=list(map(runs.as_of_now, store.read_all(run_names[shown], Run))),
+            runs=runs.readable(store, run_names[shown]),
             run_count=len(run_names),
             moves=sorted(history, key=lambda entry: entry.at, reverse=True)[shown],
             page=page,
@@ -178,16 +179,23 @@ class Pages:
         )
 
 
+def _choices_of(library: Library, domain: str) -> dict[str, str]:
+    """The label of each tokenizer that can be compared, the newest first."""
+    if not (pointers := (standing := library.catalog.standing(domain)).aliases):
+        return {}
+    marks = {at: f" ({', '.join(it for it in pointers if pointers[it] == at)})" for at in pointers.values()}
+    usable = (number for number in reversed(standing.numbers) if number not in standing.withdrawn)
+    latest = versions.read(library.store, domain, pointers["latest"])
+    own = {f"{domain}@v{at}": f"{domain}@v{at}{marks.get(at, '')}" for at in usable}
+    return own | {key: named.name for key, named in kept_beside(latest).items()}
+
+
 def _choices(library: Library) -> dict[str, dict[str, str]]:
-    """For each domain, the label of each tokenizer that can be compared, the newest first."""
     choices = {}
     for domain in library.catalog.domains():
-        if pointers := (standing := library.catalog.standing(domain)).aliases:
-            marks = {at: f" ({', '.join(it for it in pointers if pointers[it] == at)})" for at in pointers.values()}
-            usable = (number for number in reversed(standing.numbers) if number not in standing.withdrawn)
-            latest = versions.read(library.store, domain, pointers["latest"])
-            choices[domain] = {f"{domain}@v{at}": f"{domain}@v{at}{marks.get(at, '')}" for at in usable}
-            choices[domain] |= {key: named.name for key, named in kept_beside(latest).items()}
+        with suppress(DamageError):  # the overview shows that, and the other domains can still be compared
+            if found := _choices_of(library, domain):
+                choices[domain] = found
     return choices
 
 

@@ -22,6 +22,7 @@ def push(found: Found, repository: str, *, public: bool) -> Pushed:
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
     api, files, present = HfApi(), dict(found.bundle.files), []
+    is_private = not public
     try:
         try:
             repository = api.create_repo(repository, private=not public).repo_id
@@ -31,6 +32,7 @@ def push(found: Found, repository: str, *, public: bool) -> Pushed:
             existing = api.model_info(repository)
             if not public and not existing.private:
                 raise RefusedError(f"{repository} exists and is public. Pass --public to push to it.") from None
+            is_private = bool(existing.private)
             present = [it.rfilename for it in existing.siblings or ()]
             if CARD in present and "tokenloom" not in (existing.tags or ()):
                 files.pop(CARD, None)  # a model's own card
@@ -41,7 +43,7 @@ def push(found: Found, repository: str, *, public: bool) -> Pushed:
         commit = api.create_commit(
             repository, [*additions, *map(CommitOperationDelete, stale)], commit_message=f"Add {found.name}"
         )
-        return Pushed(ref=found.name, url=str(commit.commit_url), removed=tuple(stale))
+        return Pushed(ref=found.name, url=str(commit.commit_url), removed=tuple(stale), private=is_private)
     except HFValidationError as error:
         raise InputError(str(error)) from None
     except RefusedError:

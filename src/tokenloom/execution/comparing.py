@@ -48,7 +48,10 @@ def compare(
     os.environ.update(secrets)
 
     preview, reservoir = Preview(Clean()), Reservoir(_SAMPLE_BYTES)
-    for document in preview.of_sources(resolved.spec.sources) if texts is None else preview.of_texts(GivenTexts(texts)):
+    read = (
+        preview.of_sources(resolved.spec.sources, store.url) if texts is None else preview.of_texts(GivenTexts(texts))
+    )
+    for document in read:
         reservoir.add([document])
     if not (documents := reservoir.documents()):
         raise empty_corpus([source.path for source in resolved.spec.sources if sources], preview.accounts)

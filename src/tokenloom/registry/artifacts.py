@@ -17,13 +17,13 @@ def describe(bundle: Bundle) -> Artifact:
     return Artifact(key=key_of(files), files=files)
 
 
-def put(store: Store, bundle: Bundle, mended: Callable[[str], object] = str) -> Artifact:
+def put(store: Store, bundle: Bundle, mended: Callable[[str], object] | None = None) -> Artifact:
     """`mended` is told each file that was there with other bytes."""
     artifact = describe(bundle)
     for name, data in bundle.files.items():
         if (found := store.get(path_of(artifact, name))) != data:
             store.put(path_of(artifact, name), data)
-            if found is not None:
+            if mended and found is not None:
                 mended(path_of(artifact, name))
     return artifact
 

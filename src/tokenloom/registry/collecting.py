@@ -183,7 +183,7 @@ def _locked(store: Store) -> Iterator[Callable[[], None]]:
 
 def collect(store: Store, *, delete: bool, keep_text: int | None = None) -> Collection:
     """`keep_text` replaces every domain's own retention."""
-    layout.require_store(store)
+    store.require()
     _refuse_if_running(store)
     if not delete:
         plan = _plan(store, keep_text)

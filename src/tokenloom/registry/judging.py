@@ -90,7 +90,7 @@ def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdi
     """`names_store` puts --store into the command, even where this process would not need it."""
     manifest, number = version.manifest, aliases.state(store, version.domain).aliases.get(aliases.PRODUCTION)
     if withdrawal := version.withdrawn:
-        basis = f"On {withdrawal.at:%Y-%m-%d}, by {withdrawal.by}: {withdrawal.reason}"
+        basis = f"It was withdrawn {withdrawal.account}"
         return Verdict(outcome="withdrawn", summary="Withdrawn", basis=basis)
     if number == version.version:
         basis = f"Whoever loads {version.domain} gets this version."

@@ -7,7 +7,7 @@ from contextlib import suppress
 from tokenloom.corpus import index, shards
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.errors import DamageError, NotFoundError
+from tokenloom.errors import DamageError
 from tokenloom.registry import artifacts
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.store import Store
@@ -26,18 +26,13 @@ _OURS = re.compile(
 )
 
 
-def require_store(store: Store) -> None:
-    if not store.exists():
-        raise NotFoundError(f"There is no store at {store.url}.")
-
-
 def sizes(store: Store, *folders: str) -> dict[str, int]:
     return {name: size for folder in folders for name, size in store.sizes(folder).items() if _OURS.fullmatch(name)}
 
 
 def artifact_files(manifest: Manifest) -> dict[str, str]:
     """With the digest of each."""
-    kept = [manifest.artifact, *(named.artifact for named in (manifest.base, *manifest.baselines) if named)]
+    kept = [manifest.artifact, *(named.artifact for named in manifest.kept_with_it)]
     return {artifacts.path_of(it, name): digest for it in kept for name, digest in it.files.items()}
 
 

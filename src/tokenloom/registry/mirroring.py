@@ -28,7 +28,7 @@ def _without_sources(manifest: Manifest) -> Manifest:
     for gate in evaluation["gates"]["results"]:
         gate["reason"] = "the mirror does not have the details" if gate["name"] in _NAMING_GATES else gate["reason"]
     text = json.dumps(data)
-    names = [manifest.recipe.get("base") or "", *(it.name for it in (manifest.base, *manifest.baselines) if it)]
+    names = [manifest.recipe.get("base") or "", *(it.name for it in manifest.kept_with_it)]
     for number, path in enumerate(dict.fromkeys(name for name in names if name.startswith("/")), 1):
         text = text.replace(json.dumps(path), json.dumps(f"local tokenizer {number}"))
     return Manifest.model_validate_json(text)
@@ -85,8 +85,8 @@ def mirror(source: Store, references: list[str], target: Store) -> Mirrored:
         warnings += [
             f"{manifest.ref} is copied with its base or baseline {named.name}, which is withdrawn."
             for manifest in manifests
-            for named in (manifest.base, *manifest.baselines)
-            if named and named.name in gone
+            for named in manifest.kept_with_it
+            if named.name in gone
         ]
         for number in sorted(withdrawals.numbers(source, domain) & set(versions.numbers(target, domain))):
             if not target.has(name := withdrawals.path_of(domain, number)):

@@ -32,8 +32,7 @@ def _next(schedule: Schedule, after: datetime) -> datetime:
     )
 
 
-def _of_runs(recent: list[Run]) -> Iterator[Problem]:
-    ended = next((run for run in recent if run.status != "running"), None)
+def _of_runs(recent: list[Run], ended: Run | None) -> Iterator[Problem]:
     if ended and ended.error and ended.status == "crashed":
         silence = f"has been silent for {duration(now() - ended.updated)}"
         yield Problem(kind="failed", message=f"The last run crashed or is stuck: it {silence}. {ended.error.message}")
@@ -60,7 +59,8 @@ def _of_domain(store: Store, domain: str) -> DomainStatus:
     standing, newest = Catalog(store).standing(domain), runs.newest(store, domain)
     recent = list(islice(newest, _RECENT))
     success = next((run for run in chain(recent, newest) if run.has_succeeded and run.version), None)
-    problems, due = [*_of_runs(recent), *_held_back(success, standing)], None
+    ended = next((run for run in recent if run.status != "running"), None)
+    problems, due = [*_of_runs(recent, ended), *_held_back(success, standing)], None
     found = deployed.read(store, domain)
     moments = [run.started for run in recent[:1]] + ([found.deployed] if found and found.deployed else [])
     if found and (schedule := found.spec.schedule) and moments:
@@ -71,7 +71,6 @@ def _of_domain(store: Store, domain: str) -> DomainStatus:
                 f"The schedule is overdue: a run was due at {due:%Y-%m-%d %H:%M} UTC. Are Prefect and a worker up?"
             )
             problems.append(Problem(kind="overdue", message=message))
-    ended = next((run for run in recent if run.status != "running"), None)
     return DomainStatus(
         name=domain,
         versions=len(standing.numbers),

@@ -3,21 +3,26 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tokenloom.errors import InputError, RefusedError
+from tokenloom.errors import DamageError, InputError, RefusedError
 from tokenloom.registry import aliases, artifacts, diff, versions, withdrawals
 from tokenloom.registry.aliases import PRODUCTION, STAGING, State
 from tokenloom.registry.lookup import Catalog
-from tokenloom.reporting.changes import Diff, Promotion, Withdrawn
+from tokenloom.reporting.changes import Promotion, Withdrawn
 from tokenloom.storage.manifest import Compatibility, Manifest, Withdrawal
 from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
 
-def _compare(store: Store, previous: int | None, target: Manifest) -> Diff | None:
+def _compare(store: Store, previous: int | None, target: Manifest) -> tuple[Compatibility | None, tuple[str, ...]]:
+    """What the move means for the alias's users, and why."""
     bundle = artifacts.get(store, target.artifact)  # a damaged version is never promoted
     if previous is None:
-        return None
-    return diff.compare(artifacts.get(store, versions.read(store, target.domain, previous).artifact), bundle)
+        return None, ()
+    try:
+        change = diff.compare(artifacts.get(store, versions.read(store, target.domain, previous).artifact), bundle)
+    except DamageError:  # moving away from it must stay possible
+        return "breaking", (f"v{previous} is damaged, so the two cannot be compared",)
+    return change.compatibility, change.reasons
 
 
 def _raced(domain: str, alias: str) -> RefusedError:
@@ -29,10 +34,10 @@ def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason:
     target = Catalog(store).usable(reference)
     domain = target.domain
     previous = aliases.state(store, domain).aliases.get(alias)
-    change = _compare(store, previous, target)
-    if alias == PRODUCTION and change and change.compatibility == "breaking" and not breaking:
+    compatibility, reasons = _compare(store, previous, target)
+    if alias == PRODUCTION and compatibility == "breaking" and not breaking:
         raise RefusedError(
-            f"{target.ref} would break models that use production (v{previous}): {'; '.join(change.reasons)}. "
+            f"{target.ref} would break models that use production (v{previous}): {'; '.join(reasons)}. "
             "Pin them to their version, then pass --breaking."
         )
 
@@ -47,19 +52,16 @@ def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason:
         if entry is None:
             raise _raced(domain, alias)
         if entry.previous != previous:
-            previous, change = entry.previous, _compare(store, entry.previous, target)
-    notes = [
-        *(change.reasons if change else ()),
-        *(f"it missed a gate: {it.reason}" for it in target.evaluation.gates.missed),
-    ]
-    compatibility = change.compatibility if change else None
+            previous = entry.previous
+            compatibility, reasons = _compare(store, previous, target)
+    missed = (f"it missed a gate: {it.reason}" for it in target.evaluation.gates.missed)
     return Promotion(
         alias=alias,
         ref=target.ref,
         version=target.version,
         previous=previous,
         compatibility=compatibility,
-        notes=tuple(notes),
+        notes=(*reasons, *missed),
     )
 
 

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from itertools import chain
 from typing import Any
 
 from tokenloom.errors import DamageError, StorageError, TokenloomError
@@ -73,17 +72,22 @@ def read(store: Store, domain: str, limit: int | None = None) -> list[Run]:
     return [as_of_now(run) for run in store.read_all(names(store, domain)[:limit], Run)]
 
 
-def newest(store: Store, domain: str) -> Iterator[Run]:
-    """The newest first, read in growing batches as they are asked for. Damaged records are passed over."""
+def readable(store: Store, paths: list[str]) -> list[Run]:
+    """Damaged records are passed over: `verify` reports them, and nothing depends on them."""
 
-    def read_one(name: str) -> list[Run]:
+    def read_one(path: str) -> Run | None:
         with suppress(DamageError):
-            return [as_of_now(store.need(name, Run))]
-        return []
+            return as_of_now(store.need(path, Run))
+        return None
 
+    return list(filter(None, store.each(read_one, paths)))
+
+
+def newest(store: Store, domain: str) -> Iterator[Run]:
+    """The readable ones, the newest first. They are read in growing batches as they are asked for."""
     left, size = names(store, domain), 1
     while batch := left[:size]:
-        yield from chain.from_iterable(store.each(read_one, batch))
+        yield from readable(store, batch)
         left, size = left[size:], min(2 * size, 256)
 
 

@@ -59,7 +59,7 @@ def _sound_manifests(store: Store, names: list[str]) -> Iterator[Manifest]:
 
 
 def verify(store: Store) -> Verification:
-    layout.require_store(store)
+    store.require()
     # Not the artifacts: one that no manifest names may be half written, and nothing reads it.
     found = layout.sizes(store, "domains", *layout.CACHES)
     expected: dict[str, str | None] = {name: None for name in found if not name.rpartition("/")[2].startswith(".")}

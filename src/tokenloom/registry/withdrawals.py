@@ -23,5 +23,4 @@ def read_all(store: Store, domain: str) -> list[Withdrawal]:
 
 
 def refusal(domain: str, withdrawal: Withdrawal) -> RefusedError:
-    when = f"on {withdrawal.at:%Y-%m-%d} by {withdrawal.by}"
-    return RefusedError(f"{domain}@v{withdrawal.version} was withdrawn {when}: {withdrawal.reason}")
+    return RefusedError(f"{domain}@v{withdrawal.version} was withdrawn {withdrawal.account}")

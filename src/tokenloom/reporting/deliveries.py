@@ -3,7 +3,7 @@
 from pydantic import Field, computed_field
 
 from tokenloom.reporting.view import Result, View
-from tokenloom.reporting.wording import several, size
+from tokenloom.reporting.wording import several, size, tally
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import Funnel
 
@@ -34,9 +34,12 @@ class Pushed(Result):
     ref: str
     url: str
     removed: tuple[str, ...]
+    private: bool
 
     def _view(self) -> View:
-        facts = [("Removed", f"the older tokenizer's {', '.join(self.removed)}")] if self.removed else []
+        facts = [("Access", "private; change that in the repository's settings" if self.private else "public")]
+        if self.removed:
+            facts.append(("Removed", f"the older tokenizer's {', '.join(self.removed)}"))
         return View(f"Pushed {self.ref}: {self.url}", facts)
 
 
@@ -69,7 +72,7 @@ class Tokenized(Result):
             for name, it in self.splits.items()
         ]
         if self.corpus and self.corpus.dropped:
-            facts.append(("Dropped", ", ".join(f"{count:,} {why}" for why, count in self.corpus.dropped.items())))
+            facts.append(("Dropped", tally(self.corpus.dropped)))
         ending = "no EOS" if self.eos_token_id is None else f"each document ends in id {self.eos_token_id}"
         facts += [
             ("Files", f"{len(self.files):,} ({size(sum(self.files.values()))}) of {self.dtype}; {ending}"),

@@ -58,4 +58,7 @@ class Judged(Version):
 
     def _view(self) -> View:
         then = [("", ""), ("Registered", f"{self.created:%Y-%m-%d %H:%M} UTC. What follows was measured then.")]
-        return View(self._title(), [*self.verdict.facts(), *then, *self._input(), *self._measured(), *self._notes()])
+        # The verdict on any other version lists its missed gates itself.
+        missed = self._outcome() if self.verdict.outcome == "in_production" else ()
+        measured = [*self._input(), *self._measured(), *missed, *self._notes()]
+        return View(self._title(), [*self.verdict.facts(), *then, *measured])

@@ -134,10 +134,11 @@ class Version(Shown):
 
     def _outcome(self) -> Iterator[Fact]:
         if self.withdrawn:
-            yield "Withdrawn", f"on {self.withdrawn.at:%Y-%m-%d} by {self.withdrawn.by}: {self.withdrawn.reason}"
+            yield "Withdrawn", self.withdrawn.account
             return
         for gate in self.gates.missed:
-            yield "Held back" if gate.guard else "Missed gate", f"{gate.name}: {gate.reason}"
+            is_holding = gate.guard and "production" not in self.aliases
+            yield "Held back" if is_holding else "Missed gate", f"{gate.name}: {gate.reason}"
 
     def _notes(self) -> Iterator[Fact]:
         yield from (("Warning", wording.with_store(warning, self._store_url)) for warning in self.warnings)

@@ -59,7 +59,7 @@ def duration(span: timedelta) -> str:
     return several(int(span.total_seconds() // length), unit)
 
 
-def _tally(counts: dict[str, int]) -> str:
+def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 
@@ -67,9 +67,9 @@ def funnel(corpus: Funnel) -> Iterator[tuple[str, str]]:
     fields = f"; took the text from {', '.join(map(repr, corpus.fields))}" if corpus.fields else ""
     yield "Corpus", f"kept {corpus.documents:,} of {several(corpus.read, 'document')}, {size(corpus.bytes)}{fields}"
     if corpus.dropped:
-        yield "Dropped", _tally(corpus.dropped)
+        yield "Dropped", tally(corpus.dropped)
     if corpus.changed:
-        yield "Cleaned", _tally(corpus.changed)
+        yield "Cleaned", tally(corpus.changed)
 
 
 def _percent(share: float) -> str:

@@ -67,6 +67,11 @@ class Manifest(Record):
     def ref(self) -> str:
         return f"{self.domain}@v{self.version}"
 
+    @property
+    def kept_with_it(self) -> tuple[Named, ...]:
+        """Its base and its baselines."""
+        return (self.base, *self.baselines) if self.base else self.baselines
+
 
 class Move(Record):
     """One entry of a domain's alias log. It holds the whole state, so a lookup reads only the last."""
@@ -102,6 +107,10 @@ class Withdrawal(Record):
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"digest"})
+
+    @property
+    def account(self) -> str:
+        return f"on {self.at:%Y-%m-%d} by {self.by}: {self.reason}"
 
 
 class Erasure(Record):

@@ -95,6 +95,11 @@ class Store:
             )
         return True
 
+    def require(self) -> None:
+        """A wrong address must not pass for a sound and empty store."""
+        if not self.exists():
+            raise NotFoundError(f"There is no store at {self.url}.")
+
     def initialise(self) -> None:
         if not self.exists():
             try:
@@ -125,7 +130,7 @@ class Store:
             raise damaged(name) from None
 
     def put(self, name: str, data: bytes) -> None:
-        """Writes atomically, over any old copy. Only for names that determine their content."""
+        """Writes atomically, over any old copy. Where writers could disagree, use `create`."""
         with self._reaching(name) as backend:
             backend.write(name, data, replace=True)
 

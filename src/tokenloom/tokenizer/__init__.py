@@ -4,7 +4,7 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    """`Tokenizer` and `load` can be imported from here too."""
+    """Released programs import `Tokenizer` and `load` from here."""
     if name not in ("Tokenizer", "load"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from tokenloom.tokenizer import light

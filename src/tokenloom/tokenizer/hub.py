@@ -125,10 +125,6 @@ def fetch(name: str) -> tuple[Bundle, str]:
     return _adopt(read, name), snapshot.name
 
 
-def from_hub(name: str) -> Bundle:
-    return fetch(name)[0]
-
-
 def _adopt(read: Callable[[str], bytes | None], name: str) -> Bundle:
     """Read from tokenizer.json, since AutoTokenizer may rebuild a pipeline and lose steps of it."""
     if (data := read(TOKENIZER)) is None:

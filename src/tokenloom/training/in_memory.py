@@ -124,7 +124,8 @@ def train(
         return (documents.texts for documents in reader.read(batches))
 
     if texts is None:
-        listed = [(files, file) for files, found in map(opened, sources or ()) for file in found]
+        found = [opened(source, Store.at(store).url) for source in sources or ()]
+        listed = [(files, file) for files, in_source in found for file in in_source]
         parts = [(files, part) for files, file in listed for part in files.parts(file, _PART_BYTES)]
         feed = partial(
             _share_streams, [stream(files.source, resumed(partial(files.read, part)), part) for files, part in parts]

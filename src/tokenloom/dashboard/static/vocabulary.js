@@ -7,9 +7,14 @@
     (id) => document.getElementById(id),
   );
   const embedded = JSON.parse(document.getElementById("embedded")?.textContent ?? "null");
-  const load = async (element) => embedded?.[element.id] ?? (await fetch(element.dataset.source)).json();
+  const fetched = (url) => fetch(url).then((answer) => answer.json()).catch(() => ({ error: { message: "The server gave no answer." } }));
+  const load = (element) => embedded?.[element.id] ?? fetched(element.dataset.source);
   const auditing = load(audit);
-  const { tokens, added, meaning } = await load(list);
+  const { tokens, added, meaning, error: failure } = await load(list);
+  if (failure) {
+    state.textContent = list.textContent = failure.message;
+    return;
+  }
   const folded = tokens.map((token) => token.toLowerCase());
   const filters = { all: [...tokens.keys()], added };
   const number = (value) => value.toLocaleString("en");
