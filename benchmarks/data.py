@@ -14,10 +14,8 @@ from xxhash import xxh3_128_intdigest
 
 FOLDER = Path(os.environ.get("TOKENLOOM_BENCHMARK_DATA") or Path(__file__).with_name("data"))
 PACKAGES = "linux-source-6.1 dict-gcide dict-wn manpages-zh manpages-ja"
-SOURCES = (
-    "binutils blender boost1.74 chromium edk2 emacs erlang firefox-esr fpc freecad gdb ghc glibc golang-1.19 "
-    "libreoffice linux"
-)
+SOURCES = "binutils blender boost1.74 chromium edk2 emacs erlang firefox-esr fpc gdb ghc glibc golang-1.19 libreoffice"
+KERNEL = "/usr/src/linux-source-6.1.tar.xz"
 
 
 def _existing(path):
@@ -75,7 +73,7 @@ def _tenth():
 
 
 _TEXTS = {
-    "code": lambda: _archived(_existing("/usr/src/linux-source-6.1.tar.xz")),
+    "code": lambda: _archived(_existing(KERNEL)),
     "code-tenth": _tenth,
     "prose": _dictionaries,
     "cjk": _manuals,
@@ -130,7 +128,7 @@ def tenths():
         seen = set()
         with ExitStack() as stack:
             files = [stack.enter_context((partial / f"{number}.jsonl").open("w")) for number in range(10)]
-            for text in (text for archive in archives for text in _archived(archive)):
+            for text in (text for archive in (*archives, _existing(KERNEL)) for text in _archived(archive)):
                 if (digest := xxh3_128_intdigest(text.encode())) not in seen:
                     seen.add(digest)
                     files[digest % 10].write(json.dumps({"text": text}) + "\n")

@@ -1,4 +1,4 @@
-"""The flow, ingest alone, and lookups."""
+"""The flow, its ingest of small documents, and lookups."""
 
 import json
 import shutil
@@ -7,71 +7,65 @@ import sys
 import tempfile
 import time
 import urllib.request
+from collections import defaultdict
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import data
-from timing import REPEATS, median_of, once, side_by_side, table
+from timing import PYTHONS, REPEATS, median_of, once, side_by_side, table
 
 sys.path.append(str(Path(__file__).parents[1] / "infra"))
 from stack import Process, Stack, free_port
 
 TOKENLOOM = Path(sys.executable).with_name("tokenloom")
 EMPTY_FLOW = [sys.executable, "-c", "from prefect import flow; flow(lambda: None)()"]
-INGEST = """
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from tokenloom.corpus import ingest, snapshot
-from tokenloom.corpus.survey import Survey
-from tokenloom.config.spec import Clean, Source
-from tokenloom.storage.store import Store
-store = Store.at(sys.argv[2])
-survey = Survey.take(store, (Source(path=sys.argv[1]),), Clean(), 0.05, 32_000_000)
-with ThreadPoolExecutor(2) as pool:
-    list(pool.map(lambda work: ingest.ingest(store, work), survey.work(store, force=True)))
-print(snapshot.build(store, survey).corpus.read)
-"""
+SILENT = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
 
 
-def _train(domain, source, store, *options):
-    return [TOKENLOOM, "train", domain, source, "--store", store, "--json", *options]
+def train_command(python, domain, source, store, *options):
+    return [Path(python).with_name("tokenloom"), "train", domain, source, "--store", store, "--json", *options]
 
 
-def _steps(store):
+_train = partial(train_command, sys.executable)
+
+
+def last_run(store):
     from tokenloom.registry import runs
     from tokenloom.storage.store import Store
 
-    seconds = runs.read(Store.at(store), "code", 1)[0].seconds
-    return ", ".join(f"{step} {spent:.1f}" for step, spent in seconds.items())
+    return runs.read(Store.at(store), "code", 1)[0]
+
+
+def _steps(store):
+    return ", ".join(f"{step} {spent:.1f}" for step, spent in last_run(store).seconds.items())
 
 
 def flow(tokenizers_seconds):
     """The new text is the prose corpus's first 10 MB."""
     with tempfile.TemporaryDirectory() as folder, Stack(folder) as stack:
         stack.start_prefect()
-        settings = stack.environment | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+        settings = stack.environment | SILENT
         corpus, store = Path(folder, "corpus"), Path(folder, "store")
         corpus.mkdir()
         (corpus / "code.jsonl").symlink_to(data.path("code", "jsonl").absolute())
         with data.path("prose", "jsonl").open() as prose:
             addition = "".join(prose.readlines(10_000_000))
-        command = _train("code", corpus, store, "--vocab-size", 32_000)
-        timings, steps = {"Cold": [], "1% new text": [], "Nothing new": [], "An empty Prefect flow": []}, {}
+        timings, steps = defaultdict(list), defaultdict(str)
         for _ in range(REPEATS):
-            shutil.rmtree(store, ignore_errors=True)
-            (corpus / "new.jsonl").unlink(missing_ok=True)
-            for name, found in timings.items():
-                if name == "1% new text":
-                    (corpus / "new.jsonl").write_text(addition)
-                found.append(once(EMPTY_FLOW if "empty" in name else command, **settings))
-                steps[name] = "" if "empty" in name else _steps(store)
+            for release, python in PYTHONS.items():
+                shutil.rmtree(store, ignore_errors=True)
+                (corpus / "new.jsonl").unlink(missing_ok=True)
+                for name in ("Cold", "1% new text", "Nothing new"):
+                    if name == "1% new text":
+                        (corpus / "new.jsonl").write_text(addition)
+                    command = train_command(python, "code", corpus, store, "--vocab-size", 32_000)
+                    timings[name + release].append(once(command, **settings))
+                    steps[name + release] = _steps(store)
+            timings["An empty Prefect flow"].append(once(EMPTY_FLOW, **settings))
         medians = {name: median_of(found) for name, found in timings.items()}
         rows = [(name, it, f"1/{tokenizers_seconds / it.seconds:.1f}", steps[name]) for name, it in medians.items()]
         table("The flow on the code corpus", ["Run", "Time, peak memory", "Of tokenizers' time", "Steps, s"], rows)
-        stored = {
-            name: sum(it.stat().st_size for it in (store / name).rglob("*.parquet")) for name in ("corpus", "counts")
-        }
-        table("The store after it", list(stored), [[f"{size / 1e6:,.0f} MB" for size in stored.values()]])
         small = _train("medical", data.path("medical"), store, "--force")
         embedded = {"PREFECT_HOME": f"{folder}/embedded", "PREFECT_API_URL": ""}
         found = [once(small, **settings), once(small, **embedded), once(small, **embedded)]
@@ -99,15 +93,13 @@ def ingest():
         for number, text in enumerate(islice(data.documents(data.path("code")), 50_000)):
             (many / str(number // 500)).mkdir(parents=True, exist_ok=True)
             (many / str(number // 500) / f"{number}.c").write_text(text[:2000])
-        sources = {name: data.path(name, "jsonl") for name in ("code", "code-tenth", "medical+legal")}
-        sources["50,000 small files"] = many
-        store = f"{folder}/store"
-        timings = side_by_side({name: [sys.executable, "-c", INGEST, it, store] for name, it in sources.items()})
-        rows = [
-            (name, it, f"{sources[name].stat().st_size / 1e6 / it.seconds:.0f}" if sources[name].is_file() else "")
-            for name, it in timings.items()
-        ]
-    table("Ingest and shard alone", ["Source", "Time, peak memory", "MB/s"], rows)
+        lines = {"Code, a line a document": data.path("code-tenth", "txt"), "50,000 small files": many}
+        rows = []
+        for name, source in {"Medical and legal": data.path("medical+legal", "jsonl"), **lines}.items():
+            result = json.loads(once(_train("code", source, store := f"{folder}/{name}", "--direct")).output)
+            seconds = last_run(store).seconds
+            rows.append((name, f"{result['corpus']['read']:,}", f"{seconds['ingest']:.1f}", f"{seconds['shard']:.1f}"))
+    table("Many small documents", ["Source", "Documents", "Ingest, s", "Shard, s"], rows)
 
 
 def _multiply(store, times):

@@ -9,28 +9,32 @@ import data
 import encoders
 import pipeline
 import quality
-from timing import once, side_by_side, table
+import scale
+from timing import PYTHONS, once, side_by_side, table
 from trainers import PATTERNS, TRAINERS
 
 SIZE = 32_000
 PEERS = ["tokenizers", "sentencepiece", "rustbpe", "gigabpe", "ffbpe"]
 OURS = ["tokenloom", "tokenloom, default pattern", "tokenloom, plain file", "tokenloom, superword"]
+COMPARED = ["tokenloom", "tokenloom, plain file", "tokenloom, unigram"]  # with an earlier release
 
 
-def _command(trainer, corpus, size=SIZE):
-    return [
-        sys.executable,
-        Path(__file__).with_name("trainers.py"),
-        trainer,
-        data.path(corpus, TRAINERS[trainer][1]),
-        size,
-    ]
+def _command(trainer, file, python=sys.executable, size=SIZE):
+    return [python, Path(__file__).with_name("trainers.py"), trainer, file, size]
+
+
+def _on(trainer, corpus, python=sys.executable):
+    return _command(trainer, data.path(corpus, TRAINERS[trainer][1]), python)
 
 
 @cache
 def _timings(corpus, *trainers):
-    once(_command("tokenloom, superword", "cjk"))  # compiles the kernels
-    return side_by_side({trainer: _command(trainer, corpus) for trainer in trainers})
+    for python in PYTHONS.values():
+        once(_on("tokenloom, superword", "medical", python))  # compiles the kernels
+    commands = {trainer: _on(trainer, corpus) for trainer in trainers}
+    for release, python in PYTHONS.items():
+        commands |= {trainer + release: _on(trainer, corpus, python) for trainer in trainers if trainer in COMPARED}
+    return side_by_side(commands)
 
 
 def _bpe(corpus):
@@ -53,7 +57,7 @@ def patterns():
     small, large = (_timings(corpus, *names) for corpus in ("code-tenth", "code"))
     rows = []
     for name in names:
-        same = once(_command(name.replace("tokenloom", "tokenizers"), "code-tenth")).output == small[name].output
+        same = once(_on(name.replace("tokenloom", "tokenizers"), "code-tenth")).output == small[name].output
         times = [f"{it[name]} ({it[name].seconds / it['tokenloom'].seconds:.2f})" for it in (small, large)]
         rows.append((name, *times, "the same" if same else "OTHER"))
     table("Patterns, against gpt2's time", ["Trainer", "100 MB", "1 GB", "Merges of tokenizers"], rows)
@@ -64,14 +68,27 @@ def algorithms():
     pairs += [(corpus, "tokenloom, superword", "tokenizers") for corpus in ("medical", "legal", "medical+legal")]
     rows = []
     for corpus, *trainers in pairs:
-        ours, theirs = _timings(corpus, *trainers).values()
-        rows.append((trainers[0], corpus, ours, theirs, f"{theirs.seconds / ours.seconds:.2f}"))
-    table("Other algorithms", ["Trainer", "Corpus", "Tokenloom", "tokenizers", "Times as fast"], rows)
+        ours, theirs, *earlier = _timings(corpus, *trainers).values()
+        rows.append((trainers[0], corpus, ours, theirs, f"{theirs.seconds / ours.seconds:.2f}", *earlier))
+    table("Other algorithms", ["Trainer", "Corpus", "Tokenloom", "tokenizers", "Times as fast", "Earlier"], rows)
     with tempfile.TemporaryDirectory() as cold:
-        first, second = (
-            once(_command("tokenloom", "medical"), NUMBA_CACHE_DIR=cold, TOKENLOOM_CACHE=cold) for _ in "12"
-        )
+        first, second = (once(_on("tokenloom", "medical"), NUMBA_CACHE_DIR=cold, TOKENLOOM_CACHE=cold) for _ in "12")
     table("Compilation", ["First run", "Second run"], [(first, second)])
+
+
+def unigram():
+    """The same text once and ten times. The sizes put both runs under the line of 8 MB, one, and neither."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder, data.path("medical", "txt").open() as medical:
+        lines, files = medical.readlines(), [Path(folder, f"{times}.txt") for times in (1, 10)]
+        for share in (30, 7, 2):
+            for file in files:
+                file.write_text("".join(lines[: len(lines) // share]) * int(file.stem))
+            for release, python in PYTHONS.items():
+                one, ten = (once(_command("tokenloom, unigram", file, python, 8000)) for file in files)
+                name = f"{files[0].stat().st_size / 1e6:.1f} MB{release}"
+                rows.append((name, one, ten, f"{ten.megabytes / one.megabytes:.2f}"))
+    table("Unigram's memory, at 8,000 tokens", ["Text", "Once", "Ten times", "Ratio"], rows)
 
 
 SECTIONS = {
@@ -79,7 +96,9 @@ SECTIONS = {
     "patterns": patterns,
     "tokenize": encoders.report,
     "algorithms": algorithms,
+    "unigram": unigram,
     "flow": lambda: pipeline.flow(_bpe("code")["tokenizers"].seconds),
+    "scale": scale.report,
     "direct": pipeline.direct,
     "ingest": pipeline.ingest,
     "lookups": pipeline.lookups,

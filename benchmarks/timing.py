@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -11,6 +12,10 @@ from dataclasses import dataclass
 REPEATS = 3
 LONG_SECONDS = 25  # a run this long is not repeated
 LIMIT_SECONDS = 600  # and one this long is stopped
+# What to add to a row's name, for this Tokenloom and for one that is installed for another Python.
+PYTHONS = {"": sys.executable}
+if earlier := os.environ.get("TOKENLOOM_BENCHMARK_EARLIER"):
+    PYTHONS[", earlier"] = earlier
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Compares two measurements of the same text. It needs no Numba, so a run with nothing new does without."""
+"""Compares two measurements of the same text. It needs no kernels, so a run with nothing new does without."""
 
 import numpy as np
 

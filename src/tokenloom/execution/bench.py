@@ -50,7 +50,7 @@ class Bench:
 
     @cached_property
     def sample(self) -> "Sample":
-        from tokenloom.evaluation import metrics, seen  # these load Numba, which a run with nothing new does without
+        from tokenloom.evaluation import metrics, seen  # a run with nothing new does without their kernels
 
         find_seen = partial(seen.find, self._plan.store, self._corpus) if self._corpus else None
         return metrics.Sample(self._documents, find_seen)

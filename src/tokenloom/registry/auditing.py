@@ -22,7 +22,7 @@ def first_own_id(store: Store, domain: str, mode: str | None, base: Named | None
 
 
 def audit(store: Store, manifest: Manifest) -> Audit:
-    from tokenloom.evaluation import audit as auditor  # loads Numba
+    from tokenloom.evaluation import audit as auditor  # loads the kernels
 
     corpus, _ = texts.snapshots_of(store, manifest)
     progress.begin("Counting tokens", corpus.training_bytes if corpus else None)

@@ -32,7 +32,7 @@ def _compatibility(store: Store, manifest: Manifest, production: Manifest) -> Co
 
 
 def _measure(store: Store, manifest: Manifest, production: Manifest) -> Comparison:
-    # Imported here, since these load Arrow and Numba, and most verdicts are known without them.
+    # Imported here, since these load Arrow and the kernels, and most verdicts are known without them.
     from tokenloom.corpus import sample
     from tokenloom.evaluation import gains, metrics, seen
     from tokenloom.registry.texts import snapshots_of

@@ -1,4 +1,4 @@
-"""Finds versions. Imports neither Prefect nor Numba, and `tokenizers` only to load one."""
+"""Finds versions. Imports neither Prefect nor Arrow, and `tokenizers` only to load one."""
 
 import re
 from contextlib import suppress

@@ -48,7 +48,7 @@ class _Needs:
 
 
 def _count(share: list[_Missing], store: Store) -> None:
-    from tokenloom.counting import stored  # loads Numba, which a run with nothing new does without
+    from tokenloom.counting import stored  # loads the kernels, which a run with nothing new does without
 
     for each in share:
         stored.count(store, each.part, each.tallies)

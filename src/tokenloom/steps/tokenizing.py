@@ -10,7 +10,7 @@ from tokenloom.reporting.deliveries import SplitSize, Tokenized
 
 
 def _encode(share: list[Unit], job: Job) -> dict[str, Receipt]:
-    from tokenloom.delivery.ids import encoding  # loads Numba
+    from tokenloom.delivery.ids import encoding  # loads the kernels
 
     return encoding.encode(share, job)
 

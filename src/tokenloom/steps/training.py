@@ -42,7 +42,7 @@ def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
 
 
 def job_for(plan: Plan, snapshot: Snapshot | None, tables: Tables) -> "Job":
-    # Imported here, so that a run with nothing new does not load Numba.
+    # Imported here, so that a run with nothing new does not load the kernels.
     from tokenloom.counting.stored import weighted_total
     from tokenloom.training.job import Job
 

@@ -3,17 +3,35 @@
 SentencePiece finds them in a suffix array of every occurrence, which takes 13 bytes for each byte of the corpus.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _SEED = np.dtype([("start", np.int64), ("length", np.int64), ("count", np.int64)])
+_GROUPS = 31  # parts that start with other characters are searched apart, which bounds the memory
 
 
 def _best(seeds: NDArray[Any], most: int) -> NDArray[Any]:
     return seeds[np.argsort(-seeds["count"] * seeds["length"], kind="stable")[:most]]
+
+
+def _by_length(points: NDArray[Any], starts: NDArray[Any], weights: NDArray[Any], longest: int) -> Iterator[Any]:
+    """The seeds that begin at `starts`, for each length in turn. `weights` has the count of each start's word."""
+    parts = np.zeros(len(starts), np.int64)  # equal numbers for equal parts
+    for length in range(1, longest + 1):
+        _, firsts, parts = np.unique(parts << 21 | points[starts + length - 1], return_index=True, return_inverse=True)
+        counts = np.bincount(parts, weights).astype(np.int64)
+        following = points[starts + length]
+        is_seed = (following[firsts] == 0) | (length == longest)
+        is_seed[parts[following != following[firsts][parts]]] = True
+        is_seed &= (counts > 1) & (length > 1)
+        found = np.zeros(is_seed.sum(), _SEED)
+        found["start"], found["length"], found["count"] = starts[firsts[is_seed]], length, counts[is_seed]
+        yield found
+        goes_on = (following != 0) & (counts[parts] > 1)
+        starts, weights, parts = starts[goes_on], weights[goes_on], parts[goes_on]
 
 
 def seeds_of(words: Mapping[str, int], longest: int, most: int) -> dict[str, int]:
@@ -25,20 +43,10 @@ def seeds_of(words: Mapping[str, int], longest: int, most: int) -> dict[str, int
     ordered = sorted(words)
     text = "".join(f"{word}\0" for word in ordered)
     points = np.frombuffer(text.encode("utf-32-le"), "<u4")
-    # For each place where a part of this length starts: the count of its word, and a number for the part.
-    starts = np.flatnonzero(points)
-    weights = np.repeat([words[word] for word in ordered], [len(word) for word in ordered])
-    parts, seeds = np.zeros(len(starts), np.int64), np.zeros(0, _SEED)
-    for length in range(1, longest + 1):
-        _, firsts, parts = np.unique(parts << 21 | points[starts + length - 1], return_index=True, return_inverse=True)
-        counts = np.bincount(parts, weights).astype(np.int64)
-        following = points[starts + length]
-        is_seed = (following[firsts] == 0) | (length == longest)
-        is_seed[parts[following != following[firsts][parts]]] = True
-        is_seed &= (counts > 1) & (length > 1)
-        found = np.zeros(is_seed.sum(), _SEED)
-        found["start"], found["length"], found["count"] = starts[firsts[is_seed]], length, counts[is_seed]
-        seeds = _best(np.concatenate([seeds, found]), most)
-        goes_on = (following != 0) & (counts[parts] > 1)
-        starts, weights, parts = starts[goes_on], weights[goes_on], parts[goes_on]
+    ends, counts = np.flatnonzero(points == 0), np.array([words[word] for word in ordered])
+    seeds = np.zeros(0, _SEED)
+    for group in range(_GROUPS):
+        starts = np.flatnonzero((points % _GROUPS == group) & (points != 0))
+        found = _by_length(points, starts, counts[np.searchsorted(ends, starts)], longest)
+        seeds = _best(np.concatenate([seeds, *found]), most)
     return {text[start : start + length]: count for start, length, count in seeds.tolist()}

@@ -1,4 +1,4 @@
-"""A recipe made ready. Making one checks all that can be checked without the corpus, and needs no Numba."""
+"""A recipe made ready. Making one checks all that can be checked without the corpus, and needs no kernels."""
 
 from tokenloom.config.spec import Recipe
 from tokenloom.errors import InputError
