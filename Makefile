@@ -3,15 +3,26 @@ BIN := .venv/bin
 
 .PHONY: install demo test lint benchmark
 
+# flows/ and tasks/ are linked into the package file by file, so a new file needs a new install.
+INPUTS := pyproject.toml constraints.txt $(shell find src/tokenloom flows tasks -type d -not -name __pycache__)
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+
 install: .venv/installed
 
-# flows/ and tasks/ are linked into the package file by file, so a new file needs a new install.
-.venv/installed: pyproject.toml constraints.txt $(shell find src/tokenloom flows tasks -type d -not -name __pycache__)
-	test -x $(BIN)/uv || ($(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --constraint constraints.txt uv)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --group dev --editable .
+.venv/installed: $(INPUTS) | $(BIN)/uv
+	$(INSTALL) --quiet --compile-bytecode --group dev --editable .
+	touch $@ .venv/runnable
+
+# The demo needs no tools, and imports only a small part of what it installs, so nothing is compiled ahead.
+.venv/runnable: $(INPUTS) | $(BIN)/uv
+	$(INSTALL) --editable .
 	touch $@
 
-demo: install
+demo: .venv/runnable
 	$(BIN)/tokenloom demo
 
 test: install
@@ -24,5 +35,5 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmark: install
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --group peers
+	$(INSTALL) --quiet --group peers
 	$(BIN)/python benchmarks/run.py $(ARGS)

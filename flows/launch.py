@@ -20,6 +20,7 @@ from tokenloom.execution import resolving
 from tokenloom.execution.executor import Executor
 from tokenloom.execution.plan import Plan, checked_surveys
 from tokenloom.execution.run import Request
+from tokenloom.kernels.loading import compile_ahead
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import Journal
 from tokenloom.registry.versions import is_mirror
@@ -61,6 +62,7 @@ class Launcher:
         self, domain: Domain, start: str, *, force: bool = False, sizes: Sequence[int] = ()
     ) -> Iterator[Request]:
         progress.begin("Checking the input")
+        compile_ahead()
         resolved, secrets = resolving.resolve(domain, start)
         os.environ.update(secrets)
         self.store.exists()

@@ -105,6 +105,17 @@ def prepare() -> None:
         _engine()
 
 
+def compile_ahead() -> None:
+    """On a machine that has never compiled the kernels, starts to, so that other work can go on meanwhile."""
+
+    def quietly() -> None:
+        with suppress(TokenloomError):  # the first call of a kernel tries again, and reports it
+            prepare()
+
+    if not any(path for folder in _caches() for path in folder.glob("kernels-*.bin")):
+        threading.Thread(target=quietly, daemon=True).start()
+
+
 def address_of(symbol: str) -> int:
     prepare()
     if not (address := _engine().get_function_address(symbol)):

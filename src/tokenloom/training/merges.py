@@ -86,8 +86,7 @@ def _run(words: Words, wanted: int, floor: int, longest: int | None) -> Array:
     most = min(3 * size, initial + 2 * wanted * (alphabet + wanted)) + 1
     pairs, heap = reserve(4 * most), reserve(2 * most)
     slots = np.full(2 << initial.bit_length(), -1, np.int32)
-    # For a read-only array, Numba would compile the kernel again.
-    symbols, ends = np.require(words.symbols, np.int32, ["C", "W"]), np.require(words.offsets[1:], np.int64, ["C", "W"])
+    symbols, ends = np.ascontiguousarray(words.symbols, np.int32), np.ascontiguousarray(words.offsets[1:], np.int64)
     made = learner.number_pairs(symbols, ends, cells[2:], weights, slots, pairs)
     del slots, symbols
     tokens = alphabet + wanted
