@@ -73,8 +73,11 @@ class Bundle:
     files: dict[str, bytes]
 
     @classmethod
-    def of(cls, data: bytes, config: Json) -> Self:
-        """From a tokenizer.json. The configuration is written here, since transformers 5's would not load in 4.x."""
+    def of(cls, data: bytes, config: Json, engine: Any = None) -> Self:
+        """From a tokenizer.json, and the engine that wrote it, if that is at hand.
+
+        The configuration is written here, since transformers 5's would not load in 4.x.
+        """
         roles = {config.get(f"{role}_token") for role in ROLES}
         specials = [token["content"] for token in json.loads(data)["added_tokens"] if token["special"]]
         complete = {
@@ -86,7 +89,10 @@ class Bundle:
             "tokenizer_class": "PreTrainedTokenizerFast",  # any other class rebuilds the pipeline its own way
         }
         text = json.dumps(complete, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
-        return cls({TOKENIZER: data, CONFIG: text.encode()})
+        bundle = cls({TOKENIZER: data, CONFIG: text.encode()})
+        if engine is not None:
+            vars(bundle)["engine"] = engine
+        return bundle
 
     @cached_property
     def engine(self) -> Any:

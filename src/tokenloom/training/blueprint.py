@@ -62,7 +62,8 @@ class Blueprint:
             added.setdefault(token["content"], {**token, "id": ids[token["content"]]})
         parts = {**self.parts, "post_processor": _renumbered(self.parts["post_processor"], ids)}
         tokens = sorted(added.values(), key=lambda token: token["id"])
-        return Bundle.of(library.serialised(engine_of(**parts, model=model, added_tokens=tokens)), self.config)
+        engine = engine_of(**parts, model=model, added_tokens=tokens)
+        return Bundle.of(library.serialised(engine), self.config, engine)
 
 
 def _renumbered(processor: Json | None, ids: dict[str, int]) -> Json | None:

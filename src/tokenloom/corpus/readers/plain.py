@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.corpus.columns import strings_in
+from tokenloom.corpus.columns import column_of, strings_in
 from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Batch, too_long
 from tokenloom.corpus.readers import sniffing
 from tokenloom.corpus.readers.options import Options
@@ -23,8 +23,11 @@ def _arrow_lines(block: str) -> Any:
         data = block.encode()
     except UnicodeEncodeError:  # the line with the invalid byte will be a bad record
         return block.split("\n")
-    ends = np.r_[np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")), len(data)]
-    return strings_in(data.replace(b"\n", b""), np.r_[0, ends - np.arange(len(ends))])
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.append(np.flatnonzero(is_end := codes == ord("\n")), len(data))
+    # Unlike `bytes.replace`, Arrow lets other threads run meanwhile.
+    kept = column_of(codes).filter(column_of(~is_end)).buffers()[1]
+    return strings_in(kept, np.append(0, ends - np.arange(len(ends))))
 
 
 def _lines(block: str) -> list[str]:
