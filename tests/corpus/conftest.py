@@ -11,6 +11,6 @@ def read(tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         run.preview, source = Preview(Clean.parse(clean)), Source.parse({"path": str(tmp_path / name), **settings})
-        return [document.text for document in run.preview.of_sources((source,))]
+        return [document.text for document in run.preview.of_sources((source,), "")]
 
     return run

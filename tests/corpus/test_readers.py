@@ -170,7 +170,7 @@ def test_data_stays_data_beside_markdown_and_behind_a_variable(read, tmp_path, m
     read("d/state.json", json.dumps(ROWS))
     assert read("d")[2:] == TEXTS
     monkeypatch.setenv("CORPUS", str(tmp_path / "d/state.json"))
-    assert [it.text for it in Preview(Clean()).of_sources((Source(path="${CORPUS}"),))] == TEXTS
+    assert [it.text for it in Preview(Clean()).of_sources((Source(path="${CORPUS}"),), "")] == TEXTS
 
 
 def test_a_json_file_larger_than_the_buffer_is_streamed(read):

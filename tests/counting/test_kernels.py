@@ -30,6 +30,14 @@ progress.listeners.append(SimpleNamespace(aside=lambda work: nullcontext(print(w
 print(outer(1))
 assert "numba" not in sys.modules
 """
+AHEAD = """
+import threading
+from tokenloom.kernels.loading import compile_ahead
+compile_ahead()
+print(len(others := set(threading.enumerate()) - {threading.main_thread()}))
+for thread in others:
+    thread.join()
+"""
 
 
 def test_every_module_with_a_kernel_has_an_example():
@@ -59,11 +67,11 @@ def call(tmp_path):
     (folder.parent / "__init__.py").touch()
     (folder / "outer.py").write_text(USES_A_HELPER)
 
-    def run(addend=1, **settings):
+    def run(addend=1, program=CALL, **settings):
         (folder / "inner.py").write_text(f"def step(number: int) -> int:\n    return number + {addend}")
         settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | settings
         return subprocess.check_output(
-            [sys.executable, "-B", "-c", CALL], cwd=tmp_path, env=settings, text=True
+            [sys.executable, "-B", "-c", program], cwd=tmp_path, env=settings, text=True
         ).split()
 
     return run
@@ -75,6 +83,13 @@ def test_kernels_are_compiled_once_and_again_after_a_change_or_damage(call, tmp_
     flip_a_byte(*(tmp_path / "cache").iterdir())
     assert call() == ["Compiling", "2"]
     assert call(addend=2) == ["Compiling", "3"]
+
+
+def test_kernels_are_compiled_ahead_only_on_a_first_run(call, tmp_path):
+    places = {"TOKENLOOM_CACHE": str(tmp_path / "home"), "TMPDIR": str(tmp_path)}
+    assert call(program=AHEAD, **places) == ["1"]
+    assert call(**places) == ["2"]
+    assert call(program=AHEAD, **places) == ["0"]
 
 
 @pytest.mark.parametrize("variable", ["TOKENLOOM_CACHE", "TMPDIR"])
