@@ -142,8 +142,9 @@ def _same_in_transformers(subject: Subject) -> str | None:
     wrapped, texts = subject.wrapped, [text[:2000] for text in subject.texts[:200]]
     if len(wrapped) != len(subject.bundle.vocab):
         return f"transformers counts {len(wrapped):,} tokens, not {len(subject.bundle.vocab):,}"
-    for text, ids in zip(texts, wrapped(texts, verbose=False)["input_ids"], strict=True):
-        if ids != subject.bundle.engine.encode(text).ids:
+    expected = library.ids(subject.bundle.engine, texts, add_special_tokens=True)
+    for text, ids, ours in zip(texts, wrapped(texts, verbose=False)["input_ids"], expected, strict=True):
+        if ids != ours:
             return f"transformers gives other ids for {text[:60]!r}"
     return None
 

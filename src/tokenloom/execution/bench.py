@@ -1,6 +1,7 @@
 """The sample that a run measures and checks tokenizers on, and the cached results."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
@@ -93,9 +94,11 @@ class Bench:
             # The start of many documents tries more than the whole of a few.
             length = max(_CHECKED_CHARACTERS // (len(documents) + 1), 200)
             base = self._plan.stored(candidate.base.artifact) if candidate.base else None
-            return checks.check(
-                self._plan.stored(candidate.artifact), [it.text[:length] for it in documents[:5000]], base
-            )
+            texts = [it.text[:length] for it in documents[:5000]]
+            with ThreadPoolExecutor(1) as pool:
+                checking = pool.submit(checks.check, self._plan.stored(candidate.artifact), texts, base)
+                _ = self.sample  # it is needed next, and is made on the other core
+                return checking.result()
 
         return self._cached(checks.Checked, compute, "check", candidate.artifact)
 

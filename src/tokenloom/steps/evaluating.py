@@ -53,8 +53,8 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
     rivals = [(alias, Named(name=manifest.ref, artifact=manifest.artifact)) for alias, manifest in in_use.items()]
     rivals += [("base", candidate.base)] if candidate.base else []
     rivals += [("baseline", baseline) for baseline in baselines]
-    ours, comparisons = _compared(bench, candidate.artifact, rivals)
     checked, production = bench.check(candidate), in_use.get(aliases.PRODUCTION)
+    ours, comparisons = _compared(bench, candidate.artifact, rivals)
     to_beat, measured = _to_beat(plan, candidate, production), bool(ours.costs.documents)
     evaluation = Evaluation(
         measured_on="nothing" if not measured else "evaluation_sources" if own else "held_out",
