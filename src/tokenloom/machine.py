@@ -1,8 +1,9 @@
-"""What this machine offers: cores, variables, a cache folder, and atomic files."""
+"""What this machine offers: cores, memory, variables, a cache folder, and atomic files."""
 
 import gc
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +29,16 @@ def without_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def release_memory() -> None:
+    """Hands freed memory back. Allocators keep it for the thread that freed it, where it adds to a later peak."""
+    import ctypes
+
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it
+        trim(0)
 
 
 def cache_folder() -> Path:

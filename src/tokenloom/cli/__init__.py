@@ -27,6 +27,7 @@ from tokenloom.errors import TokenloomError
 from tokenloom.reporting.escapes import printable
 
 _SETTINGS = {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # its own allocator keeps what other threads freed
     "TRANSFORMERS_VERBOSITY": "error",
     "HF_HUB_VERBOSITY": "error",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",

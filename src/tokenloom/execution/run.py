@@ -6,6 +6,7 @@ from typing import Any
 from tokenloom import progress
 from tokenloom.execution.executor import Executor
 from tokenloom.execution.plan import Plan
+from tokenloom.machine import release_memory
 from tokenloom.registry.runs import Journal
 
 # How far along a run typically is when each step starts, in per cent.
@@ -32,6 +33,7 @@ class Run:
     def begin(self, step: str, total: int | None = None) -> None:
         """Starts the step's clock and its progress bar, which is full at `total` bytes."""
         self.journal.step(step)
+        release_memory()
         progress.begin(step.capitalize(), total)
         if total and step in _STEPS:
             self.executor.report_progress(_STEPS[step], step)

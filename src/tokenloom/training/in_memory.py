@@ -9,8 +9,6 @@ from itertools import chain, cycle
 from threading import Lock
 from typing import Any
 
-import pyarrow as pa
-
 from tokenloom.config.spec import Recipe, Source
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.given import GivenTexts
@@ -20,7 +18,7 @@ from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.counting.counter import DocumentCounter, WordCounter
 from tokenloom.counting.table import Table
 from tokenloom.errors import InputError
-from tokenloom.machine import cores
+from tokenloom.machine import cores, release_memory
 from tokenloom.registry.names import find_tokenizer
 from tokenloom.storage.retrying import resumed
 from tokenloom.storage.store import Store, StoreArgument
@@ -86,7 +84,7 @@ def _count(feed: Callable[[list[Taker]], None], setup: Setup) -> Job:
             reservoir.add(Document(text) for text in texts.to_pylist() if text)
 
     feed([partial(take, thread) for thread in range(len(counters))])
-    pa.default_memory_pool().release_unused()
+    release_memory()
     while len(counters) > 1:
         counters[0].absorb(counters.pop())
     documents = Table()
