@@ -40,7 +40,7 @@ def retrain(
         min_frequency: How often a pair must occur to become a token.
         new_tokens: How many tokens an extension learns.
         holdout: The fraction of documents that is kept for evaluation.
-        dask: The address of a Dask scheduler, for ingest and counting.
+        dask: The address of a Dask scheduler, for ingest, deduplication and counting.
         force: Read, count, train and measure again, whatever is cached.
         revision: Set by `tokenloom run`. Leave it empty for the deployed domain file.
     """
