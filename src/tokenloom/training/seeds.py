@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SEED = np.dtype([("start", np.int64), ("length", np.int64), ("count", np.int64)])
+_TIMES_THE_MEDIAN = 5
 _GROUPS = 31  # parts that start with other characters are searched apart, which bounds the memory
 
 
@@ -17,28 +18,39 @@ def _best(seeds: NDArray[Any], most: int) -> NDArray[Any]:
     return seeds[np.argsort(-seeds["count"] * seeds["length"], kind="stable")[:most]]
 
 
-def _by_length(points: NDArray[Any], starts: NDArray[Any], weights: NDArray[Any], longest: int) -> Iterator[Any]:
+def _by_length(
+    points: NDArray[Any], starts: NDArray[Any], weights: NDArray[Any], longest: int, rare: int
+) -> Iterator[NDArray[Any]]:
     """The seeds that begin at `starts`, for each length in turn. `weights` has the count of each start's word."""
     parts = np.zeros(len(starts), np.int64)  # equal numbers for equal parts
     for length in range(1, longest + 1):
         _, firsts, parts = np.unique(parts << 21 | points[starts + length - 1], return_index=True, return_inverse=True)
         counts = np.bincount(parts, weights).astype(np.int64)
         following = points[starts + length]
-        is_seed = (following[firsts] == 0) | (length == longest)
+        is_seed = ((following[firsts] == 0) | (length == longest)) & (counts > rare)
         is_seed[parts[following != following[firsts][parts]]] = True
-        is_seed &= (counts > 1) & (length > 1)
+        is_seed &= length > 1
         found = np.zeros(is_seed.sum(), _SEED)
         found["start"], found["length"], found["count"] = starts[firsts[is_seed]], length, counts[is_seed]
         yield found
-        goes_on = (following != 0) & (counts[parts] > 1)
+        goes_on = (following != 0) & ((np.bincount(parts) > 1) | (counts > rare))[parts]
         starts, weights, parts = starts[goes_on], weights[goes_on], parts[goes_on]
 
 
-def seeds_of(words: Mapping[str, int], longest: int, most: int) -> dict[str, int]:
-    """The repeated parts of words that cover the most characters, with their counts.
+def rare_count(words: Mapping[str, int], pieces: int) -> int:
+    """Up to this count, a word is to be spelled with parts that it shares. It scales with any weight.
 
-    A part that always goes on in the same way is left out, since the longer one serves better. So {"abc": 2, "abd": 1}
-    gives {"ab": 3, "abc": 2, "bc": 2}. Words must not hold NUL, nor "▁" but at their start.
+    If nearly every word could be one piece, SentencePiece would drop all smaller pieces in its first round.
+    """
+    counts = np.sort(np.fromiter(words.values(), np.int64))[::-1]
+    return int(max(_TIMES_THE_MEDIAN * counts[len(counts) // 2], counts[min(pieces // 2, len(counts) - 1)]))
+
+
+def seeds_of(words: Mapping[str, int], longest: int, most: int, rare: int) -> dict[str, int]:
+    """The parts of words that cover the most characters, with their counts.
+
+    A part must go on in several ways; or else be as long as it can be, and occur over `rare` times. So with `rare` 1,
+    {"abc": 2, "abd": 1} gives {"ab": 3, "abc": 2, "bc": 2}. Words must not hold NUL, nor "▁" but at their start.
     """
     ordered = sorted(words)
     text = "".join(f"{word}\0" for word in ordered)
@@ -47,6 +59,6 @@ def seeds_of(words: Mapping[str, int], longest: int, most: int) -> dict[str, int
     seeds = np.zeros(0, _SEED)
     for group in range(_GROUPS):
         starts = np.flatnonzero((points % _GROUPS == group) & (points != 0))
-        found = _by_length(points, starts, counts[np.searchsorted(ends, starts)], longest)
+        found = _by_length(points, starts, counts[np.searchsorted(ends, starts)], longest, rare)
         seeds = _best(np.concatenate([seeds, *found]), most)
     return {text[start : start + length]: count for start, length, count in seeds.tolist()}

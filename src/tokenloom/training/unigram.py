@@ -13,7 +13,7 @@ import sentencepiece
 
 from tokenloom.tokenizer.bundle import Json
 from tokenloom.training.job import BYTE_PIECES, Job
-from tokenloom.training.seeds import seeds_of
+from tokenloom.training.seeds import rare_count, seeds_of
 
 _THREADS = 2  # the scores depend on this number, so it is the same on every machine
 _LONGEST_WORD = 1000
@@ -61,7 +61,8 @@ def _seeds(words: dict[str, int], pieces: int, longest: int) -> dict[str, int]:
         # SentencePiece takes no piece with NUL, or with a word's mark after its start.
         for part in filter(None, re.split("(?=▁)|\0", word)):
             cut[part] += occurrences
-    return seeds_of(cut, longest, max(8 * pieces, 100_000))  # more seeds are slower, and compress no better
+    most = max(8 * pieces, 100_000)  # more seeds are slower, and compress no better
+    return seeds_of(cut, longest, most, rare_count(cut, pieces)) if cut else {}
 
 
 def _learn(words: dict[str, int], pieces: int, longest: int) -> dict[str, float]:
@@ -71,9 +72,13 @@ def _learn(words: dict[str, int], pieces: int, longest: int) -> dict[str, float]
     restore = {ord(stand_in): point for point, stand_in in hide.items()}
     model, seeds = io.BytesIO(), _seeds(words, pieces, longest)
     with tempfile.TemporaryDirectory() as folder:
+        seeding = {
+            "seed_sentencepieces_file": _write_table(Path(folder, "seeds.tsv"), seeds, hide),
+            "seed_sentencepiece_size": len(seeds) + len(used) + 1,  # it may ignore the file's lines beyond this
+        }
         sentencepiece.SentencePieceTrainer.train(
             input=[_write_table(Path(folder, "counts.tsv"), words, hide)],
-            **({"seed_sentencepieces_file": _write_table(Path(folder, "seeds.tsv"), seeds, hide)} if seeds else {}),
+            **(seeding if seeds else {}),
             input_format="tsv",
             model_writer=model,
             model_type="unigram",
