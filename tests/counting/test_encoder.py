@@ -8,13 +8,12 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import bundle_of, prose, train
+from support import bundle_of, from_hub, prose, train
 
 from tokenloom.config.spec import Recipe
 from tokenloom.counting import encoder, merging
 from tokenloom.counting.counter import DocumentCounter, WordCounter
 from tokenloom.counting.encoder import Encoder
-from tokenloom.tokenizer.hub import from_hub
 from tokenloom.training.recipes import blueprint_for
 
 RECIPES = {

@@ -10,6 +10,7 @@ import pytest
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import from_hub
 
 from tokenloom.config.spec import Recipe
 from tokenloom.counting.counter import WordCounter
@@ -18,7 +19,6 @@ from tokenloom.counting.table import Table, split
 from tokenloom.kernels import windows
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
-from tokenloom.tokenizer.hub import from_hub
 from tokenloom.training.recipes import blueprint_for
 
 SCANNERS = pytest.mark.parametrize(

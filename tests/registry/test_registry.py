@@ -274,7 +274,7 @@ def test_production_can_leave_a_damaged_version_with_breaking(cli, root, store):
 
 
 def test_ctrl_c_is_reported_as_an_interruption(cli, monkeypatch):
-    monkeypatch.setattr(aliases, "state", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(aliases, "state", lambda *_: signal.default_int_handler(signal.SIGINT, None))
     result = cli("show", "notes", "--json")
     assert (result.status, result.json["error"]["code"]) == (130, "interrupted")
 
