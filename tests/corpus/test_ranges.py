@@ -54,3 +54,13 @@ def test_a_file_whose_field_is_a_guess_is_read_whole(tmp_path):
     (path := tmp_path / "large.jsonl").write_text("".join(json.dumps({"body": it}) + "\n" for it in prose(300)))
     assert read(tmp_path, str(path), 0.005)[0] == 1
     assert read(tmp_path, {"path": str(path), "text": "body"}, 0.004)[0] > 1
+
+
+@pytest.mark.parametrize("text", [(), "text"])
+def test_the_first_range_takes_the_field_of_the_whole_file(tmp_path, text):
+    records = [{"body" if number < 100 else "text": it} for number, it in enumerate(prose(300))]
+    (path := tmp_path / "large.jsonl").write_text("".join(json.dumps(it) + "\n" for it in records))
+    (_, whole), (many, split) = (read(tmp_path, {"path": str(path), "text": text}, it) for it in (32, 0.002))
+    assert many > 5
+    assert split == whole
+    assert split[0]["dropped"]["missing_field"] == 100

@@ -162,12 +162,13 @@ def byte_ranges(stream: Any, options: Options, size: int, step: int) -> list[ran
 
 
 def read_range(stream: Any, options: Options, part: ranges.ByteRange) -> Iterator[tuple[str, Batch]]:
-    stream = ranges.window(stream, part)
     if not part.start:
-        yield from read(stream, options)
+        sample = ranges.sample_at_start(stream, options) if part.fields else None
+        yield from read(ranges.window(stream, part), replace(options, sample=sample))
         return
+    stream = ranges.window(stream, part)
     reading = options.reading.model_copy(update={"text": part.fields or ()})
-    later = replace(options, reading=reading, is_continued=True, first_line=part.first_line)
+    later = replace(options, reading=reading, is_continued=True, first_line=part.first_line, sample=[])
     with _naming(options.name):
         yield from ((options.name, batch) for batch in READERS[_kind(options)](stream, later))
 

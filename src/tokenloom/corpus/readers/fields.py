@@ -199,11 +199,11 @@ def fields_for(sample: list[Any], reading: Reading) -> tuple[str, ...]:
     return reading.text
 
 
-def documents(numbered: Numbered, reading: Reading, *, is_settled: bool = False) -> Iterator[Batch]:
-    """`is_settled` is for a later part of a file whose start has shown that the fields in `reading` are right."""
+def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = None) -> Iterator[Batch]:
+    """For a part of a file whose fields are known to be right, `start` takes the place of the part's own sample."""
     records = iter(numbered)
-    head = [] if is_settled else sample_of(records)
-    sample = [record for _, record in head if not isinstance(record, Bad | Dropped)]
+    head = sample_of(records) if start is None else []
+    sample = start or [record for _, record in head if not isinstance(record, Bad | Dropped)]
     # A bad record is the likelier cause of an unclear choice, so it speaks first.
     if not reading.text and reading.on_error == "stop" and (bad := [it for it in head if isinstance(it[1], Bad)]):
         yield Batch([bad[0][1]], [bad[0][0]])
@@ -232,7 +232,7 @@ def documents(numbered: Numbered, reading: Reading, *, is_settled: bool = False)
             entries, lines, groups, size, taken = [], [], [], 0, taken + size
     found = texts.seen | ({only} if taken + size or any(type(it) is str for it in entries) else set())
     for field in (*fields, group_by):
-        if sample and field and field not in found:
+        if head and sample and field and field not in found:
             raise no_such_field(field, list(dict.fromkeys([*_names(sample), *texts.passed_over])))
     if chosen and folded(chosen[0]) != "text" and _is_wrong_guess(sample, chosen[0], texts.passed_over, taken + size):
         raise _unclear([chosen[0], *(path for path, _ in texts.passed_over.most_common())])

@@ -26,7 +26,7 @@ def numbered_lines(stream: Any, options: Options) -> Iterator[tuple[int, Any]]:
 
 
 def read_lines(stream: Any, options: Options) -> Iterator[Batch]:
-    return fields.documents(numbered_lines(stream, options), options.reading, is_settled=options.is_continued)
+    return fields.documents(numbered_lines(stream, options), options.reading, options.sample)
 
 
 class Shape(Enum):

@@ -42,6 +42,7 @@ class Options:
     among_code: bool = False
     is_continued: bool = False  # the stream starts within a file of UTF-8, at `first_line`
     first_line: int = 1
+    sample: list[Any] | None = None  # for the first range of JSON Lines, the file's first records; for others, []
 
     @property
     def suffix(self) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
 from tokenloom.corpus.readers import fields, json_records, packing, sniffing
 from tokenloom.corpus.readers.options import Options
@@ -64,10 +65,19 @@ def count_lines(stream: Any, part: ByteRange) -> int:
     return lines
 
 
-def _settled_fields(head: Any, options: Options) -> tuple[str, ...] | None:
-    reading = options.reading
-    numbered = fields.sample_of(json_records.numbered_lines(head, options))
-    sample = [record for _, record in numbered if not isinstance(record, Bad | Dropped)]
+def _head(stream: Any) -> Any:
+    data = stream.read(_HEAD_BYTES)
+    return packing.buffered(io.BytesIO(data[: data.rfind(b"\n") + 1]))
+
+
+def sample_at_start(stream: Any, options: Options) -> list[Any]:
+    """The records that a reader of the whole file would judge it by."""
+    stream.seek(0)
+    numbered = fields.sample_of(json_records.numbered_lines(_head(stream), options))
+    return [record for _, record in numbered if not isinstance(record, Bad | Dropped)]
+
+
+def _settled_fields(sample: list[Any], reading: Reading) -> tuple[str, ...] | None:
     chosen = fields.fields_for(sample, reading)
     # A guess other than "text" is judged by the whole file, and so is a field that the start does not show.
     is_sure = bool(reading.text) or fields.folded(chosen[0]) == "text"
@@ -77,14 +87,14 @@ def _settled_fields(head: Any, options: Options) -> tuple[str, ...] | None:
 
 def split(stream: Any, kind: str, options: Options, size: int, step: int) -> list[ByteRange]:
     """None at all if the file must be read in one piece."""
-    data = stream.read(_HEAD_BYTES)
-    head = packing.buffered(io.BytesIO(data[: data.rfind(b"\n") + 1]))
+    head = _head(stream)
     start, found = options.head(head), None
     if options.encoding(head) != "utf-8" or not start.strip() or sniffing.is_binary(start):
         return []
     if kind == "jsonl":
         try:
-            found = None if sniffing.is_json_document(start) else _settled_fields(head, options)
+            if not sniffing.is_json_document(start):
+                found = _settled_fields(sample_at_start(stream, options), options.reading)
         except InputError:  # reading it will say so
             return []
         if found is None:
