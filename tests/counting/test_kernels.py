@@ -90,6 +90,11 @@ def test_kernels_are_compiled_ahead_only_on_a_first_run(call, tmp_path):
     assert call(program=AHEAD, **places) == ["1"]
     assert call(**places) == ["2"]
     assert call(program=AHEAD, **places) == ["0"]
+    assert call(addend=2, program=AHEAD, **places) == ["1"]
+
+
+def test_what_the_compiler_prints_is_not_taken_for_code(call):
+    assert call(NUMBA_DEBUG_FRONTEND="1") == ["Compiling", "2"]
 
 
 @pytest.mark.parametrize("variable", ["TOKENLOOM_CACHE", "TMPDIR"])

@@ -1,4 +1,4 @@
-"""Compiles every kernel into one object file. As a program, it writes that to its standard output."""
+"""Compiles every kernel into one object file. As a program, it writes that to the descriptor that it is given."""
 
 import ctypes
 import sys
@@ -181,4 +181,5 @@ def object_file() -> bytes:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(object_file())
+    with open(int(sys.argv[1]), "wb") as target:
+        target.write(object_file())

@@ -41,12 +41,16 @@ def target_machine() -> Any:
     return target.create_target_machine(*_processor(), opt=3, codemodel="jitdefault", jit=True)
 
 
+def _stem() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(FOLDER.glob("*.py")))
+    return f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}"
+
+
 def _file_name() -> str:
     from llvmlite import __version__, binding
 
-    sources = [path.read_bytes() for path in sorted(FOLDER.glob("*.py"))]
     target = repr((__version__, binding.get_process_triple(), _processor())).encode()
-    return f"kernels-{hashlib.sha256(b''.join([target, *sources])).hexdigest()[:16]}.bin"
+    return f"{_stem()}-{hashlib.sha256(target).hexdigest()[:16]}.bin"
 
 
 def _caches() -> Iterator[Path]:
@@ -66,12 +70,16 @@ def _caches() -> Iterator[Path]:
 def _compiled() -> bytes:
     settings = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_DISABLE")}
     settings["PYTHONPATH"] = os.pathsep.join([str(FOLDER.parents[1]), *filter(None, sys.path)])
-    with progress.aside("Compiling, once for this machine"):
-        command = [sys.executable, "-P", "-m", "tokenloom.kernels.compiler"]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=settings)
-    if done.returncode:
-        raise TokenloomError(f"Numba could not compile the kernels: {done.stderr.decode(errors='replace')[-2000:]}")
-    return done.stdout
+    # Through a file, since anything in the child may print.
+    with progress.aside("Compiling, once for this machine"), tempfile.TemporaryFile() as code:
+        command = [sys.executable, "-P", "-m", "tokenloom.kernels.compiler", str(code.fileno())]
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env=settings, pass_fds=[code.fileno()]
+        )
+        if done.returncode:
+            raise TokenloomError(f"Numba could not compile the kernels: {done.stderr.decode(errors='replace')[-2000:]}")
+        code.seek(0)
+        return code.read()
 
 
 def _machine_code() -> bytes:
@@ -106,13 +114,13 @@ def prepare() -> None:
 
 
 def compile_ahead() -> None:
-    """On a machine that has never compiled the kernels, starts to, so that other work can go on meanwhile."""
+    """On a machine that has never compiled these kernels, starts to, so that other work can go on meanwhile."""
 
     def quietly() -> None:
         with suppress(TokenloomError):  # the first call of a kernel tries again, and reports it
             prepare()
 
-    if not any(path for folder in _caches() for path in folder.glob("kernels-*.bin")):
+    if not any(path for folder in _caches() for path in folder.glob(f"{_stem()}-*.bin")):
         threading.Thread(target=quietly, daemon=True).start()
 
 
