@@ -7,6 +7,7 @@ from support import flip_a_byte, prose, write_jsonl
 
 import tokenloom
 from tokenloom.execution import mending
+from tokenloom.steps import counting
 
 HARMS = {
     "deleted": Path.unlink,
@@ -73,3 +74,18 @@ def test_the_number_of_a_lost_manifest_is_not_given_out_again(harm, direct, tmp_
     (tmp_path / "store/domains/notes/versions/2.json").unlink()
     with pytest.raises(tokenloom.DamageError, match="versions/2"):
         direct(sources=SOURCES, tokenizer={"vocab_size": 700})
+
+
+@pytest.mark.parametrize("pattern", ["counts/sum-*", "results/none/*"])
+def test_sums_and_shared_measurements_outlast_gc_and_heal(direct, cli, tmp_path, monkeypatch, pattern):
+    monkeypatch.setattr(counting, "_SMALL_BYTES", 0)
+    write_jsonl(tmp_path / "data/a.jsonl", prose(600))
+    settings = {"sources": ["data"], "execution": {"shard_mb": 0.002}}
+    direct(**settings)
+    files = set((tmp_path / "store").glob(pattern))
+    assert cli("gc", "--delete").status == 0
+    assert set((tmp_path / "store").glob(pattern)) == files
+    flip_a_byte(min(files))
+    assert cli("verify").status == 3
+    assert any("damaged" in warning for warning in direct(**settings).warnings)
+    assert cli("verify").status == 0

@@ -40,8 +40,7 @@ def _gather(store: Store, survey: Survey, number: int) -> _Gathered:
     source = survey.sources[number]
     wanted = {file.fingerprint for file in survey.files[number]}
     receipts = ingest.read_receipts(store, source, survey.rules)
-    # The newest receipt for a file wins, so that a forced run replaces a damaged shard.
-    homes = {account.fingerprint: name for name, receipt in receipts.items() for account in receipt.files}
+    homes = ingest.homes_of(receipts)
     if not wanted <= homes.keys():
         raise StorageError(f"Shards of {source.path} vanished from the store during the run. Run again.")
     accounts: list[Account] = []
@@ -70,7 +69,7 @@ class Draft:
         self.members = [member for each in self.gathered for member in each.members]
         if not self.members:
             raise empty_corpus([source.path for source in survey.sources], self.accounts)
-        present = set() if force else {f"{index.FOLDER}/{name}" for name in store.names(index.FOLDER)}
+        present = set() if force else store.paths(index.FOLDER)
         # Each source by itself, since each grows at its own end.
         groups = [group for each in self.gathered for group in index.grouped(each.members, present)]
         self.index = tuple(map(index.name_of, groups))

@@ -213,3 +213,8 @@ def ingest(store: Store, work: Work) -> str | None:
     name = key_of([account.fingerprint for account in accounts])
     store.write(f"{receipts_folder(work.source, work.rules)}/{name}.json", receipt)
     return None
+
+
+def homes_of(receipts: dict[str, Receipt]) -> dict[str, str]:
+    """The receipt for each file's fingerprint. The newest wins, so that a forced run replaces a damaged shard."""
+    return {account.fingerprint: name for name, receipt in receipts.items() for account in receipt.files}

@@ -51,7 +51,7 @@ class Survey:
         planned = []
         for source, files in zip(self.sources, self.files, strict=True):
             receipts = {} if force else ingest.read_receipts(store, source, self.rules)
-            homes = {account.fingerprint: name for name, receipt in receipts.items() for account in receipt.files}
+            homes = ingest.homes_of(receipts)
             opened, present = Files(source), {file.fingerprint: file for file in files}
             planned += ingest.plan(
                 opened, [it for mark, it in present.items() if mark not in homes], self.rules, self.shard_bytes

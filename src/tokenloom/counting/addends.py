@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokenloom.corpus.snapshot import Part
 from tokenloom.counting.pipeline import Pipeline
-from tokenloom.storage.records import Record, key_of
+from tokenloom.storage.records import key_of
 
 VERSION = 1
 WEIGHT_UNIT = 1000  # weights are whole thousandths, so that sums are exact in any order
@@ -28,16 +28,6 @@ def sum_of(addends: Sequence[Addend]) -> Addend:
     if len(addends) == 1:
         return addends[0]
     return Addend(f"counts/sum-{key_of([(addend.name, addend.factor) for addend in addends])}.parquet")
-
-
-class Sums(Record):
-    """The sums that a domain's tokenizer was trained from. gc keeps them for its next run."""
-
-    names: tuple[str, ...] = ()
-
-    @staticmethod
-    def path_of(snapshot: str, domain: str) -> str:
-        return f"results/{snapshot}/{key_of('sums', domain)}.json"
 
 
 def rounded(thousandths: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -36,7 +36,7 @@ def _are_among(wanted: Array, batches: Iterable[Array]) -> Array:
 
 
 def _anchors(store: Store, corpus: Snapshot) -> Iterator[Array]:
-    present = {f"counts/{name}" for name in store.names("counts")}
+    present = store.paths("counts")
     for part in corpus.parts:
         if part.training_bytes:
             name = ANCHORS.name_for(part)  # gc keeps it only for the current corpus

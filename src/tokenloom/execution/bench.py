@@ -13,6 +13,7 @@ from tokenloom.evaluation import checks
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate, Flagged, result_name
+from tokenloom.registry import borrowing
 from tokenloom.registry.auditing import first_own_id
 from tokenloom.storage.manifest import Artifact
 from tokenloom.storage.records import Record, key_of, sha256
@@ -76,8 +77,11 @@ class Bench:
             return metrics.measure(self._plan.stored(artifact), self.sample, self._plan.terms)
 
         def by_content() -> Measurement:
-            name = result_name(None, VERSION, self._content, *parts)
-            return self._plan.store.cached(name, Measurement, compute, force=self._plan.force)
+            plan, name = self._plan, result_name(None, VERSION, self._content, *parts)
+            if self._snapshot:
+                names = borrowing.noted(plan.store, self._snapshot.key, plan.domain, "measurements") | {name}
+                borrowing.note(plan.store, self._snapshot.key, plan.domain, "measurements", sorted(names))
+            return plan.store.cached(name, Measurement, compute, force=plan.force)
 
         return self._cached(Measurement, by_content, *parts)
 

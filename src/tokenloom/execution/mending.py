@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tokenloom.corpus import index, shards, snapshot
 from tokenloom.errors import DamageError
 from tokenloom.execution.plan import Plan
-from tokenloom.registry import artifacts, layout, runs, verifying, versions
+from tokenloom.registry import artifacts, borrowing, layout, runs, verifying, versions
 from tokenloom.storage.manifest import Run
 
 CHECKED_BYTES = 32_000_000  # in each run, chosen at random; damage elsewhere shows when the file is needed
@@ -35,8 +35,9 @@ def _cached_files(plan: Plan, key: str) -> dict[str, int | None]:
     found = layout.sizes(store, *{name.rpartition("/")[0] for name in expected})
     counted = {f"counts/{part.key}" for part in taken.parts}
     # Nothing refers to these, so one that is missing is simply made again.
-    spare = layout.sizes(store, "counts", index.FOLDER)
-    spare = {name: size for name, size in spare.items() if name in taken.index or name.rpartition("-")[0] in counted}
+    named = {*taken.index, *borrowing.noted(store, key, plan.domain)}
+    spare = layout.sizes(store, "counts", index.FOLDER, "results/none")
+    spare = {name: size for name, size in spare.items() if name in named or name.rpartition("-")[0] in counted}
     return {**{name: found.get(name) for name in expected}, **spare, **layout.sizes(store, f"results/{key}")}
 
 

@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from tokenloom.corpus import snapshot
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.counting.addends import Sums
 from tokenloom.errors import DamageError, RefusedError, StorageError
 from tokenloom.machine import TEMPORARY_SUFFIX
-from tokenloom.registry import deployed, erasing, layout, pack, runs, versions
+from tokenloom.registry import borrowing, deployed, erasing, layout, pack, runs, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.upkeep import Collection
 from tokenloom.storage import amending
@@ -75,7 +74,7 @@ class _Needs:
             self.add_text(key)
             self.files.update(self.snapshots[key].index)
             self._prefixes |= {f"results/{key}", *(f"counts/{part.key}" for part in self.snapshots[key].parts)}
-            self.files.update((self._store.read(Sums.path_of(key, domain), Sums) or Sums()).names)
+            self.files |= borrowing.noted(self._store, key, domain)
 
     def __contains__(self, name: str) -> bool:
         # A prefix is the `results/<key>` of `results/<key>/…`, or the `counts/<key>` of `counts/<key>-…`.

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Part, Snapshot
-from tokenloom.counting.addends import ANCHORS, WEIGHT_UNIT, Addend, Sums, Tables, Tally, sum_of
+from tokenloom.counting.addends import ANCHORS, WEIGHT_UNIT, Addend, Tables, Tally, sum_of
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.results import Candidate
 from tokenloom.execution.run import Run
+from tokenloom.registry import borrowing
 from tokenloom.steps import training
 from tokenloom.storage.grouping import stable_groups
 from tokenloom.storage.store import Store
@@ -41,7 +42,7 @@ class _Needs:
                 self.tables.documents.extend(Addend(documents.name_for(part), WEIGHT_UNIT) for part in self.parts)
         if snapshot and snapshot.training_bytes > sample.REFERENCE_BYTES and not always:
             tallies.append(ANCHORS)
-        present = set() if plan.force or not tallies else {f"counts/{name}" for name in plan.store.names("counts")}
+        present = set() if plan.force or not tallies else plan.store.paths("counts")
         self.present, self.sums = present, list[str]()
         lacking = (_Missing(part, [it for it in tallies if it.name_for(part) not in present]) for part in self.parts)
         self.missing = [each for each in lacking if each.tallies]
@@ -87,6 +88,7 @@ def count(run: Run, snapshot: Snapshot | None, *, always: bool = False) -> Table
     run.add_work(shards_counted=len(needs.missing), shards_reused=len(needs.parts) - len(needs.missing))
     tables = Tables(_summed(run, needs.tables.words, needs), _summed(run, needs.tables.documents, needs))
     if snapshot and needs.sums:
-        note = Sums.path_of(snapshot.key, run.plan.domain), Sums(names=tuple(needs.sums))
-        run.executor.call("note sums", run.plan.store.write, *note)
+        run.executor.call(
+            "note sums", borrowing.note, run.plan.store, snapshot.key, run.plan.domain, "sums", needs.sums
+        )
     return needs.known or tables

@@ -158,6 +158,10 @@ class Store:
             return sorted(name for name in backend.names(folder) if not name.startswith("."))
         return []
 
+    def paths(self, folder: str) -> set[str]:
+        """The same, by their names in the store."""
+        return {f"{folder}/{name}" for name in self.names(folder)}
+
     def sizes(self, folder: str) -> dict[str, int]:
         """The size of every file below a folder, by its name in the store."""
         with self._reaching(folder) as backend:
