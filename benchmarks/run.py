@@ -14,7 +14,8 @@ from timing import PYTHONS, once, side_by_side, table
 from trainers import PATTERNS, TRAINERS
 
 SIZE = 32_000
-PEERS = ["tokenizers", "sentencepiece", "rustbpe", "gigabpe", "ffbpe"]
+PEERS = ["tokenizers", "gigabpe", "ffbpe"]
+SLOW_PEERS = ["sentencepiece", "rustbpe"]  # each takes minutes on the largest corpus
 OURS = ["tokenloom", "tokenloom, default pattern", "tokenloom, plain file", "tokenloom, superword"]
 COMPARED = ["tokenloom", "tokenloom, plain file", "tokenloom, unigram"]  # with an earlier release
 
@@ -38,7 +39,7 @@ def _timings(corpus, *trainers):
 
 
 def _bpe(corpus):
-    return _timings(corpus, *OURS, *PEERS)
+    return _timings(corpus, *OURS, *PEERS, *(SLOW_PEERS if corpus != "code" else ()))
 
 
 def bpe(*corpora):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import data
 import psutil
+import pyarrow.compute as pc
 from pipeline import SILENT, Stack, last_run, train_command
 from timing import once, table
 
@@ -64,11 +65,24 @@ def _row(name, stack, corpus, store, on_dask):
     return f"{where}, {name}", text, result["digest"][:8], timing, *_by_step(last_run(store), samples)
 
 
+def _distinct_words(store):
+    from tokenloom.corpus import snapshot
+    from tokenloom.counting.addends import ANCHORS, Addend
+    from tokenloom.counting.stored import weighted_total
+    from tokenloom.storage.store import Store
+
+    place = Store.at(store)
+    parts = snapshot.load(place, last_run(store).snapshots[0]).parts
+    names = place.paths("counts") - {ANCHORS.name_for(part) for part in parts}
+    words = weighted_total(place, [Addend(name) for name in names if "/sum-" not in name]).words
+    return f"{len(words):,}, of {pc.sum(pc.binary_length(words)).as_py() / 1e6:,.0f} MB"
+
+
 def _stored(store):
     def megabytes(folder):
         return f"{sum(it.stat().st_size for it in (store / folder).iterdir()) / 1e6:,.0f} MB"
 
-    return [megabytes(folder) for folder in ("corpus/shards", "corpus/index", "counts")]
+    return [*map(megabytes, ("corpus/shards", "corpus/index", "counts")), _distinct_words(store)]
 
 
 def report():
@@ -84,10 +98,11 @@ def report():
                 for file in some:
                     (corpus / file.name).symlink_to(file.absolute())
                 rows.append(_row(name, stack, corpus, store, on_dask))
-                stored[name] = _stored(store)
+                stored[name] = stored.get(name) or _stored(store)
                 (corpus / "new.jsonl").write_text(addition)
                 rows.append(_row(f"{name}, again with 10 MB more", stack, corpus, store, on_dask))
                 shutil.rmtree(corpus)
                 shutil.rmtree(store)
     table("Scale; memory is the flow's / the largest worker's", ["Run", "Text", "Digest", "Whole", *STEPS], rows)
-    table("The store", ["Text", "Shards", "Index", "Counts"], [(name, *sizes) for name, sizes in stored.items()])
+    rows = [(name, *sizes) for name, sizes in stored.items()]
+    table("The store", ["Text", "Shards", "Index", "Counts", "Distinct words"], rows)
