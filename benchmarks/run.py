@@ -78,7 +78,7 @@ def algorithms():
 
 
 def unigram():
-    """The same text once and ten times. The sizes put both runs under the line of 8 MB, one, and neither."""
+    """The same text once and ten times."""
     rows = []
     with tempfile.TemporaryDirectory() as folder, data.path("medical", "txt").open() as medical:
         lines, files = medical.readlines(), [Path(folder, f"{times}.txt") for times in (1, 10)]
