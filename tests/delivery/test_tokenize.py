@@ -1,6 +1,7 @@
 """tokenize, judged by transformers' ids and by other people's readers."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from support import TOKENLOOM, files_in, prose, train, write_jsonl
 import tokenloom
 from tokenloom.counting.encoder import Encoder
 from tokenloom.delivery.ids import formats
+from tokenloom.delivery.ids import job as jobs
 
 TEXTS = [*prose(300), "a <|endoftext|> b [SEP] c", "Zoë's हिन्दी COVID-19 🙂\n  x", "A" * 30_000]
 SMALL_SHARDS = {"shard_mb": 0.01}
@@ -105,6 +107,47 @@ def test_other_sources_are_cleaned_by_the_versions_rules_and_keep_their_order(di
     assert (first, second, "ann@" in third) == ("zebra first", "zebra first", False)
     assert (result["corpus"]["read"], result["corpus"]["dropped"]) == (4, {"empty": 1})
     assert sorted(os.listdir("out")) == ["tokenize.json", "train"]
+
+
+@pytest.fixture
+def large_file(cli, tmp_path, monkeypatch):
+    """Returns the texts of large.jsonl, which falls into many parts. The tokenizer is ./folder."""
+    monkeypatch.setattr(jobs, "_UNIT_BYTES", 5000)
+    train(vocab_size=400).save("folder")
+    write_jsonl(tmp_path / "large.jsonl", texts := prose(900))
+    return texts
+
+
+@pytest.mark.parametrize("name", ["large.jsonl", "large.txt"])
+def test_one_large_file_is_shared_among_workers_and_keeps_its_order(large_file, tmp_path, name):
+    (tmp_path / "large.txt").write_text("\r\n".join(large_file))
+    result = tokenloom.tokenize("./folder", "out", on=name, direct=True)
+    assert result.encoded == math.ceil(os.path.getsize(name) / 5000) > 10
+    assert rows_in("out/train") == expected("train", "./folder", large_file)
+
+
+def test_a_bad_record_in_a_late_part_has_its_true_line_even_when_earlier_parts_are_reused(large_file, tmp_path):
+    with open("large.jsonl", "a") as file:
+        file.write("broken\n")
+    for _ in range(2):
+        with pytest.raises(tokenloom.InputError, match="line 901: not valid JSON"):
+            tokenloom.tokenize("./folder", "out", on="large.jsonl", direct=True)
+        assert (tmp_path / "out/.tokenize/train/part-00000.json").exists()
+
+
+def test_a_file_that_is_replaced_between_its_parts_gives_no_result(large_file, tmp_path, monkeypatch):
+    write = formats.write
+
+    def replacing(job, unit, batches):
+        if unit.name == "train/part-00002":
+            write_jsonl(tmp_path / "next.jsonl", large_file[::-1])
+            os.replace("next.jsonl", "large.jsonl")
+        return write(job, unit, batches)
+
+    monkeypatch.setattr(formats, "write", replacing)
+    with pytest.raises(tokenloom.InputError, match="changed while it was read"):
+        tokenloom.tokenize("./folder", "out", on="large.jsonl", direct=True)
+    assert not (tmp_path / "out/tokenize.json").exists()
 
 
 @pytest.mark.parametrize("kind", ["parquet", "megatron"])

@@ -48,18 +48,24 @@ class Receipt(Record):
 
 
 @dataclass(frozen=True)
-class Work:
-    """Files of one source that become one receipt."""
+class FileGroup:
+    """Files of one source, with all that a worker needs to read them."""
 
     source: Source
     access: Access
     rules: Clean
     files: tuple[SourceFile, ...]
-    shard_bytes: int
 
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
+
+
+@dataclass(frozen=True)
+class Work(FileGroup):
+    """These files become one receipt."""
+
+    shard_bytes: int
 
 
 @cache

@@ -206,8 +206,11 @@ class Files:
     def _options(self, file: SourceFile) -> Options:
         return Options(file.name, file.suffixes, self._reading, file.named, file.row_groups, file.among_code)
 
-    def line_ranges(self, file: SourceFile, size: int) -> list[SourceFile]:
-        """A large file of lines as ranges of bytes. Before one is read, its `first_line` must be set."""
+    def parts(self, file: SourceFile, size: int) -> list[SourceFile]:
+        """A large file in parts for several workers. Before a range of bytes is read, its `first_line` must be set."""
+        return [part for rows in self.row_groups(file, size) for part in self._line_ranges(rows, size)]
+
+    def _line_ranges(self, file: SourceFile, size: int) -> list[SourceFile]:
         # A file with no stamp is new at every listing, and not every web server answers ranges.
         if (
             file.size <= size
@@ -225,7 +228,7 @@ class Files:
         with self._reaching(file.name), self._open(file) as stream:
             return ranges.count_lines(stream, file.byte_range)
 
-    def parts(self, file: SourceFile, size: int) -> Iterator[SourceFile]:
+    def row_groups(self, file: SourceFile, size: int) -> Iterator[SourceFile]:
         """A large Parquet file as ranges of row groups, which workers can read side by side."""
         if file.size <= size or file.suffixes != (".parquet", "") or self.source.format == "text":
             yield file

@@ -33,8 +33,7 @@ class Survey:
     @classmethod
     def take(cls, store: Store, sources: tuple[Source, ...], rules: Clean, holdout: float, shard_bytes: int) -> Self:
         def listed(files: Files) -> tuple[SourceFile, ...]:
-            parts = (part for file in files.listed(store.url) for part in files.parts(file, 2 * shard_bytes))
-            return tuple(piece for part in parts for piece in files.line_ranges(part, 2 * shard_bytes))
+            return tuple(part for file in files.listed(store.url) for part in files.parts(file, 2 * shard_bytes))
 
         return cls(sources, tuple(listed(Files(source)) for source in sources), rules, holdout, shard_bytes)
 

@@ -1,14 +1,10 @@
 """Reads and cleans the files that the store lacks."""
 
-from collections import defaultdict
-from dataclasses import replace
-from itertools import accumulate, chain
-
 from tokenloom.corpus import ingest as ingestion
 from tokenloom.corpus import snapshot
 from tokenloom.corpus.ingest import Work
-from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.errors import StorageError
+from tokenloom.execution.numbering import numbered
 from tokenloom.execution.plan import Plan
 from tokenloom.execution.run import Run
 from tokenloom.storage.store import Store
@@ -30,35 +26,6 @@ class Listing:
         self.work = [] if is_stored else self.survey.work(plan.store, force=plan.force, damaged=plan.damaged)
 
 
-def _count_lines(share: list[Work]) -> list[tuple[str, int]]:
-    return [
-        (file.fingerprint, Files(work.source, work.access).count_lines(file)) for work in share for file in work.files
-    ]
-
-
-def _numbered(run: Run, listing: Listing) -> list[Work]:
-    """The work, with the number of the first line of each range of a large file. The workers count the lines."""
-    needed = {(work.source.path, file.name): work for work in listing.work for file in work.files if file.byte_range}
-    by_file: dict[tuple[str, str], dict[str, SourceFile]] = defaultdict(dict)
-    for source, files in zip(listing.survey.sources, listing.survey.files, strict=True):
-        for file in files:
-            if file.byte_range and (source.path, file.name) in needed:
-                by_file[source.path, file.name][file.fingerprint] = file
-    jobs = [replace(needed[key], files=(file,)) for key, parts in by_file.items() for file in parts.values()]
-    shares = run.executor.shares(jobs, lambda job: job.size)
-    lines = dict(chain.from_iterable(run.executor.map("count lines", _count_lines, shares)))
-    first_lines: dict[str, int] = {}
-    for parts in by_file.values():
-        first_lines |= dict(zip(parts, accumulate((lines[mark] for mark in parts), initial=1), strict=False))
-
-    def numbered(file: SourceFile) -> SourceFile:
-        if file.byte_range is None:
-            return file
-        return replace(file, byte_range=replace(file.byte_range, first_line=first_lines[file.fingerprint]))
-
-    return [replace(work, files=tuple(map(numbered, work.files))) for work in listing.work]
-
-
 def _ingest(share: list[Work], store: Store) -> list[str]:
     """Returns the names of the files that changed while they were read."""
     return [changed for work in share if (changed := ingestion.ingest(store, work))]
@@ -75,7 +42,8 @@ def ingest(run: Run, *, for_evaluation: bool = False) -> Listing | None:
         size = sum(work.size for work in listing.work)
         run.begin("ingest", size)
         run.add_work(files_read=len({file.name for work in listing.work for file in work.files}), bytes_read=size)
-        shares = executor.shares(_numbered(run, listing), lambda work: work.size + _BYTES_TO_OPEN * len(work.files))
+        planned = numbered(executor, listing.work, zip(listing.survey.sources, listing.survey.files, strict=True))
+        shares = executor.shares(planned, lambda work: work.size + _BYTES_TO_OPEN * len(work.files))
         changed = [name for names in executor.map("ingest", _ingest, shares, plan.store) for name in names]
         if not changed:
             return listing

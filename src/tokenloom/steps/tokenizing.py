@@ -1,11 +1,15 @@
 """Encodes the units that the output folder lacks, joins them, and writes the summary."""
 
+from dataclasses import replace
+
 from tokenloom import progress
+from tokenloom.corpus.ingest import FileGroup
 from tokenloom.corpus.reading import check_source, empty_corpus, funnel_of
 from tokenloom.delivery.ids import folder
 from tokenloom.delivery.ids.folder import Receipt
 from tokenloom.delivery.ids.job import SPLITS, Job, Unit
 from tokenloom.execution.executor import Executor
+from tokenloom.execution.numbering import numbered
 from tokenloom.reporting.deliveries import SplitSize, Tokenized
 
 
@@ -15,12 +19,20 @@ def _encode(share: list[Unit], job: Job) -> dict[str, Receipt]:
     return encoding.encode(share, job)
 
 
+def _numbered(executor: Executor, job: Job, lacking: list[Unit]) -> list[Unit]:
+    groups = {unit.name: unit.text for unit in lacking if isinstance(unit.text, FileGroup)}
+    listed = ((unit.text.source, unit.text.files) for unit in job.units if isinstance(unit.text, FileGroup))
+    texts = dict(zip(groups, numbered(executor, list(groups.values()), listed), strict=True))
+    return [replace(unit, text=texts.get(unit.name, unit.text)) for unit in lacking]
+
+
 def encode(executor: Executor, job: Job) -> tuple[dict[str, Receipt], int]:
     """Returns every unit's receipt, and how many were there already."""
     receipts = executor.call("claim", folder.claim, job)
     reused, lacking = len(receipts), [unit for unit in job.units if unit.name not in receipts]
     progress.begin("Encoding", sum(unit.text.size for unit in lacking))
-    for found in executor.map("encode", _encode, executor.shares(lacking, lambda unit: unit.text.size), job):
+    shares = executor.shares(_numbered(executor, job, lacking), lambda unit: unit.text.size)
+    for found in executor.map("encode", _encode, shares, job):
         receipts |= found
     return receipts, reused
 

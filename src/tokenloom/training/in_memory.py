@@ -124,7 +124,7 @@ def train(
     if texts is None:
         found = [opened(source, Store.at(store).url) for source in sources or ()]
         listed = [(files, file) for files, in_source in found for file in in_source]
-        parts = [(files, part) for files, file in listed for part in files.parts(file, _PART_BYTES)]
+        parts = [(files, part) for files, file in listed for part in files.row_groups(file, _PART_BYTES)]
         feed = partial(
             _share_streams, [stream(files.source, resumed(partial(files.read, part)), part) for files, part in parts]
         )

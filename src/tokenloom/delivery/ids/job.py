@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from tokenloom.config.credentials import Access, conceal
+from tokenloom.config.credentials import conceal
 from tokenloom.config.spec import Clean, Keyword, Many, Reading, Source
 from tokenloom.corpus import shards
-from tokenloom.corpus.ingest import packed, receipts_folder
-from tokenloom.corpus.listing import Files, SourceFile
+from tokenloom.corpus.ingest import FileGroup, packed, receipts_folder
+from tokenloom.corpus.listing import Files
 from tokenloom.corpus.reading import Account, Reader
 from tokenloom.corpus.snapshot import Part
 from tokenloom.errors import InputError
@@ -80,16 +80,8 @@ class _Rows:
 
 
 @dataclass(frozen=True)
-class _Files:
-    source: Source
-    access: Access
-    rules: Clean
-    files: tuple[SourceFile, ...]
+class _Files(FileGroup):
     split: str = "train"
-
-    @property
-    def size(self) -> int:
-        return sum(file.size for file in self.files)
 
     @property
     def key(self) -> str:
@@ -102,6 +94,9 @@ class _Files:
             reader = Reader(self.source, self.rules)
             for documents in reader.read(resumed(partial(files.read, file))):
                 yield documents.texts.cast(pa.large_string())
+            # Parts of two states of a file would lose some documents, and repeat others.
+            if (file.byte_range or file.row_groups) and files.has_changed(file):
+                raise InputError(f"{file.name} changed while it was read. Run again once it is complete.")
             accounts.append(reader.account(file))
 
 
