@@ -109,14 +109,18 @@ def test_a_cluster_settles_the_ranges_as_one_process_does(direct, copies, monkey
 def test_a_retrain_indexes_and_sums_only_around_what_is_new(direct, cli, store, tmp_path, monkeypatch, calls):
     monkeypatch.setattr(counting, "_SMALL_BYTES", 0)
     direct(prose(1500), execution=TINY_SHARDS)
-    old = {part.shard for part in last_snapshot(store).parts}
+    before = last_snapshot(store)
+    old = {part.shard for part in before.parts}
     assert cli("gc", "--delete").status == 0
     write_jsonl(tmp_path / "data/new.jsonl", prose(5, seed=1))
     written, summed, listed = calls(index, "write"), calls(stored, "add_up"), calls(Files, "listed")
     again = direct(execution=TINY_SHARDS)
 
     assert len(old) > 50
-    assert [member.shard in old for _, members in written for member in members] == [False]
+    [(_, (*again_indexed, new))] = written
+    assert new.shard not in old
+    # The new shard's name, which depends on the folder's, may close the last group. That is then written as one file.
+    assert not again_indexed or index.name_of(again_indexed) == before.index[-1]
     assert len(summed) <= 2
     assert len(listed) == 1
     assert (
@@ -135,6 +139,13 @@ def test_rivals_are_not_measured_again_on_the_same_sample(direct, tmp_path, call
     measured = calls(metrics, "measure")
     result = direct(**sections)
     assert [bundle.digest for bundle, *_ in measured] == [result.digest]
+
+
+def test_as_a_list_grows_each_item_is_worked_on_at_most_twice():
+    cached = set()
+    for length in range(1, 300):
+        cached |= set(stable_groups(range(length), str, lambda _: 1 / 8, cached.__contains__))
+    assert set(Counter(item for group in cached for item in group).values()) == {1, 2}
 
 
 @given(st.integers(0, 300), st.integers(0, 300))
