@@ -67,14 +67,14 @@ def _row(name, stack, corpus, store, on_dask):
 
 def _distinct_words(store):
     from tokenloom.corpus import snapshot
-    from tokenloom.counting.addends import ANCHORS, Addend
-    from tokenloom.counting.stored import weighted_total
+    from tokenloom.counting.stored_tables import weighted_total
+    from tokenloom.counting.table_names import ANCHORS, WeightedTable
     from tokenloom.storage.store import Store
 
     place = Store.at(store)
     parts = snapshot.load(place, last_run(store).snapshots[0]).parts
     names = place.paths("counts") - {ANCHORS.name_for(part) for part in parts}
-    words = weighted_total(place, [Addend(name) for name in names if "/sum-" not in name]).words
+    words = weighted_total(place, [WeightedTable(name) for name in names if "/sum-" not in name]).words
     return f"{len(words):,}, of {pc.sum(pc.binary_length(words)).as_py() / 1e6:,.0f} MB"
 
 

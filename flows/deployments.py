@@ -14,7 +14,7 @@ from tokenloom.flows.tokenize import tokenize
 
 from tokenloom.config.spec import Domain
 from tokenloom.errors import InputError, NotFoundError, RefusedError
-from tokenloom.registry import deployed
+from tokenloom.maintenance import deployed
 from tokenloom.storage.records import check_name
 from tokenloom.storage.store import Store, absolute
 

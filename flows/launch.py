@@ -13,23 +13,23 @@ from tokenloom.tasks import server as prefect_server
 
 from tokenloom import progress
 from tokenloom.config.spec import Domain, Reading
-from tokenloom.delivery.ids import folder
-from tokenloom.delivery.ids.job import Job, Order
 from tokenloom.errors import BadRecordError, InputError
-from tokenloom.execution import resolving
-from tokenloom.execution.executor import Executor
-from tokenloom.execution.plan import Plan, checked_surveys
-from tokenloom.execution.run import Request
-from tokenloom.kernels.loading import compile_ahead
+from tokenloom.ids import folder
+from tokenloom.ids.job import TokenizeJob, TokenizeRequest
+from tokenloom.kernels.loader import compile_ahead
+from tokenloom.pipeline import domains
+from tokenloom.pipeline.executor import Executor
+from tokenloom.pipeline.plan import Plan, checked_surveys
+from tokenloom.pipeline.run import RunRequest
 from tokenloom.registry.lookup import Catalog
-from tokenloom.registry.runs import Journal
+from tokenloom.registry.runs import RunJournal
 from tokenloom.registry.versions import is_mirror
 from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.versions import RunResult
-from tokenloom.storage.retrying import retried
+from tokenloom.storage.retries import retried
 from tokenloom.storage.store import Store
-from tokenloom.training.setup import check_size
+from tokenloom.training.prepared_recipe import check_size
 
 
 @contextmanager
@@ -60,10 +60,10 @@ class Launcher:
     @contextmanager
     def _checked(
         self, domain: Domain, start: str, *, force: bool = False, sizes: Sequence[int] = ()
-    ) -> Iterator[Request]:
+    ) -> Iterator[RunRequest]:
         progress.begin("Checking the input")
         compile_ahead()
-        resolved, secrets = resolving.resolve(domain, start)
+        resolved, secrets = domains.resolve(domain, start)
         os.environ.update(secrets)
         self.store.exists()
         try:
@@ -75,13 +75,13 @@ class Launcher:
             # This is a failed run, unless it is a slip in a first command, which should leave no domain behind.
             is_known = domain.domain in Catalog(self.store).domains() and not is_mirror(self.store, domain.domain)
             if isinstance(error, BadRecordError) or is_known:
-                journal = Journal(self.store, domain.domain, None)
+                journal = RunJournal(self.store, domain.domain, None)
                 journal.start()
                 journal.fail(error)
             raise
-        revision, token = resolving.save(self.store, resolved, deployed=False), checked_surveys.set(surveys)
+        revision, token = domains.save(self.store, resolved, deployed=False), checked_surveys.set(surveys)
         try:
-            yield Request(domain.domain, self.store.url, revision, force)
+            yield RunRequest(domain.domain, self.store.url, revision, force)
         finally:
             checked_surveys.reset(token)
 
@@ -108,11 +108,11 @@ class Launcher:
                 return order.sweep(Executor(), request, sizes)
             return cast(Sweep, self._flow("sweep", domain=request.domain, revision=request.revision, sizes=sizes))
 
-    def tokenize(self, given: Order) -> Tokenized:
+    def tokenize(self, given: TokenizeRequest) -> Tokenized:
         progress.begin("Checking the input")
         if self.direct:
             return order.tokenize(Executor(), given)
-        folder.check(retried(partial(Job, given := given.portable())))
+        folder.check(retried(partial(TokenizeJob, given := given.portable())))
         reading = given.model_dump(include=set(Reading.model_fields), exclude_defaults=True)
         parameters = given.model_dump(mode="json", exclude={"store", *Reading.model_fields})
         return cast(Tokenized, self._flow("tokenize", reading=reading, **parameters))

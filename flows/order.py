@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 
 from tokenloom.config.spec import Execution
-from tokenloom.delivery.ids.folder import finished
-from tokenloom.delivery.ids.job import Job, Order
-from tokenloom.execution.executor import Executor
-from tokenloom.execution.run import Request
+from tokenloom.ids.folder import finished
+from tokenloom.ids.job import TokenizeJob, TokenizeRequest
+from tokenloom.pipeline.executor import Executor
+from tokenloom.pipeline.run import RunRequest
+from tokenloom.pipeline.steps.count import count
+from tokenloom.pipeline.steps.evaluate import evaluate
+from tokenloom.pipeline.steps.ingest import ingest
+from tokenloom.pipeline.steps.open_run import opened, with_repair
+from tokenloom.pipeline.steps.register import register
+from tokenloom.pipeline.steps.shard import shard
+from tokenloom.pipeline.steps.sweep import compare_sizes
+from tokenloom.pipeline.steps.tokenize import encode, finish
+from tokenloom.pipeline.steps.train import train
 from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.versions import RunResult
-from tokenloom.steps import sweeping, tokenizing
-from tokenloom.steps.counting import count
-from tokenloom.steps.evaluating import evaluate
-from tokenloom.steps.ingesting import ingest
-from tokenloom.steps.opening import mended, opened
-from tokenloom.steps.registering import register
-from tokenloom.steps.sharding import shard
-from tokenloom.steps.training import train
 
 
-def retrain(executor: Executor, request: Request) -> RunResult:
+def retrain(executor: Executor, request: RunRequest) -> RunResult:
     def steps() -> RunResult:
         corpus = shard(run, ingest(run))
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
@@ -29,23 +30,23 @@ def retrain(executor: Executor, request: Request) -> RunResult:
         return register(run, candidate, verdict, corpus)
 
     with opened(executor, request) as run:
-        return mended(run, steps)
+        return with_repair(run, steps)
 
 
-def sweep(executor: Executor, request: Request, sizes: Sequence[int]) -> Sweep:
+def sweep(executor: Executor, request: RunRequest, sizes: Sequence[int]) -> Sweep:
     def steps() -> Sweep:
         corpus = shard(run, ingest(run))
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
-        return sweeping.sweep(run, corpus, evaluation_text, count(run, corpus, always=True), sizes)
+        return compare_sizes(run, corpus, evaluation_text, count(run, corpus, always=True), sizes)
 
     with opened(executor, request) as run:
-        return mended(run, steps)
+        return with_repair(run, steps)
 
 
-def tokenize(executor: Executor, order: Order) -> Tokenized:
-    job = executor.call("plan", Job, order.portable())
+def tokenize(executor: Executor, order: TokenizeRequest) -> Tokenized:
+    job = executor.call("plan", TokenizeJob, order.portable())
     if done := executor.call("find result", finished, job):
         return done
     with executor.working(Execution(dask=order.dask)):
-        receipts, reused = tokenizing.encode(executor, job)
-        return tokenizing.finish(executor, job, receipts, reused)
+        receipts, reused = encode(executor, job)
+        return finish(executor, job, receipts, reused)

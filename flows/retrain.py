@@ -8,7 +8,7 @@ from tokenloom.flows import order
 from tokenloom.tasks.executor import in_prefect
 
 from tokenloom.config.spec import Algorithm
-from tokenloom.execution.run import Request
+from tokenloom.pipeline.run import RunRequest
 from tokenloom.storage.records import now
 
 
@@ -52,4 +52,4 @@ def retrain(
         "holdout": holdout,
         "dask": dask,
     }
-    return in_prefect(order.retrain, Request(domain, store, revision, force, overrides))
+    return in_prefect(order.retrain, RunRequest(domain, store, revision, force, overrides))

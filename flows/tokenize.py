@@ -6,7 +6,7 @@ from prefect import flow
 from tokenloom.flows import order
 from tokenloom.tasks.executor import in_prefect
 
-from tokenloom.delivery.ids.job import Order, OutputFormat
+from tokenloom.ids.job import OutputFormat, TokenizeRequest
 
 
 @flow(name="tokenize", flow_run_name="{reference}-tokenize", persist_result=False)
@@ -33,4 +33,4 @@ def tokenize(
         reading: How to read `on`, with a domain file's keys, such as {"text": "body"}.
     """
     given = dict(reference=reference, out=out, store=store, on=on, output_format=output_format, eos=eos, dask=dask)
-    return in_prefect(order.tokenize, Order.parse({**(reading or {}), **given}))
+    return in_prefect(order.tokenize, TokenizeRequest.parse({**(reading or {}), **given}))

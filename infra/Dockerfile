@@ -18,6 +18,6 @@ RUN pip install --no-cache-dir --constraint /build/constraints.txt "/build[dask,
 
 USER tokenloom
 WORKDIR /home/tokenloom
-RUN python -c "from tokenloom.kernels.loading import prepare; prepare()"
+RUN python -c "from tokenloom.kernels.loader import prepare; prepare()"
 
 CMD ["tokenloom", "--help"]

@@ -17,11 +17,11 @@ from tokenloom.tasks.draining import drain
 from tokenloom.tasks.server import is_embedded
 
 from tokenloom.errors import needing
-from tokenloom.execution.executor import DASK_CONNECT_SECONDS, Call, Executor
+from tokenloom.pipeline.executor import DASK_CONNECT_SECONDS, Call, Executor
 from tokenloom.reporting.versions import RunResult
 from tokenloom.reporting.view import Shown
 from tokenloom.storage.manifest import PrefectRun
-from tokenloom.storage.retrying import RETRY_SECONDS, may_pass
+from tokenloom.storage.retries import RETRY_SECONDS, may_pass
 
 T = TypeVar("T")
 

@@ -28,6 +28,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+pytest_plugins = ["stand_in_hub"]
 
 
 def pytest_unconfigure():
@@ -150,3 +151,11 @@ def retrain(prefect_server, store, tmp_path):
     from support import run_flow
 
     return lambda **sections: run_flow(sections.pop("store", store), tmp_path, **sections)
+
+
+@pytest.fixture
+def three(direct):
+    """v1 is in production, and v3 in staging."""
+    from support import prose
+
+    return [direct(prose(300) if size == 400 else None, tokenizer={"vocab_size": size}) for size in (400, 500, 600)]

@@ -15,7 +15,7 @@ from stack import Process, free_port
 
 import tokenloom
 from tokenloom.config.spec import Domain
-from tokenloom.execution import resolving
+from tokenloom.pipeline import domains
 from tokenloom.tokenizer.hub import fetch
 
 ROOT = Path(__file__).parents[1]
@@ -85,9 +85,9 @@ def run_flow(store, start, parameters=None, **sections):
     from tokenloom.flows.retrain import retrain
 
     sections = {"domain": "notes", "sources": ["data"], "tokenizer": {"vocab_size": 600}, **sections}
-    resolved, secrets = resolving.resolve(Domain.parse(sections), start)
+    resolved, secrets = domains.resolve(Domain.parse(sections), start)
     os.environ.update(secrets)
-    revision = resolving.save(store, resolved, deployed=False)
+    revision = domains.save(store, resolved, deployed=False)
     return retrain(resolved.spec.domain, store.url, revision=revision, **(parameters or {}))
 
 

@@ -8,7 +8,7 @@ from tokenloom.machine import without_collection
 
 if TYPE_CHECKING:
     from tokenloom.api import Registry, adapt_model, audit, diff, documents, evaluate, export, run, tokenize, train
-    from tokenloom.tokenizer.light import Tokenizer, load
+    from tokenloom.registry.load import Tokenizer, load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,7 +36,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
     with without_collection():
-        home = "tokenizer.light" if name in ("Tokenizer", "load") else "api"
+        home = "registry.load" if name in ("Tokenizer", "load") else "api"
         return getattr(import_module(f"tokenloom.{home}"), name)
 
 

@@ -17,12 +17,12 @@ from tokenloom.storage.records import check_name
 from tokenloom.storage.store import Store, StoreArgument, absolute
 
 if TYPE_CHECKING:
-    from tokenloom.registry.names import Found
+    from tokenloom.registry.find import FoundTokenizer
+    from tokenloom.registry.load import Tokenizer
     from tokenloom.reporting.audits import Audit
     from tokenloom.reporting.changes import Diff, Promotion, Withdrawn
     from tokenloom.reporting.deliveries import Adapted, Exported, Tokenized
     from tokenloom.reporting.measurements import Measurements
-    from tokenloom.tokenizer.light import Tokenizer
 
 Path = str | os.PathLike[str]
 
@@ -32,11 +32,15 @@ def _several(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | os.PathLike | Mapping) else list(given or ())
 
 
-def _find(name: "Path | Tokenizer", store: StoreArgument) -> "Found":
-    from tokenloom.registry.names import Found, find_tokenizer
-    from tokenloom.tokenizer.light import Tokenizer
+def _find(name: "Path | Tokenizer", store: StoreArgument) -> "FoundTokenizer":
+    from tokenloom.registry.find import FoundTokenizer, find_tokenizer
+    from tokenloom.registry.load import Tokenizer
 
-    return Found(repr(name), name._bundle) if isinstance(name, Tokenizer) else find_tokenizer(name, Store.at(store))
+    return (
+        FoundTokenizer(repr(name), name._bundle)
+        if isinstance(name, Tokenizer)
+        else find_tokenizer(name, Store.at(store))
+    )
 
 
 def run(
@@ -101,7 +105,7 @@ def train(
     require_full_install("tokenloom.train")
     with without_collection():
         from tokenloom.config.spec import Source
-        from tokenloom.tokenizer.light import Tokenizer
+        from tokenloom.registry.load import Tokenizer
         from tokenloom.training import in_memory
 
     reading = dict(
@@ -142,7 +146,7 @@ def evaluate(
     The result maps each tokenizer's name to its figures. Pass a dict to choose the names.
     """
     require_full_install("tokenloom.evaluate")
-    from tokenloom.execution.comparing import compare
+    from tokenloom.pipeline.comparison import compare
 
     if not isinstance(tokenizers, Mapping):
         listed = _several(tokenizers) if isinstance(tokenizers, Iterable) else [tokenizers]
@@ -164,7 +168,7 @@ def evaluate(
 def diff(old: "Path | Tokenizer", new: "Path | Tokenizer", *, store: StoreArgument = None) -> "Diff":
     """Say whether a model that moves from `old` to `new` finds it identical, append-only or breaking."""
     require_full_install("tokenloom.diff")
-    from tokenloom.registry.diff import compare
+    from tokenloom.evaluation.compatibility import compare
 
     was, now = _find(old, store), _find(new, store)
     result = compare(was.bundle, now.bundle, (was.manifest, now.manifest) if was.manifest and now.manifest else None)
@@ -176,27 +180,27 @@ def documents(
 ) -> Iterator[str]:
     """The cleaned, distinct documents of a version's corpus. They are read from the store as you iterate."""
     require_full_install("tokenloom.documents")
-    from tokenloom.registry import texts
+    from tokenloom.registry import version_text
 
     place = Store.at(store)
-    return texts.documents(place, Catalog(place).resolve(reference).manifest, split)
+    return version_text.documents(place, Catalog(place).resolve(reference).manifest, split)
 
 
 def audit(reference: str, *, store: StoreArgument = None) -> "Audit":
     """List a version's tokens that are unused, rare, from few documents, or like addresses, keys or account numbers."""
     require_full_install("tokenloom.audit")
-    from tokenloom.registry import auditing
+    from tokenloom.maintenance import version_audit
 
     place = Store.at(store)
-    return auditing.audit(place, Catalog(place).resolve(reference).manifest)
+    return version_audit.audit(place, Catalog(place).resolve(reference).manifest)
 
 
 def export(reference: "Path | Tokenizer", folder: Path, *, format: str, store: StoreArgument = None) -> "Exported":
     """Write a tokenizer in another library's format: "tiktoken", "gguf" or "vocab"."""
     require_full_install("tokenloom.export")
-    from tokenloom.delivery import exports
+    from tokenloom.exports import exporters
 
-    return exports.export(Store.at(store), _find(reference, store), os.fspath(folder), format)
+    return exporters.export(Store.at(store), _find(reference, store), os.fspath(folder), format)
 
 
 def adapt_model(
@@ -214,9 +218,9 @@ def adapt_model(
     """
     require_full_install("tokenloom.adapt_model")
     found = _find(reference, store)
-    from tokenloom.delivery import adapting
+    from tokenloom.adapting import adapt
 
-    return adapting.adapt(Store.at(store), found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie)
+    return adapt.adapt(Store.at(store), found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie)
 
 
 def tokenize(
@@ -243,8 +247,8 @@ def tokenize(
     With `on`, it encodes those sources instead, read as the keywords from `text` to `join` say.
     """
     require_full_install("tokenloom.tokenize")
-    from tokenloom.delivery.ids.job import Order
     from tokenloom.flows.launch import Launcher
+    from tokenloom.ids.job import TokenizeRequest
 
     place = Store.at(store)
     given = {
@@ -253,7 +257,7 @@ def tokenize(
         **dict(output_format=output_format, eos=eos, dask=dask, text=text, split=split, encoding=encoding),
         **dict(format=format, on_error=on_error, extract=extract, join=join),
     }
-    return Launcher(place, direct, verbose).tokenize(Order.parse(given))
+    return Launcher(place, direct, verbose).tokenize(TokenizeRequest.parse(given))
 
 
 def _announced(event: str, move: "Promotion") -> "Promotion":

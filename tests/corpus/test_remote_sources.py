@@ -8,12 +8,12 @@ import paramiko
 import pytest
 from support import prose, train, write_jsonl
 
-from tokenloom.storage import retrying
+from tokenloom.storage import retries
 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(retrying, "RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(retries, "RETRY_SECONDS", (0, 0, 0))
 
 
 @pytest.fixture

@@ -13,17 +13,17 @@ from hypothesis import strategies as st
 from support import from_hub
 
 from tokenloom.config.spec import Recipe
+from tokenloom.counting.count_table import CountTable, split
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.counts import Counts
-from tokenloom.counting.table import Table, split
-from tokenloom.kernels import windows
+from tokenloom.kernels import ascii_windows
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
 from tokenloom.training.recipes import blueprint_for
 
 SCANNERS = pytest.mark.parametrize(
     ("scanner", "pattern"),
-    [(getattr(windows, name.upper()), pattern) for name, pattern in patterns.NAMED.items()],
+    [(getattr(ascii_windows, name.upper()), pattern) for name, pattern in patterns.NAMED.items()],
     ids=list(patterns.NAMED),
 )
 TRICKY = [
@@ -58,7 +58,7 @@ def test_a_scanner_gives_the_librarys_pre_tokens(scanner, pattern, documents):
 @SCANNERS
 def test_every_code_point_has_the_librarys_class(scanner, pattern):
     """All of one class make a single pre-token, so one stranger among them shows as a break."""
-    from tokenloom.counting.classes import class_table
+    from tokenloom.counting.character_classes import class_table
 
     points = np.r_[0:0xD800, 0xE000:0x110000]
     assert set(class_table()) == {0, 1, 2, 52, 24, 40, 56}
@@ -92,7 +92,7 @@ def test_a_scanner_agrees_on_long_runs_of_plain_ascii(scanner, pattern):
 
 
 def test_marks_stay_with_their_letters_and_digits_come_in_threes():
-    pieces = split(pa.array(["हिन्दी विकिपीडिया", "1234567", "if x:\n    y"]), windows.DEFAULT)[0].to_pylist()
+    pieces = split(pa.array(["हिन्दी विकिपीडिया", "1234567", "if x:\n    y"]), ascii_windows.DEFAULT)[0].to_pylist()
     assert pieces == ["हिन्दी", " विकिपीडिया", "123", "456", "7", "if", " x", ":\n", "   ", " y"]
 
 
@@ -100,13 +100,13 @@ def test_a_growing_table_counts_as_a_counter_does():
     chance = np.random.default_rng(0)
     words = ["".join(map(chr, chance.integers(97, 100, chance.integers(1, 22)))) for _ in range(80_000)]
     documents = [" ".join(words[start : start + 700]) for start in range(0, len(words), 700)] + ["A" * 400_000]
-    table = Table()
-    table.scan(pa.array(documents).slice(1), windows.GPT2)
+    table = CountTable()
+    table.scan(pa.array(documents).slice(1), ascii_windows.GPT2)
     assert as_dict(table.finish()) == Counter(word.encode() for word in by_library(patterns.GPT2, documents[1:]))
 
 
 def test_tables_add_up_past_32_bits():
-    table = Table()
+    table = CountTable()
     table.add(Counts.of({b"a": 2**31, b"a long word": 1}), 3)
     table.add(Counts.of({b"a": 5, b"\xff": 2}))
     summed = table.finish()

@@ -9,7 +9,7 @@ from tokenloom.corpus.sample import Document
 from tokenloom.evaluation import advice, gates
 from tokenloom.evaluation.gains import Costs, Measurement, gain
 from tokenloom.evaluation.metrics import Sample, measure
-from tokenloom.steps.sweeping import knee
+from tokenloom.pipeline.steps.sweep import knee
 from tokenloom.storage.summaries import Comparison, Corpus, Evaluation, Gain, GateReport, Metrics, Slice
 
 

@@ -15,7 +15,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 import tokenloom
 from tokenloom.errors import RefusedError
 from tokenloom.registry import aliases, promotion, versions
-from tokenloom.registry.runs import Journal
+from tokenloom.registry.runs import RunJournal
 from tokenloom.storage.store import Store
 
 
@@ -209,7 +209,7 @@ def test_gc_removes_only_what_nothing_needs(cli, retrain, root, store, tmp_path)
     assert files_in(root) == before
     assert sum(name.startswith("corpus/shards") for name in found["files"]) == 1
 
-    running = Journal(store, "other", None)
+    running = RunJournal(store, "other", None)
     running.start()
     assert (cli("gc", "--delete").status, before.keys() <= files_in(root).keys()) == (2, True)
     running.finish(status="failed")

@@ -7,7 +7,7 @@ from support import bundle_of, edited, from_hub, prose, train
 
 import tokenloom
 from tokenloom.evaluation.checks import check
-from tokenloom.registry.diff import compare
+from tokenloom.evaluation.compatibility import compare
 
 BERT, GPT2, T5, XLMR = (
     "google-bert/bert-base-uncased",

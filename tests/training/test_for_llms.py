@@ -10,8 +10,8 @@ from tiktoken_ext import openai_public
 
 import tokenloom
 from tokenloom.counting.counter import scanner_for
-from tokenloom.counting.pipeline import Pipeline
-from tokenloom.kernels import windows
+from tokenloom.counting.text_pipeline import TextPipeline
+from tokenloom.kernels import ascii_windows
 from tokenloom.tokenizer import patterns
 
 CHATML = (
@@ -49,7 +49,7 @@ def test_a_base_is_recognised_as_qwen_and_gpt4_write_their_patterns():
     base = bundle_of(train(vocab_size=400, pre_tokenizer="qwen2"))
     qwen = edited(base, lambda it: it.update(normalizer={"type": "NFC"}))
     inverted = edited(base, lambda it: it["pre_tokenizer"]["pretokenizers"][0].update(behavior="Removed", invert=True))
-    assert [scanner_for(Pipeline.of(it)) for it in (qwen, inverted)] == [windows.QWEN2] * 2
+    assert [scanner_for(TextPipeline.of(it)) for it in (qwen, inverted)] == [ascii_windows.QWEN2] * 2
 
 
 def test_only_the_slow_path_is_announced():

@@ -5,7 +5,7 @@ from support import bundle_of, edited, from_hub, prose, train
 
 import tokenloom
 from tokenloom.evaluation.checks import check
-from tokenloom.registry.diff import compare
+from tokenloom.evaluation.compatibility import compare
 
 KINDS = [{}, {"pre_tokenizer": "whitespace"}, {"algorithm": "wordpiece"}, {"algorithm": "unigram"}]
 OURS, THEIRS = prose(400), prose(400, language=1)

@@ -12,16 +12,16 @@ import typer
 
 from tokenloom import __version__
 from tokenloom.cli import (
-    dashboard_report,
-    evaluate_audit_diff,
-    init_inspect,
-    list_show_runs,
-    promote_rollback,
-    pull_export_push,
-    serve_deploy,
-    status_verify_gc_mirror,
+    dashboard,
+    deployment,
+    evaluation,
+    exports,
+    maintenance,
+    promotion,
+    registry,
+    sources,
     tokenize,
-    train_run_sweep,
+    training,
 )
 from tokenloom.errors import TokenloomError
 from tokenloom.reporting.escapes import printable
@@ -43,16 +43,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for _module in (
-    train_run_sweep,
-    init_inspect,
-    list_show_runs,
-    evaluate_audit_diff,
-    promote_rollback,
-    pull_export_push,
+    training,
+    sources,
+    registry,
+    evaluation,
+    promotion,
+    exports,
     tokenize,
-    status_verify_gc_mirror,
-    serve_deploy,
-    dashboard_report,
+    maintenance,
+    deployment,
+    dashboard,
 ):
     app.add_typer(_module.commands)
 

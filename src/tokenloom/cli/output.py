@@ -13,7 +13,7 @@ from tokenloom import progress
 from tokenloom.reporting.escapes import printable
 
 if TYPE_CHECKING:
-    from tokenloom.reporting.versions import Rows
+    from tokenloom.reporting.versions import PrintableList
     from tokenloom.reporting.view import Shown, Table, View
 
 _COLOURS = {
@@ -69,7 +69,7 @@ def draw(view: "View") -> None:
     facts(None, view.facts)
 
 
-def show(result: "Shown | Rows[Any]", as_json: bool) -> None:
+def show(result: "Shown | PrintableList[Any]", as_json: bool) -> None:
     if not as_json:
         draw(result._view())
     else:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tokenloom.config.spec import Clean
-from tokenloom.corpus.columns import string_buffers
+from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry, check_unicode
 
 _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])

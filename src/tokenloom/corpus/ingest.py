@@ -26,10 +26,10 @@ from tokenloom import progress
 from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import shards
-from tokenloom.corpus.columns import column_of, string_buffers, strings_in, strings_of
+from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_in, strings_of
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.corpus.readers import extraction
-from tokenloom.corpus.reading import Account, Documents, Reader, Reject
+from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject
 from tokenloom.errors import DamageError, TokenloomError, needing
 from tokenloom.storage.records import Record, key_of, now, sha256
 from tokenloom.storage.store import Store
@@ -42,7 +42,7 @@ T = TypeVar("T")
 
 class Receipt(Record):
     created: datetime
-    files: tuple[Account, ...]  # a row's `input` is an index into these
+    files: tuple[FileStats, ...]  # a row's `input` is an index into these
     shards: tuple[str, ...]
     rejects: str | None
 
@@ -62,7 +62,7 @@ class FileGroup:
 
 
 @dataclass(frozen=True)
-class Work(FileGroup):
+class IngestBatch(FileGroup):
     """These files become one receipt."""
 
     shard_bytes: int
@@ -114,12 +114,12 @@ def packed(items: Iterable[T], size_of: Callable[[T], int], size: float, most: f
         yield pack
 
 
-def plan(files: Files, new: list[SourceFile], rules: Clean, shard_bytes: int) -> list[Work]:
+def plan(files: Files, new: list[SourceFile], rules: Clean, shard_bytes: int) -> list[IngestBatch]:
     batches = packed(new, lambda file: file.size, shard_bytes, math.ceil(len(new) / _LEAST_BATCHES))
-    return [Work(files.source, files.access, rules, tuple(batch), shard_bytes) for batch in batches]
+    return [IngestBatch(files.source, files.access, rules, tuple(batch), shard_bytes) for batch in batches]
 
 
-class _Rows:
+class _ShardBuffer:
     """The documents of a shard that is being filled."""
 
     def __init__(self) -> None:
@@ -157,12 +157,12 @@ class _Rows:
         return shards.write(store, pa.Table.from_arrays(list(columns.values()), names=list(columns)))
 
 
-class _Writer:
+class _ShardWriter:
     """Fills one shard while another thread sorts, compresses and stores the one before."""
 
     def __init__(self, store: Store, shard_bytes: int, pool: ThreadPoolExecutor) -> None:
         self._store, self._shard_bytes, self._pool = store, shard_bytes, pool
-        self._rows = _Rows()
+        self._rows = _ShardBuffer()
         self._written: list[Future[str]] = []
 
     def add(self, documents: Documents, index: int) -> None:
@@ -175,7 +175,7 @@ class _Writer:
             self._written[-1].result()  # at most one waits in memory
         if self._rows.size:
             self._written.append(self._pool.submit(self._rows.write, self._store))
-            self._rows = _Rows()
+            self._rows = _ShardBuffer()
 
     def finish(self) -> tuple[str, ...]:
         self._flush()
@@ -191,13 +191,13 @@ def _store_rejects(store: Store, rejects: list[Reject]) -> str | None:
     return name
 
 
-def ingest(store: Store, work: Work) -> str | None:
+def ingest(store: Store, work: IngestBatch) -> str | None:
     """Returns the name of a file that changed while it was read, if one did. Then nothing is kept."""
     files = Files(work.source, work.access)
-    accounts: list[Account] = []
+    accounts: list[FileStats] = []
     rejects: list[Reject] = []
     with ThreadPoolExecutor(1) as pool:
-        writer = _Writer(store, work.shard_bytes, pool)
+        writer = _ShardWriter(store, work.shard_bytes, pool)
         for index, file in enumerate(work.files):
             reader, left = Reader(work.source, work.rules), file.size
             try:

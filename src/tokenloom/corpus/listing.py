@@ -20,13 +20,13 @@ from fsspec.utils import glob_translate
 
 from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Source
-from tokenloom.corpus import failures, readers
+from tokenloom.corpus import readers, source_errors
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode
 from tokenloom.corpus.readers import ranges, sniffing
-from tokenloom.corpus.readers.options import Options, suffixes
+from tokenloom.corpus.readers.options import FileOptions, suffixes
 from tokenloom.errors import InputError, NotFoundError, TokenloomError
 from tokenloom.storage.records import key_of
-from tokenloom.storage.retrying import retried
+from tokenloom.storage.retries import retried
 
 _BROKEN_LINK = "broken-link"
 
@@ -113,7 +113,7 @@ class Files:
         except TokenloomError:
             raise
         except Exception as error:  # each backend has its own tree of exceptions
-            raise failures.explained(error, name, self.access.scrub) from None
+            raise source_errors.explained(error, name, self.access.scrub) from None
 
     def _info(self, path: str) -> dict[str, Any]:
         return _local_info(path) if self._is_local else dict(self._filesystem.info(path))
@@ -203,8 +203,8 @@ class Files:
             else:
                 yield from readers.read(stream, self._options(file))
 
-    def _options(self, file: SourceFile) -> Options:
-        return Options(file.name, file.suffixes, self._reading, file.named, file.row_groups, file.among_code)
+    def _options(self, file: SourceFile) -> FileOptions:
+        return FileOptions(file.name, file.suffixes, self._reading, file.named, file.row_groups, file.among_code)
 
     def parts(self, file: SourceFile, size: int) -> list[SourceFile]:
         """A large file in parts for several workers. Before a range of bytes is read, its `first_line` must be set."""

@@ -8,13 +8,13 @@ from xxhash import xxh3_128_digest
 from tokenloom import progress
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus.documents import Batch
-from tokenloom.corpus.given import GivenTexts
+from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, opened
-from tokenloom.corpus.reading import Account, Reader, Reject, check_source, funnel_of
+from tokenloom.corpus.reading import FileStats, Reader, Reject, check_source, funnel_of
 from tokenloom.corpus.sample import Document
 from tokenloom.corpus.survey import labels
-from tokenloom.storage.retrying import resumed
-from tokenloom.storage.summaries import Funnel
+from tokenloom.storage.retries import resumed
+from tokenloom.storage.summaries import ReadStats
 
 
 class Preview:
@@ -22,7 +22,7 @@ class Preview:
 
     def __init__(self, rules: Clean) -> None:
         self._rules = rules
-        self.accounts: list[Account] = []
+        self.accounts: list[FileStats] = []
         self._seen: set[bytes] = set()
         self._duplicates = self._bytes = 0
         self.rejects: list[Reject] = []
@@ -43,7 +43,7 @@ class Preview:
         self.accounts.append(reader.account(file))
         self.rejects += reader.rejects
 
-    def of_texts(self, texts: GivenTexts) -> Iterator[Document]:
+    def of_texts(self, texts: InMemoryTexts) -> Iterator[Document]:
         return self._distinct(texts.source, texts.source.path, texts)
 
     def of_sources(self, sources: tuple[Source, ...], store_url: str) -> Iterator[Document]:
@@ -59,5 +59,5 @@ class Preview:
             check_source(files.source, self.accounts[earlier:])
 
     @property
-    def funnel(self) -> Funnel:
+    def funnel(self) -> ReadStats:
         return funnel_of(self.accounts, len(self._seen), self._bytes, self._duplicates)

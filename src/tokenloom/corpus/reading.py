@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tokenloom.config.spec import Clean, Source
+from tokenloom.corpus.arrow_buffers import strings_of
 from tokenloom.corpus.cleaning import Cleaner
-from tokenloom.corpus.columns import strings_of
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode, storable
 from tokenloom.corpus.listing import SourceFile
 from tokenloom.corpus.readers.sniffing import MARKUP_IN_FIELDS
 from tokenloom.errors import BadRecordError, InputError
 from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Funnel
+from tokenloom.storage.summaries import ReadStats
 
 
 class Reject(Record):
@@ -23,7 +23,7 @@ class Reject(Record):
     record: str
 
 
-class Account(Record):
+class FileStats(Record):
     """Invariant: read = the documents given + the sum of `dropped`."""
 
     name: str
@@ -51,7 +51,7 @@ def _check_errors(source: Source, errors: int) -> None:
         )
 
 
-def check_source(source: Source, accounts: list[Account]) -> None:
+def check_source(source: Source, accounts: list[FileStats]) -> None:
     """Refuses what shows only across a source's files: too many bad records, or differing guesses of the field."""
     _check_errors(source, sum(account.dropped.get("bad_record", 0) for account in accounts))
     passed_over = {(one, other) for it in accounts for one, others in it.fields.items() for other in others}
@@ -63,7 +63,7 @@ def check_source(source: Source, accounts: list[Account]) -> None:
             )
 
 
-def empty_corpus(paths: Iterable[str], accounts: list[Account]) -> InputError:
+def empty_corpus(paths: Iterable[str], accounts: list[FileStats]) -> InputError:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in total(it.dropped for it in accounts).items())
     message = f"The corpus is empty: no document is left of {', '.join(paths) or 'the texts'}"
     return InputError(" ".join([message + (f" (dropped: {reasons})." if reasons else "."), *warnings_of(accounts)]))
@@ -76,7 +76,7 @@ def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
     return {name: count for name, count in sorted(summed.items()) if count}
 
 
-def warnings_of(accounts: Iterable[Account]) -> tuple[str, ...]:
+def warnings_of(accounts: Iterable[FileStats]) -> tuple[str, ...]:
     """Each note once, with the first file that it is about."""
     files: dict[str, dict[str, None]] = {}
     for account in accounts:
@@ -88,8 +88,8 @@ def warnings_of(accounts: Iterable[Account]) -> tuple[str, ...]:
     )
 
 
-def funnel_of(accounts: list[Account], documents: int, size: int, duplicates: int) -> Funnel:
-    return Funnel(
+def funnel_of(accounts: list[FileStats], documents: int, size: int, duplicates: int) -> ReadStats:
+    return ReadStats(
         documents=documents,
         bytes=size,
         dropped=total([*(account.dropped for account in accounts), {"duplicate": duplicates}]),
@@ -183,9 +183,9 @@ class Reader:
             if len(kept.texts):
                 yield kept
 
-    def account(self, file: SourceFile | None = None) -> Account:
+    def account(self, file: SourceFile | None = None) -> FileStats:
         """It is complete once `read` has ended."""
-        return Account(
+        return FileStats(
             name=file.name if file else self._source.path,
             fingerprint=file.fingerprint if file else "",
             size=file.size if file else 0,

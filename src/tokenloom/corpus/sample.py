@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from tokenloom.corpus import shards
-from tokenloom.corpus.columns import column_of, numbers_in
+from tokenloom.corpus.arrow_buffers import column_of, numbers_in
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.storage.store import Store
 

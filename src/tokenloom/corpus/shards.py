@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tokenloom.corpus.columns import column_of, numbers_in
-from tokenloom.storage import amending
+from tokenloom.corpus.arrow_buffers import column_of, numbers_in
+from tokenloom.storage import amendments
 from tokenloom.storage.records import damaged, sha256
 from tokenloom.storage.store import Store
 
@@ -93,7 +93,7 @@ def blank(store: Store, shard: str, kept: NDArray[np.bool_]) -> None:
 
     with _opened(store, shard) as file:
         data = _serialised(row_groups())
-    amending.amend(store, path_of(shard), data)
+    amendments.amend(store, path_of(shard), data)
 
 
 @contextmanager
@@ -103,7 +103,7 @@ def _opened(store: Store, shard: str) -> Iterator[Any]:
             yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
         except Exception as error:
             # Damage shows as many kinds of error, and a lost connection as some of the same. The digest tells which.
-            if not amending.matches(store, name, store.get(name) or b""):
+            if not amendments.matches(store, name, store.get(name) or b""):
                 raise damaged(name) from error
             raise
 

@@ -45,7 +45,7 @@ class Survey:
         prints = [[file.fingerprint for file in files] for files in self.files]
         return key_of(VERSION, folders, settings, labels(self.sources), prints, self.holdout)
 
-    def work(self, store: Store, *, force: bool, damaged: Collection[str] = ()) -> list[ingest.Work]:
+    def work(self, store: Store, *, force: bool, damaged: Collection[str] = ()) -> list[ingest.IngestBatch]:
         """Files whose shards are `damaged` are read in their old batches, which gives the same shards again."""
         planned = []
         for source, files in zip(self.sources, self.files, strict=True):
@@ -59,11 +59,11 @@ class Survey:
                 if any(path in damaged for path in (*map(shards.path_of, receipt.shards), receipt.rejects or "")):
                     marks = (account.fingerprint for account in receipt.files)
                     if batch := tuple(present[mark] for mark in marks if mark in present and homes[mark] == name):
-                        planned.append(ingest.Work(source, opened.access, self.rules, batch, self.shard_bytes))
+                        planned.append(ingest.IngestBatch(source, opened.access, self.rules, batch, self.shard_bytes))
         return planned
 
 
-def peek(work: list[ingest.Work], *, is_all: bool) -> None:
+def peek(work: list[ingest.IngestBatch], *, is_all: bool) -> None:
     """Reads the start of each source, to meet a wrong field or encoding, or an empty corpus, at once."""
     found, accounts = False, []
     for _, batches in groupby(work, lambda each: each.source):

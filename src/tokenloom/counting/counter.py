@@ -20,25 +20,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers.normalizers import NFC
 
-from tokenloom.corpus.columns import BINARY, column_of, string_buffers, strings_in
+from tokenloom.corpus.arrow_buffers import BINARY, column_of, string_buffers, strings_in
+from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counts import Counts
-from tokenloom.counting.lists import DocumentCounts, Lists, Pool
-from tokenloom.counting.pipeline import Pipeline
-from tokenloom.counting.table import Table
-from tokenloom.kernels import windows
-from tokenloom.kernels.native import Array
+from tokenloom.counting.ragged import DocumentCounts, Pool, RaggedArray
+from tokenloom.counting.text_pipeline import TextPipeline
+from tokenloom.kernels import ascii_windows
+from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
 
-_SCANNERS = {pattern: getattr(windows, name.upper()) for name, pattern in patterns.NAMED.items()}
+_SCANNERS = {pattern: getattr(ascii_windows, name.upper()) for name, pattern in patterns.NAMED.items()}
 
 
-def scanner_for(pipeline: Pipeline) -> int | None:
+def scanner_for(pipeline: TextPipeline) -> int | None:
     """The scanner that gives the pipeline's pre-tokens, else the one that gives chunks, if that is safe."""
-    return _SCANNERS.get(pipeline.sole_pattern or "", windows.CHUNKS if pipeline.can_be_chunked else None)
+    return _SCANNERS.get(pipeline.sole_pattern or "", ascii_windows.CHUNKS if pipeline.can_be_chunked else None)
 
 
-def prepared(documents: Any, pipeline: Pipeline) -> Any:
+def prepared(documents: Any, pipeline: TextPipeline) -> Any:
     """The text as the pipeline's scanner must see it. Chunks are left alone, since the library sees each of them."""
     if pipeline.sole_pattern not in _SCANNERS:
         return documents
@@ -83,7 +83,7 @@ def without_tokens(documents: Any, tokens: tuple[str, ...]) -> tuple[Any, Array]
 class _Splitter:
     """Gives a text's pre-tokens by the library."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: TextPipeline) -> None:
         engine = engine_of(normalizer=pipeline.normalizer, pre_tokenizer=pipeline.pre_tokenizer)
         self._normalizer, self._pre_tokenizer = engine.normalizer, engine.pre_tokenizer
         # SentencePiece models converted without a split still learned no token across a word's start.
@@ -106,7 +106,7 @@ def _cut_at_punctuation(chunks: Counts) -> Counts:
     is_cut[offsets[:-1]] = True
     bounds = np.append(np.flatnonzero(is_cut), len(data))
     words = strings_in(data, bounds, BINARY)
-    table = Table()
+    table = CountTable()
     table.add(Counts(words, chunks.counts[np.searchsorted(offsets, bounds[:-1], "right") - 1], 0, chunks.tokens_cut))
     return table.finish()
 
@@ -114,8 +114,8 @@ def _cut_at_punctuation(chunks: Counts) -> Counts:
 class WordCounter:
     """Counts how often each pre-token occurs. Each thread needs a counter of its own."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._table = pipeline, Table()
+    def __init__(self, pipeline: TextPipeline) -> None:
+        self._pipeline, self._table = pipeline, CountTable()
         self._scanner, self._split = scanner_for(pipeline), _Splitter(pipeline)
         self._words: Counter[str] = Counter()
 
@@ -140,7 +140,7 @@ class WordCounter:
 
     def finish(self) -> Counts:
         scanned = self._table.finish()
-        if self._scanner not in (None, windows.CHUNKS):
+        if self._scanner not in (None, ascii_windows.CHUNKS):
             return scanned
         if self._pipeline.isolates_punctuation:
             scanned = _cut_at_punctuation(scanned)
@@ -152,16 +152,16 @@ class WordCounter:
 class DocumentCounter:
     """Counts in how many documents each pre-token stands, by the same three routes."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._table, self._documents = pipeline, Table(), DocumentCounts()
+    def __init__(self, pipeline: TextPipeline) -> None:
+        self._pipeline, self._table, self._documents = pipeline, CountTable(), DocumentCounts()
         self._scanner, self._split = scanner_for(pipeline), _Splitter(pipeline)
         self._scanned = [pa.array([], pa.large_binary())]  # the scanner's words, in the order of their numbers
         self._numbers: dict[str, int] = {}  # of the library's words
         self._chunks = Pool()
 
-    def _by_library(self, texts: Any) -> Lists:
+    def _by_library(self, texts: Any) -> RaggedArray:
         numbers = self._numbers
-        return Lists.of(
+        return RaggedArray.of(
             [[numbers.setdefault(it, len(numbers)) for it in self._split(text) if it] for text in texts.to_pylist()]
         )
 
@@ -171,7 +171,7 @@ class DocumentCounter:
             words = self._by_library(pieces)
         else:
             words, new = self._table.number(prepared(pieces, self._pipeline), self._scanner)
-            if self._scanner == windows.CHUNKS:
+            if self._scanner == ascii_windows.CHUNKS:
                 self._chunks.extend(self._by_library(new))
                 words = self._chunks.expand(words)
             else:

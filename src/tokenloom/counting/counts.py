@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tokenloom.corpus.columns import column_of, numbers_in, string_buffers
+from tokenloom.corpus.arrow_buffers import column_of, numbers_in, string_buffers
 from tokenloom.storage.records import damaged
 from tokenloom.storage.store import Store
 

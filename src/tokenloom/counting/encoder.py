@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tokenizers
 
+from tokenloom.counting.bpe_encoder import ByteBpeEncoder, can_merge
+from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counter import holds_any, prepared, scanner_for
-from tokenloom.counting.lists import Lists, Pool
-from tokenloom.counting.merging import Merger, can_merge
-from tokenloom.counting.pipeline import Pipeline
-from tokenloom.counting.table import Table
-from tokenloom.kernels import windows
+from tokenloom.counting.ragged import Pool, RaggedArray
+from tokenloom.counting.text_pipeline import TextPipeline
+from tokenloom.kernels import ascii_windows
 from tokenloom.tokenizer.bundle import Bundle, token_of
 
 _PER_CALL = 2000
@@ -25,7 +25,7 @@ _MOST_WORDS = 1_500_000  # then the remembered words are forgotten, which bounds
 _LIBRARY_BYTES = 2_000_000  # in one call; the library takes a hundred times as much memory
 
 
-def segment(model: Any, texts: Sequence[str]) -> Lists:
+def segment(model: Any, texts: Sequence[str]) -> RaggedArray:
     """The ids that a model gives to each of these pre-tokens."""
     engine = tokenizers.Tokenizer(model)
     ids, lengths = [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
@@ -38,7 +38,7 @@ def segment(model: Any, texts: Sequence[str]) -> Lists:
             np.bincount(np.array(encoding.word_ids, np.int64), minlength=len(call))
             for encoding, call in zip(encodings, calls, strict=True)
         ]
-    return Lists(np.concatenate(ids), np.cumsum(np.concatenate(lengths)))
+    return RaggedArray(np.concatenate(ids), np.cumsum(np.concatenate(lengths)))
 
 
 class Encoder:
@@ -50,29 +50,29 @@ class Encoder:
             self._engine.encode_special_tokens = True
         matched = [token for token in bundle.added.values() if not (specials_as_text and token["special"])]
         self._added = [token["content"] for token in matched]
-        self._pipeline = pipeline = Pipeline.of(bundle)
+        self._pipeline = pipeline = TextPipeline.of(bundle)
         # A normalised token can match text that is spelled otherwise, so searching for it would miss some.
         is_hidden = pipeline.normalizer is not None and any(token["normalized"] for token in matched)
         self._scanner = None if is_hidden else scanner_for(pipeline)
-        self._table, self._pool = Table(), Pool()
-        is_mergeable = in_bulk and self._scanner not in (None, windows.CHUNKS) and can_merge(bundle)
-        self._merger = Merger(bundle, self._engine.model) if is_mergeable else None
+        self._table, self._pool = CountTable(), Pool()
+        is_mergeable = in_bulk and self._scanner not in (None, ascii_windows.CHUNKS) and can_merge(bundle)
+        self._merger = ByteBpeEncoder(bundle, self._engine.model) if is_mergeable else None
 
-    def _by_library(self, texts: Any) -> Lists:
+    def _by_library(self, texts: Any) -> RaggedArray:
         batches = np.cumsum(pc.binary_length(texts).to_numpy() + 50) // _LIBRARY_BYTES
         bounds, pool = [0, *(np.flatnonzero(np.diff(batches)) + 1), len(texts)], []
         for start, stop in pairwise(bounds):
             encodings = self._engine.encode_batch_fast(texts[start:stop].to_pylist(), add_special_tokens=False)
-            pool.append(Lists.of([encoding.ids for encoding in encodings]).to_arrow())
-        return Lists.from_arrow(pa.concat_arrays(pool))
+            pool.append(RaggedArray.of([encoding.ids for encoding in encodings]).to_arrow())
+        return RaggedArray.from_arrow(pa.concat_arrays(pool))
 
-    def _by_words(self, documents: Any, scanner: int) -> Lists:
+    def _by_words(self, documents: Any, scanner: int) -> RaggedArray:
         if self._merger:
             return self._merger.encode(prepared(documents, self._pipeline), scanner)
         if self._pool.size > _MOST_WORDS:
-            self._table, self._pool = Table(), Pool()
+            self._table, self._pool = CountTable(), Pool()
         words, new = self._table.number(prepared(documents, self._pipeline), scanner)
-        if scanner == windows.CHUNKS:
+        if scanner == ascii_windows.CHUNKS:
             self._pool.extend(self._by_library(new))
         elif self._is_byte_level:
             spelled = [token_of(word) for word in new.cast(pa.large_binary()).to_pylist()]
@@ -81,7 +81,7 @@ class Encoder:
             self._pool.extend(segment(self._engine.model, new.to_pylist()))
         return self._pool.expand(words)
 
-    def encode(self, documents: Any) -> Lists:
+    def encode(self, documents: Any) -> RaggedArray:
         """The ids of each document in an Arrow string array."""
         if self._scanner is None:
             return self._by_library(documents)
@@ -92,4 +92,4 @@ class Encoder:
             self._by_library(documents.filter(holds)),
         ]
         places = np.argsort(np.argsort(holds.to_numpy(zero_copy_only=False), kind="stable"))
-        return Lists.from_arrow(pa.concat_arrays([part.to_arrow() for part in parts]).take(places))
+        return RaggedArray.from_arrow(pa.concat_arrays([part.to_arrow() for part in parts]).take(places))

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.corpus.columns import BINARY, string_buffers, strings_in
+from tokenloom.corpus.arrow_buffers import BINARY, string_buffers, strings_in
+from tokenloom.counting.count_table import padded
 from tokenloom.counting.counts import Counts
-from tokenloom.counting.table import padded
 from tokenloom.kernels import spans
-from tokenloom.kernels.native import Array
+from tokenloom.kernels.primitives import Array
 
 ANCHOR_MASK = 63  # a span is an anchor if its hash has none of these bits, as one in 64 does
 

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse, Response
 
 from tokenloom.api import Registry
 from tokenloom.dashboard import playground
-from tokenloom.dashboard.library import Library
+from tokenloom.dashboard.store_view import StoreView
 from tokenloom.errors import NotFoundError
 from tokenloom.registry import artifacts
 from tokenloom.registry.lookup import Catalog
@@ -53,10 +53,10 @@ def routes(store: Store) -> APIRouter:
 
     @router.get("/vocabulary/{name}", include_in_schema=False)
     def vocabulary(name: str) -> Response:
-        return JSONResponse(Library(store).vocabulary(name))
+        return JSONResponse(StoreView(store).vocabulary(name))
 
     @router.post("/playground", include_in_schema=False)
-    def tokenize(tokenizer: Annotated[str, Body()], text: Annotated[str, Body()]) -> playground.Tokenized:
-        return playground.tokenize(Library(store).find(tokenizer)[1], text)
+    def tokenize(tokenizer: Annotated[str, Body()], text: Annotated[str, Body()]) -> playground.TokenizedText:
+        return playground.tokenize(StoreView(store).find(tokenizer)[1], text)
 
     return router

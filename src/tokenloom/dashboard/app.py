@@ -16,7 +16,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from tokenloom import __version__
-from tokenloom.dashboard import api, metrics, playground
+from tokenloom.dashboard import api, playground, prometheus
 from tokenloom.dashboard.pages import HERE, Pages
 from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
 from tokenloom.storage.store import Store
@@ -109,8 +109,8 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
         return JSONResponse({"ok": True, "status": "ok"})
 
     @app.get("/metrics", include_in_schema=False)
-    def prometheus() -> Response:
-        return Response(metrics.exposition(store), media_type=CONTENT_TYPE_LATEST)
+    def metrics() -> Response:
+        return Response(prometheus.exposition(store), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> Response:

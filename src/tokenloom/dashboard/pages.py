@@ -9,11 +9,11 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tokenloom.dashboard import charts, playground
-from tokenloom.dashboard.library import Library, kept_beside
-from tokenloom.dashboard.notices import Notice, notices
+from tokenloom.dashboard.notices import Banner, notices
+from tokenloom.dashboard.store_view import StoreView, kept_beside
 from tokenloom.errors import DamageError, InputError
-from tokenloom.registry import aliases, judging, pack, runs, versions, withdrawals
-from tokenloom.registry.lookup import Standing
+from tokenloom.registry import aliases, pack, runs, verdict, versions, withdrawals
+from tokenloom.registry.lookup import DomainState
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.reporting.escapes import printable
@@ -30,7 +30,7 @@ def _age(moment: datetime) -> str:
     return f"{wording.duration(span)} ago" if (span := now() - moment).total_seconds() >= 60 else "just now"
 
 
-def _charts(store: Store, name: str, standing: Standing) -> list[charts.Chart]:
+def _charts(store: Store, name: str, standing: DomainState) -> list[charts.Chart]:
     manifests = store.read_all([versions.path_of(name, it) for it in standing.numbers[-pack.NEWEST :]], Manifest)
     made_by = {f"{manifest.run}.json" for manifest in manifests}
     recorded = [it for it in runs.names(store, name)[: pack.NEWEST] if it.rpartition("/")[2] in made_by]
@@ -65,7 +65,7 @@ class Pages:
     def render(self, template: str, **values: Any) -> str:
         return self._templates.get_template(template).render(values)
 
-    def _summary(self, library: Library, name: str) -> dict[str, Any]:
+    def _summary(self, library: StoreView, name: str) -> dict[str, Any]:
         library.open_domain(name)
         store, pointers = library.store, library.catalog.aliases(name)
         latest = library.catalog.resolve(f"{name}@latest") if "latest" in pointers else None
@@ -75,22 +75,22 @@ class Pages:
             "pointers": pointers,
             "run": next(runs.newest(store, name), None),
             "latest": latest,
-            "verdict": latest and judging.judge(store, latest, names_store=True),
+            "verdict": latest and verdict.judge(store, latest, names_store=True),
             "baseline": in_use and in_use.evaluation.against("baseline", "base"),
             "notices": list(notices(store, name, latest)),
         }
 
     def overview(self) -> str:
-        library, domains = Library(self._store), []
+        library, domains = StoreView(self._store), []
         for name in library.catalog.domains():
             try:
                 domains.append(self._summary(library, name))
             except DamageError as error:  # one damaged domain must not hide the others
-                domains.append({"name": name, "run": None, "latest": None, "notices": [Notice("bad", str(error))]})
+                domains.append({"name": name, "run": None, "latest": None, "notices": [Banner("bad", str(error))]})
         return self.render("overview.html", domains=domains)
 
     def domain(self, name: str, page: int = 1) -> str:
-        summary = self._summary(library := Library(self._store), name)
+        summary = self._summary(library := StoreView(self._store), name)
         store, standing, page = library.store, library.catalog.standing(name), max(page, 1)
         shown, run_names = slice((page - 1) * _ROWS, page * _ROWS), runs.names(store, name)
         listed = store.read_all([versions.path_of(name, number) for number in standing.numbers[::-1][shown]], Manifest)
@@ -115,7 +115,7 @@ class Pages:
         )
 
     def _version(self, reference: str, *, standalone: bool) -> str:
-        version = (library := Library(self._store)).catalog.resolve(reference)
+        version = (library := StoreView(self._store)).catalog.resolve(reference)
         store, standing = library.store, library.catalog.standing(version.domain)
         embedded, drawn = None, []
         if standalone:
@@ -128,7 +128,7 @@ class Pages:
             version=version,
             manifest=version.manifest,
             evaluation=version.manifest.evaluation,
-            verdict=judging.judge(store, version, names_store=True),
+            verdict=verdict.judge(store, version, names_store=True),
             groups=_groups(version.manifest.evaluation),
             no_text=versions.why_no_text(store, version.manifest),
             numbers=standing.numbers,
@@ -141,7 +141,7 @@ class Pages:
 
     def audit(self, reference: str) -> dict[str, Any]:
         try:
-            found = Library(self._store).audit(reference)
+            found = StoreView(self._store).audit(reference)
         except DamageError as error:
             found = {"missing": str(error)}
         return {"missing": self.pasteable(found["missing"])} if "missing" in found else found
@@ -153,7 +153,7 @@ class Pages:
         return self._version(reference, standalone=True)
 
     def compare(self, old: str | None = None, new: str | None = None, text: str | None = None) -> str:
-        library = Library(self._store)
+        library = StoreView(self._store)
         if not (choices := _choices(library)):
             return self.overview()
         new = new or next(iter(next(iter(choices.values()))))
@@ -179,7 +179,7 @@ class Pages:
         )
 
 
-def _choices_of(library: Library, domain: str) -> dict[str, str]:
+def _choices_of(library: StoreView, domain: str) -> dict[str, str]:
     """The label of each tokenizer that can be compared, the newest first."""
     if not (pointers := (standing := library.catalog.standing(domain)).aliases):
         return {}
@@ -190,7 +190,7 @@ def _choices_of(library: Library, domain: str) -> dict[str, str]:
     return own | {key: named.name for key, named in kept_beside(latest).items()}
 
 
-def _choices(library: Library) -> dict[str, dict[str, str]]:
+def _choices(library: StoreView) -> dict[str, dict[str, str]]:
     choices = {}
     for domain in library.catalog.domains():
         with suppress(DamageError):  # the overview shows that, and the other domains can still be compared
@@ -199,7 +199,7 @@ def _choices(library: Library) -> dict[str, dict[str, str]]:
     return choices
 
 
-def _natural_rival(library: Library, name: str) -> str:
+def _natural_rival(library: StoreView, name: str) -> str:
     """Production, else the version before, else a base or baseline."""
     try:
         manifest = library.catalog.usable(name.partition("~")[0])

@@ -19,12 +19,12 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Tokenized:
+class TokenizedText:
     count: int
     spans: list[Span]
 
 
-def tokenize(bundle: Bundle, text: str) -> Tokenized:
+def tokenize(bundle: Bundle, text: str) -> TokenizedText:
     if len(text) > MAX_CHARACTERS:
         raise InputError(TOO_LONG)
     encoding, spans, reached = bundle.encode(text), list[Span](), 0
@@ -42,4 +42,4 @@ def tokenize(bundle: Bundle, text: str) -> Tokenized:
         reached = max(reached, end)
     if reached < len(text):
         spans.append(Span(text[reached:], []))
-    return Tokenized(len(encoding.ids), spans)
+    return TokenizedText(len(encoding.ids), spans)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tokenloom import progress
-from tokenloom.corpus.columns import string_buffers
+from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.counting.encoder import Encoder
-from tokenloom.counting.lists import DocumentCounts
-from tokenloom.reporting.audits import FEW_DOCUMENTS, RARE, Audit, Entry
+from tokenloom.counting.ragged import DocumentCounts
+from tokenloom.reporting.audits import FEW_DOCUMENTS, RARE, Audit, AuditedToken
 from tokenloom.tokenizer.bundle import Bundle
 
 _EMAIL = re.compile(r"[\w.+-]@[\w-]{2}")
@@ -33,7 +33,7 @@ def looks_sensitive(text: str) -> bool:
     return any(4 * len(_CHANGE_OF_KIND.findall(run)) >= len(run) for run in _RUN.findall(text))
 
 
-def looks_memorised(entry: Entry) -> bool:
+def looks_memorised(entry: AuditedToken) -> bool:
     """Whether it is a long word, such as a name, that one document repeats and no other holds."""
     return entry.documents == 1 and entry.count >= RARE and sum(map(str.isalnum, entry.token)) >= 10
 
@@ -54,8 +54,8 @@ def audit(bundle: Bundle, first_id: int, batches: Iterable[Any], ref: str = "") 
         progress.advance(len(string_buffers(texts)[0]))
     tokens, documents = own_tokens(bundle, first_id), spread.counts(bundle.size)
 
-    def entries(ids: Iterable[int]) -> tuple[Entry, ...]:
-        return tuple(Entry(id=at, token=tokens[at], count=counts[at], documents=documents[at]) for at in ids)
+    def entries(ids: Iterable[int]) -> tuple[AuditedToken, ...]:
+        return tuple(AuditedToken(id=at, token=tokens[at], count=counts[at], documents=documents[at]) for at in ids)
 
     used = [at for at in tokens if counts[at]]
     return Audit(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokenloom.counting.pipeline import Pipeline
+from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import CheckError
 from tokenloom.storage.records import Record
-from tokenloom.tokenizer import library
+from tokenloom.tokenizer import compat
 from tokenloom.tokenizer.bundle import Bundle, normalized_by
 
 PROBES = (
@@ -34,7 +34,7 @@ class Subject:
 
     @cached_property
     def ids(self) -> list[list[int]]:
-        return library.ids(self.bundle.engine, list(self.texts), add_special_tokens=False)
+        return compat.ids(self.bundle.engine, list(self.texts), add_special_tokens=False)
 
     @cached_property
     def decoded(self) -> list[str]:
@@ -62,7 +62,7 @@ def _comes_back(bundle: Bundle, text: str) -> bool:
     strips = any(bundle.added[at]["lstrip"] or bundle.added[at]["rstrip"] for at in known if at in bundle.added)
     if bundle.is_byte_level and not strips:
         # A space that the text starts with cannot be told from one that the pipeline adds.
-        return decoded == expected or (Pipeline.of(bundle).adds_space and f" {decoded}" == expected)
+        return decoded == expected or (TextPipeline.of(bundle).adds_space and f" {decoded}" == expected)
     # Marks on either side of an UNK meet in the decoded text, where they may compose or change places.
     ours, theirs = ("".join(unicodedata.normalize("NFD", it).replace("▁", " ").split()) for it in (decoded, expected))
     return ours == theirs or (len(known) < len(encoding.ids) and sorted(ours) == sorted(theirs))
@@ -142,7 +142,7 @@ def _same_in_transformers(subject: Subject) -> str | None:
     wrapped, texts = subject.wrapped, [text[:2000] for text in subject.texts[:200]]
     if len(wrapped) != len(subject.bundle.vocab):
         return f"transformers counts {len(wrapped):,} tokens, not {len(subject.bundle.vocab):,}"
-    expected = library.ids(subject.bundle.engine, texts, add_special_tokens=True)
+    expected = compat.ids(subject.bundle.engine, texts, add_special_tokens=True)
     for text, ids, ours in zip(texts, wrapped(texts, verbose=False)["input_ids"], expected, strict=True):
         if ids != ours:
             return f"transformers gives other ids for {text[:60]!r}"

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tokenloom.corpus.columns import column_of, numbers_in, string_buffers, strings_of
+from tokenloom.corpus.arrow_buffers import column_of, numbers_in, string_buffers, strings_of
 from tokenloom.corpus.sample import MAX_GROUPS, Document
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.encoder import Encoder
-from tokenloom.counting.lists import Lists
-from tokenloom.counting.pipeline import Pipeline
+from tokenloom.counting.ragged import RaggedArray
+from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.evaluation.gains import Costs, Measurement
 from tokenloom.storage.summaries import Metrics, Slice, SplitTerm
 from tokenloom.tokenizer.bundle import Bundle
@@ -37,7 +37,7 @@ class Sample:
         self.squeezed = strings_of([" ".join(text.split()) for text in self.texts])
         words = pc.split_pattern(self.squeezed, " ")
         indexed = words.flatten().dictionary_encode()
-        self.words = Lists(numbers_in(indexed.indices), numbers_in(words.offsets))
+        self.words = RaggedArray(numbers_in(indexed.indices), numbers_in(words.offsets))
         self.spaced_words = pc.binary_replace_slice(indexed.dictionary, 0, 0, " ")
         self.seen = find_seen(self.column) if find_seen and documents else None
         self.main = np.array([at for at, document in enumerate(documents) if not document.is_top_up], np.int64)
@@ -57,7 +57,7 @@ class Sample:
         """For each document."""
         return None if self.seen is None else np.add.reduceat(self.seen, self.offsets[:-1], dtype=np.int64)
 
-    def pre_tokens(self, pipeline: Pipeline) -> int | None:
+    def pre_tokens(self, pipeline: TextPipeline) -> int | None:
         """How many pieces a pipeline cuts the text into, if it cuts at all."""
         if not pipeline.splits:
             return None
@@ -75,14 +75,14 @@ def _by_library(bundle: Bundle, text: str) -> tuple[Array, Array]:
     return spans[:, 1], np.where(is_unk, np.maximum(spans[:, 1] - spans[:, 0], 1), 1)
 
 
-def _costs(bundle: Bundle, column: Any, ids: Lists) -> Array:
+def _costs(bundle: Bundle, column: Any, ids: RaggedArray) -> Array:
     costs = ids.lengths
     for at in np.flatnonzero(ids.sums(ids.values == bundle.unk_id)) if bundle.unk_id is not None else ():
         costs[at] = _by_library(bundle, column[at].as_py())[1].sum()
     return costs
 
 
-def _costs_of_new_text(bundle: Bundle, sample: Sample, ids: Lists, costs: Array) -> Array:
+def _costs_of_new_text(bundle: Bundle, sample: Sample, ids: RaggedArray, costs: Array) -> Array:
     """A token is new if its last byte is."""
     assert sample.seen is not None and sample.seen_bytes is not None
     # A byte-level token's length is that of its text, which spares asking the library where it ends.
@@ -131,7 +131,7 @@ def _ratio(above: float, below: float) -> float | None:
     return above / below if below else None
 
 
-def _metrics(bundle: Bundle, sample: Sample, encoded: Lists, is_single: Array, members: Any) -> Metrics:
+def _metrics(bundle: Bundle, sample: Sample, encoded: RaggedArray, is_single: Array, members: Any) -> Metrics:
     ids = np.concatenate([encoded[at] for at in members])
     words = np.concatenate([sample.words[at] for at in members])
     size, counts = int(sample.bytes[members].sum()), np.bincount(ids, minlength=bundle.size)
@@ -171,7 +171,7 @@ def measure(bundle: Bundle, sample: Sample, terms: Sequence[str]) -> Measurement
     overall = {
         "term_coverage": coverage,
         "megabytes_per_second": _speed(bundle, sample),
-        "pre_tokens": sample.pre_tokens(Pipeline.of(bundle)),
+        "pre_tokens": sample.pre_tokens(TextPipeline.of(bundle)),
     }
     return Measurement(
         vocab_size=bundle.size,

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tokenloom.kernels import loading, native
+from tokenloom.kernels import loader, primitives
 
 _WORD, _INT = ir.IntType(64), ir.IntType(32)
 _BYTE_POINTER = ir.IntType(8).as_pointer()
@@ -87,13 +87,13 @@ def _wrapping(operation: str) -> Any:
 
 
 _INSTRUCTIONS: dict[object, Any] = {
-    native.load: intrinsic(_load),
-    native.load_word: intrinsic(_load_word),
-    native.bits_between: intrinsic(_bits_between),
-    native.prefetch: intrinsic(_prefetch),
-    native.trailing_zeros: intrinsic(_trailing_zeros),
-    native.wrapping_add: intrinsic(_wrapping("add")),
-    native.wrapping_multiply: intrinsic(_wrapping("mul")),
+    primitives.load: intrinsic(_load),
+    primitives.load_word: intrinsic(_load_word),
+    primitives.bits_between: intrinsic(_bits_between),
+    primitives.prefetch: intrinsic(_prefetch),
+    primitives.trailing_zeros: intrinsic(_trailing_zeros),
+    primitives.wrapping_add: intrinsic(_wrapping("add")),
+    primitives.wrapping_multiply: intrinsic(_wrapping("mul")),
 }
 
 
@@ -109,11 +109,11 @@ def _jitted(function: Any) -> Any:
     """The function as Numba compiled it, after those that it calls."""
     if function in _INSTRUCTIONS:
         return _INSTRUCTIONS[function]
-    is_kernel = isinstance(function, native.Kernel)
+    is_kernel = isinstance(function, primitives.Kernel)
     function = function.function if is_kernel else function
     scope = dict(function.__globals__)
     for name in function.__code__.co_names:
-        if isinstance(scope.get(name), FunctionType | native.Kernel):
+        if isinstance(scope.get(name), FunctionType | primitives.Kernel):
             scope[name] = _jitted(scope[name])
     parameters = tuple(_type(it) for name, it in function.__annotations__.items() if name != "return")
     # Callers allocate every array, so reference counting can be off. It would cost an atomic instruction a call.
@@ -138,7 +138,7 @@ def _argument(context: Any, builder: Any, annotation: Any, next_cell: Callable[[
     return array._getvalue()
 
 
-def _entry(kernel: native.Kernel) -> Any:
+def _entry(kernel: primitives.Kernel) -> Any:
     """A module with the kernel, and a function that calls it with the frame that `native.Kernel` describes."""
     (compiled,) = _jitted(kernel).overloads.values()
     context, result = compiled.target_context, compiled.signature.return_type
@@ -166,12 +166,12 @@ def _entry(kernel: native.Kernel) -> Any:
 
 def object_file() -> bytes:
     numba.config.OPT = numba.config._OptLevel(0)  # Numba would optimise each function again in each of its callers
-    paths = (path for path in sorted(loading.FOLDER.glob("*.py")) if "\n@kernel\n" in path.read_text("utf-8"))
+    paths = (path for path in sorted(loader.FOLDER.glob("*.py")) if "\n@kernel\n" in path.read_text("utf-8"))
     found = (it for path in paths for it in vars(import_module(f"tokenloom.kernels.{path.stem}")).values())
-    whole, *others = map(_entry, dict.fromkeys(it for it in found if isinstance(it, native.Kernel)))
+    whole, *others = map(_entry, dict.fromkeys(it for it in found if isinstance(it, primitives.Kernel)))
     for other in others:
         whole.link_in(other)
-    machine = loading.target_machine()
+    machine = loader.target_machine()
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(whole, passes)
     # A kernel that could raise would call into Numba, and a process without it would abort on loading.

@@ -20,7 +20,7 @@ Example: the one merge makes 256 of "a" (97) and "b" (98). The words "ab" and "a
 """
 
 from tokenloom.kernels.hashing import fill_keys, find_slot
-from tokenloom.kernels.native import Bytes, Ints, Longs, Triples, kernel, load, wrapping_multiply
+from tokenloom.kernels.primitives import Bytes, Ints, Longs, Triples, kernel, load, wrapping_multiply
 
 LONGEST = 512  # bytes; merging here is quadratic, so a longer word is left to the caller
 POOL_USED, WAITING_SLOT = 0, 1  # cursor[...]

@@ -17,7 +17,7 @@ then "o" and "t"), and ends with the count 2.
 [('0x200000000006562', 1), ('0x200000000006f74', 2)]
 """
 
-from tokenloom.kernels.native import Bytes, Ints, Longs, kernel, load, load_word, prefetch, wrapping_multiply
+from tokenloom.kernels.primitives import Bytes, Ints, Longs, kernel, load, load_word, prefetch, wrapping_multiply
 from tokenloom.kernels.scanners import scan
 
 _MULTIPLIER = 0x2545F4914F6CDD1D

@@ -26,7 +26,7 @@ the count 2, is next. `training.merges.learn` lays out the arrays:
 [[0, 1, 5], [3, 3, 2]]
 """
 
-from tokenloom.kernels.native import Ints, Longs, Triples, kernel, load, prefetch, wrapping_multiply
+from tokenloom.kernels.primitives import Ints, Longs, Triples, kernel, load, prefetch, wrapping_multiply
 
 NO_PAIR = -1
 COUNT, TOKENS, FIRST, LAST = 0, 1, 2, 3

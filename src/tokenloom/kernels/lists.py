@@ -18,7 +18,7 @@ Example: word 0 has the tokens [7, 8] and word 1 the token [9]. The documents [1
 [1, 1, 2]
 """
 
-from tokenloom.kernels.native import Ints, Longs, kernel, load
+from tokenloom.kernels.primitives import Ints, Longs, kernel, load
 
 SPARE = 4
 

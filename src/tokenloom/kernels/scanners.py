@@ -3,7 +3,7 @@
 Layout: `data` is UTF-8, the documents back to back, followed by at least 8 readable bytes;
 `offsets` bounds the documents. Invariant: pre-tokens tile each document, so one's end is the next
 one's start, and they are those that `tokenizers` gives for the pattern in `patterns.py`. Plain ASCII is
-cut by `windows.py`, and the rest here, a pre-token at a time.
+cut by `ascii_windows.py`, and the rest here, a pre-token at a time.
 
 Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts them into "it", "'s",
 " ok" and "42".
@@ -17,8 +17,8 @@ Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts 
 [0, 2, 4, 7, 9]
 """
 
-from tokenloom.kernels.native import Bytes, Longs, kernel, load, load_word, trailing_zeros, wrapping_add
-from tokenloom.kernels.windows import CHUNKS, DEFAULT, GPT2, O200K, QWEN2, WIDTH, starts
+from tokenloom.kernels.ascii_windows import CHUNKS, DEFAULT, GPT2, O200K, QWEN2, WIDTH, starts
+from tokenloom.kernels.primitives import Bytes, Longs, kernel, load, load_word, trailing_zeros, wrapping_add
 
 # The classes of characters, as bits. `classes` holds that of every code point.
 OTHER, SPACE, NUMBER, MARK, LETTER = 0, 1, 2, 4, 8

@@ -16,7 +16,7 @@ Example: nine words make two spans. The second equals the only span of the next 
 ([[0, 15], [1, 17], [17, 33]], True)
 """
 
-from tokenloom.kernels.native import (
+from tokenloom.kernels.primitives import (
     Bytes,
     Longs,
     Triples,

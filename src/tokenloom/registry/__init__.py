@@ -1,1 +1,1 @@
-"""Versions, aliases and runs in a store, and what can be done with a version."""
+"""Versions, aliases, runs, lookups and verdicts."""

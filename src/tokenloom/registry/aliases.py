@@ -18,7 +18,7 @@ PRODUCTION, STAGING, LATEST = "production", "staging", "latest"
 
 
 @dataclass(frozen=True)
-class State:
+class AliasState:
     number: int
     aliases: dict[str, int]
     settled: dict[str, int]
@@ -37,15 +37,15 @@ def path_of(domain: str, number: int) -> str:
     return f"{versions.folder_of(domain, 'aliases')}/{number}.json"
 
 
-def state(store: Store, domain: str) -> State:
+def state(store: Store, domain: str) -> AliasState:
     """No alias names a withdrawn version. If a promotion and a withdrawal cross, production wins: no model breaks."""
     withdrawn = withdrawals.numbers(store, domain)
     if not (numbers := versions.numbers(store, domain, "aliases")):
-        return State(0, {}, {}, withdrawn)
+        return AliasState(0, {}, {}, withdrawn)
     last = store.need(path_of(domain, numbers[-1]), Move)
     withdrawn -= {last.aliases.get(PRODUCTION)}
     pointers = {alias: version for alias, version in last.aliases.items() if version not in withdrawn}
-    return State(last.number, pointers, last.settled, withdrawn)
+    return AliasState(last.number, pointers, last.settled, withdrawn)
 
 
 def history(store: Store, domain: str) -> list[Move]:
@@ -67,7 +67,7 @@ def move(
     *,
     kind: Literal["run", "promote", "rollback"],
     reason: str,
-    allowed: Callable[[State], bool],
+    allowed: Callable[[AliasState], bool],
 ) -> Move | None:
     """Move an alias if `allowed` holds of the very state that the move replaces."""
     while allowed(current := state(store, domain)) and version not in current.withdrawn:

@@ -32,7 +32,7 @@ def pinned(selector: str) -> int | None:
 
 
 @dataclass(frozen=True)
-class Standing:
+class DomainState:
     """A domain's versions and aliases at one moment."""
 
     numbers: list[int]
@@ -55,11 +55,11 @@ class Catalog:
             where = f"{self.store.url}.{suggestion(domain, known)}"
             raise NotFoundError(f"There is no domain {domain!r} in the store {where} {FORMS}")
 
-    def standing(self, domain: str) -> Standing:
+    def standing(self, domain: str) -> DomainState:
         # The aliases are read before the versions, so that none can name one that is not listed yet.
         state, numbers = aliases.state(self.store, domain), versions.numbers(self.store, domain)
         latest = next(({aliases.LATEST: it} for it in reversed(numbers) if it not in state.withdrawn), {})
-        return Standing(numbers, latest | state.aliases, state.withdrawn)
+        return DomainState(numbers, latest | state.aliases, state.withdrawn)
 
     def aliases(self, domain: str) -> dict[str, int]:
         return self.standing(domain).aliases
@@ -68,7 +68,7 @@ class Catalog:
         found = {domain: self.standing(domain) for domain in self.domains()}
         return [{"name": name, "versions": len(it.numbers), "aliases": it.aliases} for name, it in found.items()]
 
-    def named(self, manifest: Manifest, standing: Standing) -> Version:
+    def named(self, manifest: Manifest, standing: DomainState) -> Version:
         number = manifest.version
         names = [alias for alias, version in standing.aliases.items() if version == number]
         withdrawal = withdrawals.read(self.store, manifest.domain, number) if number in standing.withdrawn else None

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from tokenloom.errors import DamageError, InputError, RefusedError
-from tokenloom.registry import aliases, artifacts, diff, versions, withdrawals
-from tokenloom.registry.aliases import PRODUCTION, STAGING, State
+from tokenloom.evaluation import compatibility
+from tokenloom.registry import aliases, artifacts, versions, withdrawals
+from tokenloom.registry.aliases import PRODUCTION, STAGING, AliasState
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.changes import Promotion, Withdrawn
 from tokenloom.storage.manifest import Compatibility, Manifest, Withdrawal
@@ -19,7 +20,9 @@ def _compare(store: Store, previous: int | None, target: Manifest) -> tuple[Comp
     if previous is None:
         return None, ()
     try:
-        change = diff.compare(artifacts.get(store, versions.read(store, target.domain, previous).artifact), bundle)
+        change = compatibility.compare(
+            artifacts.get(store, versions.read(store, target.domain, previous).artifact), bundle
+        )
     except DamageError:  # moving away from it must stay possible
         return "breaking", (f"v{previous} is damaged, so the two cannot be compared",)
     return change.compatibility, change.reasons
@@ -41,7 +44,7 @@ def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason:
             "Pin them to their version, then pass --breaking."
         )
 
-    def is_as_compared(current: State) -> bool:
+    def is_as_compared(current: AliasState) -> bool:
         # Only a move of production rests on the comparison, and --breaking consents to leaving this one version.
         return alias != PRODUCTION or current.aliases.get(alias) == previous
 
@@ -83,7 +86,7 @@ def rollback(store: Store, domain: str, alias: str, *, reason: str) -> Promotion
     target = versions.read(store, domain, earlier[-1])
     artifacts.get(store, target.artifact)
 
-    def is_as_seen(current: State) -> bool:
+    def is_as_seen(current: AliasState) -> bool:
         return current.aliases.get(alias) == (None if trail[-1] in current.withdrawn else trail[-1])
 
     if not aliases.move(store, domain, alias, target.version, kind="rollback", reason=reason, allowed=is_as_seen):
@@ -127,7 +130,7 @@ def advance(
     version = manifest.version
     may_replace = policy == "always" or (policy == "append-only" and compatibility != "breaking")
 
-    def is_open(alias: str, current: State) -> bool:
+    def is_open(alias: str, current: AliasState) -> bool:
         if version <= current.settled.get(alias, 0):
             return False
         return alias == STAGING or (current.aliases.get(alias) == compared and (compared is None or may_replace))

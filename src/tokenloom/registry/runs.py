@@ -22,7 +22,7 @@ SILENCE = timedelta(minutes=10)  # after which a run, or gc, is taken for dead
 GC_LOCK = "gc.json"
 
 
-class Pulse(Record):
+class Heartbeat(Record):
     updated: datetime
     nonce: str
     host: str = ""
@@ -35,11 +35,11 @@ def _host() -> str:
     return f"{socket.gethostname()}/{namespace}"
 
 
-def pulse(nonce: str) -> Pulse:
-    return Pulse(updated=now(), nonce=nonce, host=_host(), process=os.getpid())
+def heartbeat(nonce: str) -> Heartbeat:
+    return Heartbeat(updated=now(), nonce=nonce, host=_host(), process=os.getpid())
 
 
-def is_dead(run: Run | Pulse) -> bool:
+def is_dead(run: Run | Heartbeat) -> bool:
     if now() - run.updated > SILENCE:
         return True
     if run.host != _host():
@@ -95,7 +95,7 @@ def last_success(store: Store, domain: str) -> Run | None:
     return next((run for run in newest(store, domain) if run.has_succeeded), None)
 
 
-class Journal:
+class RunJournal:
     """A run in progress. While its record says so, gc removes nothing."""
 
     def __init__(self, store: Store, domain: str, prefect: PrefectRun | None) -> None:
@@ -123,7 +123,7 @@ class Journal:
         self._store.initialise()
         self._write()
         threading.Thread(target=self._beat, daemon=True).start()
-        while (lock := self._store.read(GC_LOCK, Pulse)) and not is_dead(lock):
+        while (lock := self._store.read(GC_LOCK, Heartbeat)) and not is_dead(lock):
             time.sleep(1)
 
     def note(self, **facts: Any) -> None:

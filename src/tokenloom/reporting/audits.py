@@ -17,7 +17,7 @@ KINDS = {
 }
 
 
-class Entry(Record):
+class AuditedToken(Record):
     id: int
     token: str
     count: int
@@ -29,15 +29,15 @@ class Entry(Record):
 
 class Audit(Result):
     ref: str = Field(default="", exclude=True)
-    unused: tuple[Entry, ...]
-    rare: tuple[Entry, ...]
-    few_documents: tuple[Entry, ...]
-    sensitive: tuple[Entry, ...]
+    unused: tuple[AuditedToken, ...]
+    rare: tuple[AuditedToken, ...]
+    few_documents: tuple[AuditedToken, ...]
+    sensitive: tuple[AuditedToken, ...]
 
     def _view(self) -> View:
         facts = []
         for kind, (label, meaning) in KINDS.items():
-            entries: tuple[Entry, ...] = getattr(self, kind)
+            entries: tuple[AuditedToken, ...] = getattr(self, kind)
             shown = ", ".join(map(str, entries[:_EXAMPLES])) + (", …" if len(entries) > _EXAMPLES else "")
             facts.append((label, f"{wording.several(len(entries), 'token')} {meaning}: {shown}" if entries else "none"))
         if self.sensitive or self.few_documents:

@@ -5,7 +5,7 @@ from pydantic import Field, computed_field
 from tokenloom.reporting.view import Result, View
 from tokenloom.reporting.wording import several, size, tally
 from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Funnel
+from tokenloom.storage.summaries import ReadStats
 
 _TOLERATED = 0.01  # the loss under which a model is not sent for more training
 
@@ -59,7 +59,7 @@ class Tokenized(Result):
     eos_token_id: int | None
     splits: dict[str, SplitSize]
     files: dict[str, int]  # the size of each
-    corpus: Funnel | None  # how other sources than the version's own were read
+    corpus: ReadStats | None  # how other sources than the version's own were read
     proved: int  # documents
     warnings: tuple[str, ...]
     key: str  # equal for equal tokenizers, texts and options

@@ -8,7 +8,7 @@ from typing import Any
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Result, Shown, Table, View
 from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Funnel, Gain, Metrics, Slice, SliceGain, SplitTerm
+from tokenloom.storage.summaries import Gain, Metrics, ReadStats, Slice, SliceGain, SplitTerm
 
 _BAR_WIDTH = 30
 
@@ -31,7 +31,7 @@ class Measurements(Shown, Mapping[str, Measured]):
     """Each tokenizer's figures on the same text, by the name that it was given as."""
 
     _measured: dict[str, Measured]
-    _corpus: Funnel  # of which a sample may have been measured
+    _corpus: ReadStats  # of which a sample may have been measured
 
     def __getitem__(self, name: str) -> Measured:
         return self._measured[name]

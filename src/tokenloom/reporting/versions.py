@@ -191,7 +191,7 @@ class RunResult(Version):
             )
 
 
-class Rows(list[T]):
+class PrintableList(list[T]):
     """A list that prints as a table."""
 
     header: tuple[str, ...]
@@ -210,7 +210,7 @@ class Rows(list[T]):
         return self._view().html()
 
 
-class Versions(Rows[Version]):
+class Versions(PrintableList[Version]):
     header = (
         "Version",
         "Created (UTC)",
@@ -237,7 +237,7 @@ class Versions(Rows[Version]):
         )
 
 
-class Runs(Rows[Run]):
+class Runs(PrintableList[Run]):
     header = ("Started (UTC)", "Status", "Version", "Seconds", "Files read", "")
     left = (0, 1, 5)
 
@@ -252,7 +252,7 @@ class Runs(Rows[Run]):
         )
 
 
-class History(Rows[Move | Withdrawal]):
+class History(PrintableList[Move | Withdrawal]):
     header = ("When (UTC)", "Alias", "Move", "How", "Who", "Why")
     left = (0, 1, 2, 3, 4, 5)
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 
 from tokenloom.errors import InputError
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Funnel, Gain, SliceGain
+from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Gain, ReadStats, SliceGain
 
 METRICS = {
     "bytes_per_token": ("Bytes per token", ".3f"),
@@ -63,7 +63,7 @@ def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 
-def funnel(corpus: Funnel) -> Iterator[tuple[str, str]]:
+def funnel(corpus: ReadStats) -> Iterator[tuple[str, str]]:
     fields = f"; took the text from {', '.join(map(repr, corpus.fields))}" if corpus.fields else ""
     yield "Corpus", f"kept {corpus.documents:,} of {several(corpus.read, 'document')}, {size(corpus.bytes)}{fields}"
     if corpus.dropped:

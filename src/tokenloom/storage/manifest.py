@@ -25,7 +25,7 @@ class Artifact(Record):
         return self.digest, self.files["tokenizer_config.json"]
 
 
-class Named(Record):
+class NamedArtifact(Record):
     """A base or a baseline, of which the store keeps a copy."""
 
     name: str
@@ -48,8 +48,8 @@ class Manifest(Record):
     algorithm: str
     recipe: dict[str, Any]
     clean: dict[str, Any]
-    base: Named | None
-    baselines: tuple[Named, ...]
+    base: NamedArtifact | None
+    baselines: tuple[NamedArtifact, ...]
     corpus: Corpus
     sources: tuple[SourceSummary, ...]
     snapshots: tuple[str, ...]  # of the training sources, then of the evaluation sources
@@ -68,7 +68,7 @@ class Manifest(Record):
         return f"{self.domain}@v{self.version}"
 
     @property
-    def kept_with_it(self) -> tuple[Named, ...]:
+    def kept_with_it(self) -> tuple[NamedArtifact, ...]:
         """Its base and its baselines."""
         return (self.base, *self.baselines) if self.base else self.baselines
 

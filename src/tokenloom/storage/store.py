@@ -15,8 +15,8 @@ from tokenloom.machine import expanded
 from tokenloom.storage.backend import Backend
 from tokenloom.storage.local import LocalBackend
 from tokenloom.storage.records import Record, damaged
-from tokenloom.storage.remembering import Remembering
 from tokenloom.storage.remote import RemoteBackend
+from tokenloom.storage.request_cache import CachingBackend
 
 FORMAT = 1
 R = TypeVar("R", bound=Record)
@@ -58,7 +58,7 @@ class Store:
         if self.is_local:
             return LocalBackend(self.url)
         backend = RemoteBackend(self.url)
-        return backend if self.memory == "none" else Remembering(backend, everything=self.memory == "look")
+        return backend if self.memory == "none" else CachingBackend(backend, everything=self.memory == "look")
 
     def remembering(self, memory: Literal["run", "look"]) -> Self:
         """The same store with fewer requests: for one run, or for one look, in which nothing is fetched twice."""
@@ -66,7 +66,7 @@ class Store:
 
     def preload(self, files: dict[str, bytes]) -> None:
         """Takes copies that were fetched another way."""
-        if isinstance(self._backend, Remembering):
+        if isinstance(self._backend, CachingBackend):
             for name, data in files.items():
                 self._backend.note(name, data)
 

@@ -7,7 +7,7 @@ from tokenloom.storage.records import Record
 LEAST_FOR_INTERVAL = 30  # documents; with fewer, a bootstrap's interval is too narrow
 
 
-class Funnel(Record):
+class ReadStats(Record):
     """Invariant: read = documents + the sum of `dropped`."""
 
     documents: int = 0
@@ -19,7 +19,7 @@ class Funnel(Record):
     warnings: tuple[str, ...] = ()  # about files that may not have been read as was meant
 
 
-class Corpus(Funnel):
+class Corpus(ReadStats):
     held_out: int = 0
     digest: str | None = None  # of the documents, their weights and their sides; not of files or shards
     rejects: tuple[str, ...] = ()

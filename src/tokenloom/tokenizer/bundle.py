@@ -17,7 +17,7 @@ import tokenizers
 from tokenloom.errors import InputError, RefusedError, require_full_install
 from tokenloom.machine import write_atomically
 from tokenloom.storage.records import sha256
-from tokenloom.tokenizer import library
+from tokenloom.tokenizer import compat
 
 TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"
 # transformers lays these over the two main files.
@@ -100,7 +100,7 @@ class Bundle:
         return self.copy()
 
     def copy(self) -> Any:
-        return library.parse(self.files[TOKENIZER])
+        return compat.parse(self.files[TOKENIZER])
 
     @cached_property
     def document(self) -> Json:
@@ -180,7 +180,7 @@ class Bundle:
         if roles.get("pad") not in (None, roles.get("eos"), roles.get("unk")):
             return self
         return self.of(
-            library.with_specials(self.files[TOKENIZER], ["<|pad|>"]), {**self.config, "pad_token": "<|pad|>"}
+            compat.with_specials(self.files[TOKENIZER], ["<|pad|>"]), {**self.config, "pad_token": "<|pad|>"}
         )
 
     def save(self, folder: str | os.PathLike[str]) -> list[str]:

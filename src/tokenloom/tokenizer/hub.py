@@ -11,7 +11,7 @@ from typing import Any
 from tokenloom.errors import InputError, NotFoundError, StorageError
 from tokenloom.machine import write_atomically
 from tokenloom.storage.store import absolute
-from tokenloom.tokenizer import library
+from tokenloom.tokenizer import compat
 from tokenloom.tokenizer.bundle import CARD, CONFIG, ROLES, TOKEN_MAP, TOKENIZER, Bundle, Json, steps_of
 
 # Older configurations leave the roles to the model's Python class.
@@ -130,7 +130,7 @@ def _adopt(read: Callable[[str], bytes | None], name: str) -> Bundle:
     if (data := read(TOKENIZER)) is None:
         raise NotFoundError(f"Found no tokenizer.json at {name}.")
     try:
-        data = library.with_specials(data, [])
+        data = compat.with_specials(data, [])
         theirs = json.loads(read(CONFIG) or "{}")
         if not theirs.get("eos_token"):
             theirs = json.loads(read("special_tokens_map.json") or "{}") | theirs
@@ -152,7 +152,7 @@ def _adopt(read: Callable[[str], bytes | None], name: str) -> Bundle:
         if token:
             config[f"{role}_token"] = token
             if token not in specials:
-                data = library.with_specials(data, [token])
+                data = compat.with_specials(data, [token])
     if {"<s>", "</s>", "<mask>"} <= specials:
         config = {"cls_token": "<s>", "sep_token": "</s>"} | config
     return Bundle.of(data, config)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokenloom.counting.pipeline import Pipeline
-from tokenloom.tokenizer import library, patterns
+from tokenloom.counting.text_pipeline import TextPipeline
+from tokenloom.tokenizer import compat, patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, is_byte_level, steps_of
 
 
@@ -38,8 +38,8 @@ class Blueprint:
         return [token["content"] for token in self.added if token["special"]]
 
     @property
-    def pipeline(self) -> Pipeline:
-        return Pipeline(
+    def pipeline(self) -> TextPipeline:
+        return TextPipeline(
             normalizer=self.parts["normalizer"],
             pre_tokenizer=self.word_splitter or self.parts["pre_tokenizer"],
             cut=tuple(sorted(self.specials)),
@@ -63,7 +63,7 @@ class Blueprint:
         parts = {**self.parts, "post_processor": _renumbered(self.parts["post_processor"], ids)}
         tokens = sorted(added.values(), key=lambda token: token["id"])
         engine = engine_of(**parts, model=model, added_tokens=tokens)
-        return Bundle.of(library.serialised(engine), self.config, engine)
+        return Bundle.of(compat.serialised(engine), self.config, engine)
 
 
 def _renumbered(processor: Json | None, ids: dict[str, int]) -> Json | None:

@@ -6,11 +6,11 @@ from itertools import accumulate
 
 from tokenloom.tokenizer.bundle import Json
 from tokenloom.training import words
-from tokenloom.training.job import Job
+from tokenloom.training.job import TrainingJob
 from tokenloom.training.merges import Merge
 
 
-def model_of(job: Job, first: list[str], merges: Iterable[Merge]) -> Json:
+def model_of(job: TrainingJob, first: list[str], merges: Iterable[Merge]) -> Json:
     merges = list(merges)
     tokens = dict.fromkeys([*first, *(merge.token for merge in merges), *job.protected.entries])
     model = {**job.blueprint.model, "vocab": {token: at for at, token in enumerate(tokens)}}
@@ -20,18 +20,18 @@ def model_of(job: Job, first: list[str], merges: Iterable[Merge]) -> Json:
     return model
 
 
-def _learn(job: Job) -> tuple[list[str], list[Merge]]:
+def _learn(job: TrainingJob) -> tuple[list[str], list[Merge]]:
     sequences = (words.of_bytes if job.blueprint.is_byte_level else words.of_characters)(job.counts)
     first = job.first_tokens(sequences.alphabet)
     return first, job.merge(sequences, job.room(first), first)
 
 
-def train(job: Job) -> tuple[Json, int]:
+def train(job: TrainingJob) -> tuple[Json, int]:
     first, merges = _learn(job)
     return model_of(job, first, merges), job.size(first)
 
 
-def train_sizes(jobs: Sequence[Job]) -> Iterator[Json]:
+def train_sizes(jobs: Sequence[TrainingJob]) -> Iterator[Json]:
     """Trains once for all sizes, since the merges of a smaller vocabulary are the first ones of the largest."""
     first, merges = _learn(jobs[-1])
     free = set(jobs[-1].last_tokens(first))
@@ -39,7 +39,7 @@ def train_sizes(jobs: Sequence[Job]) -> Iterator[Json]:
     return (model_of(job, first, merges[: bisect_left(made, job.room(first))]) for job in jobs)
 
 
-def train_characters(job: Job) -> tuple[Json, int]:
+def train_characters(job: TrainingJob) -> tuple[Json, int]:
     sequences = words.of_characters(job.counts)
     counted = zip(sequences.alphabet, words.symbol_counts(sequences), strict=True)
     first = job.first_tokens(character for character, count in counted if count >= job.recipe.min_frequency)

@@ -11,13 +11,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.counting.classes import class_table
+from tokenloom.counting.character_classes import class_table
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.encoder import segment
 from tokenloom.kernels.scanners import OTHER, SPACE
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, steps_of, token_of
 from tokenloom.training import superword, unigram, words
-from tokenloom.training.job import BYTE_PIECES, Job
+from tokenloom.training.job import BYTE_PIECES, TrainingJob
 from tokenloom.training.merges import Merge, Words
 
 DEFAULT_NEW_TOKENS = 2000
@@ -88,7 +88,7 @@ def _marks_spaces(base: Bundle) -> bool:
     return not base.is_byte_level and any(it["type"] == "Metaspace" or it.get("content") == "▁" for it in steps)
 
 
-def _learn(job: Job, base: Bundle, model: _Model, wanted: int) -> None:
+def _learn(job: TrainingJob, base: Bundle, model: _Model, wanted: int) -> None:
     lines = superword.lines_of(job) if job.blueprint.algorithm == "superword" else None
     found = Counts(lines.texts.cast(pa.large_binary()), lines.counts) if lines else job.counts
     texts = [token_of(word) for word in found.words.to_pylist()] if job.blueprint.is_byte_level else found.strings()
@@ -111,7 +111,7 @@ def _learn(job: Job, base: Bundle, model: _Model, wanted: int) -> None:
         model.merges.append(merge)
 
 
-def train(job: Job) -> tuple[Json, int]:
+def train(job: TrainingJob) -> tuple[Json, int]:
     base = job.blueprint.base
     assert base is not None
     model = _Model(base)

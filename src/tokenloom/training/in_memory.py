@@ -11,22 +11,22 @@ from typing import Any
 
 from tokenloom.config.spec import Recipe, Source
 from tokenloom.corpus.documents import Batch
-from tokenloom.corpus.given import GivenTexts
+from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, opened
 from tokenloom.corpus.reading import Reader, total, warnings_of
 from tokenloom.corpus.sample import Document, Reservoir
+from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counter import DocumentCounter, WordCounter
-from tokenloom.counting.table import Table
 from tokenloom.errors import InputError
 from tokenloom.machine import cores, release_memory
-from tokenloom.registry.names import find_tokenizer
-from tokenloom.storage.retrying import resumed
+from tokenloom.registry.find import find_tokenizer
+from tokenloom.storage.retries import resumed
 from tokenloom.storage.store import Store, StoreArgument
 from tokenloom.tokenizer.bundle import Bundle
-from tokenloom.training import soundness, superword, trainer
-from tokenloom.training.chat import with_template
-from tokenloom.training.job import Job
-from tokenloom.training.setup import Setup
+from tokenloom.training import recipe_checks, superword, trainer
+from tokenloom.training.chat_template import with_template
+from tokenloom.training.job import TrainingJob
+from tokenloom.training.prepared_recipe import PreparedRecipe
 
 Taker = Callable[[Any], None]  # counts an Arrow array of texts; each is used by one thread at a time
 _PART_BYTES = 16 << 20
@@ -69,9 +69,9 @@ def _hand_out(stream: Iterator[Any], takers: list[Taker]) -> None:
             future.result()
 
 
-def _count(feed: Callable[[list[Taker]], None], setup: Setup) -> Job:
+def _count(feed: Callable[[list[Taker]], None], setup: PreparedRecipe) -> TrainingJob:
     pipeline, recipe = setup.blueprint.pipeline, setup.recipe
-    budget = superword.SAMPLE_BYTES if setup.blueprint.algorithm == "superword" else soundness.SAMPLE_BYTES
+    budget = superword.SAMPLE_BYTES if setup.blueprint.algorithm == "superword" else recipe_checks.SAMPLE_BYTES
     reservoir = Reservoir(budget) if setup.blueprint.algorithm == "superword" or recipe.pattern else None
     counters = [WordCounter(pipeline) for _ in range(cores())]
     by_document = [DocumentCounter(pipeline) for _ in counters] if recipe.least_documents > 1 else []
@@ -87,10 +87,10 @@ def _count(feed: Callable[[list[Taker]], None], setup: Setup) -> Job:
     release_memory()
     while len(counters) > 1:
         counters[0].absorb(counters.pop())
-    documents = Table()
+    documents = CountTable()
     for counter in by_document:
         documents.add(counter.finish())
-    return Job.of(
+    return TrainingJob.of(
         setup,
         counters.pop().finish(),
         documents.finish() if by_document else None,
@@ -114,7 +114,7 @@ def train(
     recipe = _recipe(options)
     if (sources is None) == (texts is None) and (recipe.needs_corpus or sources is not None):
         raise InputError("Give either files or texts.")
-    setup = Setup(recipe, find_tokenizer(options["base"], Store.at(store)).bundle if recipe.base else None)
+    setup = PreparedRecipe(recipe, find_tokenizer(options["base"], Store.at(store)).bundle if recipe.base else None)
     readers: list[tuple[Reader, SourceFile | None]] = []
 
     def stream(source: Source, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None) -> Iterator[Any]:
@@ -129,7 +129,7 @@ def train(
             _share_streams, [stream(files.source, resumed(partial(files.read, part)), part) for files, part in parts]
         )
     else:
-        feed = partial(_hand_out, stream(GivenTexts.source, GivenTexts(texts)))
+        feed = partial(_hand_out, stream(InMemoryTexts.source, InMemoryTexts(texts)))
     trained = trainer.train(_count(feed, setup))
     accounts = [reader.account(file) for reader, file in readers]
     skipped = [

@@ -11,8 +11,8 @@ from tokenloom.errors import InputError
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import merges
 from tokenloom.training.blueprint import Blueprint
-from tokenloom.training.protect import Protected
-from tokenloom.training.setup import Setup, check_size
+from tokenloom.training.prepared_recipe import PreparedRecipe, check_size
+from tokenloom.training.protected_terms import ProtectedTerms
 
 BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
 # Up to how many words each size serves. Few, wide steps: a growing corpus seldom crosses one.
@@ -34,10 +34,10 @@ def auto_size(words: int, least: int = 0) -> int:
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     recipe: Recipe
     blueprint: Blueprint
-    protected: Protected
+    protected: ProtectedTerms
     base: Bundle | None
     counts: Counts
     sample: Callable[
@@ -46,7 +46,7 @@ class Job:
 
     @classmethod
     def of(
-        cls, setup: Setup, counts: Counts, documents: Counts | None, sample: Callable[[int], list[Document]]
+        cls, setup: PreparedRecipe, counts: Counts, documents: Counts | None, sample: Callable[[int], list[Document]]
     ) -> Self:
         """`documents` has the number of documents that each word stands in, if the recipe asks for more than one."""
         if setup.recipe.needs_corpus and not len(counts.counts):

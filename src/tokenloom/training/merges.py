@@ -9,7 +9,7 @@ import numpy as np
 
 from tokenloom.errors import InputError
 from tokenloom.kernels import learner
-from tokenloom.kernels.native import Array
+from tokenloom.kernels.primitives import Array
 
 MAX_SYMBOLS = 2**31 - 2  # positions are 32 bits
 _MAP_NORESERVE = 0x4000  # in `mmap` only from Python 3.13

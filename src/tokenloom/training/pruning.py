@@ -12,17 +12,17 @@ from tokenloom.counting.encoder import segment
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, token_of
 from tokenloom.training import unigram
 from tokenloom.training.blueprint import inserted_by
-from tokenloom.training.job import BYTE_PIECES, Job
-from tokenloom.training.setup import check_size
+from tokenloom.training.job import BYTE_PIECES, TrainingJob
+from tokenloom.training.prepared_recipe import check_size
 
 _SHARE_A_ROUND = 0.2  # of the tokens in use that go before the corpus is segmented again
 _FAMILIAR_WORDS = 200_000
 
 
-class _Corpus:
+class _CorpusWords:
     """The distinct words, spelled as the base's model sees them."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: TrainingJob) -> None:
         counts = job.counts
         self._words = list(map(token_of, counts.words.to_pylist())) if job.blueprint.is_byte_level else counts.strings()
         self._counts = counts.counts
@@ -71,7 +71,7 @@ def _parts(model: Json, tokens: set[str]) -> dict[str, list[str]]:
 
 
 def _leaves_first(
-    model: Json, corpus: _Corpus, loose: set[str], fixed: set[str], wanted: int, merit: Callable[[str], object]
+    model: Json, corpus: _CorpusWords, loose: set[str], fixed: set[str], wanted: int, merit: Callable[[str], object]
 ) -> set[str]:
     """Removes only tokens that no other is built from, so the rest stay reachable. Their uses pass to their parts."""
     uses, parts = corpus.uses(model), _parts(model, loose | (fixed & {"".join(pair) for pair in model["merges"]}))
@@ -96,7 +96,7 @@ def _leaves_first(
 
 
 def _in_rounds(
-    model: Json, corpus: _Corpus, loose: set[str], fixed: set[str], wanted: int, merit: Callable[[str], object]
+    model: Json, corpus: _CorpusWords, loose: set[str], fixed: set[str], wanted: int, merit: Callable[[str], object]
 ) -> set[str]:
     """A removed token's text goes to others, so use is counted again after each round."""
     kept = set(loose)
@@ -108,7 +108,7 @@ def _in_rounds(
     return kept
 
 
-def _fixed(job: Job, base: Bundle, tokens: list[str], prefix: str) -> set[str]:
+def _fixed(job: TrainingJob, base: Bundle, tokens: list[str], prefix: str) -> set[str]:
     """Special, added and protected tokens, bytes, and the alphabet."""
     model = base.document["model"]
     named = {*job.last_tokens(()), *inserted_by(base.document["post_processor"])}
@@ -130,10 +130,10 @@ def _with_entries(model: Json, entries: list[str]) -> Json:
     return {**model, "vocab": [list(entry) for entry in scores.items()]}
 
 
-def train(job: Job) -> tuple[Json, int]:
+def train(job: TrainingJob) -> tuple[Json, int]:
     base, size = job.base, int(job.recipe.vocab_size)
     assert base is not None
-    model, corpus = base.document["model"], _Corpus(job)
+    model, corpus = base.document["model"], _CorpusWords(job)
     prefix = model.get("continuing_subword_prefix") or ""
     scores = dict(model["vocab"]) if base.kind == "Unigram" else {token: -at for token, at in model["vocab"].items()}
 

@@ -9,7 +9,7 @@ import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from tokenloom.config.spec import Recipe, Template
-from tokenloom.counting.pipeline import PREFIX_SPACE, Pipeline
+from tokenloom.counting.text_pipeline import PREFIX_SPACE, TextPipeline
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of
@@ -199,7 +199,7 @@ def _from_base(recipe: Recipe, base: Bundle) -> Blueprint:
         added |= {token: added_token(token, special=True) for token in needed if token not in added}
     for token in recipe.roles.values():
         added.setdefault(token, added_token(token, special=True))
-    is_superword = model["type"] == "BPE" and Pipeline.of(base).sole_pattern == patterns.RUNS and base.is_byte_level
+    is_superword = model["type"] == "BPE" and TextPipeline.of(base).sole_pattern == patterns.RUNS and base.is_byte_level
     return Blueprint(
         "superword" if is_superword else model["type"].lower(),
         {name: document[name] for name in ("normalizer", "pre_tokenizer", "post_processor", "decoder")},

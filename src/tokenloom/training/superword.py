@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.counting.addends import WEIGHT_UNIT, rounded
+from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counter import without_tokens
 from tokenloom.counting.encoder import segment
-from tokenloom.counting.lists import Pool
-from tokenloom.counting.table import Table
-from tokenloom.kernels import windows
-from tokenloom.kernels.native import Array
+from tokenloom.counting.ragged import Pool
+from tokenloom.counting.table_names import WEIGHT_UNIT, rounded
+from tokenloom.kernels import ascii_windows
+from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Json, engine_of, normalized_by, token_of
 from tokenloom.training import bpe, words
-from tokenloom.training.job import Job
+from tokenloom.training.job import TrainingJob
 from tokenloom.training.merges import Spread, Words
 
 SAMPLE_BYTES = 64_000_000
@@ -41,7 +41,7 @@ class Lines:
     spread: Spread
 
 
-def lines_of(job: Job) -> Lines:
+def lines_of(job: TrainingJob) -> Lines:
     engine, pattern, sample = job.blueprint.engine, re.compile(patterns.RUNS), job.sample(SAMPLE_BYTES)
     documents = pa.array([document.text for document in sample], pa.large_string())
     pieces, owners = without_tokens(documents, job.blueprint.pipeline.cut)
@@ -58,14 +58,14 @@ def lines_of(job: Job) -> Lines:
 
 def _encoded(lines: Lines, model: Json) -> Words:
     """No token so far has a space after anything else, so each distinct chunk is encoded just once."""
-    chunks, distinct = Table().number(lines.texts, windows.CHUNKS)
+    chunks, distinct = CountTable().number(lines.texts, ascii_windows.CHUNKS)
     pool = Pool()
     pool.extend(segment(engine_of(model=model).model, [token_of(chunk.encode()) for chunk in distinct.to_pylist()]))
     encoded = pool.expand(chunks)
     return Words(encoded.values, encoded.offsets, lines.counts, list(model["vocab"]), spread=lines.spread)
 
 
-def train(job: Job) -> tuple[Json, int]:
+def train(job: TrainingJob) -> tuple[Json, int]:
     sequences = words.of_bytes(job.counts)
     first = job.first_tokens(sequences.alphabet)
     room = job.room(first)

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from itertools import count, islice
 
 from tokenloom.counting.counter import scanner_for
-from tokenloom.kernels.windows import CHUNKS
+from tokenloom.kernels.ascii_windows import CHUNKS
 from tokenloom.machine import without_collection
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
-from tokenloom.training import bpe, chat, extension, pruning, soundness, superword, unigram, wordpiece
+from tokenloom.training import bpe, chat_template, extension, pruning, recipe_checks, superword, unigram, wordpiece
 from tokenloom.training.blueprint import added_token, reserved_name
-from tokenloom.training.card import card
-from tokenloom.training.job import Job
+from tokenloom.training.job import TrainingJob
+from tokenloom.training.model_card import card
 
 # Each gives a model, and the size that it aimed for.
-ALGORITHMS: dict[str, Callable[[Job], tuple[Json, int]]] = {
+ALGORITHMS: dict[str, Callable[[TrainingJob], tuple[Json, int]]] = {
     "bpe": bpe.train,
     "char": bpe.train_characters,
     "superword": superword.train,
@@ -32,13 +32,13 @@ class Trained:
     warnings: tuple[str, ...]
 
 
-def _model(job: Job) -> tuple[Json, int]:
+def _model(job: TrainingJob) -> tuple[Json, int]:
     if job.recipe.mode == "prune":
         return pruning.train(job)
     return (extension.train if job.blueprint.base else ALGORITHMS[job.blueprint.algorithm])(job)
 
 
-def _slow_path(job: Job) -> Iterator[str]:
+def _slow_path(job: TrainingJob) -> Iterator[str]:
     """WordPiece's and Unigram's usual pipelines have no scanner either, but few distinct chunks."""
     scanner = scanner_for(job.blueprint.pipeline)
     if job.recipe.needs_corpus and (scanner is None or (scanner == CHUNKS and job.blueprint.is_byte_level)):
@@ -48,7 +48,7 @@ def _slow_path(job: Job) -> Iterator[str]:
         )
 
 
-def _assembled(job: Job, model: Json) -> tuple[Bundle, int]:
+def _assembled(job: TrainingJob, model: Json) -> tuple[Bundle, int]:
     """The tokenizer, and how many reserved tokens it took to reach the recipe's multiple."""
     bundle = job.blueprint.assemble(model, job.protected.added)
     if not (lacking := -bundle.size % (job.recipe.pad_to_multiple_of or 1)):
@@ -59,15 +59,15 @@ def _assembled(job: Job, model: Json) -> tuple[Bundle, int]:
 
 
 @without_collection()
-def train(job: Job) -> Trained:
-    soundness.check_pattern(job)
-    warnings = [*job.protected.warnings, *soundness.check_word_lengths(job), *_slow_path(job)]
+def train(job: TrainingJob) -> Trained:
+    recipe_checks.check_pattern(job)
+    warnings = [*job.protected.warnings, *recipe_checks.check_word_lengths(job), *_slow_path(job)]
     model, size = _model(job)
     bundle, padding = _assembled(job, model)
     if job.recipe.chat_template:
-        chat.check(bundle)
+        chat_template.check(bundle)
     if job.protected.added:
-        soundness.check_terms(job, bundle, job.blueprint.assemble(model, []))
+        recipe_checks.check_terms(job, bundle, job.blueprint.assemble(model, []))
     if bundle.size - padding < size:
         warnings.append(f"The corpus fills only {bundle.size - padding:,} of the {size:,} tokens asked for.")
     if job.counts.tokens_cut:
@@ -79,7 +79,7 @@ def train(job: Job) -> Trained:
     return Trained(Bundle(files), tuple(warnings))
 
 
-def train_sizes(job: Job, sizes: Sequence[int]) -> Iterator[Bundle]:
+def train_sizes(job: TrainingJob, sizes: Sequence[int]) -> Iterator[Bundle]:
     """The tokenizer that a run would make at each of these ascending sizes."""
     if job.blueprint.algorithm == "bpe" and job.recipe.mode in (None, "retrain"):
         models = bpe.train_sizes([job.sized(size) for size in sizes])

@@ -12,8 +12,8 @@ from pathlib import Path
 import sentencepiece
 
 from tokenloom.tokenizer.bundle import Json
-from tokenloom.training.job import BYTE_PIECES, Job
-from tokenloom.training.seeds import rare_count, seeds_of
+from tokenloom.training.job import BYTE_PIECES, TrainingJob
+from tokenloom.training.unigram_seeds import rare_count, seeds_of
 
 _THREADS = 2  # the scores depend on this number, so it is the same on every machine
 _LONGEST_WORD = 1000
@@ -103,7 +103,7 @@ def _learn(words: dict[str, int], pieces: int, longest: int) -> dict[str, float]
     return {learned.id_to_piece(at).translate(restore): learned.get_score(at) for at in range(1, len(learned))}
 
 
-def train(job: Job) -> tuple[Json, int]:
+def train(job: TrainingJob) -> tuple[Json, int]:
     words: Counter[str] = Counter()
     for word, occurrences in zip(job.counts.strings(), job.counts.counts.tolist(), strict=True):
         if occurrences >= job.recipe.min_frequency:

@@ -6,11 +6,11 @@ import numpy as np
 
 from tokenloom.tokenizer.bundle import Json
 from tokenloom.training import words
-from tokenloom.training.job import Job
+from tokenloom.training.job import TrainingJob
 from tokenloom.training.merges import Words
 
 
-def train(job: Job) -> tuple[Json, int]:
+def train(job: TrainingJob) -> tuple[Json, int]:
     settings = job.blueprint.model
     prefix = settings["continuing_subword_prefix"]
     plain = words.of_characters(job.counts)

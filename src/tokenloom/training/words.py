@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.corpus.columns import string_buffers
+from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.counting.counts import Counts
-from tokenloom.kernels.native import Array
+from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS
 from tokenloom.training.merges import Spread, Words
 

@@ -18,11 +18,11 @@ from typing import IO, Any
 import pyarrow as pa
 
 from tokenloom.corpus.documents import Bad, Batch, CutShortError, Dropped, FileError, noted, storable
-from tokenloom.corpus.readers import columnar, extraction, json_records, packing, plain, ranges, sniffing, tables
-from tokenloom.corpus.readers.options import Options, suffixes
+from tokenloom.corpus.readers import archives, columnar, extraction, json_records, plain, ranges, sniffing, tables
+from tokenloom.corpus.readers.options import FileOptions, suffixes
 from tokenloom.errors import InputError
 
-READERS: dict[str, Callable[[Any, Options], Iterator[Batch]]] = {
+READERS: dict[str, Callable[[Any, FileOptions], Iterator[Batch]]] = {
     "text": plain.read,
     "csv": tables.read_csv,
     "xlsx": tables.read_xlsx,
@@ -87,7 +87,7 @@ def _seekable(stream: Any, stack: ExitStack) -> Any:
     return copy
 
 
-def _archive(members: Iterator[tuple[str, Any]], options: Options, depth: int) -> Iterator[tuple[str, Batch]]:
+def _archive(members: Iterator[tuple[str, Any]], options: FileOptions, depth: int) -> Iterator[tuple[str, Batch]]:
     if depth == _MAX_ARCHIVE_DEPTH:
         raise FileError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
     for name, member in members:
@@ -96,7 +96,7 @@ def _archive(members: Iterator[tuple[str, Any]], options: Options, depth: int) -
             yield from read(member, inner, depth + 1)
 
 
-def _not_text(options: Options) -> Batch:
+def _not_text(options: FileOptions) -> Batch:
     can_extract = options.suffix in extraction.BINARY
     if options.named and can_extract:
         raise FileError(f"this is not text. To take its text, {extraction.OPTION}")
@@ -109,7 +109,7 @@ def _not_text(options: Options) -> Batch:
     return Batch([Dropped("binary_file")], [1], notes=notes)
 
 
-def _records(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
+def _records(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
     is_first = not (options.row_groups and options.row_groups.start)  # a part from the middle says little of the file
     for batch in READERS[kind](stream, options):
         if is_first and len(batch.entries):
@@ -118,7 +118,7 @@ def _records(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
         yield batch
 
 
-def _textual(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
+def _textual(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
     """Reads a file of characters as what it holds, which its name may not say."""
     head, reading = options.head(stream), options.reading
     if options.suffix in _NOT_TEXT or sniffing.is_binary(head):
@@ -145,23 +145,23 @@ def _textual(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
     return plain.read(stream, options)
 
 
-def _kind(options: Options) -> str:
+def _kind(options: FileOptions) -> str:
     is_settings = options.among_code and options.suffixes == (".json", "")
     return options.reading.format or ("text" if is_settings else _FORMATS.get(options.suffix, "text"))
 
 
-def holds_lines(options: Options) -> bool:
+def holds_lines(options: FileOptions) -> bool:
     """Whether, by its name and options, the file has a document a line, and can be entered anywhere."""
     if options.suffixes[1] or options.suffix in (".zip", ".tar", *_NOT_TEXT):
         return False
     return _kind(options) == "jsonl" or (_kind(options) == "text" and plain.split_of(options) == "line")
 
 
-def byte_ranges(stream: Any, options: Options, size: int, step: int) -> list[ranges.ByteRange]:
+def byte_ranges(stream: Any, options: FileOptions, size: int, step: int) -> list[ranges.ByteRange]:
     return ranges.split(stream, _kind(options), options, size, step)
 
 
-def read_range(stream: Any, options: Options, part: ranges.ByteRange) -> Iterator[tuple[str, Batch]]:
+def read_range(stream: Any, options: FileOptions, part: ranges.ByteRange) -> Iterator[tuple[str, Batch]]:
     if not part.start:
         sample = ranges.sample_at_start(stream, options) if part.fields else None
         yield from read(ranges.window(stream, part), replace(options, sample=sample))
@@ -173,23 +173,23 @@ def read_range(stream: Any, options: Options, part: ranges.ByteRange) -> Iterato
         yield from ((options.name, batch) for batch in READERS[_kind(options)](stream, later))
 
 
-def read(stream: Any, options: Options, depth: int = 0) -> Iterator[tuple[str, Batch]]:
+def read(stream: Any, options: FileOptions, depth: int = 0) -> Iterator[tuple[str, Batch]]:
     (suffix, compression), kind = options.suffixes, _kind(options)
     is_document = options.reading.extract and suffix in extraction.BINARY
     with _naming(options.name), ExitStack() as stack:
-        original, stream = stream, packing.buffered(stream)
+        original, stream = stream, archives.buffered(stream)
         if (tool := sniffing.pointer_of(stream.peek(1024))) and (
             is_document or suffix not in _NOT_TEXT or options.named
         ):
             yield options.name, Batch([Bad(f"this is only a {tool} pointer. Fetch the file itself first")], [1])
             return
         if compression:
-            stream = packing.unpacked(stream, compression)
+            stream = archives.unpacked(stream, compression)
         if suffix == ".zip" or is_document or (kind in _SEEKING and suffix != ".tar"):
             stream = _seekable(stream, stack) if compression or depth else original
             stream.seek(0)
         if suffix in (".zip", ".tar"):
-            members = packing.zip_members(stream) if suffix == ".zip" else packing.tar_members(stream)
+            members = archives.zip_members(stream) if suffix == ".zip" else archives.tar_members(stream)
             yield from _archive(members, options, depth)
             return
         if is_document:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from tokenloom.corpus.documents import Batch, CutShortError, Dropped
 from tokenloom.corpus.readers import fields
-from tokenloom.corpus.readers.options import Options
+from tokenloom.corpus.readers.options import FileOptions
 
 _BATCH_BYTES = 2 << 20
 _MOST_BYTES = 32 << 20  # of a batch, if every row in it were the longest
@@ -70,7 +70,7 @@ def _sliced(batch: Any) -> Iterator[Any]:
 
 
 def _documents(
-    schema: Any, scan: Scan, head: Callable[[], Iterator[Any]], first: int, options: Options
+    schema: Any, scan: Scan, head: Callable[[], Iterator[Any]], first: int, options: FileOptions
 ) -> Iterator[Batch]:
     reading = options.reading
     chosen: tuple[str, ...] = ()
@@ -121,7 +121,7 @@ def _rows_at_once(stream: Any, metadata: Any, index: int, columns: list[str] | N
     return int(min(max(min(rows, _MOST_BYTES // worst), 1), 1 << 15))
 
 
-def read_parquet(stream: Any, options: Options) -> Iterator[Batch]:
+def read_parquet(stream: Any, options: FileOptions) -> Iterator[Batch]:
     # Buffered, so that one huge row group is not held whole.
     file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
     metadata, everything = file.metadata, range(file.num_row_groups)
@@ -141,7 +141,7 @@ def read_parquet(stream: Any, options: Options) -> Iterator[Batch]:
     return _documents(file.schema_arrow, scan, lambda: scan(None, everything), first, options)
 
 
-def read_arrow(stream: Any, options: Options) -> Iterator[Batch]:
+def read_arrow(stream: Any, options: FileOptions) -> Iterator[Batch]:
     is_file = stream.read(6) == b"ARROW1"
     stream.seek(max(stream.seek(0, io.SEEK_END) - 8, 0))
     if not is_file and stream.read(8) not in (b"\xff" * 4 + bytes(4), bytes(8)):

@@ -12,8 +12,8 @@ from typing import Any
 import webencodings
 
 from tokenloom.corpus.documents import Bad, Batch, CutShortError, Dropped, Entry
-from tokenloom.corpus.readers import markup, packing, plain
-from tokenloom.corpus.readers.options import KEEP_BYTES, Options
+from tokenloom.corpus.readers import archives, markup, plain
+from tokenloom.corpus.readers.options import KEEP_BYTES, FileOptions
 from tokenloom.errors import needing
 
 BINARY = (".pdf", ".docx")
@@ -27,13 +27,13 @@ _WORD_MARKS = {
 _WORD_PARTS = ("footnotes", "endnotes", "comments", "header", "footer")
 
 
-def _html(stream: Any, options: Options) -> Iterator[Batch]:
+def _html(stream: Any, options: FileOptions) -> Iterator[Batch]:
     if options.reading.encoding == "utf-8" and (declared := markup.declared_encoding(stream.peek(4096))):
         options = replace(options, reading=options.reading.model_copy(update={"encoding": declared}))
     yield Batch([markup.page_text(plain.read_whole(options.decoded(stream)))], [1])
 
 
-def _wikiextractor(stream: Any, options: Options) -> Iterator[Batch]:
+def _wikiextractor(stream: Any, options: FileOptions) -> Iterator[Batch]:
     lines, start = list[str](), 0
     for first, block in plain.line_blocks(options.decoded(stream)):
         for number, line in enumerate(block, first):
@@ -64,7 +64,7 @@ def _warc_entry(record: Any) -> Entry:
     return str(data.decode(errors=KEEP_BYTES)) if kind.startswith("text/plain") or not kind else Dropped("binary_file")
 
 
-def _warc(stream: Any, _: Options) -> Iterator[Batch]:
+def _warc(stream: Any, _: FileOptions) -> Iterator[Batch]:
     from warcio.archiveiterator import WARCIterator
     from warcio.exceptions import ArchiveLoadFailed
 
@@ -100,7 +100,7 @@ def _pdf_pages(data: bytes) -> tuple[list[str], int]:
     return texts, scanned
 
 
-def _pdf(stream: Any, _: Options) -> Iterator[Batch]:
+def _pdf(stream: Any, _: FileOptions) -> Iterator[Batch]:
     import pypdfium2
 
     data = stream.read()
@@ -130,7 +130,7 @@ def _paragraphs(node: Any) -> Iterator[str]:
                 yield "\n"
 
 
-def _docx(stream: Any, _: Options) -> Iterator[Batch]:
+def _docx(stream: Any, _: FileOptions) -> Iterator[Batch]:
     import docx
     from docx.oxml import parse_xml
 
@@ -138,7 +138,7 @@ def _docx(stream: Any, _: Options) -> Iterator[Batch]:
         yield Batch([Bad("the document is encrypted, or in Word's old format")], [1])
         return
     try:
-        packing.check_zip(stream)
+        archives.check_zip(stream)
         document = docx.Document(stream)
         related = (it for it in document.part.rels.values() if it.reltype.rpartition("/")[2] in _WORD_PARTS)
         parts = [document.element, *(parse_xml(it.target_part.blob) for it in related)]
@@ -148,7 +148,7 @@ def _docx(stream: Any, _: Options) -> Iterator[Batch]:
         yield Batch(["\n".join(filter(None, ("".join(_paragraphs(part)).strip() for part in parts)))], [1])
 
 
-EXTRACTORS: dict[str, Callable[[Any, Options], Iterator[Batch]]] = {
+EXTRACTORS: dict[str, Callable[[Any, FileOptions], Iterator[Batch]]] = {
     "html": _html,
     "xml": markup.read_xml,
     "wikiextractor": _wikiextractor,
@@ -158,7 +158,7 @@ EXTRACTORS: dict[str, Callable[[Any, Options], Iterator[Batch]]] = {
 }
 
 
-def read(stream: Any, kind: str, options: Options) -> Iterator[Batch]:
+def read(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
     separator = {"line": "\n", "paragraph": r"\n\s*\n"}.get(options.reading.split or "")
     with needing("extract", extra="extract"):
         for batch in EXTRACTORS[kind](stream, options):

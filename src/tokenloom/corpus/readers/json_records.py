@@ -9,14 +9,14 @@ from typing import Any
 from tokenloom.corpus.documents import Batch, Dropped
 from tokenloom.corpus.readers import fields
 from tokenloom.corpus.readers.json_stream import Cursor, parse
-from tokenloom.corpus.readers.options import Options
+from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.corpus.readers.plain import line_blocks
 
 _BESIDE = Dropped("beside_the_records")
 _MAX_WRAPPERS = 5
 
 
-def numbered_lines(stream: Any, options: Options) -> Iterator[tuple[int, Any]]:
+def numbered_lines(stream: Any, options: FileOptions) -> Iterator[tuple[int, Any]]:
     return (
         (number, record if type(record := parse(line)) is dict else _as_record(record))
         for first, lines in line_blocks(options.decoded(stream), first=options.first_line)
@@ -25,7 +25,7 @@ def numbered_lines(stream: Any, options: Options) -> Iterator[tuple[int, Any]]:
     )
 
 
-def read_lines(stream: Any, options: Options) -> Iterator[Batch]:
+def read_lines(stream: Any, options: FileOptions) -> Iterator[Batch]:
     return fields.documents(numbered_lines(stream, options), options.reading, options.sample)
 
 
@@ -162,7 +162,7 @@ def _held(cursor: Cursor) -> Any:
     return {key: cursor.value()[1] for key in _keys(cursor)} if cursor.peek() == "{" else cursor.value()[1]
 
 
-def read(stream: Any, options: Options) -> Iterator[Batch]:
+def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
     tops = frozenset(fields.folded(field.partition(".")[0]) for field in options.reading.text or ("text",))
 
     def records() -> Iterator[tuple[int, Any]]:

@@ -9,7 +9,7 @@ import webencodings
 
 from tokenloom.corpus.cleaning import HTML_BLOCKS
 from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Batch, Entry, FileError, check_unicode
-from tokenloom.corpus.readers.options import Options
+from tokenloom.corpus.readers.options import FileOptions
 
 # Only what says that it is no content is removed. Libraries that guess at the main content drop real lists too.
 _NEVER_CONTENT = "head,script,style,noscript,template,svg,iframe,select,button"
@@ -87,7 +87,7 @@ def _children(events: Iterator[tuple[str, Any]], depth: int) -> Iterator[Any]:
             element.clear(keep_tail=True)
 
 
-def _units(events: Iterator[tuple[str, Any]], options: Options) -> Iterator[Batch]:
+def _units(events: Iterator[tuple[str, Any]], options: FileOptions) -> Iterator[Batch]:
     """TMX: each segment is a document, and its language is its group."""
     for unit in _children(events, 2):
         segments = [it for it in unit.iter() if _name(it) == "seg"]
@@ -121,7 +121,7 @@ def _records(events: Iterator[tuple[str, Any]], root: Any) -> Iterator[Batch]:
         yield Batch([rest], [1])
 
 
-def read_xml(stream: Any, options: Options) -> Iterator[Batch]:
+def read_xml(stream: Any, options: FileOptions) -> Iterator[Batch]:
     from lxml import etree
 
     safe = {"resolve_entities": False, "no_network": True, "load_dtd": False}

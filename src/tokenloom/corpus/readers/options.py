@@ -33,7 +33,7 @@ def suffixes(name: str) -> tuple[str, str]:
 
 
 @dataclass(frozen=True)
-class Options:
+class FileOptions:
     name: str
     suffixes: tuple[str, str]  # the name may be a variable's, which has none
     reading: Reading

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.corpus.columns import column_of, strings_in
+from tokenloom.corpus.arrow_buffers import column_of, strings_in
 from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Batch, too_long
 from tokenloom.corpus.readers import sniffing
-from tokenloom.corpus.readers.options import Options
+from tokenloom.corpus.readers.options import FileOptions
 
 _INVALID_BYTE = re.compile("[\udc00-\udcff]")
 _LONG_CHARACTERS = 2_000_000
@@ -82,7 +82,7 @@ def read_whole(text: io.TextIOWrapper) -> str:
     return "".join(blocks)
 
 
-def _whole(stream: io.TextIOWrapper, options: Options) -> Batch:
+def _whole(stream: io.TextIOWrapper, options: FileOptions) -> Batch:
     text = read_whole(stream)
     invalid = None if text.isascii() else _INVALID_BYTE.search(text)
     is_long = len(text) > _LONG_CHARACTERS and not (options.reading.split or sniffing.is_code(options.suffix))
@@ -90,11 +90,11 @@ def _whole(stream: io.TextIOWrapper, options: Options) -> Batch:
     return Batch([text], [1 + text.count("\n", 0, invalid.start()) if invalid else 1], notes=notes)
 
 
-def split_of(options: Options) -> str:
+def split_of(options: FileOptions) -> str:
     return options.reading.split or ("line" if options.suffix in (".txt", ".text") else "file")
 
 
-def read(stream: Any, options: Options) -> Iterator[Batch]:
+def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
     if (split := split_of(options)) == "line":
         for first, lines in line_blocks(options.decoded(stream), _arrow_lines, options.first_line):
             yield Batch(lines, range(first, first + len(lines)))

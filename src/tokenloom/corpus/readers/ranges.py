@@ -12,8 +12,8 @@ import numpy as np
 
 from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
-from tokenloom.corpus.readers import fields, json_records, packing, sniffing
-from tokenloom.corpus.readers.options import Options
+from tokenloom.corpus.readers import archives, fields, json_records, sniffing
+from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.errors import InputError
 
 _HEAD_BYTES = 8 << 20
@@ -32,7 +32,7 @@ class _Window:
 
     def __init__(self, stream: Any, part: ByteRange) -> None:
         stream.seek(max(part.start - 1, 0))
-        self._stream = stream = packing.buffered(stream)  # not every filesystem's `readline` takes a limit
+        self._stream = stream = archives.buffered(stream)  # not every filesystem's `readline` takes a limit
         self._left, self._is_open = part.stop - part.start + bool(part.start), False
         if part.start:
             while self._left > 0 and (skipped := stream.readline(min(self._left, BATCH_CHARACTERS))):
@@ -51,7 +51,7 @@ class _Window:
 
 
 def window(stream: Any, part: ByteRange) -> Any:
-    return packing.buffered(_Window(stream, part))
+    return archives.buffered(_Window(stream, part))
 
 
 def count_lines(stream: Any, part: ByteRange) -> int:
@@ -67,10 +67,10 @@ def count_lines(stream: Any, part: ByteRange) -> int:
 
 def _head(stream: Any) -> Any:
     data = stream.read(_HEAD_BYTES)
-    return packing.buffered(io.BytesIO(data[: data.rfind(b"\n") + 1]))
+    return archives.buffered(io.BytesIO(data[: data.rfind(b"\n") + 1]))
 
 
-def sample_at_start(stream: Any, options: Options) -> list[Any]:
+def sample_at_start(stream: Any, options: FileOptions) -> list[Any]:
     """The records that a reader of the whole file would judge it by."""
     stream.seek(0)
     numbered = fields.sample_of(json_records.numbered_lines(_head(stream), options))
@@ -85,7 +85,7 @@ def _settled_fields(sample: list[Any], reading: Reading) -> tuple[str, ...] | No
     return chosen if is_sure and is_shown else None
 
 
-def split(stream: Any, kind: str, options: Options, size: int, step: int) -> list[ByteRange]:
+def split(stream: Any, kind: str, options: FileOptions, size: int, step: int) -> list[ByteRange]:
     """None at all if the file must be read in one piece."""
     head = _head(stream)
     start, found = options.head(head), None

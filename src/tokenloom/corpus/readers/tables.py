@@ -11,8 +11,8 @@ from typing import Any
 
 from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Batch, Dropped, FileError, storable, too_long
-from tokenloom.corpus.readers import fields, packing
-from tokenloom.corpus.readers.options import Options
+from tokenloom.corpus.readers import archives, fields
+from tokenloom.corpus.readers.options import FileOptions
 
 Row = tuple[int, Sequence[str] | Bad]
 _HEADER_WITHIN = 50
@@ -123,7 +123,7 @@ def _records(rows: Iterator[Row], reading: Reading) -> Iterator[tuple[int, Any]]
             yield line, dict(zip(names, chain(values, [""] * (len(names) - len(row))), strict=False))
 
 
-def _separator(sample: str, options: Options) -> str:
+def _separator(sample: str, options: FileOptions) -> str:
     """The one that gives the most regular table, among those that split the header."""
     from clevercsv.detect_pattern import pattern_score
     from clevercsv.dialect import SimpleDialect
@@ -186,7 +186,7 @@ def _rows(lines: Iterator[str], number: int, separator: str, *, is_spaced: bool,
         number += len(raw)
 
 
-def read_csv(stream: Any, options: Options) -> Iterator[Batch]:
+def read_csv(stream: Any, options: FileOptions) -> Iterator[Batch]:
     text = options.decoded(stream, newline="")
     sample = text.read(1 << 15) + text.readline(1 << 20)
     skipped = 0
@@ -218,11 +218,11 @@ def _cell(value: Any) -> str:
     return "" if value is None else unescape(value) if isinstance(value, str) else str(value)
 
 
-def read_xlsx(stream: Any, options: Options) -> Iterator[Batch]:
+def read_xlsx(stream: Any, options: FileOptions) -> Iterator[Batch]:
     """Every sheet that has the text. One without it, such as a cover, is counted as dropped."""
     import openpyxl
 
-    packing.check_zip(stream)
+    archives.check_zip(stream)
     try:
         sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
     except (KeyError, ValueError, SyntaxError) as error:

@@ -1,0 +1,1 @@
+"""`adapt-model`: embeddings for another tokenizer, the saved folder, its proof, and the change in loss."""

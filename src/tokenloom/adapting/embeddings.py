@@ -1,0 +1,98 @@
+"""A model's tensors that have a row for each token."""
+
+import copy
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain
+from typing import Self
+
+import torch
+
+from tokenloom.adapting.id_mapping import IdMapping
+from tokenloom.adapting.model import LoadedModel, Tensor
+from tokenloom.errors import RefusedError
+
+
+@dataclass
+class EmbeddingTable:
+    """One tensor, with every name that it has. `old` and `fresh` are matrices, with a token a row, even for a bias."""
+
+    names: list[str]
+    shape: list[int]  # as it is stored, with -1 for the tokens
+    old: Tensor
+    is_input: bool
+    is_output: bool
+    fresh: Tensor = None
+
+    @property
+    def is_bias(self) -> bool:
+        return bool(self.old.shape[1] == 1)
+
+    @property
+    def typical_weight(self) -> float:
+        return float(self.old.float().square().mean().sqrt())
+
+    def named(self, names: list[str], *, is_output: bool) -> Self:
+        return replace(self, names=names, is_input=not is_output, is_output=is_output)
+
+    def mixed(self, pieces: list[list[int]], known: int, decay: float = 1) -> Tensor:
+        """For each list, the mean of its rows, in which each weighs `decay` times as much as the one before it.
+
+        An empty list gives the mean of the first `known` rows. The others may never have been trained.
+        """
+        rows = self.old.float()
+        weights = [[decay**place for place in range(len(ids))] for ids in pieces]
+        shares = [weight / total for each, total in zip(weights, map(sum, weights), strict=True) for weight in each]
+        means = torch.nn.functional.embedding_bag(
+            torch.tensor(list(chain.from_iterable(pieces)), dtype=torch.long, device=rows.device),
+            rows,
+            torch.tensor([0, *accumulate(map(len, pieces))][:-1], dtype=torch.long, device=rows.device),
+            mode="sum",
+            per_sample_weights=torch.tensor(shares, device=rows.device),
+        )
+        means[torch.tensor([not ids for ids in pieces], dtype=torch.bool)] = rows[:known].mean(dim=0)
+        return means
+
+    def whole(self, ids: IdMapping) -> Tensor:
+        """The tensor for the new tokenizer."""
+        rows = self.old.new_empty(ids.new.size, self.old.shape[1])
+        rows[list(ids.shared)] = self.old[list(ids.shared.values())]
+        rows[ids.fresh] = self.fresh.to(rows.dtype)
+        return rows.reshape(self.shape)
+
+
+def _sized_by_vocabulary(network: LoadedModel) -> dict[str, list[int]]:
+    """Builds the model again with one more token and no weights, and sees which shapes change."""
+    config = copy.deepcopy(network.model.config)
+    (config.get_text_config() if hasattr(config, "text_config") else config).vocab_size = network.rows + 1
+    with torch.device("meta"):
+        larger = type(network.model)(config).state_dict()
+    return {
+        name: [size if size == other else -1 for size, other in zip(tensor.shape, larger[name].shape, strict=True)]
+        for name, tensor in network.model.state_dict().items()
+        if name in larger and tensor.shape != larger[name].shape
+    }
+
+
+def tables_of(network: LoadedModel, *, untie: bool) -> list[EmbeddingTable]:
+    """Ties are read from the tensors, since a configuration can be wrong about them, as Flan-T5's is once loaded."""
+    weights, shapes, tied = network.model.state_dict(), _sized_by_vocabulary(network), defaultdict(list)
+    for name in shapes:
+        tied[weights[name].data_ptr()].append(name)
+    head = network.head.weight.data_ptr() if network.head is not None else None
+    tables = []
+    for address, names in tied.items():
+        rows = weights[names[0]].reshape(network.rows, -1)
+        table = EmbeddingTable(
+            names, shapes[names[0]], rows, address == network.embedding.weight.data_ptr(), address == head
+        )
+        if untie and table.is_input and table.is_output:
+            if "t5" in network.config.model_type:
+                raise RefusedError("T5 scales its logits only while its rows are tied, so it cannot be untied.")
+            heads = [it for it in names if network.model.get_submodule(it.rpartition(".")[0]) is network.head]
+            tables.append(table.named(heads, is_output=True))
+            table = table.named([it for it in names if it not in heads], is_output=False)
+        tables.append(table)
+    if not any(table.is_input for table in tables):
+        raise RefusedError(f"The embeddings of a {network.config.model_type} model do not follow its vocab_size.")
+    return tables

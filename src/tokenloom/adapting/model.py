@@ -1,0 +1,139 @@
+"""A pretrained model, loaded to be run. Nothing here changes its weights."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+from tokenloom.errors import InputError, RefusedError
+from tokenloom.tokenizer.bundle import Json
+
+Tensor = Any
+_LONGEST_WINDOW = 1024
+_WIDENED_UP_TO = 2e9  # parameters; most processors are far slower in 16 bits, but 32 take twice the memory
+
+
+class _Reached(Exception):
+    """Ends a forward pass early, with the states that were wanted."""
+
+
+def _device(model: Any) -> str:
+    if torch.cuda.is_available() and torch.cuda.mem_get_info()[0] > 1.5 * model.get_memory_footprint():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+class LoadedModel:
+    def __init__(self, name: str, revision: str | None = None, device: str | None = None) -> None:
+        self._name, self._revision = name, revision
+        try:
+            config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+            if getattr(config, "quantization_config", None):
+                raise RefusedError(f"{name} is quantised. Adapt the model that it was made from, and quantise that.")
+            # The class that it was saved from has its head; AutoModel would drop that.
+            kind = getattr(transformers, (config.architectures or ["AutoModel"])[0], transformers.AutoModel)
+            model, report = kind.from_pretrained(name, revision=revision, dtype="auto", output_loading_info=True)
+        except RefusedError:
+            raise
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"Cannot load the model {name}: {str(error).splitlines()[0]}") from None
+        self.missing, self.unused = sorted(report["missing_keys"]), sorted(report["unexpected_keys"])
+        if self.unused and not config.architectures:
+            raise RefusedError(
+                f"The config.json of {name} names no `architectures`, so it would be adapted without {self.unused[0]}. "
+                "Name the model's class there."
+            )
+        self.stored_types = {key: tensor.dtype for key, tensor in model.state_dict().items()}
+        self.device = device or _device(model)
+        if self.device == "cpu" and model.num_parameters() <= _WIDENED_UP_TO:
+            model.float()
+        self.model = model.to(self.device).eval().requires_grad_(False)
+        self.config = model.config.get_text_config() if hasattr(model.config, "text_config") else model.config
+        self.embedding, self.head = model.get_input_embeddings(), model.get_output_embeddings()
+        self.rows = len(self.embedding.weight)
+
+    @property
+    def is_causal(self) -> bool:
+        return type(self.model).__name__ in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values() and not self.has_encoder
+
+    @property
+    def has_encoder(self) -> bool:
+        return bool(getattr(self.model.config, "is_encoder_decoder", False))
+
+    @property
+    def window(self) -> int:
+        """How many tokens it is given at once. RoBERTa's kind keeps two positions for padding."""
+        limit = getattr(self.config, "max_position_embeddings", None) or _LONGEST_WINDOW
+        return min(limit if self.is_causal else limit - 2, _LONGEST_WINDOW)
+
+    def file(self, name: str) -> Path | None:
+        with suppress(OSError):
+            return (
+                Path(found)
+                if (found := transformers.utils.cached_file(self._name, name, revision=self._revision))
+                else None
+            )
+        return None
+
+    def json(self, name: str) -> Json | None:
+        return dict(json.loads(path.read_bytes())) if (path := self.file(name)) else None
+
+    def batch(self, sequences: Sequence[Sequence[int]]) -> dict[str, Tensor]:
+        """The model's arguments for these ids, padded on the right."""
+        lengths = torch.tensor(list(map(len, sequences)))
+        mask = torch.arange(int(lengths.max())) < lengths[:, None]
+        ids = torch.zeros(mask.shape, dtype=torch.long)
+        ids[mask] = torch.tensor(list(chain.from_iterable(sequences)))
+        return {"input_ids": ids.to(self.device), "attention_mask": mask.long().to(self.device)}
+
+    def output(self, ids: Sequence[int]) -> Tensor:
+        """The logits for one sequence or, from a model with no head, the last hidden states."""
+        arguments = self.batch([ids])
+        if self.has_encoder:
+            arguments["decoder_input_ids"] = arguments["input_ids"]
+        return self.model(**arguments)[0][0].float()
+
+    def _entering(self, module: Any, body: Any, arguments: dict[str, Tensor]) -> Tensor:
+        """Runs `body` only as far as `module`, and returns what that would be given."""
+
+        def stop(_: Any, given: tuple[Any, ...], named: dict[str, Any]) -> None:
+            raise _Reached(given[0] if given else named["hidden_states"])
+
+        with module.register_forward_pre_hook(stop, with_kwargs=True):
+            try:
+                return body(**arguments)[0].float()
+            except _Reached as reached:
+                return reached.args[0].float()
+
+    def head_states(self, arguments: dict[str, Tensor]) -> Tensor:
+        return self._entering(self.head, self.model, arguments)
+
+    def inner_states(self, arguments: dict[str, Tensor], depth: float) -> Tensor:
+        """The hidden states after this share of the layers: the encoder's, where there is one."""
+        body = self.model.get_encoder() if self.has_encoder else self.model.base_model
+        layers: Any = max(
+            (it for it in body.modules() if isinstance(it, torch.nn.ModuleList)), key=_weights, default=[]
+        )
+        passed = max(round(depth * len(layers)), 1)
+        return self._entering(layers[passed], body, arguments) if passed < len(layers) else body(**arguments)[0].float()
+
+    @property
+    def logit_scale(self) -> float:
+        return float(
+            getattr(self.config, "logit_scale", None) or 1 / (getattr(self.config, "logits_scaling", None) or 1)
+        )
+
+    def logits(self, products: Tensor) -> Tensor:
+        """From what the head gives. Some families scale it, and some cap it."""
+        scaled, cap = products * self.logit_scale, getattr(self.config, "final_logit_softcapping", None)
+        return cap * torch.tanh(scaled / cap) if cap else scaled
+
+
+def _weights(module: Any) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())

@@ -1,0 +1,155 @@
+"""Writes the adapted model's folder.
+
+The configuration is the original's file with a few keys changed. One that transformers writes anew can mean something
+else to its other versions, and for Flan-T5 it ties rows that were apart.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from transformers import GenerationConfig
+
+from tokenloom.adapting.embeddings import EmbeddingTable
+from tokenloom.adapting.id_mapping import IdMapping
+from tokenloom.adapting.model import LoadedModel, Tensor
+from tokenloom.tokenizer.bundle import Json
+
+CONFIG, GENERATION = "config.json", "generation_config.json"
+REPLACED = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|generation_config\.json")
+_ID_KEYS = ("_token_id", "_token_ids", "_token_index", "suppress_tokens")
+_SHARD_SIZE = "5GB"
+
+
+def renumbered(settings: Json, moved: Callable[[int], int | None]) -> Json:
+    """With every token id replaced. A rule about a token that is gone is left out."""
+
+    def each(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(each, value))
+        return moved(value) if isinstance(value, int) and value >= 0 else value
+
+    def changed(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return renumbered(value, moved)
+        if not isinstance(value, list):
+            return each(value) if key.endswith(_ID_KEYS) else value
+        if key.endswith(_ID_KEYS):
+            return [at for at in each(value) if at is not None] or None
+        if key.endswith("_words_ids"):
+            return [ids for ids in each(value) if None not in ids] or None
+        if key == "sequence_bias":
+            return [[each(ids), bias] for ids, bias in value if None not in each(ids)] or None
+        if key == "forced_decoder_ids":
+            return [[place, each(at)] for place, at in value]
+        return value
+
+    return {key: changed(key, value) for key, value in settings.items()}
+
+
+def _with_new_roles(settings: Json, ids: IdMapping) -> Json:
+    """If the tokenizer now ends or starts a text with another token, the model must know. It stops at either EOS."""
+    changes: Json = {}
+    for role in ("bos", "eos"):
+        now, key = ids.new.role_id(role), f"{role}_token_id"
+        was = settings.get(key)
+        listed = was if isinstance(was, list) else [was]
+        if None not in (now, was) and now not in listed and ids.new.roles[role] != ids.old.roles.get(role):
+            changes[key] = [now, *listed] if role == "eos" and "model_type" not in settings else now
+    return settings | changes
+
+
+def _shifted_positions(network: LoadedModel, pad: int) -> dict[str, Tensor]:
+    """RoBERTa's kind counts positions from its pad id, so their rows must move with it. MPNet always counts from 1."""
+    shifted = {}
+    for name, module in network.model.named_modules():
+        was = getattr(module, "padding_idx", None) if name.endswith("position_embeddings") else None
+        if was not in (None, pad) and network.config.model_type != "mpnet":
+            shifted[f"{name}.weight"] = torch.cat(
+                [module.weight.new_zeros(pad, module.weight.shape[1]), module.weight[was:]]
+            )
+    return shifted
+
+
+def _unused_weights(network: LoadedModel) -> Iterator[tuple[str, Tensor]]:
+    """Those that the model's class has no place for, and another may need, such as BERT's pooler."""
+    if not network.unused:
+        return
+    index = network.json("model.safetensors.index.json")
+    for path in filter(None, map(network.file, set(index["weight_map"].values()) if index else ["model.safetensors"])):
+        with safe_open(path, "pt") as file:
+            for name in set(file.keys()) & set(network.unused):
+                if network.rows not in file.get_slice(name).get_shape():
+                    yield name, file.get_tensor(name)
+
+
+def _write(path: Path, settings: Json) -> None:
+    path.write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n")
+
+
+def save(network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], folder: Path, *, untie: bool) -> list[str]:
+    """Returns warnings."""
+    pad = ids.new.role_id("pad") or 0
+    changes: Json = {"vocab_size": ids.new.size, "pad_token_id": pad}
+    positions = _shifted_positions(network, pad)
+    if positions:
+        changes["max_position_embeddings"] = max(map(len, positions.values()))
+    weights = network.model.state_dict() | positions
+    for table in tables:
+        weights |= dict.fromkeys(table.names, table.whole(ids))
+    # Tensors that are one must stay one, or they would be stored twice. Untied, each name needs a copy of its own.
+    converted: dict[object, tuple[Tensor, Tensor]] = {}  # the source is held, so that its address is not used again
+    for name, tensor in weights.items():
+        key = name if untie else (tensor.data_ptr(), tensor.shape)
+        if key not in converted:
+            converted[key] = (
+                tensor,
+                tensor.to("cpu", network.stored_types[name], copy=untie and ids.new.size in tensor.shape),
+            )
+        weights[name] = converted[key][1]
+    weights |= dict(_unused_weights(network))
+    left_out = [name for name in network.unused if name not in weights]
+
+    network.model.generation_config = GenerationConfig()  # saving refuses many that loading accepts
+    network.model.save_pretrained(folder, state_dict=weights, max_shard_size=_SHARD_SIZE)
+    (folder / GENERATION).unlink(missing_ok=True)
+
+    lost: set[int] = set()
+
+    def moved(was: int) -> int | None:
+        if (now := ids.moved(was)) is None:
+            lost.add(was)
+        return now
+
+    config = network.json(CONFIG) or {}
+    language = config["text_config"] if config.get("text_config") else config
+    # Ids that the file leaves to the class's defaults must move too.
+    language |= {key: it for key, it in network.config.to_dict().items() if key.endswith(_ID_KEYS) and it is not None}
+    config = _with_new_roles(renumbered(config, moved), ids)
+    for part in filter(None, [config, config.get("text_config")]):
+        part |= changes if "vocab_size" in part or part is config.get("text_config", config) else {}
+        part |= {"tie_word_embeddings": False} if untie and "t5" not in network.config.model_type else {}
+    config.pop("tokenizer_class", None)
+    _write(folder / CONFIG, config)
+    if (generation := network.json(GENERATION)) is not None:
+        _write(folder / GENERATION, _with_new_roles(renumbered(generation, moved), ids) | {"pad_token_id": pad})
+    ids.new.save(folder)
+
+    warnings = []
+    if lost:
+        warnings.append(
+            f"The model's settings named tokens that this version lacks, and now do not: ids {sorted(lost)}."
+        )
+    if network.file("modules.json"):
+        warnings.append(
+            "This is a sentence-transformers model. Copy its modules.json, and the folders that this names."
+        )
+    if left_out:
+        warnings.append(f"Weights that the model does not use were left out: {', '.join(left_out[:5])}.")
+    if network.missing:
+        warnings.append(f"The original lacks some weights, which are random here: {', '.join(network.missing[:5])}.")
+    return warnings

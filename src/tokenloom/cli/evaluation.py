@@ -1,0 +1,86 @@
+"""The commands evaluate, audit, diff and encode, which examine tokenizers."""
+
+from typing import Annotated
+
+import typer
+
+import tokenloom
+from tokenloom.cli import options as o
+from tokenloom.cli import output
+from tokenloom.cli.options import argument, flag, option
+
+commands = typer.Typer()
+
+
+@commands.command()
+def diff(
+    old: Annotated[str, argument("OLD", "What a model uses now: a reference, a ./folder or a Hub id.")],
+    new: Annotated[str, argument("NEW", "What it would move to.")],
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Say if a move is identical, append-only or breaking."""
+    output.show(tokenloom.diff(old, new, store=store), as_json)
+
+
+@commands.command()
+def encode(
+    tokenizer: o.AnyTokenizer,
+    text: Annotated[str, argument("TEXT", "The text to encode.")],
+    special: Annotated[bool, flag("--add-special-tokens", "Apply the template, as a model's input would.")] = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show a text's tokens and ids."""
+    from tokenloom.registry.find import find_tokenizer
+    from tokenloom.reporting import wording
+
+    bundle = find_tokenizer(tokenizer, o.open_store(store)).bundle
+    encoding = bundle.encode(text, add_special_tokens=special)
+    if as_json:
+        return output.emit({"ids": encoding.ids, "tokens": encoding.tokens})
+    lines = [("Tokens", "│".join(bundle.pieces(encoding.ids))), ("Ids", " ".join(map(str, encoding.ids)))]
+    return output.facts(wording.several(len(encoding.ids), "token"), lines)
+
+
+@commands.command()
+def evaluate(
+    tokenizers: Annotated[list[str], argument("TOKENIZER...", "References, ./folders or Hub ids.")],
+    on: Annotated[list[str], option("--on", "SOURCE...", "The text to measure on.")],
+    terms: o.Terms = None,
+    text: o.Text = None,
+    split: o.Split = None,
+    encoding: o.Encoding = None,
+    kind: o.Format = None,
+    group_by: o.GroupBy = None,
+    on_error: o.OnError = None,
+    extract: o.Extract = False,
+    join: o.Join = None,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Measure tokenizers on the same text."""
+    with output.progress_bar():
+        result = tokenloom.evaluate(
+            tokenizers,
+            on=on,
+            terms=terms,
+            text=text or (),
+            split=split,
+            encoding=encoding,
+            format=kind,
+            group_by=group_by,
+            on_error=on_error,
+            extract=extract,
+            join=join,
+            store=store,
+        )
+    output.show(result, as_json)
+
+
+@commands.command()
+def audit(reference: o.Reference, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+    """List tokens that are unused or rare, or may give the corpus away."""
+    with output.progress_bar():
+        result = tokenloom.audit(reference, store=store)
+    output.show(result, as_json)

@@ -1,0 +1,73 @@
+"""The commands status, verify, gc and mirror, which look after the store."""
+
+from typing import Annotated
+
+import typer
+
+from tokenloom.cli import options as o
+from tokenloom.cli import output
+from tokenloom.cli.options import argument, flag, option
+
+commands = typer.Typer()
+
+
+@commands.command()
+def status(
+    domain: Annotated[str | None, argument("[DOMAIN]", "Look only at this one.")] = None,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Say what needs attention, and exit 4 if anything does."""
+    from tokenloom.maintenance import status
+
+    (place := o.open_store(store)).require()
+    output.show(result := status.status(place, domain), as_json)
+    raise typer.Exit(0 if result.ok else 4)
+
+
+@commands.command()
+def verify(store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+    """Check everything stored against its digest. Exits 3 on damage."""
+    from tokenloom.maintenance import verify
+
+    result = verify.verify(o.open_store(store))
+    if as_json:
+        output.emit(result)
+    elif result.ok:
+        output.say(f"All {result.checked:,} files match their digests.")
+    else:
+        title = f"Damaged or missing: {len(result.damaged):,} of {result.checked:,} files"
+        advice = "A run makes its corpus's files again. Restore the others from a backup."
+        output.facts(title, [*(("File", name) for name in result.damaged), ("Advice", advice)])
+    raise typer.Exit(0 if result.ok else 3)
+
+
+@commands.command()
+def gc(
+    delete: Annotated[bool, flag("--delete", "Remove the files; without this, only count them.")] = False,
+    keep_text: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Erase the text of all but each domain's newest N versions.")
+    ] = None,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Find files that no version or latest run needs, and text that is past its retention."""
+    from tokenloom.maintenance import gc
+
+    output.show(gc.collect(o.open_store(store), delete=delete, keep_text=keep_text), as_json)
+
+
+@commands.command()
+def mirror(
+    references: Annotated[list[str], argument("REF...", "The versions to copy.")],
+    to: Annotated[str, option("--to", "STORE", "The folder or fsspec URL of the other store.")],
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Copy versions to another store, with no text and no source paths."""
+    from tokenloom.errors import InputError
+    from tokenloom.maintenance import mirror
+
+    if not to:
+        raise InputError("--to is empty. Name the other store.")
+    output.show(mirror.mirror(o.open_store(store), references, o.open_store(to)), as_json)

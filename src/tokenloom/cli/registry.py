@@ -1,0 +1,66 @@
+"""The commands list, runs, history and show, which read the registry."""
+
+from typing import Annotated
+
+import typer
+
+import tokenloom
+from tokenloom.cli import options as o
+from tokenloom.cli import output
+from tokenloom.cli.options import argument
+
+commands = typer.Typer()
+
+
+@commands.command("list")
+def list_versions(
+    domain: Annotated[str | None, argument("[DOMAIN]", "List this domain's versions.")] = None,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List the domains, or one domain's versions."""
+    from tokenloom.registry.lookup import Catalog
+    from tokenloom.reporting.view import Table, View
+
+    catalog = Catalog(o.open_store(store))
+    if domain is not None:
+        catalog.require(domain)
+        return output.show(tokenloom.Registry(store).versions(domain), as_json)
+    domains = catalog.overview()
+    if as_json:
+        return output.emit(domains)
+    if not domains:
+        return output.say(f"The store {catalog.store.url} has no domain yet. Try `tokenloom demo`.")
+    rows = [
+        (it["name"], str(it["versions"]), ", ".join(f"{alias} v{number}" for alias, number in it["aliases"].items()))
+        for it in domains
+    ]
+    return output.draw(View(table=Table(["Domain", "Versions", "Aliases"], rows, left=[0, 2])))
+
+
+@commands.command()
+def runs(
+    domain: o.DomainName,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 20; all with --json.")] = None,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List a domain's runs, the newest first."""
+    output.show(tokenloom.Registry(store).runs(domain, limit=limit or (None if as_json else 20)), as_json)
+
+
+@commands.command()
+def history(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+    """List who moved a domain's aliases, when and why."""
+    output.show(tokenloom.Registry(store).history(domain), as_json)
+
+
+@commands.command()
+def show(reference: o.Reference, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+    """Show a version: how it stands against production now, and its corpus, measurements and gates."""
+    from tokenloom.registry.verdict import judge
+    from tokenloom.reporting.verdicts import Judged
+
+    place, version = o.open_store(store), tokenloom.Registry(store).resolve(reference)
+    verdict = judge(place.remembering("look"), version)
+    output.show(Judged(version.manifest, version.aliases, place.url, verdict, withdrawn=version.withdrawn), as_json)

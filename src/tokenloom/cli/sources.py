@@ -1,0 +1,87 @@
+"""The commands init and inspect, which prepare a run."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tokenloom.cli import options as o
+from tokenloom.cli import output
+from tokenloom.cli.options import argument, flag
+from tokenloom.errors import InputError, RefusedError
+from tokenloom.reporting.escapes import printable
+
+commands = typer.Typer()
+
+
+@commands.command()
+def init(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+    """Write a commented domain file, DOMAIN.yaml."""
+    from tokenloom.storage.records import check_name
+
+    path = Path(f"{check_name(domain)}.yaml")
+    template = Path(__file__).with_name("domain.yaml").read_text(encoding="utf-8")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(template.replace("DOMAIN", domain))
+    except FileExistsError:
+        raise RefusedError(f"{path} exists already.") from None
+    message = f"Wrote {path}. Point its source at your text, then: tokenloom run {path}"
+    output.emit({"path": str(path)}) if as_json else output.say(message)
+
+
+@commands.command()
+def inspect(
+    sources: Annotated[list[str], argument("SOURCE...", "Files, folders or globs; or one domain file.")],
+    dump: Annotated[bool, flag("--dump", 'Print each kept document as a line of {"text": ...}.')] = False,
+    text: o.Text = None,
+    split: o.Split = None,
+    encoding: o.Encoding = None,
+    kind: o.Format = None,
+    exclude: o.Exclude = None,
+    on_error: o.OnError = None,
+    extract: o.Extract = False,
+    join: o.Join = None,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show what a run would keep and drop. Stores nothing."""
+    from tokenloom.config.spec import Domain
+    from tokenloom.corpus.preview import Preview
+    from tokenloom.pipeline import domains
+    from tokenloom.reporting import wording
+
+    if dump and as_json:
+        raise InputError("--dump prints a JSON value a line, and --json one in all. Choose one.")
+    reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "exclude": exclude}
+    given = o.sources_from(sources, on_error=on_error, extract=extract, join=join, **reading)
+    if len(sources) == 1 and sources[0].lower().endswith((".yaml", ".yml")) and not kind:
+        if on_error or extract or join is not None or any(reading.values()):
+            raise InputError(
+                "A domain file has its own settings for reading, such as `on_error: skip`. Set them there."
+            )
+        resolved, secrets = domains.resolve_file(sources[0])
+    else:
+        resolved, secrets = domains.resolve(Domain.parse({"domain": "inspect", "sources": given}))
+    os.environ.update(secrets)
+    preview, first = Preview(resolved.spec.clean), list[str]()
+    with output.progress_bar(shown=not dump):
+        for document in preview.of_sources(resolved.spec.sources, o.open_store(store).url):
+            if dump:
+                print(json.dumps({"text": document.text}))
+            elif len(first) < 3:
+                first.append(document.text[:100] + ("…" if len(document.text) > 100 else ""))
+    if as_json:
+        output.emit(preview.funnel)
+    elif dump:
+        for warning in preview.funnel.warnings:
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
+    else:
+        warnings = [("Warning", warning) for warning in preview.funnel.warnings]
+        bad = [("Bad record", f"{it.file}, line {it.line}: {it.problem}") for it in preview.rejects[:5]]
+        output.facts(
+            None, [*wording.funnel(preview.funnel), *warnings, *bad, *(("Example", example) for example in first)]
+        )

@@ -1,0 +1,168 @@
+"""Makes a snapshot: finds the present files' shards, and takes in their documents, a range of hashes at a time."""
+
+import base64
+import hashlib
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenloom.corpus import duplicates, ingest, snapshot
+from tokenloom.corpus.reading import FileStats, check_source, empty_corpus, funnel_of
+from tokenloom.corpus.snapshot import Part, Snapshot
+from tokenloom.corpus.survey import Survey, labels
+from tokenloom.errors import StorageError
+from tokenloom.storage.records import key_of
+from tokenloom.storage.store import Store
+from tokenloom.storage.summaries import Corpus, SourceSummary
+
+_LISTED_FILES = 100
+
+
+@dataclass(frozen=True)
+class _StoredSource:
+    """What the store holds of one source's present files."""
+
+    accounts: list[FileStats]
+    receipts: dict[str, ingest.Receipt]
+    members: list[duplicates.IndexedShard]  # the oldest first
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {account.fingerprint: account.name for account in self.accounts}
+
+
+def _documents(account: FileStats) -> int:
+    return account.read - sum(account.dropped.values())
+
+
+def _gather(store: Store, survey: Survey, number: int) -> _StoredSource:
+    source = survey.sources[number]
+    wanted = {file.fingerprint for file in survey.files[number]}
+    receipts = ingest.read_receipts(store, source, survey.rules)
+    homes = ingest.homes_of(receipts)
+    if not wanted <= homes.keys():
+        raise StorageError(f"Shards of {source.path} vanished from the store during the run. Run again.")
+    accounts: list[FileStats] = []
+    used, members = {}, []
+    for name, receipt in receipts.items():
+        live = {
+            at: it for at, it in enumerate(receipt.files) if it.fingerprint in wanted and homes[it.fingerprint] == name
+        }
+        if live:
+            used[name] = receipt
+            accounts += live.values()
+        if rows := sum(map(_documents, live.values())):
+            gone = tuple(at for at in range(len(receipt.files)) if at not in live)
+            members += [
+                duplicates.IndexedShard(shard=it, gone=gone, rows=rows // len(receipt.shards)) for it in receipt.shards
+            ]
+    check_source(source, accounts)
+    return _StoredSource(sorted(accounts, key=lambda it: it.name), used, members)
+
+
+class SnapshotDraft:
+    """The shards of a survey's files, and the index that they need."""
+
+    def __init__(self, store: Store, survey: Survey, *, force: bool) -> None:
+        self.survey = survey
+        self.gathered = [_gather(store, survey, number) for number in range(len(survey.sources))]
+        self.accounts = [account for each in self.gathered for account in each.accounts]
+        self.members = [member for each in self.gathered for member in each.members]
+        if not self.members:
+            raise empty_corpus([source.path for source in survey.sources], self.accounts)
+        present = set() if force else store.paths(duplicates.FOLDER)
+        # Each source by itself, since each grows at its own end.
+        groups = [group for each in self.gathered for group in duplicates.grouped(each.members, present)]
+        self.index = tuple(map(duplicates.name_of, groups))
+        self.unindexed = [group for group, name in zip(groups, self.index, strict=True) if name not in present]
+        # For each member, its source's number and rank. A duplicate stays in the heaviest source.
+        self.sources = np.repeat(
+            np.arange(len(self.gathered), dtype=np.int32), [len(it.members) for it in self.gathered]
+        )
+        self.weights = np.array([source.weight for source in survey.sources], np.float64)
+        self.ranks = np.argsort(np.argsort(-self.weights, kind="stable")).astype(np.int32)[self.sources]
+
+
+class SnapshotBuilder:
+    """Takes the ranges in ascending order. It holds a bit for each row, and no hash."""
+
+    def __init__(self, draft: SnapshotDraft) -> None:
+        self._draft, self._limit = draft, min(int(draft.survey.holdout * 2**64), 2**64 - 1)
+        self._rows = self._starts = np.zeros(0, np.int64)  # of each member; its bits start at a whole byte
+        self._bits = np.zeros(0, np.uint8)
+        self._documents, self._bytes, self._held_out_bytes, self._held_out_rows = np.zeros(
+            (4, len(draft.members)), np.int64
+        )
+        self._duplicates = self._held_out = 0
+        # The corpus's digest is of all the hashes and then of all the weights, so the sources wait, deflated.
+        self._content, self._sources = hashlib.sha256(), list[bytes]()
+
+    def add(self, settled: duplicates.DeduplicatedRange) -> None:
+        if not len(self._rows):
+            self._rows, self._starts = settled.rows, np.r_[0, np.cumsum((settled.rows + 7) // 8)]
+            self._bits = np.zeros(self._starts[-1], np.uint8)
+        kept = settled.kept
+        members, rows, sizes = (kept[name].astype(np.int64) for name in ("member", "row", "bytes"))
+        np.add.at(self._bits, self._starts[members] + rows // 8, (0x80 >> rows % 8).astype(np.uint8))
+        np.add.at(self._documents, members, 1)
+        np.add.at(self._bytes, members, sizes)
+        held_out = int((kept["high"] < self._limit).sum())
+        np.add.at(self._held_out_bytes, members[:held_out], sizes[:held_out])
+        np.maximum.at(self._held_out_rows, members[:held_out], rows[:held_out] + 1)
+        self._duplicates, self._held_out = self._duplicates + settled.duplicates, self._held_out + held_out
+        self._content.update(np.stack([kept["high"], kept["low"]], axis=1).astype(">u8").tobytes())
+        self._sources.append(zlib.compress(self._draft.sources[members].tobytes(), 1))
+
+    def _part(self, at: int) -> Part:
+        return Part(
+            shard=self._draft.members[at].shard,
+            source=int(self._draft.sources[at]),
+            rows=int(self._rows[at]),
+            kept=base64.b64encode(
+                zlib.compress(self._bits[self._starts[at] : self._starts[at + 1]].tobytes())
+            ).decode(),
+            held_out=int(self._held_out_rows[at]),
+            training_bytes=int(self._bytes[at] - self._held_out_bytes[at]),
+        )
+
+    def _source(self, number: int, label: str) -> SourceSummary:
+        source, files = self._draft.survey.sources[number], self._draft.gathered[number].files
+        return SourceSummary(
+            name=label,
+            path=source.path,
+            weight=source.weight,
+            documents=int(self._documents[self._draft.sources == number].sum()),
+            bytes=int(self._bytes[self._draft.sources == number].sum()),
+            file_count=len(set(files.values())),
+            fingerprint=key_of(sorted(files)),
+            files={name: mark for mark, name in list(files.items())[:_LISTED_FILES]},
+        )
+
+    def _corpus(self, receipts: dict[str, ingest.Receipt]) -> Corpus:
+        draft, content = self._draft, self._content.copy()
+        for sources in self._sources:
+            content.update(draft.weights[np.frombuffer(zlib.decompress(sources), np.int32)].tobytes())
+        return Corpus(
+            **dict(funnel_of(draft.accounts, int(self._documents.sum()), int(self._bytes.sum()), self._duplicates)),
+            held_out=self._held_out,
+            digest=key_of(content.hexdigest(), self._held_out),
+            rejects=tuple(receipt.rejects for receipt in receipts.values() if receipt.rejects),
+        )
+
+    def store(self, store: Store) -> Snapshot:
+        survey, gathered = self._draft.survey, self._draft.gathered
+        if survey.holdout < 1 and self._held_out == self._documents.sum():  # nothing would be left to train on
+            self._held_out = self._held_out_bytes[:] = self._held_out_rows[:] = 0
+        receipts = {name: receipt for each in gathered for name, receipt in each.receipts.items()}
+        taken = Snapshot(
+            key=survey.key,
+            corpus=self._corpus(receipts),
+            sources=tuple(self._source(number, label) for number, label in enumerate(labels(survey.sources))),
+            parts=tuple(map(self._part, np.flatnonzero(self._documents).tolist())),
+            receipts=tuple(receipts),
+            files=tuple(each.files for each in gathered),
+            index=self._draft.index,
+        )
+        store.write(snapshot.path_of(taken.key), taken)
+        return taken

@@ -1,0 +1,95 @@
+"""What decides a text's pre-tokens, and which short cuts to counting them are safe."""
+
+from typing import Self
+
+from tokenloom.storage.records import Record
+from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer.bundle import Bundle, Json, steps_of
+
+# These never make white space, and never remove what stands between two spaces.
+_KEEP_SPACING = {"NFC", "NFD", "Lowercase"}
+# These work within a character and its marks, and leave a space a space.
+_LOCAL = _KEEP_SPACING | {"NFKC", "NFKD", "StripAccents", "BertNormalizer", "Precompiled", "Nmt"}
+# ByteLevel's own add_prefix_space would, after a Split, put a space before every word.
+PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "first", "split": False}
+
+
+class TextPipeline(Record):
+    normalizer: Json | None
+    pre_tokenizer: Json | None
+    cut: tuple[str, ...]  # tokens that are matched before the rest, and so are no part of any word
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        return cls(normalizer=bundle.document["normalizer"], pre_tokenizer=bundle.document["pre_tokenizer"], cut=())
+
+    @property
+    def splits(self) -> bool:
+        """Whether the text is split at all before the model sees it."""
+        return not all(it["type"] == "Metaspace" and not it.get("split", True) for it in steps_of(self.pre_tokenizer))
+
+    @property
+    def _steps(self) -> list[Json]:
+        """The pre-tokenizer's steps, without one that only puts a space before the text."""
+        return [step for step in steps_of(self.pre_tokenizer) if step != PREFIX_SPACE] or [{"type": None}]
+
+    @property
+    def adds_space(self) -> bool:
+        first = next(iter(steps_of(self.pre_tokenizer)), {})
+        return first == PREFIX_SPACE or (first.get("type") == "ByteLevel" and first["add_prefix_space"])
+
+    @property
+    def composes(self) -> bool:
+        return {step["type"] for step in steps_of(self.normalizer)} == {"NFC"}
+
+    @property
+    def sole_pattern(self) -> str | None:
+        """The split pattern, if nothing else happens to the text but NFC and a space before it."""
+        first, *rest = self._steps
+        if (steps_of(self.normalizer) and not self.composes) or not all(map(_only_maps_bytes, rest)):
+            return None
+        return _pattern(first)
+
+    @property
+    def isolates_punctuation(self) -> bool:
+        """Whether each ASCII space or punctuation mark is sure to end a word, and the one after it to start one."""
+        kinds = {step["type"] for step in steps_of(self.normalizer)}
+        return self.pre_tokenizer == {"type": "BertPreTokenizer"} and kinds <= _LOCAL - {"Precompiled", "Nmt"}
+
+    @property
+    def can_be_chunked(self) -> bool:
+        normalizers = steps_of(self.normalizer)
+        kinds = {step["type"] for step in normalizers}
+        steps = self._steps
+        first = next((step for step in steps if step["type"] != "Digits"), {"type": None})
+        if first["type"] in ("Whitespace", "WhitespaceSplit", "BertPreTokenizer"):
+            return all(step["type"] in _LOCAL | {"Strip"} or _squeezes_spaces(step) for step in normalizers)
+        if first["type"] == "Metaspace":
+            return bool(first.get("split", True)) and kinds <= _LOCAL and first is steps[0]
+        return _pattern(first) in patterns.NAMED.values() and kinds <= _KEEP_SPACING
+
+
+DEFAULT_PIPELINE = TextPipeline(
+    normalizer=None,
+    pre_tokenizer={"type": "Split", "pattern": {"Regex": patterns.DEFAULT}, "behavior": "Isolated", "invert": False},
+    cut=(),
+)
+
+
+def _pattern(step: Json) -> str | None:
+    if step["type"] == "ByteLevel" and step.get("use_regex", True):
+        return patterns.GPT2
+    if step["type"] != "Split":
+        return None
+    pattern = str(step["pattern"].get("Regex"))
+    # Where every character is part of a match, keeping only the matches is the same as isolating them.
+    keeps_matches = step["behavior"] == "Removed" and step["invert"] and pattern in patterns.NAMED.values()
+    return pattern if step["behavior"] == "Isolated" or keeps_matches else None
+
+
+def _only_maps_bytes(step: Json) -> bool:
+    return step["type"] == "ByteLevel" and not step.get("use_regex", True) and not step["add_prefix_space"]
+
+
+def _squeezes_spaces(step: Json) -> bool:
+    return step == {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}

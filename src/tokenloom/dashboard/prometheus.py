@@ -1,0 +1,55 @@
+"""The store's state for Prometheus."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from tokenloom.errors import DamageError
+from tokenloom.maintenance import status
+from tokenloom.registry import versions
+from tokenloom.reporting.maintenance import DomainStatus, ProblemKind
+from tokenloom.storage.store import Store
+
+_GAUGES = {
+    "attention": ("1 if `tokenloom status` reports this kind of problem.", "kind"),
+    "versions": ("Registered versions.",),
+    "alias_version": ("The version that an alias names.", "alias"),
+    "last_run_timestamp_seconds": ("When the last run started.",),
+    "last_run_duration_seconds": ("How long the last finished run took.",),
+    "last_success_timestamp_seconds": ("When a run last registered a version, or found it unchanged.",),
+    "next_run_timestamp_seconds": ("When the schedule's next run is due.",),
+    "production_vocab_size": ("Tokens in the production version.",),
+    "production_corpus_bytes": ("The text that the production version was made from.",),
+    "production_bytes_per_token": ("Of the production version, when it was registered.",),
+}
+
+
+def _samples(store: Store, domain: DomainStatus) -> Iterator[tuple[str, tuple[str, ...], float | None]]:
+    kinds = {problem.kind for problem in domain.problems}
+    yield from (("attention", (kind,), kind in kinds) for kind in get_args(ProblemKind))
+    yield "versions", (), domain.versions
+    yield from (("alias_version", (alias,), version) for alias, version in domain.aliases.items())
+    yield "last_run_duration_seconds", (), domain.last_run_seconds
+    for name in ("last_run", "last_success", "next_run"):
+        yield f"{name}_timestamp_seconds", (), (moment := getattr(domain, name)) and moment.timestamp()
+    if "production" in domain.aliases:
+        with suppress(DamageError):
+            manifest = versions.read(store, domain.name, domain.aliases["production"])
+            yield "production_vocab_size", (), manifest.vocab_size
+            yield "production_corpus_bytes", (), manifest.corpus.bytes
+            yield "production_bytes_per_token", (), manifest.evaluation.metrics.bytes_per_token
+
+
+def exposition(store: Store) -> bytes:
+    registry = CollectorRegistry()
+    gauges = {
+        name: Gauge(f"tokenloom_{name}", text, ["domain", *labels], registry=registry)
+        for name, (text, *labels) in _GAUGES.items()
+    }
+    for domain in status.status(store).domains:
+        for name, labels, value in _samples(store, domain):
+            if value is not None:
+                gauges[name].labels(domain.name, *labels).set(value)
+    return generate_latest(registry)

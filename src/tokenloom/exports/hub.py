@@ -1,0 +1,56 @@
+"""Uploads a tokenizer to the Hugging Face Hub."""
+
+from fnmatch import fnmatchcase
+
+from tokenloom.errors import InputError, RefusedError, StorageError
+from tokenloom.registry.find import FoundTokenizer
+from tokenloom.reporting.deliveries import Pushed
+from tokenloom.tokenizer.bundle import CARD, OVERRIDING, TOKEN_MAP
+
+# Some loaders prefer these to tokenizer.json, and others lay them over it.
+_TOKENIZER_FILES = (
+    *OVERRIDING,
+    *(TOKEN_MAP, "chat_template.json", "additional_chat_templates/*", "vocab.txt", "vocab.json", "merges.txt"),
+    *("tokenizer.model", "tokenizer.model.v*", "spiece.model", "spm.model", "sentencepiece.model"),
+    *("sentencepiece.bpe.model", "tokenizer.tiktoken", "tiktoken.json", "tiktoken.model", "tekken.json"),
+)
+
+
+def push(found: FoundTokenizer, repository: str, *, public: bool) -> Pushed:
+    """A vocabulary can give away its corpus, so going public must be asked for."""
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+    api, files, present = HfApi(), dict(found.bundle.files), []
+    is_private = not public
+    try:
+        try:
+            repository = api.create_repo(repository, private=not public).repo_id
+        except HfHubHTTPError as error:
+            if error.response.status_code != 409:
+                raise
+            existing = api.model_info(repository)
+            if not public and not existing.private:
+                raise RefusedError(f"{repository} exists and is public. Pass --public to push to it.") from None
+            is_private = bool(existing.private)
+            present = [it.rfilename for it in existing.siblings or ()]
+            if CARD in present and "tokenloom" not in (existing.tags or ()):
+                files.pop(CARD, None)  # a model's own card
+        stale = [
+            name for name in present if name not in files and any(fnmatchcase(name, it) for it in _TOKENIZER_FILES)
+        ]
+        additions = [CommitOperationAdd(name, data) for name, data in files.items()]
+        commit = api.create_commit(
+            repository, [*additions, *map(CommitOperationDelete, stale)], commit_message=f"Add {found.name}"
+        )
+        return Pushed(ref=found.name, url=str(commit.commit_url), removed=tuple(stale), private=is_private)
+    except HFValidationError as error:
+        raise InputError(str(error)) from None
+    except RefusedError:
+        raise
+    except Exception as error:  # which classes these are depends on the client's version
+        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+            raise InputError(
+                f"The Hub refused to write to {repository}. Run `hf auth login`, or set HF_TOKEN."
+            ) from None
+        raise StorageError(f"Could not push to {repository}: {error}") from None

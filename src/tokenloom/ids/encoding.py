@@ -1,0 +1,74 @@
+"""Encodes units, and proves a sample of each against `tokenizers`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tokenloom import progress
+from tokenloom.corpus.reading import FileStats
+from tokenloom.counting.encoder import Encoder
+from tokenloom.counting.ragged import RaggedArray
+from tokenloom.errors import CheckError
+from tokenloom.ids import formats
+from tokenloom.ids.folder import UnitReceipt, receipt_name
+from tokenloom.ids.job import TokenizeJob, Unit
+from tokenloom.tokenizer.bundle import Bundle
+
+_PROVED_BYTES = 20_000  # of each unit; at least its first batch's shortest document
+_LONGEST_PROVED = 2_000_000  # the library would take a hundred times this much memory
+
+
+class _Worker:
+    def __init__(self, job: TokenizeJob) -> None:
+        self._job, bundle = job, Bundle(job.files)
+        self._encoder, self._judge = Encoder(bundle, specials_as_text=True, in_bulk=True), bundle.copy()
+        self._judge.encode_special_tokens = True
+        specials = [at for at, token in bundle.added.items() if token["special"] and at != bundle.unk_id]
+        # In a byte-level model no merge leads to a special token, so only one that is a whole word can come from text.
+        self._specials = [
+            at
+            for at in specials
+            if not bundle.is_byte_level
+            or at in self._judge.encode(bundle.added[at]["content"], add_special_tokens=False).ids
+        ]
+
+    def _prove(self, texts: Any, ids: RaggedArray) -> int:
+        sizes = pc.binary_length(texts).to_numpy()
+        short = np.flatnonzero(sizes <= _PROVED_BYTES)
+        chosen = short[np.cumsum(sizes[short]) <= _PROVED_BYTES].tolist() or [int(sizes.argmin())]
+        for at in chosen:
+            text, ours = texts[at].as_py(), ids[at][: None if self._job.eos is None else -1]
+            if len(text) > _LONGEST_PROVED:
+                text = text[:_PROVED_BYTES]
+                ours = self._encoder.encode(pc.utf8_slice_codeunits(texts[at : at + 1], 0, _PROVED_BYTES))[0]
+            if self._judge.encode(text, add_special_tokens=False).ids != ours.tolist():
+                raise CheckError(f"The ids of {text[:60]!r} differ from those of `tokenizers`, so the run was stopped.")
+        return len(chosen)
+
+    def _batches(self, unit: Unit, sums: Counter[str], accounts: list[FileStats]) -> Iterator[RaggedArray]:
+        endings = self._job.eos in self._specials
+        for texts in filter(len, unit.text.read(accounts)):
+            ids = self._encoder.encode(texts).ended(self._job.eos, self._job.dtype)
+            if not sums["proved"]:
+                sums["proved"] = self._prove(texts, ids)
+            if self._specials:
+                sums["specials"] += int(np.isin(ids.values, self._specials).sum()) - endings * len(texts)
+            sums.update(documents=len(texts), tokens=len(ids.values), bytes=pc.sum(pc.binary_length(texts)).as_py())
+            yield ids
+
+    def run(self, unit: Unit) -> UnitReceipt:
+        sums, accounts = Counter[str](), list[FileStats]()
+        files = formats.write(self._job, unit, self._batches(unit, sums, accounts))
+        receipt = UnitReceipt(**sums, files=files, accounts=tuple(accounts))
+        self._job.out.write(receipt_name(unit), receipt)
+        progress.advance(unit.text.size)
+        return receipt
+
+
+def encode(share: list[Unit], job: TokenizeJob) -> dict[str, UnitReceipt]:
+    worker = job.workers[get_ident()] = job.workers.get(get_ident()) or _Worker(job)
+    return {unit.name: worker.run(unit) for unit in share}

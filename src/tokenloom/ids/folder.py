@@ -1,0 +1,117 @@
+"""The output folder: whose it is, what is done already, and the summary that marks it complete."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from tokenloom.corpus.reading import FileStats
+from tokenloom.errors import DamageError, RefusedError
+from tokenloom.ids.job import OUTPUT, SPLITS, SUMMARY, TokenizeJob, Unit
+from tokenloom.machine import TEMPORARY_SUFFIX
+from tokenloom.reporting.deliveries import Tokenized
+from tokenloom.storage.records import Record
+
+WORK = ".tokenize"
+_CLAIM = f"{WORK}/job.json"
+
+
+class _Claim(Record):
+    """Stands in the folder while a job is unfinished."""
+
+    key: str  # empty while another job's files are being removed
+    names: tuple[str, ...]  # that tokenize has written, or is about to
+
+
+class UnitReceipt(Record):
+    """Written after a unit's files, so that a run which finds it can skip the unit."""
+
+    documents: int = 0
+    tokens: int = 0
+    bytes: int = 0
+    proved: int = 0  # documents
+    specials: int = 0  # ids of special tokens that the model made from plain text
+    files: dict[str, int] = {}  # the size of each
+    accounts: tuple[FileStats, ...] = ()
+
+
+def receipt_name(unit: Unit) -> str:
+    return f"{WORK}/{unit.name}.json"
+
+
+def _sizes(job: TokenizeJob) -> dict[str, int]:
+    """Only of the places that tokenize writes to, since the folder may hold much else."""
+    found = {name: size for folder in (*SPLITS, WORK) for name, size in job.out.sizes(folder).items()}
+    beside = (name for name in job.out.names("") if OUTPUT.fullmatch(name))
+    return found | {name: job.out.size(name) or 0 for name in beside}
+
+
+def _clear_work(job: TokenizeJob) -> None:
+    job.out.each(job.out.remove, [name for name in job.out.sizes(WORK) if name != _CLAIM])
+
+
+def _summary(job: TokenizeJob) -> Tokenized | None:
+    with suppress(ValueError, TypeError):
+        return Tokenized.model_validate({**json.loads(job.out.get(SUMMARY) or ""), "path": job.out.url})
+    return None
+
+
+def finished(job: TokenizeJob) -> Tokenized | None:
+    """The result, if the folder holds that of this very job, whole."""
+    if (summary := _summary(job)) and summary.key == job.key and summary.files.items() <= _sizes(job).items():
+        return summary.model_copy(update={"ref": job.ref, "reused": len(job.units), "encoded": 0})
+    return None
+
+
+def check(job: TokenizeJob) -> list[str]:
+    """Returns the files of earlier jobs, which are replaced. Those of others are not, nor mixed with ours."""
+    summary, claimed = _summary(job), job.out.read(_CLAIM, _Claim)
+    ours = {*((SUMMARY, *summary.files) if summary else ()), *(claimed.names if claimed else ())}
+    present = [name for name in _sizes(job) if not name.startswith(".") and "/." not in name]
+    if foreign := next((name for name in present if name not in ours), None):
+        raise RefusedError(f"{job.out.url} holds {foreign}, which tokenize did not write. Choose another folder.")
+    # A wrong field or encoding must show before a good result is removed.
+    for source in [*job.order.sources, None]:
+        for unit in job.units_of(source)[:1]:
+            next(unit.text.read([]), None)
+    return present
+
+
+def _outputs(job: TokenizeJob) -> tuple[str, ...]:
+    if job.order.output_format == "parquet":
+        return tuple(f"{unit.name}.parquet" for unit in job.units)
+    suffixes = ("bin", "idx") if job.order.output_format == "megatron" else ("bin",)
+    return tuple(f"{split}.{suffix}" for split in SPLITS for suffix in suffixes)
+
+
+def claim(job: TokenizeJob) -> dict[str, UnitReceipt]:
+    """Removes what other jobs left. Returns the receipts of the units that an interrupted run of this one finished."""
+    out, earlier = job.out, check(job)
+    if not (is_resumed := (claimed := out.read(_CLAIM, _Claim)) is not None and claimed.key == job.key):
+        out.write(_CLAIM, _Claim(key="", names=tuple(earlier)))
+        _clear_work(job)
+    out.remove(SUMMARY)
+    sizes, done = _sizes(job), {}
+    for unit in job.units if is_resumed else ():
+        with suppress(DamageError):
+            receipt = out.read(receipt_name(unit), UnitReceipt) if receipt_name(unit) in sizes else None
+            if receipt and receipt.files.items() <= sizes.items():
+                done[unit.name] = receipt
+    kept = {name for receipt in done.values() for name in receipt.files}
+    out.each(out.remove, [name for name in earlier if name not in kept])
+    for folder in ("", *SPLITS) if out.is_local else ():
+        for half_written in Path(out.url, folder).glob(f".{'[0-9a-f]' * 16}{TEMPORARY_SUFFIX}"):
+            half_written.unlink()
+    out.write(_CLAIM, _Claim(key=job.key, names=_outputs(job)))
+    return done
+
+
+def complete(job: TokenizeJob, result: Tokenized) -> None:
+    """The summary says what the files are, and not where they lie or how the work was shared, so it can be moved."""
+    summary = result.model_dump(mode="json", exclude={"path", "reused", "encoded"})
+    _clear_work(job)
+    job.out.put(SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+    job.out.remove(_CLAIM)
+    if job.out.is_local:
+        for folder in (*(f"{WORK}/{split}" for split in SPLITS), WORK):
+            with suppress(OSError):
+                Path(job.out.url, folder).rmdir()

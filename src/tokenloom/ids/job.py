@@ -1,0 +1,167 @@
+"""What `tokenize` is asked to do, and the units that the work falls into."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from tokenloom.config.credentials import conceal
+from tokenloom.config.spec import Clean, Keyword, Many, Reading, Source
+from tokenloom.corpus import shards
+from tokenloom.corpus.ingest import FileGroup, packed, receipts_folder
+from tokenloom.corpus.listing import Files
+from tokenloom.corpus.reading import FileStats, Reader
+from tokenloom.corpus.snapshot import Part
+from tokenloom.errors import InputError
+from tokenloom.machine import expanded
+from tokenloom.registry.find import FoundTokenizer, find_tokenizer
+from tokenloom.registry.version_text import snapshots_of
+from tokenloom.storage.records import key_of
+from tokenloom.storage.retries import resumed
+from tokenloom.storage.store import Store, absolute
+from tokenloom.tokenizer.hub import local_path
+
+VERSION = 1
+SPLITS = ("train", "held_out")
+SUMMARY = "tokenize.json"
+OUTPUT = re.compile(rf"{re.escape(SUMMARY)}|(train|held_out)(\.bin|\.idx|/part-\d+\.parquet)")
+_UNIT_BYTES = 32_000_000
+OutputFormat = Literal["parquet", "megatron", "bin"]
+
+
+class TokenizeRequest(Reading):
+    """The parameters of the flow. The reading options are for the sources in `on`."""
+
+    reference: str
+    out: Annotated[str, Field(min_length=1)]
+    store: str | None = None
+    on: Annotated[tuple[str, ...], Many] = ()
+    output_format: Annotated[OutputFormat, Keyword] = "parquet"
+    eos: bool = True
+    dask: str | None = None
+
+    @property
+    def sources(self) -> list[Source]:
+        reading = self.model_dump(include=set(Reading.model_fields))
+        return [Source.parse({"path": path, **reading}) for path in self.on]
+
+    def portable(self) -> Self:
+        """With no relative path and no credential. This process's environment gets the credentials."""
+        paths = []
+        for index, path in enumerate(self.on):
+            hidden, secrets = conceal(Source(path=path if path.startswith("${") else absolute(path)), f"on/{index}")
+            os.environ.update(secrets)
+            paths.append(hidden.path)
+        places = {"out": Store.at(self.out).url, "store": Store.at(self.store).url, "on": tuple(paths)}
+        return self.model_copy(update={"reference": local_path(expanded(self.reference)) or self.reference, **places})
+
+
+@dataclass(frozen=True)
+class _ShardSplit:
+    """One side of a shard."""
+
+    store: Store
+    part: Part
+    split: str
+    size: int
+
+    @property
+    def key(self) -> str:
+        return key_of(self.part, self.split)
+
+    def read(self, accounts: list[FileStats]) -> Iterator[Any]:
+        return shards.read_texts(self.store, self.part.shard, self.part.mask(held_out=self.split == "held_out"))
+
+
+@dataclass(frozen=True)
+class _SourceFiles(FileGroup):
+    split: str = "train"
+
+    @property
+    def key(self) -> str:
+        return key_of(receipts_folder(self.source, self.rules), [file.fingerprint for file in self.files])
+
+    def read(self, accounts: list[FileStats]) -> Iterator[Any]:
+        """Adds an account of each file to `accounts`."""
+        files = Files(self.source, self.access)
+        for file in self.files:
+            reader = Reader(self.source, self.rules)
+            for documents in reader.read(resumed(partial(files.read, file))):
+                yield documents.texts.cast(pa.large_string())
+            # Parts of two states of a file would lose some documents, and repeat others.
+            if (file.byte_range or file.row_groups) and files.has_changed(file):
+                raise InputError(f"{file.name} changed while it was read. Run again once it is complete.")
+            accounts.append(reader.account(file))
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str  # such as train/part-00003
+    text: _ShardSplit | _SourceFiles
+
+
+def _corpus(store: Store, found: FoundTokenizer) -> Iterator[_ShardSplit]:
+    if not (corpus := snapshots_of(store, found.manifest)[0]):
+        raise InputError(f"{found.name} has no corpus of its own. Name the text with --on.")
+    held_out_bytes = (corpus.corpus.bytes - corpus.training_bytes) // len(corpus.parts)
+    for part in corpus.parts:
+        for split, size in zip(SPLITS, (part.training_bytes, held_out_bytes), strict=True):
+            if part.mask(held_out=split == "held_out").any():
+                yield _ShardSplit(store, part, split, size)
+
+
+def _files(order: TokenizeRequest, found: FoundTokenizer) -> Iterator[_SourceFiles]:
+    rules = Clean.parse(found.manifest.clean if found.manifest else {})
+    store_url, within_out = Store.at(order.store).url, Store.at(order.out).url + "/"
+
+    def is_output(name: str) -> bool:
+        return name.startswith(within_out) and bool(OUTPUT.fullmatch(name.removeprefix(within_out)))
+
+    for source in order.sources:
+        files = Files(source)
+        listed = [file for file in files.listed(store_url) if not is_output(file.name)]
+        parts = [part for file in listed for part in files.parts(file, _UNIT_BYTES)]
+        for group in packed(parts, lambda file: file.size, _UNIT_BYTES):
+            yield _SourceFiles(source, files.access, rules, tuple(group))
+
+
+class TokenizeJob:
+    """Making one checks all that can be checked without reading the text. It travels to the workers."""
+
+    def __init__(self, order: TokenizeRequest) -> None:
+        store, self.order, self.out = Store.at(order.store), order, Store.at(order.out)
+        if os.path.isfile(self.out.url):
+            raise InputError(f"{self.out.url} is a file. Give a folder.")
+        found = find_tokenizer(order.reference, store)
+        bundle = found.bundle
+        self.ref, self.files, self.digest, self.vocab_size = found.name, bundle.files, bundle.digest, bundle.size
+        self.eos = next((at for at in map(bundle.role_id, ("eos", "sep")) if at is not None), None)
+        if not order.eos:
+            self.eos = None
+        elif self.eos is None:
+            raise InputError(f"{found.name} has no EOS token to end documents with. Pass --no-eos.")
+        self.dtype = np.min_scalar_type(bundle.size - 1).newbyteorder("<")
+        if self.dtype.itemsize == 4 and order.output_format == "megatron":  # its index has no code for uint32
+            self.dtype = np.dtype("<i4")
+        texts: list[_ShardSplit | _SourceFiles] = list(_files(order, found) if order.on else _corpus(store, found))
+        self.key = key_of(VERSION, self.digest, self.eos, order.output_format, [text.key for text in texts])
+        self.workers: dict[int, Any] = {}  # by thread, so that each keeps the words that it has encoded
+        width = max(len(str(len(texts))), 5)
+        self.units = [
+            Unit(f"{split}/part-{number:0{width}}", text)
+            for split in SPLITS
+            for number, text in enumerate(text for text in texts if text.split == split)
+        ]
+
+    def units_of(self, source: Source | None) -> list[Unit]:
+        """Those of one source in `on`; or with None, those of the version's corpus."""
+        return [unit for unit in self.units if getattr(unit.text, "source", None) == source]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "units": [], "workers": {}}  # a worker is given its own units

@@ -1,0 +1,81 @@
+"""Part of a kernel: where pre-tokens start in up to 63 bytes of plain ASCII, all found at once.
+
+Stepping from word to word mispredicts a branch at nearly every one. Here each class of characters is a number with a
+bit for each byte, so `letters << 1` marks the bytes that follow a letter, and `spaces >> 1` those before a space.
+Invariant: the window starts where a pre-token does, so nothing before it matters. It ends before the first apostrophe
+or other than ASCII byte, and a start is given only if the byte after it is within the window.
+
+Example: GPT2 cuts "go to 42, now" before " to", " 42", "," and " now".
+
+>>> import numpy as np
+>>> bits = starts(np.array(list(b"go to 42, now".ljust(64)), np.uint8), 0, 13, GPT2)
+>>> [place for place in range(64) if bits >> place & 1]
+[2, 5, 8, 9]
+"""
+
+from tokenloom.kernels.primitives import Bytes, bits_between, trailing_zeros, wrapping_add
+
+GPT2, DEFAULT, CHUNKS, CL100K, QWEN2, O200K = range(6)
+WIDTH = 64  # bytes that must be readable
+_TAB, _LF, _CR, _BLANK, _APOSTROPHE, _DOT, _SLASH, _UNDERSCORE = b"\t\n\r './_"
+_ZERO, _NINE, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b"09AZaz"
+
+
+def _equal(data: Bytes, at: int, byte: int) -> int:
+    return bits_between(data, at, byte, byte)
+
+
+def _firsts(runs: int) -> int:
+    return runs & ~(runs << 1)
+
+
+def _onward(seeds: int, runs: int) -> int:
+    """From each seed to the end of its run. Adding a seed sends a carry through the rest of the run."""
+    return (wrapping_add(runs, seeds) ^ runs) & runs | seeds
+
+
+def _backward(seeds: int, runs: int) -> int:
+    """From each seed to the start of its run, in steps that double."""
+    for doubling in range(6):
+        seeds |= seeds >> (1 << doubling) & runs
+        runs &= runs >> (1 << doubling)
+    return seeds
+
+
+def _later_threes(digits: int) -> int:
+    """The fourth digit of each number, the seventh, and so on."""
+    found, step = 0, _firsts(digits)
+    while step:
+        step = step << 3 & digits & digits << 1 & digits << 2
+        found |= step
+    return found
+
+
+def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
+    """A bit for each start after the one at `at`, for a document that ends at `end`."""
+    length = min(trailing_zeros(bits_between(data, at, 0x80, 0xFF) | _equal(data, at, _APOSTROPHE)), end - at, 63)
+    inside = ~(-1 << length)
+    capitals, small = bits_between(data, at, _CAPITAL_A, _CAPITAL_Z), bits_between(data, at, _SMALL_A, _SMALL_Z)
+    letters, digits, blanks = capitals | small, bits_between(data, at, _ZERO, _NINE), _equal(data, at, _BLANK)
+    spaces = blanks | bits_between(data, at, _TAB, _CR)
+    others, before_text = ~(letters | digits | spaces), (inside & ~spaces) >> 1
+
+    if scanner == GPT2:
+        found = (_firsts(letters) | _firsts(digits) | _firsts(others)) & ~(blanks << 1)
+        return (found | _firsts(spaces) | spaces & before_text) & inside >> 1 & ~1
+
+    # In the other patterns, punctuation takes the line breaks after it.
+    breaks = _equal(data, at, _LF) | _equal(data, at, _CR)
+    taken = _onward(breaks & others << 1, breaks | _equal(data, at, _SLASH) if scanner == O200K else breaks)
+    punctuation = _firsts(others & ~taken) & ~(blanks << 1)
+    found = punctuation | _firsts(spaces & ~taken) | (digits if scanner == QWEN2 else _later_threes(digits))
+    if scanner == DEFAULT:
+        joiners = punctuation & (_equal(data, at, _DOT) | _equal(data, at, _UNDERSCORE))
+        found |= (_firsts(letters) & ~(joiners << 1) | _firsts(digits)) & ~(blanks << 1) | blanks & before_text
+    else:
+        gaps = spaces & ~breaks
+        found |= _firsts(letters) & ~((punctuation | gaps) << 1) | _firsts(digits) | gaps & before_text
+        found |= _firsts(_backward(gaps & before_text, gaps))  # the indentation after the last line break
+        if scanner == O200K:
+            found |= capitals & small << 1
+    return found & inside >> 1 & ~1

@@ -1,0 +1,1 @@
+"""Looking after a store: gc, erasure, verify, repair, mirror, status and audits."""

@@ -1,0 +1,106 @@
+"""`mirror`: copies versions to another store, with nothing that says what their text was or where it lay."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tokenloom.errors import RefusedError
+from tokenloom.maintenance import store_layout
+from tokenloom.registry import aliases, versions, withdrawals
+from tokenloom.registry.lookup import Catalog
+from tokenloom.reporting.maintenance import Mirrored
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.records import damaged, sha256
+from tokenloom.storage.store import Store
+
+_NAMING_GATES = ("max_shrink", "max_group_regression", "withdrawn")  # their reasons name sources, groups or people
+
+
+def _without_sources(manifest: Manifest) -> Manifest:
+    """Whatever names or quotes a source goes, and the totals stay."""
+    data: dict[str, Any] = manifest.model_dump(mode="json")
+    data |= dict(sources=[], snapshots=[], shards=[], warnings=[], prefect=None, mirrored=True)
+    data["corpus"] |= dict(fields=[], warnings=[], rejects=[])
+    data["clean"].pop("redact_patterns", None)
+    evaluation = data["evaluation"]
+    evaluation |= dict(slices=[], worst_terms=[], advice=[])
+    for comparison in evaluation["comparisons"]:
+        comparison |= dict(slices=[], worst_group=None)
+    for gate in evaluation["gates"]["results"]:
+        gate["reason"] = "the mirror does not have the details" if gate["name"] in _NAMING_GATES else gate["reason"]
+    text = json.dumps(data)
+    names = [manifest.recipe.get("base") or "", *(it.name for it in manifest.kept_with_it)]
+    for number, path in enumerate(dict.fromkeys(name for name in names if name.startswith("/")), 1):
+        text = text.replace(json.dumps(path), json.dumps(f"local tokenizer {number}"))
+    return Manifest.model_validate_json(text)
+
+
+def _check(target: Store, manifest: Manifest) -> None:
+    domain = manifest.domain
+    if versions.numbers(target, domain) and not versions.is_mirror(target, domain):
+        raise RefusedError(f"{target.url} has a domain {domain} of its own, whose numbers would clash.")
+    there = target.read(versions.path_of(domain, manifest.version), Manifest)
+    if there and there.artifact.identity != manifest.artifact.identity:
+        raise RefusedError(f"{target.url} has another {manifest.ref} already, and a version is never replaced.")
+
+
+def _copy_files(source: Store, target: Store, manifest: Manifest) -> Iterator[str]:
+    for name, digest in store_layout.artifact_files(manifest).items():
+        if sha256(target.get(name) or b"") != digest:
+            if sha256(data := source.get(name) or b"") != digest:
+                raise damaged(name)
+            target.put(name, data)
+            yield name
+
+
+def _follow(source: Store, target: Store, domain: str, chosen: set[int]) -> Iterator[str]:
+    """Points the target's aliases as the source's point, where they name one of the chosen versions."""
+    for alias, version in aliases.state(source, domain).aliases.items():
+        if version in chosen and aliases.state(target, domain).aliases.get(alias) != version:
+            if not aliases.move(
+                target, domain, alias, version, kind="promote", reason="mirrored", allowed=lambda _: True
+            ):
+                raise withdrawals.refusal(domain, withdrawals.read(target, domain, version))
+            yield f"{domain}@{alias}"
+
+
+def mirror(source: Store, references: list[str], target: Store) -> Mirrored:
+    if source.url == target.url:
+        raise RefusedError("A store cannot be its own mirror. Give another with --to.")
+    manifests = list({it.ref: it for it in map(Catalog(source).usable, references)}.values())
+    if target.exists():
+        for manifest in manifests:
+            _check(target, manifest)
+    target.initialise()
+    copied, files, moved, withdrawn, warnings = [], 0, list[str](), [], []
+    for manifest in manifests:
+        if not versions.is_mirror(target, manifest.domain):
+            target.put(versions.mirror_mark(manifest.domain), b"{}")
+        files += len(list(_copy_files(source, target, manifest)))
+        if not target.has(name := versions.path_of(manifest.domain, manifest.version)):
+            target.create(name, _without_sources(manifest).sealed())
+            copied.append(manifest.ref)
+    for domain in dict.fromkeys(manifest.domain for manifest in manifests):
+        moved += _follow(source, target, domain, {it.version for it in manifests if it.domain == domain})
+        gone = {f"{domain}@v{number}" for number in withdrawals.numbers(source, domain)}
+        warnings += [
+            f"{manifest.ref} is copied with its base or baseline {named.name}, which is withdrawn."
+            for manifest in manifests
+            for named in manifest.kept_with_it
+            if named.name in gone
+        ]
+        for number in sorted(withdrawals.numbers(source, domain) & set(versions.numbers(target, domain))):
+            if not target.has(name := withdrawals.path_of(domain, number)):
+                target.write(name, withdrawals.read(source, domain, number))
+                withdrawn.append(f"{domain}@v{number}")
+            if aliases.state(target, domain).aliases.get(aliases.PRODUCTION) == number:
+                warnings.append(f"{domain}@v{number} is withdrawn, but loads while it is the mirror's production.")
+    return Mirrored(
+        to=target.url,
+        copied=tuple(copied),
+        present=tuple(manifest.ref for manifest in manifests if manifest.ref not in copied),
+        files=files + len(copied),
+        moved=tuple(moved),
+        withdrawn=tuple(withdrawn),
+        warnings=tuple(warnings),
+    )

@@ -1,0 +1,82 @@
+"""Finds cache files that are missing or damaged, so that a run makes them again."""
+
+import math
+import random
+from collections.abc import Iterator
+
+from tokenloom.corpus import duplicates, shards, snapshot
+from tokenloom.errors import DamageError
+from tokenloom.maintenance import store_layout, verify
+from tokenloom.registry import artifacts, borrowing, runs, versions
+from tokenloom.storage.manifest import Run
+from tokenloom.storage.store import Store
+
+CHECKED_BYTES = 32_000_000  # in each run, chosen at random; damage elsewhere shows when the file is needed
+
+
+def is_cache(name: str) -> bool:
+    return name.startswith(store_layout.CACHES)
+
+
+def _random_files(sizes: dict[str, int], budget: float) -> Iterator[str]:
+    for name in random.Random().sample(sorted(sizes), len(sizes)):
+        if (budget := budget - sizes[name]) < 0:
+            return
+        yield name
+
+
+class Repair:
+    """The damage that one run of a domain has found. With `force`, the run uses no cache, so none is checked."""
+
+    def __init__(self, store: Store, domain: str, *, force: bool) -> None:
+        self._store, self._domain, self._force = store, domain, force
+        self.damaged: set[str] = set()  # names in the store, of missing files too
+
+    def discard(self, name: str) -> None:
+        """Text stays until it is written again: an older version may need what is left of it."""
+        self.damaged.add(name)
+        if not name.startswith(("corpus/shards/", "corpus/rejects/")):
+            self._store.remove(name)
+
+    def _cached_files(self, key: str) -> dict[str, int | None]:
+        """What a snapshot has in the cache, with the size of each, or None if it is missing."""
+        store = self._store
+        results = store_layout.sizes(store, f"results/{key}")
+        try:
+            corpus = snapshot.load(store, key)
+        except DamageError:
+            return {snapshot.path_of(key): None, **results}
+        expected = [*corpus.receipts, *corpus.corpus.rejects, *(shards.path_of(part.shard) for part in corpus.parts)]
+        found = store_layout.sizes(store, *{name.rpartition("/")[0] for name in expected})
+        counted = {f"counts/{part.key}" for part in corpus.parts}
+        # Nothing refers to these, so one that is missing is simply made again.
+        named = {*corpus.index, *borrowing.noted(store, key, self._domain)}
+        optional = {
+            name: size
+            for name, size in store_layout.sizes(store, "counts", duplicates.FOLDER, "results/none").items()
+            if name in named or name.rpartition("-")[0] in counted
+        }
+        return {**{name: found.get(name) for name in expected}, **optional, **results}
+
+    def _check_version(self, run: Run) -> None:
+        """A run would give the number of a lost manifest to another tokenizer, and write over damaged files."""
+        if run.version:
+            manifest = versions.read(self._store, self._domain, run.version)
+            for name, digest in manifest.artifact.files.items():
+                if not verify.is_sound(self._store, path := artifacts.path_of(manifest.artifact, name), digest):
+                    self.damaged.add(path)
+
+    def inspect(self, budget: float = math.inf) -> None:
+        """Checks what the domain's last successful run left behind, up to `budget` bytes of it."""
+        store = self._store
+        if not (last := runs.last_success(store, self._domain)):
+            return
+        self._check_version(last)
+        if self._force or (last.version or math.inf) <= versions.erased_through(store, self._domain):
+            return
+        files = {name: size for key in last.snapshots for name, size in self._cached_files(key).items()}
+        checked = list(_random_files({name: size for name, size in files.items() if size is not None}, budget))
+        sound = dict(zip(checked, store.each(lambda name: verify.is_sound(store, name), checked), strict=True))
+        for name, size in files.items():
+            if (size is None or not sound.get(name, True)) and name not in self.damaged:
+                self.discard(name)

@@ -1,0 +1,31 @@
+"""Audits a registered version against its own training text."""
+
+from tokenloom import progress
+from tokenloom.corpus import sample
+from tokenloom.registry import artifacts, version_text, versions
+from tokenloom.reporting.audits import Audit
+from tokenloom.storage.manifest import Manifest, NamedArtifact
+from tokenloom.storage.store import Store
+
+
+def first_own_id(store: Store, domain: str, mode: str | None, base: NamedArtifact | None) -> int:
+    """Where the tokens that this domain learned begin. Those of a base that it extends or prunes are not its own."""
+    if base and mode == "prune":
+        return artifacts.get(store, base.artifact).size
+    while base and mode == "extend":
+        name, _, number = base.name.partition("@v")
+        if name != domain or not number.isdecimal():
+            return artifacts.get(store, base.artifact).size
+        earlier = versions.read(store, domain, int(number))
+        mode, base = earlier.recipe.get("mode"), earlier.base
+    return 0
+
+
+def audit(store: Store, manifest: Manifest) -> Audit:
+    from tokenloom.evaluation import audit as auditor  # loads the kernels
+
+    corpus, _ = version_text.snapshots_of(store, manifest)
+    progress.begin("Counting tokens", corpus.training_bytes if corpus else None)
+    first_id = first_own_id(store, manifest.domain, manifest.recipe.get("mode"), manifest.base)
+    batches = sample.training_texts(store, corpus) if corpus else ()
+    return auditor.audit(artifacts.get(store, manifest.artifact), first_id, batches, manifest.ref)

@@ -1,0 +1,1 @@
+"""A run: its plan, its executor, and one module for each step."""

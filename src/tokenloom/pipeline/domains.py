@@ -1,0 +1,104 @@
+"""Makes a domain into something that a worker anywhere can run, and keeps that in the store."""
+
+import os
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from tokenloom.config import domain_file
+from tokenloom.config.credentials import conceal
+from tokenloom.config.spec import Domain, Source
+from tokenloom.corpus.listing import read_lines
+from tokenloom.errors import NotFoundError
+from tokenloom.machine import expanded
+from tokenloom.storage.records import Record, check_name, key_of, now
+from tokenloom.storage.store import Store, absolute
+from tokenloom.tokenizer.hub import local_path
+from tokenloom.training.chat_template import with_template
+
+
+class ResolvedDomain(Record):
+    """A domain with no relative path and no credential, and the terms that it names."""
+
+    spec: Domain
+    terms: tuple[str, ...] = ()
+    deployed: datetime | None = Field(default=None, exclude_if=lambda it: it is None)
+
+
+def _typed(value: Any) -> Any:
+    """Storage options go to a library as they are, so they need YAML's own types."""
+    if isinstance(value, dict):
+        return {key: _typed(inner) for key, inner in value.items()}
+    if isinstance(value, str) and re.fullmatch(r"0|[1-9]\d*", value):
+        return int(value)
+    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[ResolvedDomain, dict[str, str]]:
+    """Relative paths start at `start`. Also returns the environment variables that now hold its literal secrets."""
+    variables: dict[str, str] = {}
+
+    def anchored(path: str) -> str:
+        return path if path.startswith("${") else absolute(path, start)
+
+    def sources(given: tuple[Source, ...], kind: str) -> tuple[Source, ...]:
+        found = []
+        for index, source in enumerate(given):
+            path = anchored(source.path)
+            placed = source.model_copy(update={"path": path, "storage_options": _typed(source.storage_options)})
+            hidden, secrets = conceal(placed, f"{domain.domain}/{kind}/{index}")
+            variables.update(secrets)
+            found.append(hidden)
+        return tuple(found)
+
+    def tokenizer(name: str) -> str:
+        return local_path(expanded(name), start) or expanded(name)
+
+    recipe, evaluate = with_template(domain.tokenizer, start), domain.evaluate
+    terms_path = evaluate.terms and anchored(evaluate.terms)
+    evaluation = {
+        "sources": sources(evaluate.sources, "evaluate"),
+        "baselines": tuple(map(tokenizer, evaluate.baselines)),
+        "terms": terms_path and conceal(Source(path=terms_path), "terms")[0].path,
+    }
+    update = {
+        "sources": sources(domain.sources, "train"),
+        "tokenizer": recipe.model_copy(update={"base": recipe.base and tokenizer(recipe.base)}),
+        "evaluate": evaluate.model_copy(update=evaluation),
+    }
+    terms = read_lines(terms_path) if terms_path else ()
+    return ResolvedDomain(spec=domain.model_copy(update=update), terms=terms), variables
+
+
+def resolve_file(path: str | os.PathLike[str]) -> tuple[ResolvedDomain, dict[str, str]]:
+    return resolve(domain_file.read(path), Path(path).parent)
+
+
+def _name(domain: str, revision: str) -> str:
+    return f"domains/{check_name(domain)}/specs/{check_name(revision, 'revision')}.json"
+
+
+def save(store: Store, resolved: ResolvedDomain, *, deployed: bool) -> str:
+    """Returns the revision. A run by hand gets one of its own, so that it does not change what the schedule runs."""
+    revision = "deployed" if deployed else key_of(resolved)
+    store.initialise()
+    store.write(
+        _name(resolved.spec.domain, revision), resolved.model_copy(update={"deployed": now() if deployed else None})
+    )
+    return revision
+
+
+def load(store: Store, domain: str, revision: str | None) -> ResolvedDomain:
+    """Finds a domain by its name in the store, or by the path of its file."""
+    if domain.lower().endswith((".yaml", ".yml")):
+        resolved, variables = resolve_file(domain)
+        os.environ.update(variables)
+        return resolved
+    if (saved := store.read(_name(domain, revision or "deployed"), ResolvedDomain)) is None:
+        raise NotFoundError(
+            f"The domain {domain} is not deployed in {store.url}. Run `tokenloom deploy` or `tokenloom serve`."
+        )
+    return saved

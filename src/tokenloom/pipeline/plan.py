@@ -1,0 +1,120 @@
+"""What a run works from. Making a plan checks all that can be checked without reading the corpus."""
+
+from contextvars import ContextVar
+from functools import cached_property
+
+from tokenloom.config.spec import Source
+from tokenloom.corpus import snapshot, survey
+from tokenloom.corpus.survey import Survey
+from tokenloom.errors import RefusedError, StorageError
+from tokenloom.maintenance.repair import Repair
+from tokenloom.pipeline.domains import ResolvedDomain
+from tokenloom.registry import aliases, artifacts, versions
+from tokenloom.registry.find import FoundTokenizer, find_tokenizer
+from tokenloom.registry.lookup import Catalog, pinned
+from tokenloom.reporting.wording import several
+from tokenloom.storage.manifest import Artifact, Manifest
+from tokenloom.storage.store import Store
+from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.training.prepared_recipe import PreparedRecipe
+
+# A launcher lists the sources to check them. The run that it then starts, in the same process, takes those listings.
+checked_surveys: ContextVar[dict[bool, Survey] | None] = ContextVar("checked_surveys", default=None)
+
+
+class Plan:
+    def __init__(self, store: Store, resolved: ResolvedDomain, *, force: bool = False) -> None:
+        self.store, self.spec, self.terms, self.force = store, resolved.spec, resolved.terms, force
+        self.domain = self.spec.domain
+        self._warnings: list[str] = []
+        self._stored: dict[str, Bundle] = {}
+        self.repair = Repair(store, self.domain, force=force)
+        if versions.is_mirror(store, self.domain):
+            raise RefusedError(
+                f"{self.domain} in {store.url} is a mirror. Train it in the store that it is copied from."
+            )
+        self.parent = self._parent()
+        self.base = self._base()
+        self.setup = PreparedRecipe(self.spec.tokenizer, self.base.bundle if self.base else None)
+
+    def _parent(self) -> Manifest | None:
+        """The version that `continue_from` names, once it exists."""
+        if (selector := self.spec.tokenizer.continue_from) is None:
+            return None
+        if pinned(selector) is not None:
+            return Catalog(self.store).usable(f"{self.domain}@{selector}")
+        number = Catalog(self.store).aliases(self.domain).get(selector)
+        if number is None and selector in aliases.state(self.store, self.domain).settled:
+            raise RefusedError(
+                f"continue_from names {selector}, whose version was withdrawn. Starting again from the base would move "
+                f"ids, so first point it at another: tokenloom promote {self.domain}@vN --alias {selector}"
+            )
+        return versions.read(self.store, self.domain, number) if number else None
+
+    def _base(self) -> FoundTokenizer | None:
+        if self.parent:
+            return FoundTokenizer(self.parent.ref, self.stored(self.parent.artifact))
+        return find_tokenizer(self.spec.tokenizer.base, self.store) if self.spec.tokenizer.base else None
+
+    @cached_property
+    def baselines(self) -> dict[str, Bundle]:
+        found = {}
+        for name in self.spec.evaluate.baselines:
+            try:
+                found[name] = find_tokenizer(name, self.store).bundle
+            except (StorageError, RefusedError) as error:
+                # A baseline only informs, so an outage or a withdrawal must not stop a run.
+                self._warnings.append(f"The baseline {name} was skipped. {error}")
+        return found
+
+    @property
+    def warnings(self) -> list[str]:
+        kept = sorted(name for name in self.repair.damaged if name.startswith("artifacts/"))
+        found = list(self._warnings)
+        if cached := sorted(self.repair.damaged.difference(kept)):
+            found.append(
+                f"Found {several(len(cached), 'cache file')} missing or damaged, such as {cached[0]}. "
+                "What this run needs was made again."
+            )
+        if kept:
+            found.append(
+                f"A stored tokenizer was damaged: {', '.join(kept)}. If this run has the same one, it wrote the right "
+                "bytes back. `tokenloom verify` shows whether any damage is left."
+            )
+        return found
+
+    def keep(self, bundle: Bundle) -> Artifact:
+        """Stores a tokenizer, and notes it if that mends a copy."""
+        return artifacts.put(self.store, bundle, self.repair.damaged.add)
+
+    def stored(self, artifact: Artifact) -> Bundle:
+        """A tokenizer as the store gives it back. It is read and parsed once in a run."""
+        if artifact.key not in self._stored:
+            self._stored[artifact.key] = artifacts.get(self.store, artifact)
+        return self._stored[artifact.key]
+
+    def sources(self, *, for_evaluation: bool) -> tuple[Source, ...]:
+        return self.spec.evaluate.sources if for_evaluation else self.spec.sources
+
+    def survey(self, *, for_evaluation: bool) -> Survey:
+        if checked := (checked_surveys.get() or {}).pop(for_evaluation, None):
+            return checked
+        holdout = 1.0 if for_evaluation else self.spec.evaluate.holdout
+        shard_bytes = max(round(self.spec.execution.shard_mb * 1e6), 1)
+        return Survey.take(
+            self.store, self.sources(for_evaluation=for_evaluation), self.spec.clean, holdout, shard_bytes
+        )
+
+    def is_stored(self, taken: Survey) -> bool:
+        is_harmed = any(name.startswith("corpus/") for name in self.repair.damaged)
+        return not self.force and not is_harmed and self.store.has(snapshot.path_of(taken.key))
+
+    def preflight(self) -> dict[bool, Survey]:
+        """Meets bad input before Prefect starts. Files that are in the store already are not read."""
+        surveys = {it: self.survey(for_evaluation=it) for it in (False, True) if self.sources(for_evaluation=it)}
+        for taken in surveys.values():
+            if not self.is_stored(taken):
+                work = taken.work(self.store, force=self.force)
+                survey.peek(work, is_all=sum(len(each.files) for each in work) == sum(map(len, taken.files)))
+        self.baselines  # noqa: B018
+        return surveys

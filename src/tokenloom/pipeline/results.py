@@ -1,0 +1,53 @@
+"""What steps hand each other, and where the store caches it."""
+
+from functools import cache
+from importlib.metadata import version
+
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.reporting import wording
+from tokenloom.reporting.audits import KINDS
+from tokenloom.storage.manifest import Artifact, Compatibility, NamedArtifact
+from tokenloom.storage.records import Record, key_of
+from tokenloom.storage.summaries import Evaluation
+
+
+class FlaggedTokens(Record):
+    """How many tokens an audit would point at."""
+
+    sensitive: int
+    memorised: int = 0  # long ones that a single document repeats
+
+    def warnings(self, ref: str) -> list[str]:
+        found = []
+        if self.sensitive:
+            found.append(f"{wording.several(self.sensitive, 'token')} {KINDS['sensitive'][1]}")
+        if self.memorised:
+            found.append(f"{wording.several(self.memorised, 'long token')} from a single document")
+        return [f"The vocabulary has {', and '.join(found)}. See: tokenloom audit {ref}"] if found else []
+
+
+class Assessment(Record):
+    flagged: FlaggedTokens
+    warnings: tuple[str, ...]  # about the evaluation sources
+    evaluation: Evaluation
+    baselines: tuple[NamedArtifact, ...]
+    production: int | None
+    compatibility: Compatibility | None
+
+
+class Candidate(Record):
+    artifact: Artifact
+    base: NamedArtifact | None
+    warnings: tuple[str, ...]
+    version: int | None = None  # set if the version to continue from already has this corpus and recipe
+
+
+@cache
+def libraries() -> dict[str, str]:
+    names = ("tokenloom", "tokenizers", "transformers", "sentencepiece", "pyarrow", "numba", "prefect")
+    return {name: version(name) for name in names}
+
+
+def result_name(snapshot: Snapshot | None, *parts: object) -> str:
+    """Where a result is cached. It lies under its snapshot's key, so that gc removes both together."""
+    return f"results/{snapshot.key if snapshot else 'none'}/{key_of(libraries(), *parts)}.json"

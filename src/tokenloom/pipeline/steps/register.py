@@ -1,0 +1,90 @@
+"""Makes a version of a candidate, moves the aliases that a run may move, and closes the run's record."""
+
+from typing import Literal
+
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.pipeline.plan import Plan
+from tokenloom.pipeline.results import Assessment, Candidate, libraries
+from tokenloom.pipeline.run import ActiveRun
+from tokenloom.registry import promotion, versions
+from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.runs import RunJournal
+from tokenloom.reporting.versions import RunResult
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.records import now
+from tokenloom.storage.summaries import Corpus
+
+
+def _register(
+    plan: Plan, journal: RunJournal, candidate: Candidate, verdict: Assessment, snapshot: Snapshot | None
+) -> RunResult:
+    """Safe to repeat after a storage error."""
+    store, run, evaluation = plan.store, journal.run, verdict.evaluation
+    corpus = snapshot.corpus if snapshot else Corpus()
+
+    def warnings_for(version: int) -> tuple[str, ...]:
+        flagged = verdict.flagged.warnings(f"{plan.domain}@v{version}")
+        return (*plan.warnings, *corpus.warnings, *verdict.warnings, *candidate.warnings, *flagged)
+
+    def numbered(version: int) -> Manifest:
+        return Manifest(
+            domain=plan.domain,
+            version=version,
+            created=now(),
+            artifact=candidate.artifact,
+            vocab_size=plan.stored(candidate.artifact).size,
+            algorithm=plan.setup.blueprint.algorithm,
+            recipe=plan.spec.tokenizer.model_dump(mode="json"),
+            clean=plan.spec.clean.model_dump(mode="json"),
+            base=candidate.base,
+            baselines=verdict.baselines,
+            corpus=corpus,
+            sources=snapshot.sources if snapshot else (),
+            snapshots=run.snapshots,
+            shards=tuple(dict.fromkeys(part.shard for part in snapshot.parts)) if snapshot else (),
+            evaluation=evaluation,
+            production=verdict.production,
+            compatibility=verdict.compatibility,
+            warnings=warnings_for(version),
+            libraries=libraries(),
+            run=run.id,
+            prefect=run.prefect,
+        )
+
+    if candidate.version:
+        manifest = versions.read(store, plan.domain, candidate.version)
+    else:
+        manifest = versions.register(store, plan.domain, candidate.artifact, numbered)
+    journal.note(version=manifest.version)
+    warnings = warnings_for(manifest.version)
+    if evaluation.gates.passed:
+        for alias in promotion.advance(store, manifest, plan.spec.promote, verdict.production, verdict.compatibility):
+            journal.note(moved=(*journal.run.moved, alias))
+    status: Literal["registered", "unchanged"] = "registered" if manifest.run == run.id else "unchanged"
+    catalog = Catalog(store)
+    named = catalog.named(manifest, catalog.standing(plan.domain))
+    journal.finish(status=status, corpus=corpus, evaluation=evaluation.in_brief(), warnings=warnings)
+    # An unchanged version is reported with what this run read and measured.
+    current = {
+        "corpus": corpus,
+        "warnings": warnings,
+        "production": verdict.production,
+        "compatibility": verdict.compatibility,
+        "evaluation": evaluation,
+    }
+    return RunResult(
+        manifest.model_copy(update=current),
+        named.aliases,
+        store.url,
+        status,
+        run.work,
+        journal.run.moved,
+        withdrawn=named.withdrawn,
+    )
+
+
+def register(run: ActiveRun, candidate: Candidate, verdict: Assessment, snapshot: Snapshot | None) -> RunResult:
+    run.begin("register")
+    result = run.executor.call("register", _register, run.plan, run.journal, candidate, verdict, snapshot)
+    run.executor.publish(result)
+    return result

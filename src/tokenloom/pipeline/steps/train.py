@@ -1,0 +1,78 @@
+"""Trains from stored counts, once for each corpus and recipe."""
+
+import threading
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tokenloom.config.spec import Recipe
+from tokenloom.corpus import sample
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.counting.table_names import TrainingTables
+from tokenloom.errors import DamageError
+from tokenloom.pipeline.plan import Plan
+from tokenloom.pipeline.results import Candidate, result_name
+from tokenloom.pipeline.run import ActiveRun
+from tokenloom.registry import artifacts
+from tokenloom.storage.manifest import NamedArtifact
+
+if TYPE_CHECKING:
+    from tokenloom.training.job import TrainingJob
+
+VERSION = 4
+
+
+def _name(plan: Plan, snapshot: Snapshot | None) -> str:
+    base = plan.base and (plan.base.name, plan.base.commit, artifacts.describe(plan.base.bundle))
+    return result_name(snapshot, "train", VERSION, plan.spec.tokenizer, base)
+
+
+def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
+    """The result, if no counting or training is needed for it."""
+    parent, corpus = plan.parent, snapshot.corpus.digest if snapshot else None
+    if parent and Recipe.parse(parent.recipe) == plan.spec.tokenizer and parent.corpus.digest == corpus:
+        return Candidate(artifact=parent.artifact, base=parent.base, warnings=(), version=parent.version)
+    if not plan.force and (candidate := plan.store.read(_name(plan, snapshot), Candidate)):
+        with suppress(DamageError):  # gc removes an artifact that never became a version
+            artifacts.get(plan.store, candidate.artifact)
+            if plan.base:
+                plan.keep(plan.base.bundle)
+            return candidate
+    return None
+
+
+def job_for(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> "TrainingJob":
+    # Imported here, so that a run with nothing new does not load the kernels.
+    from tokenloom.counting.stored_tables import weighted_total
+    from tokenloom.training.job import TrainingJob
+
+    def draw(budget: int) -> list[sample.Document]:
+        return sample.draw(plan.store, snapshot, budget, held_out=False) if snapshot else []
+
+    documents = weighted_total(plan.store, tables.documents) if tables.documents else None
+    return TrainingJob.of(plan.setup, weighted_total(plan.store, tables.words), documents, draw)
+
+
+def _train(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> Candidate:
+    from tokenloom.training import trainer
+
+    # The checks will need transformers, and training leaves a core free to import it.
+    warming = threading.Thread(target=lambda: import_module("transformers").PreTrainedTokenizerFast)
+    warming.start()
+    try:
+        trained = trainer.train(job_for(plan, snapshot, tables))
+    finally:
+        warming.join()
+    base = plan.base and NamedArtifact(
+        name=plan.base.name, artifact=plan.keep(plan.base.bundle), commit=plan.base.commit
+    )
+    candidate = Candidate(artifact=plan.keep(trained.bundle), base=base, warnings=trained.warnings)
+    plan.store.write(_name(plan, snapshot), candidate)
+    return candidate
+
+
+def train(run: ActiveRun, snapshot: Snapshot | None, counted: TrainingTables | Candidate) -> Candidate:
+    if isinstance(counted, Candidate):
+        return counted
+    run.begin("train")
+    return run.executor.call("train", _train, run.plan, snapshot, counted)

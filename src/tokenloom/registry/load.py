@@ -1,0 +1,95 @@
+"""The two ways to use a tokenizer: the light `Tokenizer`, and transformers' own."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, Self
+
+from tokenloom.errors import InputError
+from tokenloom.registry.find import find_tokenizer
+from tokenloom.storage.store import Store, StoreArgument
+from tokenloom.tokenizer import compat
+from tokenloom.tokenizer.bundle import Bundle
+
+
+class Tokenizer:
+    """Encodes and decodes without importing transformers. Get one from `load` or `tokenloom.train`."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle if "pad" in bundle.roles else bundle.with_pad()
+
+    @classmethod
+    def load(cls, name: str | os.PathLike[str], *, store: StoreArgument = None) -> Self:
+        """From a reference, a folder, a tokenizer.json or a Hub id.
+
+        One that has no pad token gets `<|pad|>` as its last id, and so needs one more embedding row.
+        """
+        return cls(find_tokenizer(name, Store.at(store)).bundle)
+
+    def encode(self, text: str, *, add_special_tokens: bool = False) -> list[int]:
+        return list(self._bundle.encode(text, add_special_tokens=add_special_tokens).ids)
+
+    def encode_batch(self, texts: Iterable[str], *, add_special_tokens: bool = False) -> list[list[int]]:
+        """The ids of each text, computed on all cores. Nothing is padded or truncated."""
+        if isinstance(texts, str):
+            raise InputError("encode_batch takes a list of strings. For one string, call encode.")
+        listed = list(texts)
+        for text in listed:
+            if not isinstance(text, str):  # the library would take a tuple for a pair of texts
+                raise InputError(f"Can encode only strings, not this {type(text).__name__}.")
+        try:
+            return compat.ids(self._bundle.engine, listed, add_special_tokens=add_special_tokens)
+        except TypeError:
+            raise InputError("A text holds half of a surrogate pair, which is no character.") from None
+
+    def tokenize(self, text: str, *, add_special_tokens: bool = False) -> list[str]:
+        self._bundle.encode(text)  # refuses what is no text
+        return compat.tokens(self._bundle.engine, text, add_special_tokens=add_special_tokens)
+
+    def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = False) -> str:
+        numbers = [int(number) for number in ids]
+        # The library would pass over an unknown id in silence.
+        if outside := [number for number in numbers if not 0 <= number < len(self)]:
+            raise InputError(f"The id {outside[0]} is outside this vocabulary of {len(self):,} tokens.")
+        return str(self._bundle.engine.decode(numbers, skip_special_tokens=skip_special_tokens))
+
+    def __len__(self) -> int:
+        return self._bundle.size
+
+    @property
+    def vocab_size(self) -> int:
+        """The rows that an embedding matrix needs, added tokens included."""
+        return len(self)
+
+    def get_vocab(self) -> dict[str, int]:
+        return dict(self._bundle.vocab)
+
+    @property
+    def pad_token_id(self) -> int:
+        """Never None. It may be 0."""
+        return self._bundle.vocab[self._bundle.roles["pad"]]
+
+    @property
+    def bos_token_id(self) -> int | None:
+        return self._bundle.role_id("bos")
+
+    @property
+    def eos_token_id(self) -> int | None:
+        return self._bundle.role_id("eos")
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """As a folder that `AutoTokenizer.from_pretrained` loads."""
+        self._bundle.save(folder)
+
+    def to_transformers(self) -> Any:
+        """As a `PreTrainedTokenizerFast`."""
+        return self._bundle.to_transformers()
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer {self._bundle.kind}, {len(self):,} tokens, {self._bundle.digest[:12]}>"
+
+
+def load(name: str | os.PathLike[str], *, store: StoreArgument = None) -> Any:
+    """A transformers `PreTrainedTokenizerFast`, from all that `Tokenizer.load` takes."""
+    tokenizer = Tokenizer.load(name, store=store).to_transformers()
+    tokenizer.name_or_path = os.fspath(name)
+    return tokenizer

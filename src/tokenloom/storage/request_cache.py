@@ -1,0 +1,86 @@
+"""Spares a remote store the requests whose answers cannot have changed."""
+
+import io
+import re
+from collections import OrderedDict
+from contextlib import AbstractContextManager
+from threading import Lock
+from typing import IO
+
+from tokenloom.storage.backend import Backend
+
+# Only gc changes these, and it does not work during a run.
+_SETTLED = re.compile(r"format\.json|(corpus|counts|artifacts)/.+|domains/[^/]+/(versions|aliases)/.+")
+_LARGEST, _ALL = 8_000_000, 48_000_000
+
+
+class CachingBackend:
+    """For one run. With `everything`, for one look at the store, which then seems to stand still."""
+
+    def __init__(self, backend: Backend, *, everything: bool) -> None:
+        self._backend, self._everything, self.parallel_reads = backend, everything, backend.parallel_reads
+        self._files: OrderedDict[str, bytes] = OrderedDict()
+        self._names: dict[str, list[str]] = {}
+        self._absent: set[str] = set()
+        self._size, self._lock = 0, Lock()
+
+    def note(self, name: str, data: bytes | None) -> None:
+        with self._lock:
+            self._size -= len(self._files.pop(name, b""))
+            if data is not None and len(data) <= _LARGEST and (self._everything or _SETTLED.fullmatch(name)):
+                self._files[name] = data
+                self._size += len(data)
+            while self._size > _ALL:
+                self._size -= len(self._files.popitem(last=False)[1])
+
+    def read(self, name: str) -> bytes:
+        if name in self._absent:
+            raise FileNotFoundError(name)
+        if (data := self._files.get(name)) is None:
+            try:
+                self.note(name, data := self._backend.read(name))
+            except FileNotFoundError:
+                if self._everything:
+                    self._absent.add(name)
+                raise
+        return data
+
+    def size(self, name: str) -> int:
+        return self._backend.size(name) if (data := self._files.get(name)) is None else len(data)
+
+    def open(self, name: str) -> IO[bytes]:
+        """A small file is fetched whole, since each part of it would be a request."""
+        if name not in self._files:
+            file = self._backend.open(name)
+            if file.seek(0, io.SEEK_END) > _LARGEST:
+                file.seek(0)
+                return file
+            file.close()
+        return io.BytesIO(self.read(name))
+
+    def write(self, name: str, data: bytes, *, replace: bool) -> None:
+        self.note(name, None)
+        self._backend.write(name, data, replace=replace)
+        if not name.startswith("artifacts/"):  # the checks must see a tokenizer as the store gives it back
+            self.note(name, data)
+
+    def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        self.note(name, None)
+        return self._backend.writing(name)
+
+    def remove(self, name: str) -> None:
+        self.note(name, None)
+        self._backend.remove(name)
+
+    def names(self, folder: str) -> list[str]:
+        if not self._everything:
+            return self._backend.names(folder)
+        if folder not in self._names:
+            try:
+                self._names[folder] = self._backend.names(folder)
+            except FileNotFoundError:
+                self._names[folder] = []
+        return self._names[folder]
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        return self._backend.sizes(folder)

@@ -1,0 +1,29 @@
+"""A recipe made ready. Making one checks all that can be checked without the corpus, and needs no kernels."""
+
+from tokenloom.config.spec import Recipe
+from tokenloom.errors import InputError
+from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.training import chat_template, protected_terms
+from tokenloom.training.recipes import blueprint_for
+
+
+def check_size(size: int | str, least: int) -> None:
+    if isinstance(size, int) and size < least:
+        raise InputError(
+            f"vocab_size {size:,} is too small: the alphabet and the special and added tokens need {least:,}."
+        )
+
+
+class PreparedRecipe:
+    def __init__(self, recipe: Recipe, base: Bundle | None) -> None:
+        self.recipe, self.base = recipe, base
+        self.blueprint = blueprint = blueprint_for(recipe, base)
+        self.protected = protected_terms.plan(blueprint, recipe.add_tokens)
+        alphabet = 256 if blueprint.is_byte_level or blueprint.model.get("byte_fallback") else 1
+        self.least_size = base.size + 1 if base and blueprint.base else len(blueprint.added) + alphabet
+        check_size(recipe.vocab_size, self.least_size)
+        if recipe.chat_template:
+            # Its control tokens are added ones, so it can be tried before anything is learned.
+            chat_template.check(blueprint.assemble({"type": "BPE", "vocab": {}, "merges": []}, self.protected.added))
+        if base and recipe.mode == "prune" and int(recipe.vocab_size) >= base.size:
+            raise InputError(f"The base has {base.size:,} tokens, so pruning needs a smaller vocab_size.")

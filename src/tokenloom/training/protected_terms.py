@@ -1,0 +1,95 @@
+"""Terms that must stay whole.
+
+An added token is matched before anything else, even inside other words, and its text skips the
+byte-level mapping. So a term becomes plain vocabulary entries where the model allows that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tokenloom.errors import InputError
+from tokenloom.tokenizer.bundle import Bundle, Json, normalized_by
+from tokenloom.training.blueprint import Blueprint, added_token
+
+
+@dataclass
+class ProtectedTerms:
+    entries: list[str] = field(default_factory=list)  # for the model's vocabulary
+    added: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def strings(self) -> list[str]:
+        return list(dict.fromkeys([*self.entries, *(token["content"] for token in self.added)]))
+
+
+def _pre_tokens(blueprint: Blueprint, text: str) -> list[str]:
+    text, splitter = normalized_by(blueprint.engine, text), blueprint.engine.pre_tokenizer
+    return [piece for piece, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
+
+
+def _forms(blueprint: Blueprint, term: str) -> list[str]:
+    """The pre-tokens that hold the term and at most a prefix; none if it is not a pre-token by itself."""
+    alone, spaced = _pre_tokens(blueprint, term), _pre_tokens(blueprint, f"a {term} b")
+    if len(alone) != 1 or len(spaced) != 3:
+        return []
+    forms = [spaced[1], alone[0]]
+    if blueprint.algorithm == "unigram":  # its pre-tokens hold brackets and quotation marks too
+        forms.append(alone[0].removeprefix("▁"))
+    for prefix in ("(", *blueprint.leads):
+        pieces = _pre_tokens(blueprint, f"a{prefix}{term}")
+        if len(pieces) == 3 or pieces[:1] == _pre_tokens(blueprint, "a"):
+            forms += [pieces[-1]] if pieces[-1].endswith(alone[0].lstrip("▁Ġ")) else []
+    return list(dict.fromkeys(forms))
+
+
+def _check_decodes(blueprint: Blueprint, token: str) -> None:
+    if blueprint.is_byte_level and (decoded := blueprint.engine.decoder.decode([token])) != token:
+        raise InputError(
+            f"{token!r} would decode as {decoded!r}: a byte-level tokenizer cannot keep it as one token. "
+            "Protect its words one by one."
+        )
+
+
+def _is_whole(base: Bundle, text: str) -> bool:
+    ids = base.engine.encode(text, add_special_tokens=False).ids
+    return len(ids) == 1 and ids[0] != base.unk_id
+
+
+def plan(blueprint: Blueprint, terms: Sequence[str]) -> ProtectedTerms:
+    protected, base = ProtectedTerms(), blueprint.base
+    for token in blueprint.specials:
+        if base is None or token not in base.vocab:
+            _check_decodes(blueprint, token)
+    loose = []
+    for term in dict.fromkeys(terms):
+        normalized = normalized_by(blueprint.engine, term).strip(" ▁")
+        if not normalized.strip():
+            raise InputError(f"The normalizer leaves nothing of the token {term!r}.")
+        # A marker such as HTTPURL keeps its spelling; a word is matched however the normalizer spells it.
+        is_marker = term.isupper() and normalized != term
+        flags = {"normalized": normalized != term or normalized_by(blueprint.engine, term.upper()) == normalized}
+        flags["normalized"] &= not is_marker
+        if base and _is_whole(base, term) and _is_whole(base, " " + term):
+            continue
+        if blueprint.algorithm == "wordpiece":
+            protected.added.append(added_token(term, single_word=True, **flags))
+        elif normalized_by(blueprint.engine, term).startswith("▁"):
+            # This normalizer marks the start of every stretch of text. Matched after it has run, the term
+            # starts no new stretch, and so no space appears behind it.
+            protected.added.append(added_token(term, normalized=True))
+            loose.append(term)
+        elif not is_marker and (forms := _forms(blueprint, term)):
+            protected.entries += forms
+            if blueprint.algorithm == "unigram":
+                loose.append(term)
+        else:
+            _check_decodes(blueprint, term)
+            spellings = [term] if blueprint.algorithm == "char" else [" " + term, term]
+            protected.added += [added_token(spelling, **flags) for spelling in spellings]
+            loose.append(term)
+    if loose:
+        listed = ", ".join(map(repr, loose[:5])) + (f" and {len(loose) - 5} more" if len(loose) > 5 else "")
+        protected.warnings.append(f"{listed} can also match inside longer words, which may then split differently.")
+    protected.entries = list(dict.fromkeys(protected.entries))
+    return protected

@@ -1,0 +1,196 @@
+"""Tokenloom as users run it: from a built wheel, outside the checkout, with Prefect's own commands."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import httpx
+import pytest
+from stack import Process, free_port, wait_until
+from support import ROOT, TOKENLOOM, command, prose, write_jsonl
+
+import tokenloom
+from tokenloom.pipeline import domains
+from tokenloom.registry import runs
+from tokenloom.storage.store import Store
+
+PREFECT = [sys.executable, "-m", "prefect"]
+EAGER = {"PREFECT_RUNNER_POLL_FREQUENCY": "1", "PREFECT_WORKER_QUERY_SECONDS": "1"}
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """Settings under which Python finds the wheel's files, and not the checkout's."""
+    folder = tmp_path_factory.mktemp("wheel")
+    shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "data"))
+    uv = [sys.executable, "-m", "uv", "-q"]
+    subprocess.run([*uv, "build", "--wheel", "--python", sys.executable, "-o", folder, folder / "source"], check=True)
+    [wheel] = folder.glob("*.whl")
+    tops = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
+    assert tops == {"tokenloom", f"tokenloom-{tokenloom.__version__}.dist-info"}
+    subprocess.run(
+        [*uv, "pip", "install", "--python", sys.executable, "--no-deps", "--target", folder / "site", wheel], check=True
+    )
+    sources = {path.name for path in ROOT.glob("src/tokenloom/**/*.*") if "__pycache__" not in str(path)}
+    assert sources <= {path.name for path in (folder / "site").rglob("*")}
+    return {"PYTHONPATH": str(folder / "site"), **EAGER}
+
+
+def prefect(*arguments, cwd=None, **environment):
+    done = subprocess.run(
+        [*PREFECT, *arguments], capture_output=True, text=True, env=os.environ | environment, cwd=cwd, timeout=240
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def domain(folder, name, **sections):
+    write_jsonl(folder / "data/a.jsonl", prose(400))
+    (folder / f"{name}.yaml").write_text(json.dumps({"domain": name, "sources": ["data"], **sections}))
+    return folder / f"{name}.yaml"
+
+
+def test_serve_starts_a_server_and_takes_parameters(installed, store, tmp_path):
+    write_jsonl(tmp_path / "data/b.jsonl", [text for it in range(1, 9) for text in prose(300, seed=it, language=it)])
+    port, file = (
+        free_port(),
+        domain(tmp_path, "medical", tags=["team"], schedule={"cron": "0 3 1 1 *", "timezone": "Europe/Berlin"}),
+    )
+    api = f"http://127.0.0.1:{port}/api"
+    settings = installed | {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")}
+    with Process(
+        [*TOKENLOOM, "serve", file, "--port", port, "--store", store.url], tmp_path / "log", settings, port, "/"
+    ):
+        wait_until(lambda: httpx.get(f"{api}/deployments/name/tokenize/medical", timeout=60).is_success)
+        deployment = httpx.get(f"{api}/deployments/name/retrain/medical").json()
+        prefect(
+            "deployment",
+            "run",
+            "retrain/medical",
+            "--watch",
+            "--watch-interval",
+            "1",
+            "--param",
+            "vocab_size=8000",
+            PREFECT_API_URL=api,
+        )
+    assert tokenloom.Registry(store.url).resolve("medical").vocab_size == 8000
+    assert (deployment["parameters"], sorted(deployment["tags"])) == (
+        {"domain": "medical", "store": store.url},
+        ["team", "tokenloom"],
+    )
+    assert deployment["global_concurrency_limit"]["limit"] == 1
+    assert deployment["schedules"][0]["schedule"]["timezone"] == "Europe/Berlin"
+    assert all(it["description"] for it in deployment["parameter_openapi_schema"]["properties"].values())
+
+
+def test_a_worker_runs_deployments_from_both_commands(installed, prefect_server, store, tmp_path):
+    worker = [*PREFECT, "worker", "start", "--pool", "tokenloom", "--type", "process", "--install-policy", "never"]
+    watch = ["--watch", "--watch-interval", "1"]
+    with Process(worker, tmp_path / "log", installed, cwd=tmp_path):
+        wait_until(lambda: httpx.get(f"{prefect_server}/work_pools/tokenloom").is_success)
+        assert (
+            command(
+                "deploy", domain(tmp_path, "medical"), "--pool", "tokenloom", "--store", store.url, **installed
+            ).status
+            == 0
+        )
+        (tmp_path / "medical.yaml").unlink()
+        prefect(
+            "deployment",
+            "run",
+            "retrain/medical",
+            *watch,
+            "--param",
+            "algorithm=wordpiece",
+            "--param",
+            "vocab_size=500",
+        )
+        prefect("deployment", "run", "tokenize/medical", *watch, "--param", f"out={tmp_path}/ids")
+        assert (tmp_path / "ids/tokenize.json").exists()
+        domain(tmp_path, "legal")
+        shutil.copy(ROOT / "deployments/prefect.yaml", tmp_path)
+        places = {"TOKENLOOM_DOMAINS": str(tmp_path), "TOKENLOOM_STORE": store.url}
+        prefect("--no-prompt", "deploy", "--name", "legal", cwd=tmp_path, **places, **installed)
+        prefect("deployment", "run", "retrain/legal", *watch)
+    found = [tokenloom.Registry(store.url).resolve(name).to_dict() for name in ("medical", "legal")]
+    assert [(it["algorithm"], it["vocab_size"]) for it in found] == [("wordpiece", 500), ("bpe", 2000)]
+
+
+def test_a_deployment_of_another_store_is_neither_taken_over_nor_removed(prefect_server, cli, tmp_path):
+    httpx.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
+    file = domain(tmp_path, "shared", schedule={"interval": "1d"})
+    for _ in range(2):
+        assert cli("deploy", file, "--pool", "idle", "--store", "first").status == 0
+    for arguments in (("deploy", file, "--pool", "idle"), ("serve", file), ("undeploy", "shared")):
+        refused = cli(*arguments, "--store", "second")
+        assert (refused.status, str(tmp_path / "first") in refused.err) == (2, True)
+    assert not (tmp_path / "second").exists()
+    assert cli("status", "--store", "first", "--json").json["domains"][0]["next_run"]
+    assert cli("undeploy", "shared", "--store", "first", "--json").json["removed"] == [
+        "retrain/shared",
+        "tokenize/shared",
+    ]
+    assert httpx.get(f"{prefect_server}/deployments/name/retrain/shared").status_code == 404
+    assert not (tmp_path / "first/domains/shared/specs/deployed.json").exists()
+    assert cli("undeploy", "shared", "--store", "first").status == 2
+
+
+def test_the_automation_for_dead_workers_outwaits_prefects_heartbeat(prefect_server):
+    from prefect.settings import get_current_settings
+
+    prefect("automation", "create", "--from-file", str(ROOT / "infra/crashed_runs.yaml"))
+    [automation] = httpx.post(f"{prefect_server}/automations/filter").json()
+    httpx.delete(f"{prefect_server}/automations/{automation['id']}")
+    assert automation["trigger"]["within"] >= 3 * get_current_settings().flows.heartbeat_frequency
+
+
+def test_a_schedule_fires_and_registers_once_a_file_lands(retrain, s3, tmp_path):
+    remote, sections = (
+        Store.at("s3://tokenloom/scheduled"),
+        {"sources": ["s3://corpora/scheduled"], "tokenizer": {"vocab_size": 600}},
+    )
+    file = domain(tmp_path, "scheduled", schedule={"interval": 10}, **sections)
+    s3.put(f"{tmp_path}/data/a.jsonl", "corpora/scheduled/a.jsonl")
+    retrain(store=remote, domain="scheduled", **sections)
+
+    def finished():
+        return [(it.status, it.version) for it in runs.read(remote, "scheduled") if it.status != "running"][::-1]
+
+    with Process([*TOKENLOOM, "serve", file, "--store", remote.url], tmp_path / "log", EAGER):
+        wait_until(lambda: len(finished()) > 1, 180, pause=0.5)
+        s3.put(write_jsonl(tmp_path / "b.jsonl", prose(200, seed=1)), "corpora/scheduled/b.jsonl")
+        wait_until(lambda: ("registered", 2) in finished(), 180, pause=0.5)
+    assert finished()[:2] == [("registered", 1), ("unchanged", 1)]
+
+
+def test_the_demo_needs_no_server_and_no_hub_and_loses_no_task_run(installed, store, tmp_path):
+    settings = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+    result = command("demo", "--store", store.url, cwd=tmp_path, **installed, **settings)
+    assert (result.status, result.err) == (0, "")
+    assert "Registered python@v1" in result.out
+    assert "The baseline openai-community/gpt2 was skipped" in result.out
+    recorded = dict(sqlite3.connect(tmp_path / "prefect.db").execute("select name, state_type from task_run"))
+    assert {"open", "ingest 1", "shard", "count 1", "train", "evaluate", "register"} <= recorded.keys()
+    assert set(recorded.values()) == {"COMPLETED"}
+
+
+def test_the_example_domains_are_valid():
+    found = {path.stem: domains.resolve_file(path) for path in ROOT.glob("deployments/domains/*.yaml")}
+    assert {name: (it.spec.domain, secrets) for name, (it, secrets) in found.items()} == {
+        it: (it, {}) for it in ("python", "medical", "legal")
+    }
+
+
+def test_the_compose_file_is_valid_pinned_and_local(missing):
+    if not shutil.which("docker-compose"):
+        missing("docker-compose is not installed")
+    secrets = {line.rstrip("="): "x" for line in Path(ROOT, "infra/.env.example").read_text().splitlines()[1:]}
+    arguments = ["docker-compose", "-f", ROOT / "infra/compose.yaml", "config", "--format", "json"]
+    services = json.loads(subprocess.check_output(arguments, env=os.environ | secrets))["services"].values()
+    assert {port["host_ip"] for it in services for port in it.get("ports", [])} == {"127.0.0.1"}
+    assert all(any(map(str.isdigit, it["image"].partition(":")[2])) for it in services)

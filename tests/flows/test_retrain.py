@@ -1,0 +1,320 @@
+"""The flow, against a real Prefect server."""
+
+import csv
+import hashlib
+import json
+import os
+import threading
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import httpx
+import pytest
+from stack import wait_until
+from support import edited, files_in, flip_a_byte, prose, train, write_jsonl
+
+import tokenloom
+from tokenloom.corpus.listing import Files
+from tokenloom.errors import CheckError
+from tokenloom.maintenance import verify
+from tokenloom.registry import promotion, runs
+from tokenloom.storage.store import Store
+from tokenloom.training import trainer
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path):
+    return write_jsonl(tmp_path / "data/a.jsonl", [*prose(400), prose(1)[0], ""])
+
+
+def test_a_first_run_registers_and_a_second_reads_nothing(cli, prefect_server, data, monkeypatch, tmp_path):
+    first = cli("train", "notes", data, "--vocab-size", 600, "--json").json
+    assert (first["status"], first["ref"], first["aliases"]) == (
+        "registered",
+        "notes@v1",
+        ["latest", "staging", "production"],
+    )
+    assert (first["corpus"]["documents"], first["corpus"]["bytes"]) == (400, len("".join(prose(400)).encode()))
+    assert first["corpus"]["dropped"] == {"duplicate": 1, "empty": 1}
+    assert first["work"] == {
+        "files_read": 1,
+        "bytes_read": os.path.getsize(data),
+        "shards_counted": 1,
+        "shards_reused": 0,
+    }
+    assert [(it["name"], it["status"], it["value"], it["limit"]) for it in first["gates"]["results"]] == [
+        ("min_gain", "skipped", None, 0),
+        ("max_shrink", "skipped", None, 0.25),
+        ("max_unk_rate", "passed", 0, 0.05),
+    ]
+    assert (list(first["sources"][0]["files"]), len(first["shards"]), first["metrics"]["round_trip"]) == ([data], 1, 1)
+    assert first["prefect"]["id"] in first["prefect"]["url"]
+    shown = cli("show", "notes", "--json").json
+    assert shown.pop("verdict")["outcome"] == "in_production"
+    assert shown == {key: it for key, it in first.items() if key not in ("status", "work")}
+    cli("pull", "notes", "out")
+    assert hashlib.sha256((tmp_path / "out/tokenizer.json").read_bytes()).hexdigest() == first["digest"]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Files, "_open", None)
+        second = cli("train", "notes", data, "--vocab-size", 600)
+    assert (second.out.startswith("Unchanged: still notes@v1"), "read 0 files" in second.out, second.err) == (
+        True,
+        True,
+        "",
+    )
+    assert 'tokenloom.load("notes@v1"' in second.out
+    forced = cli("train", "notes", data, "--vocab-size", 600, "--force", "--json").json
+    assert (forced["status"], forced["work"]) == ("unchanged", first["work"])
+    assert cli("train", "notes", "gone.jsonl").status == 2
+    assert [it["status"] for it in cli("runs", "notes", "--json").json] == [
+        "failed",
+        "unchanged",
+        "unchanged",
+        "registered",
+    ]
+
+
+@pytest.mark.parametrize("algorithm", ["bpe", "superword"])
+def test_names_formats_shards_and_stores_do_not_change_the_digest(retrain, tmp_path, algorithm):
+    with open(tmp_path / "z.csv", "w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([["Text", "n"], *([text, 1] for text in prose(400)[:150:-1])])
+    (tmp_path / "y.txt").write_text("\r\n".join(prose(400)[:200]))
+    recipe, execution = {"vocab_size": 700, "algorithm": algorithm}, {"shard_mb": 0.001, "workers": 3}
+    other = retrain(
+        store=Store.at(tmp_path / "other"), sources=["z.csv", "y.txt"], execution=execution, tokenizer=recipe
+    )
+    assert other["digest"] == retrain(tokenizer=recipe)["digest"]
+
+
+def test_one_file_added_to_a_hundred_is_all_that_is_read(retrain, tmp_path):
+    for number in range(1, 100):
+        write_jsonl(tmp_path / f"data/{number}.jsonl", prose(5, seed=number))
+    shards = retrain()["work"]["shards_counted"]
+    added = write_jsonl(tmp_path / "data/0.jsonl", prose(5, seed=100) + prose(5, seed=7))
+    assert retrain()["work"] == {
+        "files_read": 1,
+        "bytes_read": os.path.getsize(added),
+        "shards_counted": 1,
+        "shards_reused": shards,
+    }
+    assert shards >= 20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train notes nowhere.jsonl", "does not exist"),
+        ("train notes data/*.csv", "No file matches"),
+        ("train notes empty.txt", "corpus is empty"),
+        ("train notes data --vocab-size 100", "too small"),
+        ("train notes data --vocab-size many", "neither"),
+        ("train notes data --min-frequence 2", "--min-frequency"),
+        ("train notes data --text body", "no field 'body'"),
+        ("train notes data --algorithm bbpe", "'bpe'"),
+        ("train notes data --base ./nowhere --mode extend", "no tokenizer.json"),
+        ("train notes data --baseline gpt2", "org/name"),
+        ("train notes data --new-tokens 5", "mode extend"),
+        ("train notes data --terms nowhere.txt", "does not exist"),
+        ("train ../x data", "cannot name"),
+        ("train notes", "no source"),
+        ("run misspelt.yaml", "Did you mean 'min_frequency'"),
+        ("run twice.yaml", "given twice"),
+        ("run nowhere.yaml", "Cannot read"),
+    ],
+)
+def test_bad_input_is_met_before_prefect_starts(cli, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.setattr("tokenloom.tasks.server.server", None)
+    (tmp_path / "empty.txt").write_text("\n \n")
+    (tmp_path / "misspelt.yaml").write_text("domain: notes\nsources: [data]\ntokenizer: {min_frequence: 2}")
+    (tmp_path / "twice.yaml").write_text("domain: notes\nsources: [data]\nsources: [more]")
+    result = cli(*arguments.split())
+    assert (result.status, result.out, result.err.count("\n"), message in result.err) == (2, "", 1, True), result.err
+    assert not (tmp_path / "store").exists()
+
+
+def task_runs(api, flow_run):
+    found = httpx.post(f"{api}/task_runs/filter", json={"flow_runs": {"id": {"any_": [flow_run]}}}).json()
+    return {it["name"]: it for it in found if it["state_type"] in ("COMPLETED", "FAILED")}
+
+
+def test_a_bad_record_fails_the_run_once_and_is_on_record(retrain, store, data, prefect_server):
+    with open(data, "a") as file:
+        file.write("{oops\n")
+    with pytest.raises(tokenloom.InputError, match=r"a\.jsonl, line 403"):
+        retrain()
+    [run] = runs.read(store, "notes")
+    assert (run.status, run.error.code, tokenloom.Registry(store.url).versions("notes")) == ("failed", "bad_input", [])
+    assert wait_until(lambda: task_runs(prefect_server, run.prefect.id).get("ingest 1"))["run_count"] == 1
+
+
+def test_a_failed_check_leaves_no_version(retrain, store, monkeypatch):
+    sound = trainer.train
+    monkeypatch.setattr(
+        trainer, "train", lambda job: trainer.Trained(edited(sound(job).bundle, lambda it: it.update(decoder=None)), ())
+    )
+    with pytest.raises(CheckError, match="round_trip"):
+        retrain()
+    assert tokenloom.Registry(store.url).versions("notes") == []
+
+
+def test_prefect_gets_names_artifacts_and_events(retrain, prefect_server):
+    first, worse = retrain(domain="Told_1"), retrain(domain="Told_1", tokenizer={"vocab_size": 300})
+    assert (worse["status"], worse["aliases"], worse["gates"]["passed"]) == ("registered", ["latest"], False)
+    assert first["prefect"]["name"].startswith("Told_1-")
+    steps = {"ingest 1", "shard", "count 1", "train", "evaluate", "register"}
+    wait_until(lambda: steps <= task_runs(prefect_server, first["prefect"]["id"]).keys())
+    found = httpx.post(
+        f"{prefect_server}/artifacts/filter", json={"flow_runs": {"id": {"any_": [first["prefect"]["id"]]}}}
+    ).json()
+    shown = {it["type"]: it["data"] for it in found}
+    assert (shown["progress"], "1 duplicate" in shown["markdown"], "Bytes per token" in shown["table"]) == (
+        100,
+        True,
+        True,
+    )
+
+    def events():
+        since = {"since": (datetime.now(UTC) - timedelta(hours=1)).isoformat()}
+        query = {"filter": {"occurred": since, "resource": {"id": ["tokenloom.domain.Told_1"]}}}
+        told = httpx.post(f"{prefect_server}/events/filter", json=query).json()["events"]
+        return len(told) >= 5 and {
+            (it["event"].removeprefix("tokenloom.version."), it["payload"]["version"]) for it in told
+        }
+
+    assert wait_until(events) == {("registered", 1), ("staged", 1), ("promoted", 1), ("registered", 2), ("rejected", 2)}
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"), [("manual", [1, 1, 1]), ("append-only", [1, 2, 2]), ("always", [1, 2, 3])]
+)
+def test_the_policy_says_when_a_run_moves_production(retrain, store, policy, expected):
+    seen = []
+    for recipe in ({"vocab_size": 400}, {"vocab_size": 500}, {"vocab_size": 900, "pre_tokenizer": "gpt2"}):
+        assert "staging" in retrain(tokenizer=recipe, promote=policy)["aliases"]
+        seen.append(tokenloom.Registry(store.url).resolve("notes").version)
+    assert seen == expected
+
+
+def test_a_cut_off_move_is_completed_and_a_rollback_is_never_undone(retrain, store, monkeypatch):
+    retrain(tokenizer={"vocab_size": 400})
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(promotion, "advance", None)
+        retrain(promote="always")
+    again = retrain(promote="always")
+    assert (again["status"], again["aliases"]) == ("unchanged", ["latest", "staging", "production"])
+    promotion.rollback(store, "notes", "production", reason="")
+    assert retrain(promote="always", parameters={"force": True})["aliases"] == ["latest", "staging"]
+
+
+def test_changed_gates_terms_and_evaluation_text_are_measured_again(retrain, store, tmp_path):
+    assert retrain(gates={"min_term_coverage": 0.5})["aliases"] == ["latest"]
+    (tmp_path / "terms.txt").write_text(f"{prose(1)[0].split()[1]}\n\nxqxqxq\n")
+    for language, texts in {"same": prose(30, seed=8) + prose(9), "other": prose(20, seed=9, language=1)}.items():
+        write_jsonl(tmp_path / f"test/{language}.jsonl", texts, lang=language)
+    evaluate = {"terms": "terms.txt", "sources": {"path": "test", "group_by": "lang"}}
+    again = retrain(gates={"max_fertility": 9}, evaluate=evaluate)
+    assert (again["status"], again["measured_on"], "production" in again["aliases"]) == (
+        "unchanged",
+        "evaluation_sources",
+        True,
+    )
+    assert {it["name"]: it["metrics"]["documents"] for it in again["slices"]} == {"test": 59, "other": 20, "same": 39}
+    assert any("in the training text too" in line for line in again["advice"])
+    assert runs.read(store, "notes")[0].evaluation.metrics.term_coverage is not None
+    assert tokenloom.Registry(store.url).resolve("notes").to_dict()["metrics"]["term_coverage"] is None
+
+
+def test_production_does_not_miss_a_gate_against_itself(retrain):
+    assert [retrain(gates={"min_gain": 0.1})["gates"]["passed"] for _ in range(2)] == [True, True]
+
+
+def test_a_forced_run_mends_the_current_corpus(retrain, store):
+    retrain()
+    for path in Path(store.url).glob("co*/**/*.*"):
+        flip_a_byte(path)
+    assert retrain(tokenizer={"vocab_size": 700}, parameters={"force": True})["version"] == 2
+    assert verify.verify(store).ok
+
+
+def test_a_corpus_too_small_to_hold_anything_out_says_so(retrain, data):
+    write_jsonl(data, ["One document only."])
+    result = retrain(evaluate={"holdout": 0.999})
+    assert (result["measured_on"], result["metrics"]["fertility"], result["corpus"]["held_out"]) == ("nothing", None, 0)
+    assert "Nothing was held out" in result["advice"][0]
+
+
+def test_a_continued_extension_is_append_only_and_then_unchanged(retrain, store, tmp_path):
+    train(prose(300, language=1), vocab_size=500).save(tmp_path / "base")
+    recipe = {"base": "./base", "mode": "extend", "new_tokens": 40, "continue_from": "production"}
+    again = partial(retrain, tokenizer=recipe, promote="append-only")
+    assert [(it["status"], it["vocab_size"]) for it in (again(), again())] == [("registered", 540), ("unchanged", 540)]
+    write_jsonl(tmp_path / "data/b.jsonl", prose(300, seed=1, language=2))
+    grown = again()
+    assert (grown["vocab_size"], grown["compatibility"], grown["base"]["name"]) == (580, "append-only", "notes@v1")
+    assert (again()["status"], tokenloom.Registry(store.url).resolve("notes").version) == ("unchanged", 2)
+
+
+def test_terms_for_bert_need_no_corpus(cli, hub, prefect_server):
+    base = hub("google-bert/bert-base-uncased")
+    result = cli(
+        "train", "terms", "--base", base, "--mode", "extend", "--new-tokens", 0, "--add-token", "electroencephalography"
+    )
+    assert result.status == 0, result.err
+    assert cli("encode", "terms", "electroencephalography", "--json").json["ids"] == [30522]
+
+
+def test_the_medical_corpus_beats_gpt2(cli, corpora, hub, prefect_server):
+    options = ["--vocab-size", 16_000, "--baseline", hub("openai-community/gpt2"), "--json"]
+    [baseline] = cli("train", "medical", corpora / "medical/medquad.jsonl.gz", *options).json["comparisons"]
+    assert (baseline["vocab_size"], baseline["gain"]["low"] > 0.15) == (50257, True)
+
+
+@pytest.mark.parametrize("algorithm", ["bpe", "wordpiece"])
+def test_a_sweep_predicts_the_runs_and_registers_nothing(cli, retrain, tmp_path, store, algorithm):
+    recipe = {"algorithm": algorithm, "add_tokens": ["banana"]}
+    (tmp_path / "notes.yaml").write_text(json.dumps({"domain": "notes", "sources": ["data"], "tokenizer": recipe}))
+    swept = cli("sweep", "notes.yaml", "--sizes", "1200,300,600", "--json").json
+    assert (swept["recommended"], tokenloom.Registry(store.url).versions("notes")) == (600, [])
+    assert "← knee" in cli("sweep", "notes.yaml", "--sizes", "300,600,1200").out
+    result = retrain(tokenizer=recipe | {"vocab_size": 600})
+    assert (result["metrics"]["tokens"], result["work"]["shards_counted"]) == (swept["sizes"][1]["tokens"], 0)
+
+
+def test_the_file_that_init_writes_runs_from_any_folder(cli, prefect_server, tmp_path, monkeypatch):
+    assert [cli("init", "2024").status for _ in range(2)] == [0, 2]
+    monkeypatch.chdir("/")
+    assert cli("inspect", tmp_path / "2024.yaml", "--json").json["documents"] == 400
+    assert cli("run", tmp_path / "2024.yaml", "--json").json["ref"] == "2024@v1"
+
+
+def test_secrets_reach_no_store_output_or_prefect(cli, prefect_server, s3, stack, tmp_path, data):
+    secret, web_secret = stack.environment["AWS_SECRET_ACCESS_KEY"], "hunter2-token"
+    s3.put(data, "corpora/secret/a.jsonl")
+    handler = type("Quiet", (SimpleHTTPRequestHandler,), {"log_message": lambda *_: None})
+    with HTTPServer(("127.0.0.1", 0), partial(handler, directory=tmp_path)) as web:
+        threading.Thread(target=web.serve_forever, daemon=True).start()
+        address = f"127.0.0.1:{web.server_port}/data"
+        sources = [
+            f"s3://tokenloom:{secret}@corpora/secret/*.jsonl",
+            {"path": "s3://corpora/secret", "storage_options": {"key": "tokenloom", "secret": secret}},
+            f"http://me:{web_secret}@{address}/a.jsonl",
+            f"http://{address}/a.jsonl?token={web_secret}",
+        ]
+        (tmp_path / "d.yaml").write_text(json.dumps({"domain": "secret", "sources": sources}))
+        results = [
+            cli("run", "d.yaml", "--json"),
+            cli("train", "secret", f"http://{address}/no.jsonl?token={web_secret}"),
+        ]
+        web.shutdown()
+    results.append(cli("deploy", "d.yaml", "--pool", "any"))
+    assert [it.status for it in results] == [0, 2, 2], results
+    assert results[0].json["corpus"]["dropped"]["duplicate"] == 4 * 401 - 400
+    seen = [text.encode() for it in results for text in (it.out, it.err)] + list(files_in(tmp_path / "store").values())
+    seen += [
+        httpx.post(f"{prefect_server}/{it}/filter").content for it in ("flow_runs", "task_runs", "logs", "artifacts")
+    ]
+    seen += [path.read_bytes() for path in Path(stack.folder, "prefect").glob("prefect.db*")]
+    assert not [it[:200] for it in seen if secret.encode() in it or web_secret.encode() in it]

@@ -1,0 +1,137 @@
+"""The steps, without Prefect, against a model of the corpus."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import xxhash
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import bundle_of, prose, train, write_jsonl
+
+from tokenloom.config.spec import Domain, Execution
+from tokenloom.corpus import ingest, sample, shards
+from tokenloom.corpus.listing import Files
+from tokenloom.pipeline import domains
+from tokenloom.pipeline.executor import Executor
+from tokenloom.pipeline.plan import Plan
+from tokenloom.pipeline.run import ActiveRun
+from tokenloom.pipeline.steps import count
+from tokenloom.pipeline.steps import ingest as ingest_step
+from tokenloom.pipeline.steps import train as train_step
+from tokenloom.pipeline.steps.shard import shard
+from tokenloom.registry.runs import RunJournal
+from tokenloom.storage.store import Store
+
+POOL = [*prose(25), "", " "]
+
+
+def plan_for(store, folder, **sections):
+    domain = Domain.parse({"domain": "d", "tokenizer": {"vocab_size": 330}, **sections})
+    return Plan(store, domains.resolve(domain, folder)[0])
+
+
+def run(plan, workers=1):
+    executor = Executor()
+    with executor.working(Execution(workers=workers)):
+        started = ActiveRun(plan, RunJournal(plan.store, plan.domain, None), executor)
+        taken = shard(started, ingest_step.ingest(started))
+        return taken, train_step.train(started, taken, count.count(started, taken)).artifact.digest
+
+
+names = st.sampled_from([f"{source}/{number}.jsonl" for source in ("light", "heavy") for number in range(3)])
+edits = st.one_of(
+    st.tuples(st.just("write"), names, st.lists(st.sampled_from(POOL), max_size=12)),
+    st.tuples(st.just("rename"), names, names),
+    st.tuples(st.just("delete"), names, st.none()),
+)
+runs = st.tuples(st.lists(edits, min_size=1, max_size=4), st.sampled_from([0.0001, 0.001, 32]), st.integers(1, 3))
+
+
+@settings(max_examples=20)
+@given(history=st.lists(runs, min_size=2, max_size=4), weight=st.sampled_from([3, 1.5]))
+def test_any_history_of_edits_ends_where_a_cold_run_does(history, weight):
+    with tempfile.TemporaryDirectory() as folder:
+        root, store = Path(folder), Store.at(f"{folder}/store")
+        files = {"light/fixed.jsonl": prose(6, seed=1), "heavy/fixed.jsonl": POOL[:2]}
+        for name, texts in files.items():
+            write_jsonl(root / name, texts)
+        sections = {"sources": ["light", {"path": "heavy", "weight": weight}], "evaluate": {"holdout": 0.2}}
+        for changes, shard_mb, workers in history:
+            for action, name, value in changes:
+                if action == "write":
+                    write_jsonl(root / name, value)
+                    files[name] = value
+                elif name in files and action == "rename":
+                    (root / name).rename(root / value)
+                    files[value] = files.pop(name)
+                elif name in files:
+                    (root / name).unlink()
+                    del files[name]
+            taken, digest = run(plan_for(store, root, execution={"shard_mb": shard_mb}, **sections), workers)
+            corpus, everything = taken.corpus, [text for texts in files.values() for text in texts]
+            assert corpus.read == len(everything) == corpus.documents + sum(corpus.dropped.values())
+            assert corpus.documents == len({text for text in everything if text.strip()})
+
+        cold, cold_digest = run(plan_for(Store.at(root / "cold"), root, **sections))
+        assert (digest, corpus) == (cold_digest, cold.corpus)
+        if weight == 3:  # a whole weight is so many copies
+            heavy = {text for name, texts in files.items() if "heavy" in name for text in texts}
+            kept = {it for it in everything if it.strip() and xxhash.xxh3_128_intdigest(it.encode()) >= 0.2 * 2**128}
+            copies = [text for text in kept for _ in range(3 if text in heavy else 1)]
+            assert digest == bundle_of(train(copies, vocab_size=330)).digest
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_cached(store, tmp_path, monkeypatch):
+    path = write_jsonl(tmp_path / "a.jsonl", ["old text"])
+    plan, read = plan_for(store, tmp_path, sources=["a.jsonl"]), Files.read
+
+    def read_and_change(files, file):
+        yield from read(files, file)
+        write_jsonl(path, ["new text"])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Files, "read", read_and_change)
+        [work] = plan.survey(for_evaluation=False).work(store, force=False)
+        assert ingest.ingest(store, work) == path
+    assert not ingest.read_receipts(store, work.source, work.rules)
+    assert [it.text for it in sample.draw(store, run(plan)[0], 99, held_out=False)] == ["new text"]
+
+
+def test_shards_and_rejects_are_as_documented(store, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "hé", "lang": "fr"}\n{oops a@example.org\n')
+    source = {"path": "a.jsonl", "group_by": "lang", "on_error": "skip"}
+    taken, _ = run(plan_for(store, tmp_path, sources=[source], clean={"redact": "email"}))
+    row = {
+        "text": "hé",
+        "hash": xxhash.xxh3_128_digest("hé".encode()),
+        "bytes": 3,
+        "line": 1,
+        "group": "fr",
+        "input": 0,
+    }
+    table = pq.read_table(f"{store.url}/{shards.path_of(taken.parts[0].shard)}")
+    assert table.to_pylist() == [{**row, "file": str(tmp_path / "a.jsonl")}]
+    reject = json.loads(store.get(taken.corpus.rejects[0]))
+    assert (reject["line"], reject["record"], taken.corpus.dropped) == (2, "{oops [email]", {"bad_record": 1})
+
+
+def test_a_sample_is_the_lowest_hashes_and_small_groups_are_topped_up(store, tmp_path):
+    texts = prose(600)
+    write_jsonl(tmp_path / "data/a.jsonl", texts, lang="common")
+    write_jsonl(tmp_path / "data/b.jsonl", rare := prose(6, seed=1), lang="rare")
+    sections = {
+        "sources": {"path": "data", "group_by": "lang"},
+        "evaluate": {"holdout": 0.9},
+        "execution": {"shard_mb": 0.001},
+    }
+    drawn = sample.draw(store, run(plan_for(store, tmp_path, **sections))[0], 1000, held_out=True, top_up=True)
+    main = [it.text for it in drawn if not it.is_top_up]
+    assert main == sorted(texts + rare, key=lambda it: xxhash.xxh3_128_digest(it.encode()))[: len(main)]
+    assert len("".join(main[:-1]).encode()) < 1000 <= len("".join(main).encode())
+    assert {it.group for it in drawn} == {"common", "rare"}
+    reservoir = sample.Reservoir(1000)
+    for text in texts + rare:
+        reservoir.add([sample.Document(text)])
+    assert [it.text for it in reservoir.documents()] == main

@@ -1,0 +1,51 @@
+"""Withdrawn versions, on a store with three."""
+
+import pytest
+from support import files_in, prose, train
+
+import tokenloom
+
+
+def test_a_withdrawn_version_fails_with_its_reason_and_loses_its_aliases(three, cli, tmp_path):
+    tokenloom.Tokenizer.load("notes@v3")
+    log = files_in(tmp_path / "store/domains/notes/aliases")
+    assert cli("withdraw", "notes@staging", "--reason", "leaks a name", "--json").json["unset"] == ["staging"]
+    for arguments in (("pull", "notes@v3", "out"), ("promote", "notes@v3"), ("mirror", "notes@v3", "--to", "other")):
+        assert "leaks a name" in cli(*arguments).err
+    with pytest.raises(tokenloom.InputError, match="leaks a name"):
+        tokenloom.Tokenizer.load("notes@v3")
+    assert cli("list", "--json").json == [{"name": "notes", "versions": 3, "aliases": {"latest": 2, "production": 1}}]
+    assert cli("history", "notes", "--json").json[-1].items() >= {"kind": "withdraw", "version": 3}.items()
+    assert "leaks a name" in cli("show", "notes@v3").out
+    assert files_in(tmp_path / "store/domains/notes/aliases") == log
+    assert cli("verify").status == 0
+    (tmp_path / "store").rename(tmp_path / "away")
+    assert cli("pull", "notes@v3", "out").status == 2
+
+
+def test_production_cannot_be_withdrawn_and_a_rollback_passes_over_what_is(three, cli):
+    registry = tokenloom.Registry()
+    assert "in production" in cli("withdraw", "notes", "--reason", "x").err
+    for version in (2, 3):
+        registry.promote(f"notes@v{version}")
+    registry.withdraw("notes@v2", reason="bad")
+    assert registry.rollback("notes").version == 1
+    assert "no earlier version" in cli("rollback", "notes").err
+
+
+def test_the_bytes_of_a_withdrawn_version_do_not_return_by_a_run(three, direct):
+    tokenloom.Registry().withdraw("notes@v2", reason="bad")
+    again = direct(tokenizer={"vocab_size": 500}, promote="always")
+    assert (again.version, again.aliases, again.gates.missed[0].name) == (4, ["latest"], "withdrawn")
+
+
+def test_a_chain_of_extensions_is_not_restarted_by_a_withdrawal(direct, cli, tmp_path):
+    train(vocab_size=300).save(tmp_path / "base")
+    recipe = {"base": "./base", "mode": "extend", "new_tokens": 20, "continue_from": "staging"}
+    for language in range(3):
+        direct(prose(200, language=language), tokenizer=recipe, gates={"min_gain": -1})
+    assert "built on it: notes@v3" in cli("withdraw", "notes@v2", "--reason", "bad").out
+    cli("withdraw", "notes@v3", "--reason", "bad")
+    with pytest.raises(tokenloom.InputError, match="whose version was withdrawn"):
+        direct(tokenizer=recipe)
+    assert "baseline notes@v2 was skipped" in direct(evaluate={"baselines": ["notes@v2"]}).warnings[0]
