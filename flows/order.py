@@ -26,8 +26,8 @@ def retrain(executor: Executor, request: RunRequest) -> RunResult:
         corpus = shard(run, ingest(run))
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
         candidate = train(run, corpus, count(run, corpus))
-        verdict = evaluate(run, candidate, corpus, evaluation_text)
-        return register(run, candidate, verdict, corpus)
+        assessment = evaluate(run, candidate, corpus, evaluation_text)
+        return register(run, candidate, assessment, corpus)
 
     with opened(executor, request) as run:
         return with_repair(run, steps)

@@ -87,7 +87,7 @@ def test_no_task_holds_more_than_its_share_of_the_index(direct, copies, monkeypa
         sizes.append(len(settled.kept) + settled.duplicates)
         return settled
 
-    monkeypatch.setattr(duplicates, "settle", measured)
+    monkeypatch.setattr(duplicates, "deduplicate", measured)
     direct(sources=SOURCES, execution=TINY_SHARDS)
     assert sum(sizes) == 1200
     assert max(sizes) < 200

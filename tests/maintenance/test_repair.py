@@ -76,12 +76,13 @@ def test_the_number_of_a_lost_manifest_is_not_given_out_again(harm, direct, tmp_
         direct(sources=SOURCES, tokenizer={"vocab_size": 700})
 
 
-@pytest.mark.parametrize("pattern", ["counts/sum-*", "results/none/*"])
+@pytest.mark.parametrize("pattern", ["counts/sum-*", "results/{sample}/*"])
 def test_sums_and_shared_measurements_outlast_gc_and_heal(direct, cli, tmp_path, monkeypatch, pattern):
     monkeypatch.setattr(count, "_SMALL_BYTES", 0)
     write_jsonl(tmp_path / "data/a.jsonl", prose(600))
     settings = {"sources": ["data"], "execution": {"shard_mb": 0.002}}
     direct(**settings)
+    pattern = pattern.format(sample=tokenloom.Registry().runs("notes")[0].sample)
     files = set((tmp_path / "store").glob(pattern))
     assert cli("gc", "--delete").status == 0
     assert set((tmp_path / "store").glob(pattern)) == files

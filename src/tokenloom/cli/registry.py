@@ -62,5 +62,5 @@ def show(reference: o.Reference, store: o.StoreUrl = None, as_json: o.AsJson = F
     from tokenloom.reporting.verdicts import Judged
 
     place, version = o.open_store(store), tokenloom.Registry(store).resolve(reference)
-    verdict = judge(place.remembering("look"), version)
+    verdict = judge(place.caching("look"), version)
     output.show(Judged(version.manifest, version.aliases, place.url, verdict, withdrawn=version.withdrawn), as_json)

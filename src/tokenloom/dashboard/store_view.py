@@ -7,10 +7,10 @@ from tokenloom.errors import NotFoundError
 from tokenloom.evaluation import compatibility
 from tokenloom.registry import artifacts, pack, versions
 from tokenloom.registry.lookup import Catalog
-from tokenloom.registry.remembered import remembered
 from tokenloom.reporting.audits import KINDS, Audit
 from tokenloom.reporting.changes import Diff
 from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact
+from tokenloom.storage.result_cache import LocalResultCache
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 
@@ -30,7 +30,7 @@ def kept_beside(manifest: Manifest) -> dict[str, NamedArtifact]:
 
 class StoreView:
     def __init__(self, store: Store) -> None:
-        self.store = store.remembering("look")
+        self.store = store.caching("look")
         self.catalog = Catalog(self.store)
 
     def open_domain(self, name: str) -> None:
@@ -89,5 +89,7 @@ class StoreView:
         from tokenloom.maintenance import version_audit
 
         compute = partial(version_audit.audit, self.store, manifest)
-        found = remembered(Audit, compute, manifest.artifact.digest, manifest.corpus.digest, manifest.base)
+        found = LocalResultCache().get(
+            Audit, compute, None, manifest.artifact.digest, manifest.corpus.digest, manifest.base
+        )
         return {"kinds": {kind: [(it.id, it.count, it.documents) for it in getattr(found, kind)] for kind in KINDS}}

@@ -1,11 +1,12 @@
 """What changes for a model that moves from one tokenizer to another."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tokenloom.reporting.changes import Change, Diff
-from tokenloom.storage.manifest import Compatibility, Manifest
+from tokenloom.storage.manifest import Artifact, Compatibility, Manifest
+from tokenloom.storage.result_cache import ResultCache
 from tokenloom.tokenizer.bundle import Bundle, bytes_of
 
 _EXAMPLES = 20
@@ -105,3 +106,9 @@ def compare(old: Bundle, new: Bundle, manifests: tuple[Manifest, Manifest] | Non
         examples=examples,
         **sections,
     )
+
+
+def cached(cache: ResultCache, old: Artifact, new: Artifact, load: Callable[[Artifact], Bundle]) -> Compatibility:
+    if old.identity == new.identity:
+        return "identical"
+    return cache.get(Diff, lambda: compare(load(old), load(new)), None, old.identity, new.identity).compatibility

@@ -12,11 +12,11 @@ from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import DamageError, RefusedError, StorageError
 from tokenloom.machine import TEMPORARY_SUFFIX
-from tokenloom.maintenance import deployed, erasure, store_layout
-from tokenloom.registry import borrowing, pack, runs, versions
+from tokenloom.maintenance import deployed, erasure, store_layout, sums_in_use
+from tokenloom.registry import pack, runs, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.maintenance import GcResult
-from tokenloom.storage import amendments
+from tokenloom.storage import amendments, result_cache
 from tokenloom.storage.manifest import Erasure, Manifest, Run
 from tokenloom.storage.store import Store
 
@@ -70,12 +70,15 @@ class _NeededFiles:
             files = list(store_layout.corpus_files(taken, receipts))
             self.files |= {snapshot.path_of(key), *files, *map(amendments.record_of, files)}
 
-    def add_caches(self, key: str, domain: str) -> None:
-        with suppress(DamageError):  # the next run makes it again
-            self.add_text(key)
-            self.files.update(self.snapshots[key].index)
-            self._prefixes |= {f"results/{key}", *(f"counts/{part.key}" for part in self.snapshots[key].parts)}
-            self.files |= borrowing.noted(self._store, key, domain)
+    def add_caches(self, run: Run) -> None:
+        if run.sample:
+            self._prefixes.add(result_cache.folder_of(run.sample))
+        for key in run.snapshots:
+            with suppress(DamageError):  # the next run makes it again
+                self.add_text(key)
+                corpus = self.snapshots[key]
+                self.files.update(corpus.index, sums_in_use.read(self._store, key, run.domain))
+                self._prefixes |= {result_cache.folder_of(key), *(f"counts/{part.key}" for part in corpus.parts)}
 
     def __contains__(self, name: str) -> bool:
         # A prefix is the `results/<key>` of `results/<key>/…`, or the `counts/<key>` of `counts/<key>-…`.
@@ -101,8 +104,8 @@ def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _Neede
                 f"{error.name} is missing or damaged, so gc cannot tell which text {manifest.ref} needs. Restore it, "
                 f"or give that text up with --keep-text {kept[-1].version - manifest.version}."
             ) from None
-    for key in last.snapshots if last and limit != 0 else ():
-        needs.add_caches(key, domain)
+    if last and limit != 0:
+        needs.add_caches(last)
     unreadable = set(runs.names(store, domain)) - set(map(runs.path_of, recorded))
     own = store_layout.sizes(store, f"domains/{domain}")
     plan.garbage |= {name: size for name, size in own.items() if name.endswith(TEMPORARY_SUFFIX) or name in unreadable}

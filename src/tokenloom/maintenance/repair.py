@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from tokenloom.corpus import duplicates, shards, snapshot
 from tokenloom.errors import DamageError
-from tokenloom.maintenance import store_layout, verify
-from tokenloom.registry import artifacts, borrowing, runs, versions
+from tokenloom.maintenance import store_layout, sums_in_use, verify
+from tokenloom.registry import artifacts, runs, versions
+from tokenloom.storage import result_cache
 from tokenloom.storage.manifest import Run
 from tokenloom.storage.store import Store
 
@@ -41,7 +42,7 @@ class Repair:
     def _cached_files(self, key: str) -> dict[str, int | None]:
         """What a snapshot has in the cache, with the size of each, or None if it is missing."""
         store = self._store
-        results = store_layout.sizes(store, f"results/{key}")
+        results = store_layout.sizes(store, result_cache.folder_of(key))
         try:
             corpus = snapshot.load(store, key)
         except DamageError:
@@ -50,10 +51,10 @@ class Repair:
         found = store_layout.sizes(store, *{name.rpartition("/")[0] for name in expected})
         counted = {f"counts/{part.key}" for part in corpus.parts}
         # Nothing refers to these, so one that is missing is simply made again.
-        named = {*corpus.index, *borrowing.noted(store, key, self._domain)}
+        named = {*corpus.index, *sums_in_use.read(store, key, self._domain)}
         optional = {
             name: size
-            for name, size in store_layout.sizes(store, "counts", duplicates.FOLDER, "results/none").items()
+            for name, size in store_layout.sizes(store, "counts", duplicates.FOLDER).items()
             if name in named or name.rpartition("-")[0] in counted
         }
         return {**{name: found.get(name) for name in expected}, **optional, **results}
@@ -75,6 +76,7 @@ class Repair:
         if self._force or (last.version or math.inf) <= versions.erased_through(store, self._domain):
             return
         files = {name: size for key in last.snapshots for name, size in self._cached_files(key).items()}
+        files |= store_layout.sizes(store, result_cache.folder_of(last.sample)) if last.sample else {}
         checked = list(_random_files({name: size for name, size in files.items() if size is not None}, budget))
         sound = dict(zip(checked, store.each(lambda name: verify.is_sound(store, name), checked), strict=True))
         for name, size in files.items():

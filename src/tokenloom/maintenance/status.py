@@ -92,7 +92,7 @@ def of_domain(store: Store, domain: str) -> DomainStatus:
 
 
 def status(store: Store, domain: str | None = None) -> Status:
-    catalog = Catalog(store := store.remembering("look"))
+    catalog = Catalog(store := store.caching("look"))
     if domain:
         catalog.require(domain)
     names = [domain] if domain else catalog.domains()

@@ -5,8 +5,10 @@ from functools import cached_property
 
 from tokenloom.config.spec import Source
 from tokenloom.corpus import snapshot, survey
+from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.survey import Survey
 from tokenloom.errors import RefusedError, StorageError
+from tokenloom.evaluation.evaluator import Evaluator
 from tokenloom.maintenance.repair import Repair
 from tokenloom.pipeline.domains import ResolvedDomain
 from tokenloom.registry import aliases, artifacts, versions
@@ -14,6 +16,7 @@ from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.lookup import Catalog, pinned
 from tokenloom.reporting.wording import several
 from tokenloom.storage.manifest import Artifact, Manifest
+from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training.prepared_recipe import PreparedRecipe
@@ -28,6 +31,7 @@ class Plan:
         self.domain = self.spec.domain
         self._warnings: list[str] = []
         self._stored: dict[str, Bundle] = {}
+        self.cache = ResultCache(store, force=force)
         self.repair = Repair(store, self.domain, force=force)
         if versions.is_mirror(store, self.domain):
             raise RefusedError(
@@ -92,6 +96,9 @@ class Plan:
         if artifact.key not in self._stored:
             self._stored[artifact.key] = artifacts.get(self.store, artifact)
         return self._stored[artifact.key]
+
+    def evaluator(self, corpus: Snapshot | None, own: Snapshot | None) -> Evaluator:
+        return Evaluator(self.store, self.cache, corpus, own, round(self.spec.evaluate.sample_mb * 1e6))
 
     def sources(self, *, for_evaluation: bool) -> tuple[Source, ...]:
         return self.spec.evaluate.sources if for_evaluation else self.spec.sources

@@ -1,13 +1,9 @@
-"""What steps hand each other, and where the store caches it."""
+"""What steps hand each other."""
 
-from functools import cache
-from importlib.metadata import version
-
-from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Artifact, Compatibility, NamedArtifact
-from tokenloom.storage.records import Record, key_of
+from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import Evaluation
 
 
@@ -30,6 +26,7 @@ class Assessment(Record):
     flagged: FlaggedTokens
     warnings: tuple[str, ...]  # about the evaluation sources
     evaluation: Evaluation
+    sample: str  # its key
     baselines: tuple[NamedArtifact, ...]
     production: int | None
     compatibility: Compatibility | None
@@ -40,14 +37,3 @@ class Candidate(Record):
     base: NamedArtifact | None
     warnings: tuple[str, ...]
     version: int | None = None  # set if the version to continue from already has this corpus and recipe
-
-
-@cache
-def libraries() -> dict[str, str]:
-    names = ("tokenloom", "tokenizers", "transformers", "sentencepiece", "pyarrow", "numba", "prefect")
-    return {name: version(name) for name in names}
-
-
-def result_name(snapshot: Snapshot | None, *parts: object) -> str:
-    """Where a result is cached. It lies under its snapshot's key, so that gc removes both together."""
-    return f"results/{snapshot.key if snapshot else 'none'}/{key_of(libraries(), *parts)}.json"

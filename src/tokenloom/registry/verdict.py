@@ -4,47 +4,38 @@ from functools import partial
 from typing import Any
 
 from tokenloom.errors import DamageError, ErasedError
+from tokenloom.evaluation import compatibility
 from tokenloom.registry import aliases, artifacts, versions
-from tokenloom.registry.remembered import remembered
 from tokenloom.reporting import wording
 from tokenloom.reporting.verdicts import Outcome, Verdict
 from tokenloom.reporting.versions import Version
 from tokenloom.storage.manifest import Compatibility, Manifest
-from tokenloom.storage.records import Record
+from tokenloom.storage.result_cache import LocalResultCache
 from tokenloom.storage.store import Store
 from tokenloom.storage.summaries import Comparison
 
 
-class _Change(Record):
-    compatibility: Compatibility
-
-
 def _compatibility(store: Store, manifest: Manifest, production: Manifest) -> Compatibility:
-    def compute() -> _Change:
-        from tokenloom.evaluation import compatibility
-
-        old, new = (artifacts.get(store, it.artifact) for it in (production, manifest))
-        return _Change(compatibility=compatibility.compare(old, new).compatibility)
-
     if manifest.production == production.version and manifest.compatibility:
         return manifest.compatibility
-    return remembered(_Change, compute, production.artifact.identity, manifest.artifact.identity).compatibility
+    return compatibility.cached(
+        LocalResultCache(), production.artifact, manifest.artifact, partial(artifacts.get, store)
+    )
 
 
 def _measure(store: Store, manifest: Manifest, production: Manifest) -> Comparison:
-    # Imported here, since these load Arrow and the kernels, and most verdicts are known without them.
-    from tokenloom.corpus import sample
-    from tokenloom.evaluation import gains, metrics, overlap
+    # These load Arrow, and most verdicts are known without it.
+    from tokenloom.evaluation import gains
+    from tokenloom.evaluation.evaluator import Evaluator
     from tokenloom.registry.version_text import snapshots_of
 
-    corpus, own = snapshots_of(store, manifest)
-    measured = own or corpus
-    assert measured is not None
     # The bytes that were measured at registration are the budget that gives the same sample again.
-    budget = manifest.evaluation.metrics.bytes or 1
-    documents = sample.draw(store, measured, budget, held_out=True, top_up=True, longest=sample.LONGEST_MEASURED)
-    texts = metrics.Sample(documents, partial(overlap.find, store, corpus) if corpus else None)
-    ours, theirs = (metrics.measure(artifacts.get(store, it.artifact), texts, ()) for it in (manifest, production))
+    sample_bytes = manifest.evaluation.metrics.bytes or 1
+    evaluator = Evaluator(store, LocalResultCache(), *snapshots_of(store, manifest), sample_bytes)
+    ours, theirs = (
+        evaluator.measure(artifact.digest, partial(artifacts.get, store, artifact))
+        for artifact in (manifest.artifact, production.artifact)
+    )
     return gains.compare(ours, theirs, production.ref).model_copy(update={"slices": ()})
 
 
@@ -64,7 +55,7 @@ def _comparison(store: Store, manifest: Manifest, production: Manifest) -> Compa
             manifest.snapshots,
             manifest.evaluation.metrics.bytes,
         )
-        return remembered(Comparison, partial(_measure, store, manifest, production), *key)
+        return LocalResultCache().get(Comparison, partial(_measure, store, manifest, production), None, *key)
     except (DamageError, ErasedError) as error:
         return stored or str(error)
 
@@ -96,11 +87,11 @@ def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdi
         basis = f"Whoever loads {version.domain} gets this version."
         return Verdict(outcome="in_production", against=version.ref, summary="In production", basis=basis)
     answer: dict[str, Any] = {"outcome": "no_production", "summary": "Nothing is in production"}
-    answer["basis"], compatibility = "So there is nothing to compare it with.", None
+    answer["basis"], change = "So there is nothing to compare it with.", None
     if number is not None:
         try:
             production = versions.read(store, version.domain, number)
-            compatibility = _compatibility(store, manifest, production)
+            change = _compatibility(store, manifest, production)
             comparison = _comparison(store, manifest, production)
         except DamageError as error:
             comparison = str(error)
@@ -109,11 +100,11 @@ def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdi
             answer = _figures(manifest, comparison, f"v{number}")
     # A gate that compares was judged against the production of that time.
     then = f" (against v{manifest.production})" if manifest.production not in (None, number) else ""
-    command = wording.promotion(version.ref, compatibility == "breaking")
+    command = wording.promotion(version.ref, change == "breaking")
     return Verdict(
         **answer,
         against=f"{version.domain}@v{number}" if number else None,
-        compatibility=compatibility,
+        compatibility=change,
         held_back=tuple(f"{gate.name}{then}: {gate.reason}" for gate in version.gates.missed),
         command=wording.with_store(command, store.url, always=names_store),
     )

@@ -147,6 +147,7 @@ class Run(Record):
     corpus: Corpus | None = None
     evaluation: Evaluation | None = None
     snapshots: tuple[str, ...] = ()
+    sample: str | None = None  # the key of the text that it measured on, under which the measurements are cached
     moved: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     keep_text: int | None = None  # the domain's setting at the time
@@ -156,7 +157,7 @@ class Run(Record):
         return self.status in ("registered", "unchanged", "swept")
 
     def to_dict(self) -> dict[str, Any]:
-        shown = self.model_dump(mode="json", exclude={"host", "process", "snapshots", "keep_text"})
+        shown = self.model_dump(mode="json", exclude={"host", "process", "snapshots", "sample", "keep_text"})
         measured = shown.pop("evaluation") or {}
         ref = f"{self.domain}@v{self.version}" if self.version else None
         return {

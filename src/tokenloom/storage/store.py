@@ -60,7 +60,7 @@ class Store:
         backend = RemoteBackend(self.url)
         return backend if self.memory == "none" else CachingBackend(backend, everything=self.memory == "look")
 
-    def remembering(self, memory: Literal["run", "look"]) -> Self:
+    def caching(self, memory: Literal["run", "look"]) -> Self:
         """The same store with fewer requests: for one run, or for one look, in which nothing is fetched twice."""
         return type(self)(self.url, memory)
 
@@ -193,9 +193,3 @@ class Store:
 
     def write(self, name: str, record: Record) -> None:
         self.put(name, record.sealed())
-
-    def cached(self, name: str, kind: type[R], compute: Callable[[], R], *, force: bool = False) -> R:
-        if force or (record := self.read(name, kind)) is None:
-            record = compute()
-            self.write(name, record)
-        return record

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Part, Snapshot
 from tokenloom.counting.table_names import ANCHORS, WEIGHT_UNIT, TableKind, TrainingTables, WeightedTable, sum_of
+from tokenloom.maintenance import sums_in_use
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
 from tokenloom.pipeline.steps import train
-from tokenloom.registry import borrowing
 from tokenloom.storage.stable_groups import stable_groups
 from tokenloom.storage.store import Store
 
@@ -92,7 +92,5 @@ def count(run: ActiveRun, snapshot: Snapshot | None, *, always: bool = False) ->
     run.add_work(shards_counted=len(needs.missing), shards_reused=len(needs.parts) - len(needs.missing))
     tables = TrainingTables(_summed(run, needs.tables.words, needs), _summed(run, needs.tables.documents, needs))
     if snapshot and needs.sums:
-        run.executor.call(
-            "note sums", borrowing.note, run.plan.store, snapshot.key, run.plan.domain, "sums", needs.sums
-        )
+        run.executor.call("note sums", sums_in_use.write, run.plan.store, snapshot.key, run.plan.domain, needs.sums)
     return needs.known or tables

@@ -1,16 +1,68 @@
 """Checks a candidate, measures it beside its rivals on the same documents, and applies the gates."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.evaluation import advice, compatibility, gains, gates
+from tokenloom.counting.text_pipeline import DEFAULT_PIPELINE
+from tokenloom.evaluation import advice, checks, compatibility, gains, gates
+from tokenloom.evaluation.evaluator import Evaluator
 from tokenloom.evaluation.gains import Measurement
-from tokenloom.pipeline.evaluator import Evaluator
+from tokenloom.maintenance.version_audit import first_own_id
 from tokenloom.pipeline.plan import Plan
-from tokenloom.pipeline.results import Assessment, Candidate, result_name
+from tokenloom.pipeline.results import Assessment, Candidate, FlaggedTokens
 from tokenloom.pipeline.run import ActiveRun
 from tokenloom.registry import aliases, versions, withdrawals
-from tokenloom.reporting.changes import Diff
-from tokenloom.storage.manifest import Artifact, Compatibility, Manifest, NamedArtifact
+from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact
+from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import Comparison, Corpus, Evaluation
+
+_CHECKED_CHARACTERS = 600_000
+
+
+class _SampleFacts(Record):
+    """About the sample, whatever the tokenizer."""
+
+    leaked: int  # documents of the evaluation sources that are trained on too
+    default_pre_tokens: int | None
+
+
+def _sample_facts(plan: Plan, evaluator: Evaluator) -> _SampleFacts:
+    corpus = evaluator.corpus if evaluator.own else None
+    return _SampleFacts(
+        leaked=sample.count_in_training(plan.store, corpus, evaluator.documents) if corpus else 0,
+        default_pre_tokens=evaluator.sample.pre_tokens(DEFAULT_PIPELINE),
+    )
+
+
+def _check(plan: Plan, evaluator: Evaluator, candidate: Candidate) -> checks.Checked:
+    """Checks the artifact as it comes back from the store, and not the one in memory."""
+    documents = evaluator.documents
+    if not documents and evaluator.corpus:
+        documents = sample.draw(
+            plan.store, evaluator.corpus, _CHECKED_CHARACTERS, held_out=False, longest=sample.LONGEST_MEASURED
+        )
+    # The start of many documents tries more than the whole of a few.
+    length = max(_CHECKED_CHARACTERS // (len(documents) + 1), 200)
+    base = plan.stored(candidate.base.artifact) if candidate.base else None
+    texts = [document.text[:length] for document in documents[:5000]]
+    with ThreadPoolExecutor(1) as pool:
+        checking = pool.submit(checks.check, plan.stored(candidate.artifact), texts, base)
+        _ = evaluator.sample  # it is needed next, and is made on the other core
+        return checking.result()
+
+
+def _flag_tokens(plan: Plan, corpus: Snapshot | None, candidate: Candidate) -> FlaggedTokens:
+    """As much of an audit as a run can afford: a large corpus is not encoded again."""
+    from tokenloom.evaluation import audit  # a run with nothing new does without its kernels
+
+    first_id = first_own_id(plan.store, plan.domain, plan.spec.tokenizer.mode, candidate.base)
+    bundle = plan.stored(candidate.artifact)
+    if corpus is None or corpus.training_bytes > sample.REFERENCE_BYTES:
+        return FlaggedTokens(sensitive=sum(map(audit.looks_sensitive, audit.own_tokens(bundle, first_id).values())))
+    found = audit.audit(bundle, first_id, sample.training_texts(plan.store, corpus))
+    return FlaggedTokens(sensitive=len(found.sensitive), memorised=sum(map(audit.looks_memorised, found.few_documents)))
 
 
 def _in_use(plan: Plan) -> dict[str, Manifest]:
@@ -19,24 +71,19 @@ def _in_use(plan: Plan) -> dict[str, Manifest]:
     return {alias: versions.read(plan.store, plan.domain, pointers[alias]) for alias in wanted}
 
 
-def _compatibility(plan: Plan, production: Artifact, candidate: Artifact) -> Compatibility:
-    if production.identity == candidate.identity:
-        return "identical"
-
-    def compute() -> Diff:
-        return compatibility.compare(plan.stored(production), plan.stored(candidate))
-
-    return plan.store.cached(result_name(None, "diff", production, candidate), Diff, compute).compatibility
-
-
 def _compared(
-    bench: Evaluator, candidate: Artifact, rivals: list[tuple[str, NamedArtifact]]
+    plan: Plan, evaluator: Evaluator, candidate: Artifact, rivals: list[tuple[str, NamedArtifact]]
 ) -> tuple[Measurement, dict[str, Comparison]]:
     """A rival may stand in several roles, and is measured once."""
-    ours, comparisons = bench.measure(candidate), {}
+
+    def measure(artifact: Artifact) -> Measurement:
+        return evaluator.measure(artifact.digest, partial(plan.stored, artifact), plan.terms)
+
+    ours, comparisons = measure(candidate), {}
     for name, artifact in {rival.name: rival.artifact for _, rival in rivals}.items():
-        theirs = ours if artifact.digest == candidate.digest else bench.measure(artifact)
-        comparisons[name] = gains.compare(ours, theirs, name, tuple(role for role, it in rivals if it.name == name))
+        theirs = ours if artifact.digest == candidate.digest else measure(artifact)
+        roles = tuple(role for role, rival in rivals if rival.name == name)
+        comparisons[name] = gains.compare(ours, theirs, name, roles)
     return ours, comparisons
 
 
@@ -48,15 +95,16 @@ def _to_beat(plan: Plan, candidate: Candidate, production: Manifest | None) -> M
 
 
 def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Snapshot | None) -> Assessment:
-    bench, in_use = Evaluator(plan, corpus, own), _in_use(plan)
+    evaluator, in_use = plan.evaluator(corpus, own), _in_use(plan)
     baselines = tuple(NamedArtifact(name=name, artifact=plan.keep(it)) for name, it in plan.baselines.items())
     rivals = [
         (alias, NamedArtifact(name=manifest.ref, artifact=manifest.artifact)) for alias, manifest in in_use.items()
     ]
     rivals += [("base", candidate.base)] if candidate.base else []
     rivals += [("baseline", baseline) for baseline in baselines]
-    checked, production = bench.check(candidate), in_use.get(aliases.PRODUCTION)
-    ours, comparisons = _compared(bench, candidate.artifact, rivals)
+    checked = evaluator.cached(checks.Checked, partial(_check, plan, evaluator, candidate), candidate)
+    production = in_use.get(aliases.PRODUCTION)
+    ours, comparisons = _compared(plan, evaluator, candidate.artifact, rivals)
     to_beat, measured = _to_beat(plan, candidate, production), bool(ours.costs.documents)
     evaluation = Evaluation(
         measured_on="nothing" if not measured else "evaluation_sources" if own else "held_out",
@@ -85,15 +133,17 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
         destroyed=checked.destroyed,
         production_at_release=production.evaluation.metrics.bytes_per_token if production else None,
         collapses_whitespace=plan.spec.clean.collapse_whitespace,
-        **dict(bench.facts()),
+        **dict(evaluator.cached(_SampleFacts, partial(_sample_facts, plan, evaluator))),
     )
     return Assessment(
         evaluation=evaluation.model_copy(update={"advice": tuple(advice.advise(evaluation, situation))}),
-        flagged=bench.flag(candidate),
+        flagged=evaluator.cached(FlaggedTokens, partial(_flag_tokens, plan, corpus, candidate), candidate),
+        sample=evaluator.sample_key,
         warnings=own.corpus.warnings if own else (),
         baselines=baselines,
         production=production.version if production else None,
-        compatibility=_compatibility(plan, production.artifact, candidate.artifact) if production else None,
+        compatibility=production
+        and compatibility.cached(plan.cache, production.artifact, candidate.artifact, plan.stored),
     )
 
 

@@ -36,7 +36,7 @@ def _plan(store: Store, resolved: ResolvedDomain, request: RunRequest) -> Plan:
 @contextmanager
 def opened(executor: Executor, request: RunRequest) -> Iterator[ActiveRun]:
     """Whatever happens within, the store gets a record of it."""
-    store = Store.at(request.store).remembering("run")
+    store = Store.at(request.store).caching("run")
     resolved, journal = executor.call("open", _open, store, request, executor.flow_run())
     try:
         plan = executor.call("plan", _plan, store, resolved, request)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.pipeline.plan import Plan
-from tokenloom.pipeline.results import Assessment, Candidate, libraries
+from tokenloom.pipeline.results import Assessment, Candidate
 from tokenloom.pipeline.run import ActiveRun
 from tokenloom.registry import promotion, versions
 from tokenloom.registry.lookup import Catalog
@@ -12,19 +12,20 @@ from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.versions import RunResult
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.records import now
+from tokenloom.storage.result_cache import libraries
 from tokenloom.storage.summaries import Corpus
 
 
 def _register(
-    plan: Plan, journal: RunJournal, candidate: Candidate, verdict: Assessment, snapshot: Snapshot | None
+    plan: Plan, journal: RunJournal, candidate: Candidate, assessment: Assessment, snapshot: Snapshot | None
 ) -> RunResult:
     """Safe to repeat after a storage error."""
-    store, run, evaluation = plan.store, journal.run, verdict.evaluation
+    store, run, evaluation = plan.store, journal.run, assessment.evaluation
     corpus = snapshot.corpus if snapshot else Corpus()
 
     def warnings_for(version: int) -> tuple[str, ...]:
-        flagged = verdict.flagged.warnings(f"{plan.domain}@v{version}")
-        return (*plan.warnings, *corpus.warnings, *verdict.warnings, *candidate.warnings, *flagged)
+        flagged = assessment.flagged.warnings(f"{plan.domain}@v{version}")
+        return (*plan.warnings, *corpus.warnings, *assessment.warnings, *candidate.warnings, *flagged)
 
     def numbered(version: int) -> Manifest:
         return Manifest(
@@ -37,14 +38,14 @@ def _register(
             recipe=plan.spec.tokenizer.model_dump(mode="json"),
             clean=plan.spec.clean.model_dump(mode="json"),
             base=candidate.base,
-            baselines=verdict.baselines,
+            baselines=assessment.baselines,
             corpus=corpus,
             sources=snapshot.sources if snapshot else (),
             snapshots=run.snapshots,
             shards=tuple(dict.fromkeys(part.shard for part in snapshot.parts)) if snapshot else (),
             evaluation=evaluation,
-            production=verdict.production,
-            compatibility=verdict.compatibility,
+            production=assessment.production,
+            compatibility=assessment.compatibility,
             warnings=warnings_for(version),
             libraries=libraries(),
             run=run.id,
@@ -55,10 +56,12 @@ def _register(
         manifest = versions.read(store, plan.domain, candidate.version)
     else:
         manifest = versions.register(store, plan.domain, candidate.artifact, numbered)
-    journal.note(version=manifest.version)
+    journal.note(version=manifest.version, sample=assessment.sample)
     warnings = warnings_for(manifest.version)
     if evaluation.gates.passed:
-        for alias in promotion.advance(store, manifest, plan.spec.promote, verdict.production, verdict.compatibility):
+        for alias in promotion.advance(
+            store, manifest, plan.spec.promote, assessment.production, assessment.compatibility
+        ):
             journal.note(moved=(*journal.run.moved, alias))
     status: Literal["registered", "unchanged"] = "registered" if manifest.run == run.id else "unchanged"
     catalog = Catalog(store)
@@ -68,8 +71,8 @@ def _register(
     current = {
         "corpus": corpus,
         "warnings": warnings,
-        "production": verdict.production,
-        "compatibility": verdict.compatibility,
+        "production": assessment.production,
+        "compatibility": assessment.compatibility,
         "evaluation": evaluation,
     }
     return RunResult(
@@ -83,8 +86,8 @@ def _register(
     )
 
 
-def register(run: ActiveRun, candidate: Candidate, verdict: Assessment, snapshot: Snapshot | None) -> RunResult:
+def register(run: ActiveRun, candidate: Candidate, assessment: Assessment, snapshot: Snapshot | None) -> RunResult:
     run.begin("register")
-    result = run.executor.call("register", _register, run.plan, run.journal, candidate, verdict, snapshot)
+    result = run.executor.call("register", _register, run.plan, run.journal, candidate, assessment, snapshot)
     run.executor.publish(result)
     return result

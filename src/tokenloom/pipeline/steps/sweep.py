@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.table_names import TrainingTables
 from tokenloom.errors import InputError
-from tokenloom.pipeline.evaluator import Evaluator
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
@@ -26,7 +25,7 @@ def _sweep(plan: Plan, corpus: Snapshot, own: Snapshot | None, tables: TrainingT
     from tokenloom.evaluation import metrics
     from tokenloom.training import trainer
 
-    sample = Evaluator(plan, corpus, own).sample
+    sample = plan.evaluator(corpus, own).sample
     if not sample.texts:
         raise InputError("A sweep needs held-out text. Raise evaluate.holdout, or give evaluate.sources.")
     points = []

@@ -11,7 +11,7 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.table_names import TrainingTables
 from tokenloom.errors import DamageError
 from tokenloom.pipeline.plan import Plan
-from tokenloom.pipeline.results import Candidate, result_name
+from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
 from tokenloom.registry import artifacts
 from tokenloom.storage.manifest import NamedArtifact
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 VERSION = 4
 
 
-def _name(plan: Plan, snapshot: Snapshot | None) -> str:
+def _cache_key(plan: Plan) -> tuple[object, ...]:
     base = plan.base and (plan.base.name, plan.base.commit, artifacts.describe(plan.base.bundle))
-    return result_name(snapshot, "train", VERSION, plan.spec.tokenizer, base)
+    return VERSION, plan.spec.tokenizer, base
 
 
 def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
@@ -32,7 +32,7 @@ def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
     parent, corpus = plan.parent, snapshot.corpus.digest if snapshot else None
     if parent and Recipe.parse(parent.recipe) == plan.spec.tokenizer and parent.corpus.digest == corpus:
         return Candidate(artifact=parent.artifact, base=parent.base, warnings=(), version=parent.version)
-    if not plan.force and (candidate := plan.store.read(_name(plan, snapshot), Candidate)):
+    if candidate := plan.cache.read(Candidate, snapshot.key if snapshot else None, *_cache_key(plan)):
         with suppress(DamageError):  # gc removes an artifact that never became a version
             artifacts.get(plan.store, candidate.artifact)
             if plan.base:
@@ -67,7 +67,7 @@ def _train(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> Can
         name=plan.base.name, artifact=plan.keep(plan.base.bundle), commit=plan.base.commit
     )
     candidate = Candidate(artifact=plan.keep(trained.bundle), base=base, warnings=trained.warnings)
-    plan.store.write(_name(plan, snapshot), candidate)
+    plan.cache.write(candidate, snapshot.key if snapshot else None, *_cache_key(plan))
     return candidate
 
 
