@@ -17,6 +17,7 @@ from tokenloom.errors import BadRecordError, InputError
 from tokenloom.ids import folder
 from tokenloom.ids.job import TokenizeJob, TokenizeRequest
 from tokenloom.kernels.loader import compile_ahead
+from tokenloom.notices import Notice
 from tokenloom.pipeline import domains
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.plan import Plan, checked_surveys
@@ -93,7 +94,11 @@ class Launcher:
                 getattr(import_module(f"tokenloom.flows.{name}"), name)(store=self.store.url, **parameters)
                 return outcome.result
         lost = "The Prefect server stopped answering, and may show this run as running. The store has its result."
-        return outcome.result.warned(lost) if isinstance(outcome.result, RunResult) else outcome.result
+        return (
+            result.with_warning(Notice("prefect_lost", lost))
+            if isinstance(result := outcome.result, RunResult)
+            else result
+        )
 
     def retrain(self, domain: Domain, start: str, *, force: bool) -> RunResult:
         """Relative paths in the domain start at `start`."""

@@ -121,7 +121,7 @@ def train(
     sources = [Source.parse({"path": absolute(expanded(os.fspath(path))), **reading}) for path in _several(files)]
     bundle, notes = in_memory.train(None if files is None else sources, texts, recipe, store)
     for note in notes:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note.text, stacklevel=2)
     return Tokenizer(bundle)
 
 

@@ -22,6 +22,10 @@ class TokenloomError(Exception):
     code = "error"
     exit_status = 1
 
+    def __init__(self, *arguments: object, ends_with_command: bool = False) -> None:
+        super().__init__(*arguments)
+        self.ends_with_command = ends_with_command  # to which the dashboard adds --store
+
 
 class InputError(TokenloomError, ValueError):
     code = "bad_input"

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokenloom.config.spec import Clean
+from tokenloom.corpus import cleaning
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Dropped
 
@@ -72,3 +73,13 @@ def test_cleaning_gives_back_every_document_that_is_no_suspect(texts, least, mos
     changed = {row for row, text in enumerate(texts) if cleaner.clean(text) != text}
     assert changed <= set(cleaner.suspects(pa.array(texts, pa.large_string())))
     assert cleaner.suspects(pa.array(["a b"], pa.large_string())) == []
+
+
+def test_a_new_rule_sees_plain_ascii_too(read, monkeypatch):
+    def rule(text):
+        return Dropped("shouting") if text.isupper() else text.replace("colour", "color")
+
+    built_in = cleaning.rules_for
+    monkeypatch.setattr(cleaning, "rules_for", lambda settings: [*built_in(settings), cleaning.Rule("spelling", rule)])
+    assert read("a.txt", "red colour\nblue\nSTOP\ngreen\n") == ["red color", "blue", "green"]
+    assert (read.preview.funnel.changed, read.preview.funnel.dropped) == ({"spelling": 1}, {"shouting": 1})

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tokenloom.errors import InputError, needing
+from tokenloom.notices import Notice, as_fields
 
 with needing("adapt-model", extra="models"):
     import torch
@@ -98,17 +99,20 @@ def _bits_per_byte(
     return loss.bits_per_byte(network, tokenizer, first, texts)
 
 
-def _tokenizer_warnings(folder: Path, new: Bundle, held_out: list[list[int]]) -> Iterator[str]:
+def _tokenizer_warnings(folder: Path, new: Bundle, held_out: list[list[int]]) -> Iterator[Notice]:
     reloaded = AutoTokenizer.from_pretrained(folder)
     if any(reloaded(text)["input_ids"] != new.engine.encode(text).ids for text in PROBES):
-        yield (
+        yield Notice(
+            "other_ids",
             "For this type of model, AutoTokenizer rebuilds the tokenizer and gives other ids. "
-            "Load it with PreTrainedTokenizerFast.from_pretrained."
+            "Load it with PreTrainedTokenizerFast.from_pretrained.",
         )
     if (unknown := sum(ids.count(new.unk_id) for ids in held_out if new.unk_id is not None)) > 0.01 * sum(
         map(len, held_out)
     ):
-        yield f"{unknown:,} held-out tokens are UNK, which hides text, and so flatters the figures."
+        yield Notice(
+            "many_unknown", f"{unknown:,} held-out tokens are UNK, which hides text, and so flatters the figures."
+        )
 
 
 def adapt(store: Store, found: FoundTokenizer, model: str, folder: str, *, tune: int, untie: bool) -> Adapted:
@@ -139,9 +143,9 @@ def adapt(store: Store, found: FoundTokenizer, model: str, folder: str, *, tune:
         was, now = (compat.ids(it.engine, held_out, add_special_tokens=False) for it in (old, new))
         warnings += _tokenizer_warnings(staged, new, now)
     if found.manifest and (why := why_no_text(store, found.manifest)):
-        warnings.append(f"{why} So nothing was measured.")
+        warnings.append(Notice("no_text", f"{why} So nothing was measured."))
     if tune and not tuned:
-        warnings.append("Nothing was tuned: the corpus holds no new token.")
+        warnings.append(Notice("nothing_tuned", "Nothing was tuned: the corpus holds no new token."))
     return Adapted(
         ref=found.name,
         model=model,
@@ -157,5 +161,5 @@ def adapt(store: Store, found: FoundTokenizer, model: str, folder: str, *, tune:
         documents=len(held_out),
         tokens=BeforeAndAfter(before=sum(map(len, was)), after=sum(map(len, now))) if held_out else None,
         bits_per_byte=BeforeAndAfter(before=before, after=after) if before and after else None,
-        warnings=tuple(warnings),
+        **as_fields(warnings),
     )

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import accumulate, pairwise, takewhile
 
+from tokenloom.notices import Notice
 from tokenloom.tokenizer.bundle import TOKEN_MAP, Bundle
 from tokenloom.tokenizer.token_map import token_map
 
@@ -70,11 +71,12 @@ class IdMapping:
             mode = "extend" if in_order > 0.9 * len(taken) else "retrain"
         return mode != "retrain" and any(self.pieces[at] != [was] for at, was in taken.items())
 
-    def warnings(self, mode: str | None, model: str) -> Iterator[str]:
+    def warnings(self, mode: str | None, model: str) -> Iterator[Notice]:
         if self._is_from_another_base(mode):
-            yield (
+            yield Notice(
+                "other_base",
                 f"The base of this version is not the tokenizer of {model}, so only {len(self.shared):,} of its "
-                f"{self.new.size:,} tokens keep a row, and ids move. Train a version with --base {model}."
+                f"{self.new.size:,} tokens keep a row, and ids move. Train a version with --base {model}.",
             )
         if self.old.config.get("chat_template") and not self.new.config.get("chat_template"):
-            yield "The model's tokenizer has a chat template, and this one has none."
+            yield Notice("chat_template_lost", "The model's tokenizer has a chat template, and this one has none.")

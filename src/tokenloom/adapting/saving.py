@@ -17,6 +17,7 @@ from transformers import GenerationConfig
 from tokenloom.adapting.embeddings import EmbeddingTable
 from tokenloom.adapting.id_mapping import IdMapping
 from tokenloom.adapting.model import LoadedModel, Tensor
+from tokenloom.notices import Notice
 from tokenloom.tokenizer.bundle import Json
 
 CONFIG, GENERATION = "config.json", "generation_config.json"
@@ -91,7 +92,9 @@ def _write(path: Path, settings: Json) -> None:
     path.write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n")
 
 
-def save(network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], folder: Path, *, untie: bool) -> list[str]:
+def save(
+    network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], folder: Path, *, untie: bool
+) -> list[Notice]:
     """Returns warnings."""
     pad = ids.new.role_id("pad") or 0
     changes: Json = {"vocab_size": ids.new.size, "pad_token_id": pad}
@@ -139,17 +142,19 @@ def save(network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], fol
         _write(folder / GENERATION, _with_new_roles(renumbered(generation, moved), ids) | {"pad_token_id": pad})
     ids.new.save(folder)
 
-    warnings = []
+    warnings = {}
     if lost:
-        warnings.append(
+        warnings["settings_dropped"] = (
             f"The model's settings named tokens that this version lacks, and now do not: ids {sorted(lost)}."
         )
     if network.file("modules.json"):
-        warnings.append(
+        warnings["files_left_out"] = (
             "This is a sentence-transformers model. Copy its modules.json, and the folders that this names."
         )
     if left_out:
-        warnings.append(f"Weights that the model does not use were left out: {', '.join(left_out[:5])}.")
+        warnings["weights_left_out"] = f"Weights that the model does not use were left out: {', '.join(left_out[:5])}."
     if network.missing:
-        warnings.append(f"The original lacks some weights, which are random here: {', '.join(network.missing[:5])}.")
-    return warnings
+        warnings["weights_missing"] = (
+            f"The original lacks some weights, which are random here: {', '.join(network.missing[:5])}."
+        )
+    return [Notice(kind, text) for kind, text in warnings.items()]

@@ -1,9 +1,11 @@
-"""The cleaning rules. Each has a name, and counts the documents that it changed or dropped."""
+"""The cleaning rules, in one table: `rules_for`. Each counts the documents that it changed or dropped."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,8 +14,9 @@ import numpy as np
 from tokenloom.config.spec import Clean
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry, check_unicode
+from tokenloom.notices import HTML_IN_FIELDS, Notice
 
-_PLAIN = bytes([9, 10, *range(0x20, 0x7F)])
+_PLAIN = bytes([9, 10, *range(0x20, 0x7F)])  # printable ASCII, the tab and the line feed
 # A terminal's colour code goes as a whole.
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
 # These separate words, which would run together if they were simply removed.
@@ -30,15 +33,16 @@ _REDACTIONS = {
 }
 # C1 controls are Windows-1252's punctuation read as Latin-1; the others are UTF-8 read as either.
 _MOJIBAKE = re.compile("[\x80-\x84\x86-\x9f]|[ÃÂ][\xa0-\xbf]|â€")
-_MOJIBAKE_NOTE = (
+_MOJIBAKE_NOTE = Notice(
+    "mojibake",
     "has text that was once decoded wrongly, such as cafÃ© or quotation marks that cleaning removes. "
-    "To repair it, set `fix_mojibake: true` under `clean:` in a domain file."
+    "To repair it, set `fix_mojibake: true` under `clean:` in a domain file.",
 )
 HTML_BLOCKS = "address,article,blockquote,br,dd,div,dt,h1,h2,h3,h4,h5,h6,hr,li,p,pre,section,td,th,title,tr"
 
 
 def _strip_html(text: str) -> str:
-    from selectolax.lexbor import LexborHTMLParser
+    from selectolax.lexbor import LexborHTMLParser  # few corpora need it
 
     if "<" not in text and "&" not in text:
         return text
@@ -53,7 +57,7 @@ def _strip_html(text: str) -> str:
 
 
 def _fix_mojibake(text: str) -> str:
-    from ftfy import fix_encoding
+    from ftfy import fix_encoding  # slow to import, and few corpora need it
 
     return text if text.isascii() else fix_encoding(text)
 
@@ -68,72 +72,107 @@ def removed_share(text: str) -> float:
     return sum(len(found) == 1 and found not in "\b\x0b\x0c" for found in _CONTROL.findall(text)) / max(len(text), 20)
 
 
+def _unify_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _remove_controls(text: str) -> str:
+    return _CONTROL.sub(lambda found: _BREAKS.get(found[0], ""), text)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A rule sees every document, unless it has a `trigger`.
+
+    That is searched for among a document's characters other than plain ASCII. If all rules have one, plain documents
+    skip them, which is several times as fast.
+    """
+
+    name: str
+    apply: Callable[[str], str | Dropped]
+    trigger: re.Pattern[str] | None = None
+    library: str | None = None  # whose version is part of the shards' cache key
+    resolves: str | None = None  # the kind of warning that it makes needless
+    redacts: bool = False  # it applies to bad records too
+
+
+def _redaction(name: str, pattern: str, mark: str) -> Rule:
+    return Rule(name, partial(re.compile(pattern).sub, mark), redacts=True)
+
+
+def rules_for(settings: Clean) -> list[Rule]:
+    """The rules that these settings switch on, in the order in which they run."""
+    table = [
+        (settings.strip_html, Rule("strip_html", _strip_html, library="selectolax", resolves=HTML_IN_FIELDS)),
+        (settings.fix_mojibake, Rule("fix_mojibake", _fix_mojibake, library="ftfy", resolves=_MOJIBAKE_NOTE.kind)),
+        (True, Rule("line_ends", _unify_line_ends, trigger=re.compile("\r"))),
+        (True, Rule("control_characters", _remove_controls, trigger=_CONTROL)),
+        (settings.nfc, Rule("nfc", partial(unicodedata.normalize, "NFC"), trigger=re.compile("[^\0-\x7f]"))),
+        (settings.collapse_whitespace, Rule("collapse_whitespace", _collapse_whitespace)),
+        *((True, _redaction(f"redact_{name}", _REDACTIONS[name], f"[{name}]")) for name in settings.redact),
+        *((True, _redaction("redact_patterns", pattern, "[redacted]")) for pattern in settings.redact_patterns),
+    ]
+    return [rule for is_on, rule in table if is_on]
+
+
+def _unusual(text: str) -> str:
+    """Its characters other than plain ASCII. Raises UnicodeEncodeError if it holds an invalid byte."""
+    return text.encode().translate(None, _PLAIN).decode()
+
+
 class Cleaner:
-    def __init__(self, rules: Clean) -> None:
-        self._rules = rules
+    """Applies the rules, and then drops what is empty, too short or too long."""
+
+    def __init__(self, settings: Clean) -> None:
+        self.rules = rules_for(settings)
+        self._shortest, self._longest = settings.min_chars, settings.max_chars or math.inf
+        self._rules_for_plain_text = [rule for rule in self.rules if rule.trigger is None]
+        self._looks_for_mojibake = all(rule.resolves != _MOJIBAKE_NOTE.kind for rule in self.rules)
         self.changed: Counter[str] = Counter()
-        self.notes: dict[str, None] = {}
-        repairs = {"strip_html": _strip_html, "fix_mojibake": _fix_mojibake}
-        self._repairs = [(name, repair) for name, repair in repairs.items() if getattr(rules, name)]
-        patterns = [(f"redact_{name}", _REDACTIONS[name], f"[{name}]") for name in rules.redact]
-        patterns += [("redact_patterns", pattern, "[redacted]") for pattern in rules.redact_patterns]
-        self._redactions = [(name, partial(re.compile(pattern).sub, mark)) for name, pattern, mark in patterns]
-
-    def _apply(self, name: str, rule: Callable[[str], str], text: str) -> str:
-        if (result := rule(text)) != text:
-            self.changed[name] += 1
-        return result
-
-    def _tidy(self, text: str, unusual: str) -> str:
-        if not self._rules.fix_mojibake and not self.notes and _MOJIBAKE.search(unusual) and _MOJIBAKE.search(text):
-            self.notes[_MOJIBAKE_NOTE] = None
-        if "\r" in unusual:
-            text = self._apply("line_ends", lambda it: it.replace("\r\n", "\n").replace("\r", "\n"), text)
-        if _CONTROL.search(unusual):
-            text = self._apply("control_characters", partial(_CONTROL.sub, lambda it: _BREAKS.get(it[0], "")), text)
-        if self._rules.nfc:
-            text = self._apply("nfc", partial(unicodedata.normalize, "NFC"), text)
-        return text
+        self.notes: list[Notice] = []
 
     def suspects(self, texts: Any) -> list[int]:
         """The rows of an Arrow array that `clean` may change or drop. It would give all others back as they are."""
-        if self._repairs or self._redactions or self._rules.collapse_whitespace:
+        if self._rules_for_plain_text:
             return list(range(len(texts)))
         data, offsets = string_buffers(texts)
-        sizes, longest = np.diff(offsets), min(self._rules.max_chars or MAX_CHARACTERS, MAX_CHARACTERS)
-        is_suspect = (sizes < max(self._rules.min_chars, 1)) | (sizes > longest)
+        sizes = np.diff(offsets)
+        is_suspect = (sizes < max(self._shortest, 1)) | (sizes > min(self._longest, MAX_CHARACTERS))
         starts, ends = offsets[:-1][sizes > 0], offsets[1:][sizes > 0]
         is_unusual = (data - np.uint8(0x20) >= 0x5F) & (data - np.uint8(9) > 1)  # not in _PLAIN
         may_be_blank = (data[starts] <= 0x20) & (data[ends - 1] <= 0x20)
         is_suspect[sizes > 0] |= np.logical_or.reduceat(is_unusual, starts) | may_be_blank
         return list(np.flatnonzero(is_suspect).tolist())
 
+    def _apply_rules(self, text: str) -> str | Dropped:
+        unusual = _unusual(text)
+        if unusual and self._looks_for_mojibake and _MOJIBAKE.search(unusual) and _MOJIBAKE.search(text):
+            self.notes, self._looks_for_mojibake = [_MOJIBAKE_NOTE], False
+        for rule in self.rules if unusual or self._rules_for_plain_text else ():
+            if (rule.trigger is None or rule.trigger.search(unusual)) and (result := rule.apply(text)) != text:
+                if isinstance(result, Dropped):
+                    return result
+                self.changed[rule.name] += 1
+                text, unusual = result, _unusual(result)
+        return text
+
     def clean(self, text: str) -> Entry:
         if len(text) > MAX_CHARACTERS:
             return Bad(f"the document is over the limit of {MAX_CHARACTERS:,} characters", text)
         try:
-            for name, repair in self._repairs:
-                text.encode()  # a repair must not hide an invalid byte
-                text = self._apply(name, repair, text)
-            unusual = text.encode().translate(None, _PLAIN)
-        except UnicodeEncodeError:
-            return check_unicode(text)
-        if unusual:
-            text = self._tidy(text, unusual.decode())
-        if self._rules.collapse_whitespace:
-            text = self._apply("collapse_whitespace", _collapse_whitespace, text)
-        for name, redact in self._redactions:
-            text = self._apply(name, redact, text)
-        if not text or text.isspace():
+            cleaned = self._apply_rules(text)
+        except UnicodeEncodeError as error:
+            return check_unicode(error.object)
+        if isinstance(cleaned, Dropped):
+            return cleaned
+        if not cleaned or cleaned.isspace():
             return EMPTY
-        if len(text) < self._rules.min_chars:
+        if len(cleaned) < self._shortest:
             return Dropped("too_short")
-        if self._rules.max_chars and len(text) > self._rules.max_chars:
-            return Dropped("too_long")
-        return text
+        return Dropped("too_long") if len(cleaned) > self._longest else cleaned
 
     def redacted(self, text: str) -> str:
         """Applies the redactions alone. A rejected record is stored too, so it needs them."""
-        for _, redact in self._redactions:
-            text = redact(text)
+        for rule in self.rules:
+            text = str(rule.apply(text)) if rule.redacts else text
         return text

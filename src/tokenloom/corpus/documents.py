@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenloom.errors import InputError
+from tokenloom.notices import Notice
 
 MAX_CHARACTERS = 64 << 20  # of one document, line or record
 BATCH_CHARACTERS = 1 << 20
@@ -34,7 +35,7 @@ class Batch:
     groups: Sequence[str | None] | None = None
     fields: tuple[str, ...] = ()  # those chosen for the user
     candidates: tuple[str, ...] = ()  # those that they were chosen from
-    notes: tuple[str, ...] = ()  # warnings about the file, which is named before them
+    notes: tuple[Notice, ...] = ()  # warnings about the file, which is named before them
 
     def listed(self) -> list[Entry]:
         if isinstance(self.entries, list):
@@ -42,7 +43,7 @@ class Batch:
         return [text or "" for text in self.entries.to_pylist()]
 
 
-def noted(*notes: str) -> Batch:
+def noted(*notes: Notice) -> Batch:
     return Batch([], [], notes=notes)
 
 
@@ -70,6 +71,7 @@ class FileError(InputError):
 
     def __init__(self, problem: str, line: int | None = None) -> None:
         super().__init__(problem if line is None else f"line {line}: {problem}")
+        self.line = line
 
 
 def too_long(line: int, remedy: str = "Split it") -> FileError:

@@ -25,7 +25,7 @@ from xxhash import xxh3_128_digest
 from tokenloom import progress
 from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Clean, Source
-from tokenloom.corpus import shards
+from tokenloom.corpus import cleaning, shards
 from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_in, strings_of
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.corpus.readers import extraction
@@ -69,22 +69,18 @@ class IngestBatch(FileGroup):
 
 
 @cache
-def _libraries(extract: bool, strip_html: bool, fix_mojibake: bool) -> dict[str, str]:
+def _libraries(extract: bool, rules: Clean) -> dict[str, str]:
     """The versions of those that decide what text comes out of a file."""
-    names = ["clevercsv", "openpyxl"]
-    if extract:
-        names += extraction.LIBRARIES
-    if strip_html:
-        names.append("selectolax")
-    if fix_mojibake:
-        names.append("ftfy")
+    names = ["clevercsv", "openpyxl", *(extraction.LIBRARIES if extract else ())]
+    names += [rule.library for rule in cleaning.rules_for(rules) if rule.library]
     with needing("extract", extra="extract"):
         return {name: version(name) for name in names}
 
 
 def receipts_folder(source: Source, rules: Clean) -> str:
-    made_by = (VERSION, unicodedata.unidata_version, _libraries(source.extract, rules.strip_html, rules.fix_mojibake))
-    return f"corpus/receipts/{key_of(made_by, source.path, source.reading, rules)}"
+    made_by = (VERSION, unicodedata.unidata_version, _libraries(source.extract, rules))
+    reading = source.reading.model_dump(mode="json", exclude={"exclude"})  # that only chooses the files
+    return f"corpus/receipts/{key_of(made_by, source.path, reading, rules)}"
 
 
 def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Receipt]:

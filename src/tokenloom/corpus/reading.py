@@ -10,8 +10,8 @@ from tokenloom.corpus.arrow_buffers import strings_of
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode, storable
 from tokenloom.corpus.listing import SourceFile
-from tokenloom.corpus.readers.sniffing import MARKUP_IN_FIELDS
 from tokenloom.errors import BadRecordError, InputError
+from tokenloom.notices import Notice, as_fields, from_fields
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import ReadStats
 
@@ -34,6 +34,7 @@ class FileStats(Record):
     changed: dict[str, int]
     fields: dict[str, tuple[str, ...]]  # each that was chosen for the user, with those that it was chosen from
     notes: tuple[str, ...] = ()
+    note_kinds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def check_source(source: Source, accounts: list[FileStats]) -> None:
 def empty_corpus(paths: Iterable[str], accounts: list[FileStats]) -> InputError:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in total(it.dropped for it in accounts).items())
     message = f"The corpus is empty: no document is left of {', '.join(paths) or 'the texts'}"
-    return InputError(" ".join([message + (f" (dropped: {reasons})." if reasons else "."), *warnings_of(accounts)]))
+    warnings = (warning.text for warning in warnings_of(accounts))
+    return InputError(" ".join([message + (f" (dropped: {reasons})." if reasons else "."), *warnings]))
 
 
 def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
@@ -76,15 +78,17 @@ def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
     return {name: count for name, count in sorted(summed.items()) if count}
 
 
-def warnings_of(accounts: Iterable[FileStats]) -> tuple[str, ...]:
+def warnings_of(accounts: Iterable[FileStats]) -> tuple[Notice, ...]:
     """Each note once, with the first file that it is about."""
-    files: dict[str, dict[str, None]] = {}
-    for account in accounts:
-        for note in account.notes:
-            files.setdefault(note, {})[account.name] = None
+    files: dict[str, set[str]] = {}
+    kinds: dict[str, str] = {}
+    for stats in accounts:
+        for note in from_fields(stats.notes, stats.note_kinds):
+            files.setdefault(note.text, set()).add(stats.name)
+            kinds[note.text] = note.kind
     return tuple(
-        f"{min(names)}{f' (like {len(names) - 1:,} more)' if len(names) > 1 else ''} {note}"
-        for note, names in files.items()
+        Notice(kinds[text], f"{min(names)}{f' (like {len(names) - 1:,} more)' if len(names) > 1 else ''} {text}")
+        for text, names in files.items()
     )
 
 
@@ -96,7 +100,7 @@ def funnel_of(accounts: list[FileStats], documents: int, size: int, duplicates: 
         read=sum(account.read for account in accounts),
         changed=total(account.changed for account in accounts),
         fields=tuple(dict.fromkeys(field for account in accounts for field in account.fields)),
-        warnings=warnings_of(accounts),
+        **as_fields(warnings_of(accounts)),
     )
 
 
@@ -120,8 +124,8 @@ class Reader:
         self._source, self._cleaner = source, Cleaner(rules) if rules else None
         self._read = 0
         self._fields: dict[str, tuple[str, ...]] = {}
-        self._notes: dict[str, None] = {}
-        self._mended = {MARKUP_IN_FIELDS} if rules and rules.strip_html else set()
+        self._notes: dict[Notice, None] = {}
+        self._resolved = {rule.resolves for rule in self._cleaner.rules} if self._cleaner else set()
         self.dropped: Counter[str] = Counter()
         self.rejects: list[Reject] = []
 
@@ -178,7 +182,7 @@ class Reader:
         for name, batch in batches:
             self._read += len(batch.entries)
             self._fields |= dict.fromkeys(batch.fields, batch.candidates)
-            self._notes |= {note: None for note in batch.notes if note not in self._mended}
+            self._notes |= {note: None for note in batch.notes if note.kind not in self._resolved}
             kept = self._cleaned(name, batch, self._cleaner) if self._cleaner else self._uncleaned(name, batch)
             if len(kept.texts):
                 yield kept
@@ -193,5 +197,5 @@ class Reader:
             dropped=dict(self.dropped),
             changed=dict(self._cleaner.changed) if self._cleaner else {},
             fields=self._fields,
-            notes=(*self._notes, *(self._cleaner.notes if self._cleaner else ())),
+            **as_fields([*self._notes, *(self._cleaner.notes if self._cleaner else ())], "notes", "note_kinds"),
         )

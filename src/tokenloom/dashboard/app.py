@@ -74,16 +74,20 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
         response.headers.update(_HEADERS)
         return response
 
-    def page_for(request: Request, status: int, message: str) -> Response | None:
+    def page_for(request: Request, status: int, message: str, ends_with_command: bool = False) -> Response | None:
         if request.url.path.split("/")[1] in _FOR_PROGRAMS:
             return None
-        return HTMLResponse(pages.render("error.html", status=status, message=message), status)
+        return HTMLResponse(
+            pages.render("error.html", status=status, message=message, ends_with_command=ends_with_command), status
+        )
 
     @app.exception_handler(TokenloomError)
     def explain(request: Request, error: TokenloomError) -> Response:
         statuses = {NotFoundError: 404, InputError: 400, StorageError: 503, TokenloomError: 500}
         status = next(status for kind, status in statuses.items() if isinstance(error, kind))
-        return page_for(request, status, str(error)) or _failure(status, error.code, str(error))
+        return page_for(request, status, str(error), error.ends_with_command) or _failure(
+            status, error.code, str(error)
+        )
 
     @app.exception_handler(HTTPException)
     async def unknown_address(request: Request, error: HTTPException) -> Response:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokenloom.maintenance import status
+from tokenloom.notices import DRIFT
 from tokenloom.registry import runs
 from tokenloom.reporting.versions import Version
 from tokenloom.storage.store import Store
@@ -14,19 +15,27 @@ from tokenloom.storage.store import Store
 class Banner:
     tone: Literal["warn", "bad", "plain"]
     text: str
+    ends_with_command: bool = False
 
 
 def notices(store: Store, domain: str, latest: Version | None) -> Iterator[Banner]:
     state = status.of_domain(store, domain)
     for problem in state.problems:
         if problem.kind != "held_back":  # the verdict says that
-            yield Banner("warn" if problem.kind in ("overdue", "stuck") else "bad", problem.message)
+            yield Banner(
+                "warn" if problem.kind in ("overdue", "stuck") else "bad", problem.message, problem.ends_with_command
+            )
     production, staging = state.aliases.get("production", 0), state.aliases.get("staging", 0)
     if latest and not latest.gates.passed and latest.version not in (production, staging):
         yield Banner("warn", f"v{latest.version} missed a gate.")
     if staging > production:
         yield Banner("plain", f"v{staging} waits in staging.")
     run = next(runs.newest(store, domain), None)
-    for advice in run.evaluation.advice if run and run.evaluation else ():
-        if advice.startswith("Production has drifted") and f"{domain}@v{production} " in advice:
-            yield Banner("warn", advice)
+    # Drift that was found in an earlier production no longer matters.
+    if (
+        run
+        and run.evaluation
+        and (then := run.evaluation.against("production"))
+        and then.name == f"{domain}@v{production}"
+    ):
+        yield from (Banner("warn", advice.text) for advice in run.evaluation.notices if advice.kind == DRIFT)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +56,8 @@ class Pages:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self.pasteable = partial(wording.with_store, store_url=store.url, always=True)
         self._templates.filters |= {"age": _age, "number": "{:,}".format, "size": wording.size, "printable": printable}
-        self._templates.filters["pasteable"] = self.pasteable
+        self._templates.globals["store_option"] = wording.store_option(store.url, always=True)
         self._templates.globals |= {"wording": wording, "store": store.url, "standalone": False}
 
     def render(self, template: str, **values: Any) -> str:
@@ -86,7 +84,14 @@ class Pages:
             try:
                 domains.append(self._summary(library, name))
             except DamageError as error:  # one damaged domain must not hide the others
-                domains.append({"name": name, "run": None, "latest": None, "notices": [Banner("bad", str(error))]})
+                domains.append(
+                    {
+                        "name": name,
+                        "run": None,
+                        "latest": None,
+                        "notices": [Banner("bad", str(error), error.ends_with_command)],
+                    }
+                )
         return self.render("overview.html", domains=domains)
 
     def domain(self, name: str, page: int = 1) -> str:
@@ -141,10 +146,10 @@ class Pages:
 
     def audit(self, reference: str) -> dict[str, Any]:
         try:
-            found = StoreView(self._store).audit(reference)
+            return StoreView(self._store).audit(reference)
         except DamageError as error:
-            found = {"missing": str(error)}
-        return {"missing": self.pasteable(found["missing"])} if "missing" in found else found
+            store_option = wording.store_option(self._store.url, always=True) if error.ends_with_command else ""
+            return {"missing": f"{error}{store_option}"}
 
     def version(self, name: str, number: str) -> str:
         return self._version(f"{name}@v{number}" if number.isdecimal() else f"{name}@{number}", standalone=False)
@@ -164,7 +169,7 @@ class Pages:
                 sides.append((name if "~" in name else label, label))
                 choices.setdefault(name.partition("@")[0], {}).setdefault(*sides[-1])
             except InputError as error:
-                problems.append(str(error))
+                problems.append(Banner("bad", str(error), error.ends_with_command))
                 sides.append((name, name))
                 choices.setdefault("Not usable", {})[name] = name
         difference = None if problems else library.compare(sides[0][0], sides[1][0])

@@ -9,6 +9,7 @@ from tokenloom.registry import artifacts, pack, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.audits import KINDS, Audit
 from tokenloom.reporting.changes import Diff
+from tokenloom.reporting.wording import store_option
 from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact
 from tokenloom.storage.result_cache import LocalResultCache
 from tokenloom.storage.store import Store
@@ -85,7 +86,8 @@ class StoreView:
         if why := versions.why_no_text(self.store, manifest):
             return {"missing": f"{why} So its tokens cannot be counted."}
         if manifest.corpus.bytes > _MOST_AUDITED_BYTES:
-            return {"missing": f"The corpus is too large to count here. Run: tokenloom audit {manifest.ref}"}
+            command = f"tokenloom audit {manifest.ref}{store_option(self.store.url, always=True)}"
+            return {"missing": f"The corpus is too large to count here. Run: {command}"}
         from tokenloom.maintenance import version_audit
 
         compute = partial(version_audit.audit, self.store, manifest)

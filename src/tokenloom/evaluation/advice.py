@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tokenloom.notices import DRIFT, Notice
 from tokenloom.reporting import wording
 from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Corpus, Evaluation, Metrics
 
@@ -26,27 +27,30 @@ class Situation:
     default_pre_tokens: int | None = None  # how many pieces the default pattern would cut the sample into
 
 
-def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[str]:
+def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
     """One sentence for each cause, about the first comparison that shows it."""
     rivals = sorted(evaluation.comparisons, key=lambda rival: not {"baseline", "base"} & set(rival.roles))
     if rival := next((it for it in rivals if wording.flatters(it.gain, it.gain_without_whitespace)), None):
         remedy = "set clean.collapse_whitespace, unless the model must see that spacing"
         if situation.collapses_whitespace:
             remedy = "count on it only if the model's input has the same line breaks"
-        yield (
+        yield Notice(
+            "gain_from_whitespace",
             f"Much of the gain over {rival.name} comes from white space: without it there are "
-            f"{wording.gained(rival.gain_without_whitespace)}, not {wording.gained(rival.gain)}, so {remedy}."
+            f"{wording.gained(rival.gain_without_whitespace)}, not {wording.gained(rival.gain)}, so {remedy}.",
         )
     if rival := next((it for it in rivals if wording.flatters(it.gain, it.gain_on_new_text)), None):
-        yield (
+        yield Notice(
+            "gain_from_seen_text",
             f"Much of the gain over {rival.name} comes from text that training held too: on new text there are "
             f"{wording.gained(rival.gain_on_new_text)}, not {wording.gained(rival.gain)}, "
-            "so measure on a corpus from elsewhere with evaluate.sources."
+            "so measure on a corpus from elsewhere with evaluate.sources.",
         )
     elif rivals and (evaluation.metrics.seen_share or 0) > _NEARLY_ALL:
-        yield (
+        yield Notice(
+            "little_new_text",
             f"Training held {evaluation.metrics.seen_share:.0%} of the measured text too, so the gains say little "
-            "about new text: measure on a corpus from elsewhere with evaluate.sources."
+            "about new text: measure on a corpus from elsewhere with evaluate.sources.",
         )
 
 
@@ -62,42 +66,60 @@ def _floor(metrics: Metrics, situation: Situation) -> str | None:
     )
 
 
-def advise(evaluation: Evaluation, situation: Situation) -> Iterator[str]:
+def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
     metrics, corpus = evaluation.metrics, situation.corpus
     if evaluation.measured_on == "nothing" and corpus.documents:
-        yield "Nothing was held out (the corpus is too small, or holdout is 0), so compression was not measured."
+        yield Notice(
+            "nothing_held_out",
+            "Nothing was held out (the corpus is too small, or holdout is 0), so compression was not measured.",
+        )
     elif metrics.documents and metrics.documents < LEAST_FOR_INTERVAL:
-        yield f"Only {metrics.documents} documents were measured, so the figures are rough, and have no interval."
+        yield Notice(
+            "few_measured",
+            f"Only {metrics.documents} documents were measured, so the figures are rough, and have no interval.",
+        )
     if situation.leaked:
-        yield f"{situation.leaked:,} evaluation documents are in the training text too, which flatters this version."
+        yield Notice(
+            "evaluation_leak",
+            f"{situation.leaked:,} evaluation documents are in the training text too, which flatters this version.",
+        )
     yield from _flattery(evaluation, situation)
     if floor := _floor(metrics, situation):
-        yield floor
+        yield Notice("pattern_floor", floor)
     baseline = evaluation.against("baseline", "base")
     if situation.mode == "prune":
-        yield "Pruning moves ids, so a model needs `tokenloom adapt-model`. Other kinds of text will grow longer."
+        yield Notice(
+            "pruning_moves_ids",
+            "Pruning moves ids, so a model needs `tokenloom adapt-model`. Other kinds of text will grow longer.",
+        )
     elif baseline and baseline.gain and baseline.gain.value < _WORTHWHILE_GAIN:
-        yield (
+        yield Notice(
+            "small_gain",
             f"The gain over {baseline.name} is {baseline.gain.value:.1%}. "
-            f"Under {_WORTHWHILE_GAIN:.0%}, it may not be worth training new embeddings."
+            f"Under {_WORTHWHILE_GAIN:.0%}, it may not be worth training new embeddings.",
         )
     words = round(corpus.bytes * (metrics.words / metrics.bytes if metrics.words and metrics.bytes else 1 / 6))
     if situation.mode in (None, "retrain"):
         if corpus.documents < _FEW_DOCUMENTS or words < _FEW_WORDS:
-            yield (
+            yield Notice(
+                "small_corpus",
                 f"The corpus has {corpus.documents:,} documents and about {words:,} words. Under {_FEW_DOCUMENTS:,} "
-                "documents or a million words, extend an existing tokenizer instead (--base B --mode extend)."
+                "documents or a million words, extend an existing tokenizer instead (--base B --mode extend).",
             )
         if situation.vocab_size > 1000 and situation.vocab_size * _WORDS_PER_TOKEN > max(words, corpus.bytes // 8):
-            yield (
+            yield Notice(
+                "large_vocabulary",
                 f"A vocabulary of {situation.vocab_size:,} is too large for this corpus: a model would see many "
-                "of its tokens only a few times. `tokenloom sweep` shows what each size buys."
+                "of its tokens only a few times. `tokenloom sweep` shows what each size buys.",
             )
     if situation.destroyed:
-        yield f"The normalizer destroyed these characters: {' '.join(situation.destroyed[:40])}"
+        yield Notice(
+            "lossy_normalizer", f"The normalizer destroyed these characters: {' '.join(situation.destroyed[:40])}"
+        )
     production, before = evaluation.against("production"), situation.production_at_release
     if production and before and (now := production.metrics.bytes_per_token) and now < before * (1 - _DRIFT):
-        yield (
+        yield Notice(
+            DRIFT,
             f"Production has drifted on new text: {production.name} gets {now:.2f} bytes per token, "
-            f"and got {before:.2f} when it was registered."
+            f"and got {before:.2f} when it was registered.",
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import InputError, RefusedError
 from tokenloom.evaluation.checks import PROBES
+from tokenloom.notices import Notice, as_fields
 from tokenloom.registry.find import FoundTokenizer
 from tokenloom.registry.version_text import proof_texts
 from tokenloom.registry.versions import why_no_text
@@ -16,7 +17,7 @@ from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Bundle, bytes_of, steps_of, write_files
 
 _PROOF_BYTES = 1_000_000
-Export = tuple[dict[str, bytes], list[str]]  # files and warnings
+Export = tuple[dict[str, bytes], list[Notice]]  # files and warnings
 
 
 def _vocab(bundle: Bundle, _: Sequence[str]) -> Export:
@@ -103,6 +104,6 @@ def export(store: Store, found: FoundTokenizer, folder: str, kind: str) -> Expor
     held_out = proof_texts(store, found.manifest, _PROOF_BYTES) if found.manifest and kind != "vocab" else []
     files, warnings = EXPORTERS[kind](found.bundle, held_out)
     if kind != "vocab" and found.manifest and (why := why_no_text(store, found.manifest)):
-        warnings.append(f"{why} So the ids were proved only on the vocabulary's own words.")
+        warnings.append(Notice("no_text", f"{why} So the ids were proved only on the vocabulary's own words."))
     write_files(folder, files)
-    return Exported(ref=found.name, path=folder, files=tuple(files), warnings=tuple(warnings))
+    return Exported(ref=found.name, path=folder, files=tuple(files), **as_fields(warnings))

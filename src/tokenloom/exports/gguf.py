@@ -14,6 +14,7 @@ import gguf
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import RefusedError
 from tokenloom.evaluation.checks import PROBES
+from tokenloom.notices import Notice
 from tokenloom.tokenizer import compat, patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, steps_of
 
@@ -123,7 +124,7 @@ def _words(bundle: Bundle) -> list[str]:
     return ["\n".join(words[start : start + 500]) for start in range(0, len(words), 500)]
 
 
-def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], list[str]]:
+def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], list[Notice]]:
     notes = []
     pattern_name = _pattern_name(bundle)
     if not bundle.document["model"].get("merges"):
@@ -133,7 +134,8 @@ def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], l
     plain, around = (bundle.encode("a", add_special_tokens=it).ids for it in (False, True))
     bos, eos_id = [bundle.role_id("bos")], [bundle.role_id("eos")]
     if around not in (plain, bos + plain, plain + eos_id, bos + plain + eos_id):
-        notes.append("llama.cpp adds only BOS and EOS, so it will not apply this tokenizer's template.")
+        message = "llama.cpp adds only BOS and EOS, so it will not apply this tokenizer's template."
+        notes.append(Notice("template_not_applied", message))
     with tempfile.TemporaryDirectory() as folder:
         _write(bundle, pattern_name, path := Path(folder, FILE))
         texts = [*held_out, *(f"a {token['content']} b" for token in bundle.added.values())]
@@ -142,7 +144,7 @@ def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], l
             texts += _words(bundle)
         if TextPipeline.of(bundle).composes:
             texts = list(map(bundle.engine.normalizer.normalize_str, texts))
-            notes.append("llama.cpp does not normalise, so give it text in NFC.")
+            notes.append(Notice("needs_nfc", "llama.cpp does not normalise, so give it text in NFC."))
         encode: Encode = partial(_by_its_rules, path)
         eos = bundle.roles.get("eos")
         if eos and shutil.which(_PROGRAM):
@@ -151,11 +153,14 @@ def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], l
                 [it for it in texts if eos not in it],
             )
         else:
-            notes.append(
+            message = (
                 f"The ids were proved by llama.cpp's rules. With {_PROGRAM} on the PATH, it would be asked itself."
             )
+            notes.append(Notice("proved_by_rules", message))
         if (text := _first_difference(bundle, encode, texts)) is not None:
             raise _refuse(f"they differ on {text[:60]!r}")
         if (text := _first_difference(bundle, encode, list(PROBES))) is not None:
-            notes.append(f"On text unlike the corpus, such as {text!r}, llama.cpp gives other ids.")
+            notes.append(
+                Notice("other_ids", f"On text unlike the corpus, such as {text!r}, llama.cpp gives other ids.")
+            )
         return {FILE: path.read_bytes()}, notes

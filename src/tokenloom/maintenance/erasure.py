@@ -13,6 +13,7 @@ from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.reading import FileStats
 from tokenloom.corpus.snapshot import Part, Snapshot
 from tokenloom.maintenance import verify
+from tokenloom.notices import Notice
 from tokenloom.registry import runs
 from tokenloom.storage import amendments
 from tokenloom.storage.manifest import Run
@@ -46,7 +47,7 @@ def _shards(
     snapshots: list[Snapshot],
     receipts: dict[str, Receipt],
     live: dict[str, list[bool]],
-    warnings: list[str],
+    warnings: list[Notice],
 ) -> Iterator[Rewrite]:
     """A row stays if a snapshot uses it, or if its file stays: a duplicate may be needed when its twin goes."""
     inputs: dict[str, set[int]] = defaultdict(set)
@@ -60,7 +61,8 @@ def _shards(
     for shard in sorted({*inputs, *parts} - whole):
         if not verify.is_sound(store, path := shards.path_of(shard)):
             if store.has(path):
-                warnings.append(f"{path} is damaged, so no text can be taken out of it. To erase it, delete it.")
+                message = f"{path} is damaged, so no text can be taken out of it. To erase it, delete it."
+                warnings.append(Notice("damaged_shard", message))
             continue
         table = shards.read_columns(store, shard, ["input", "bytes"])
         kept = np.isin(table["input"].to_numpy(), list(inputs[shard]))
@@ -91,7 +93,7 @@ def _rejects(
 
 
 def of_corpus(
-    store: Store, snapshots: list[Snapshot], receipts: dict[str, Receipt], warnings: list[str]
+    store: Store, snapshots: list[Snapshot], receipts: dict[str, Receipt], warnings: list[Notice]
 ) -> Iterator[Rewrite]:
     """For all the snapshots that stay, and their receipts. Receipts come first, so none promises a lost row."""
     live = _live_files(snapshots, receipts)

@@ -13,6 +13,7 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import DamageError, RefusedError, StorageError
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.maintenance import deployed, erasure, store_layout, sums_in_use
+from tokenloom.notices import Notice, as_fields
 from tokenloom.registry import pack, runs, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.maintenance import GcResult
@@ -27,7 +28,7 @@ class _GcPlan:
     erased: list[str] = field(default_factory=list)  # the versions that lose their text now
     garbage: dict[str, int] = field(default_factory=dict)
     rewrites: list[erasure.Rewrite] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
 
 def _retention(store: Store, domain: str, last: Run | None) -> int | None:
@@ -36,7 +37,7 @@ def _retention(store: Store, domain: str, last: Run | None) -> int | None:
     return found.spec.retention.keep_text if (found := deployed.read(store, domain)) else None
 
 
-def _departed(kept: list[Manifest], last: Run, present: dict[str, Snapshot]) -> Iterator[str]:
+def _departed(kept: list[Manifest], last: Run, present: dict[str, Snapshot]) -> Iterator[Notice]:
     """Someone who has just removed some text must learn that a kept version still has it."""
 
     def files(keys: tuple[str, ...]) -> dict[str, str]:
@@ -47,9 +48,10 @@ def _departed(kept: list[Manifest], last: Run, present: dict[str, Snapshot]) -> 
     now = files(last.snapshots)
     for manifest in kept if now else ():
         if gone := [name for mark, name in files(manifest.snapshots).items() if mark not in now]:
-            yield (
+            yield Notice(
+                "text_kept",
                 f"{manifest.ref} keeps the text of files that have since changed or gone, such as {min(gone)}. "
-                f"To erase that too, pass --keep-text {kept[-1].version - manifest.version}."
+                f"To erase that too, pass --keep-text {kept[-1].version - manifest.version}.",
             )
 
 
@@ -116,7 +118,12 @@ def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _Neede
     if limit is not None and last:
         plan.warnings += _departed(kept, last, needs.snapshots)
         if recorded[0].error:
-            plan.warnings.append(f"The last run of {domain} failed, so the text that stays is that of an earlier one.")
+            plan.warnings.append(
+                Notice(
+                    "last_run_failed",
+                    f"The last run of {domain} failed, so the text that stays is that of an earlier one.",
+                )
+            )
 
 
 def _plan(store: Store, keep_text: int | None) -> _GcPlan:
@@ -200,5 +207,5 @@ def collect(store: Store, *, delete: bool, keep_text: int | None = None) -> GcRe
         bytes=sum(plan.garbage.values()),
         erased=tuple(plan.erased),
         rewritten=tuple(rewrite.name for rewrite in plan.rewrites),
-        warnings=tuple(plan.warnings),
+        **as_fields(plan.warnings),
     )

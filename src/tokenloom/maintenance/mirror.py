@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenloom.errors import RefusedError
 from tokenloom.maintenance import store_layout
+from tokenloom.notices import Notice, as_fields
 from tokenloom.registry import aliases, versions, withdrawals
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.maintenance import Mirrored
@@ -19,11 +20,11 @@ _NAMING_GATES = ("max_shrink", "max_group_regression", "withdrawn")  # their rea
 def _without_sources(manifest: Manifest) -> Manifest:
     """Whatever names or quotes a source goes, and the totals stay."""
     data: dict[str, Any] = manifest.model_dump(mode="json")
-    data |= dict(sources=[], snapshots=[], shards=[], warnings=[], prefect=None, mirrored=True)
-    data["corpus"] |= dict(fields=[], warnings=[], rejects=[])
+    data |= dict(sources=[], snapshots=[], shards=[], **as_fields([]), prefect=None, mirrored=True)
+    data["corpus"] |= dict(fields=[], rejects=[], **as_fields([]))
     data["clean"].pop("redact_patterns", None)
     evaluation = data["evaluation"]
-    evaluation |= dict(slices=[], worst_terms=[], advice=[])
+    evaluation |= dict(slices=[], worst_terms=[], advice=[], advice_kinds=[])
     for comparison in evaluation["comparisons"]:
         comparison |= dict(slices=[], worst_group=None)
     for gate in evaluation["gates"]["results"]:
@@ -84,7 +85,10 @@ def mirror(source: Store, references: list[str], target: Store) -> Mirrored:
         moved += _follow(source, target, domain, {it.version for it in manifests if it.domain == domain})
         gone = {f"{domain}@v{number}" for number in withdrawals.numbers(source, domain)}
         warnings += [
-            f"{manifest.ref} is copied with its base or baseline {named.name}, which is withdrawn."
+            Notice(
+                "withdrawn_base",
+                f"{manifest.ref} is copied with its base or baseline {named.name}, which is withdrawn.",
+            )
             for manifest in manifests
             for named in manifest.kept_with_it
             if named.name in gone
@@ -94,7 +98,8 @@ def mirror(source: Store, references: list[str], target: Store) -> Mirrored:
                 target.write(name, withdrawals.read(source, domain, number))
                 withdrawn.append(f"{domain}@v{number}")
             if aliases.state(target, domain).aliases.get(aliases.PRODUCTION) == number:
-                warnings.append(f"{domain}@v{number} is withdrawn, but loads while it is the mirror's production.")
+                message = f"{domain}@v{number} is withdrawn, but loads while it is the mirror's production."
+                warnings.append(Notice("withdrawn_in_production", message))
     return Mirrored(
         to=target.url,
         copied=tuple(copied),
@@ -102,5 +107,5 @@ def mirror(source: Store, references: list[str], target: Store) -> Mirrored:
         files=files + len(copied),
         moved=tuple(moved),
         withdrawn=tuple(withdrawn),
-        warnings=tuple(warnings),
+        **as_fields(warnings),
     )

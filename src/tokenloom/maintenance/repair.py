@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from tokenloom.corpus import duplicates, shards, snapshot
 from tokenloom.errors import DamageError
 from tokenloom.maintenance import store_layout, sums_in_use, verify
+from tokenloom.notices import DAMAGED_TOKENIZER, Notice
 from tokenloom.registry import artifacts, runs, versions
+from tokenloom.reporting.wording import several
 from tokenloom.storage import result_cache
 from tokenloom.storage.manifest import Run
 from tokenloom.storage.store import Store
@@ -32,6 +34,21 @@ class Repair:
     def __init__(self, store: Store, domain: str, *, force: bool) -> None:
         self._store, self._domain, self._force = store, domain, force
         self.damaged: set[str] = set()  # names in the store, of missing files too
+
+    def warnings(self) -> Iterator[Notice]:
+        tokenizers = sorted(name for name in self.damaged if name.startswith("artifacts/"))
+        if cached := sorted(self.damaged.difference(tokenizers)):
+            yield Notice(
+                "damaged_cache",
+                f"Found {several(len(cached), 'cache file')} missing or damaged, such as {cached[0]}. "
+                "What this run needs was made again.",
+            )
+        if tokenizers:
+            yield Notice(
+                DAMAGED_TOKENIZER,
+                f"A stored tokenizer was damaged: {', '.join(tokenizers)}. If this run has the same one, it wrote the "
+                "right bytes back. To see whether any damage is left, run: tokenloom verify",
+            )
 
     def discard(self, name: str) -> None:
         """Text stays until it is written again: an older version may need what is left of it."""

@@ -38,7 +38,11 @@ def _of_runs(recent: list[Run], ended: Run | None) -> Iterator[Problem]:
         silence = f"has been silent for {duration(now() - ended.updated)}"
         yield Problem(kind="failed", message=f"The last run crashed or is stuck: it {silence}. {ended.error.message}")
     elif ended and ended.error:
-        yield Problem(kind="failed", message=f"The last run failed: {ended.error.message}")
+        yield Problem(
+            kind="failed",
+            message=f"The last run failed: {ended.error.message}",
+            ends_with_command=ended.error.ends_with_command,
+        )
     longest = max((run.updated - run.started for run in recent if run.has_succeeded), default=None)
     limit = _STUCK_FIRST if longest is None else max(_STUCK_FACTOR * longest, _STUCK_LEAST)
     for run in recent:
@@ -88,7 +92,8 @@ def of_domain(store: Store, domain: str) -> DomainStatus:
     try:
         return _of_domain(store, domain)
     except DamageError as error:  # one damaged domain must not hide the others
-        return DomainStatus(name=domain, problems=(Problem(kind="damaged", message=str(error)),))
+        problem = Problem(kind="damaged", message=str(error), ends_with_command=error.ends_with_command)
+        return DomainStatus(name=domain, problems=(problem,))
 
 
 def status(store: Store, domain: str | None = None) -> Status:

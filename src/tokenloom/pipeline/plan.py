@@ -10,11 +10,11 @@ from tokenloom.corpus.survey import Survey
 from tokenloom.errors import RefusedError, StorageError
 from tokenloom.evaluation.evaluator import Evaluator
 from tokenloom.maintenance.repair import Repair
+from tokenloom.notices import Notice
 from tokenloom.pipeline.domains import ResolvedDomain
 from tokenloom.registry import aliases, artifacts, versions
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.lookup import Catalog, pinned
-from tokenloom.reporting.wording import several
 from tokenloom.storage.manifest import Artifact, Manifest
 from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
@@ -29,7 +29,7 @@ class Plan:
     def __init__(self, store: Store, resolved: ResolvedDomain, *, force: bool = False) -> None:
         self.store, self.spec, self.terms, self.force = store, resolved.spec, resolved.terms, force
         self.domain = self.spec.domain
-        self._warnings: list[str] = []
+        self._warnings: list[Notice] = []
         self._stored: dict[str, Bundle] = {}
         self.cache = ResultCache(store, force=force)
         self.repair = Repair(store, self.domain, force=force)
@@ -51,7 +51,8 @@ class Plan:
         if number is None and selector in aliases.state(self.store, self.domain).settled:
             raise RefusedError(
                 f"continue_from names {selector}, whose version was withdrawn. Starting again from the base would move "
-                f"ids, so first point it at another: tokenloom promote {self.domain}@vN --alias {selector}"
+                f"ids, so first point it at another: tokenloom promote {self.domain}@vN --alias {selector}",
+                ends_with_command=True,
             )
         return versions.read(self.store, self.domain, number) if number else None
 
@@ -68,24 +69,12 @@ class Plan:
                 found[name] = find_tokenizer(name, self.store).bundle
             except (StorageError, RefusedError) as error:
                 # A baseline only informs, so an outage or a withdrawal must not stop a run.
-                self._warnings.append(f"The baseline {name} was skipped. {error}")
+                self._warnings.append(Notice("baseline_skipped", f"The baseline {name} was skipped. {error}"))
         return found
 
     @property
-    def warnings(self) -> list[str]:
-        kept = sorted(name for name in self.repair.damaged if name.startswith("artifacts/"))
-        found = list(self._warnings)
-        if cached := sorted(self.repair.damaged.difference(kept)):
-            found.append(
-                f"Found {several(len(cached), 'cache file')} missing or damaged, such as {cached[0]}. "
-                "What this run needs was made again."
-            )
-        if kept:
-            found.append(
-                f"A stored tokenizer was damaged: {', '.join(kept)}. If this run has the same one, it wrote the right "
-                "bytes back. `tokenloom verify` shows whether any damage is left."
-            )
-        return found
+    def warnings(self) -> list[Notice]:
+        return [*self._warnings, *self.repair.warnings()]
 
     def keep(self, bundle: Bundle) -> Artifact:
         """Stores a tokenizer, and notes it if that mends a copy."""

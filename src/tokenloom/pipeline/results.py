@@ -1,5 +1,6 @@
 """What steps hand each other."""
 
+from tokenloom.notices import SENSITIVE_TOKENS, Notice
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Artifact, Compatibility, NamedArtifact
@@ -13,18 +14,19 @@ class FlaggedTokens(Record):
     sensitive: int
     memorised: int = 0  # long ones that a single document repeats
 
-    def warnings(self, ref: str) -> list[str]:
+    def warnings(self, ref: str) -> list[Notice]:
         found = []
         if self.sensitive:
             found.append(f"{wording.several(self.sensitive, 'token')} {KINDS['sensitive'][1]}")
         if self.memorised:
             found.append(f"{wording.several(self.memorised, 'long token')} from a single document")
-        return [f"The vocabulary has {', and '.join(found)}. See: tokenloom audit {ref}"] if found else []
+        message = f"The vocabulary has {', and '.join(found)}. See: tokenloom audit {ref}"
+        return [Notice(SENSITIVE_TOKENS, message)] if found else []
 
 
 class Assessment(Record):
     flagged: FlaggedTokens
-    warnings: tuple[str, ...]  # about the evaluation sources
+    warnings: tuple[Notice, ...]  # about the evaluation sources
     evaluation: Evaluation
     sample: str  # its key
     baselines: tuple[NamedArtifact, ...]
@@ -35,5 +37,5 @@ class Assessment(Record):
 class Candidate(Record):
     artifact: Artifact
     base: NamedArtifact | None
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
     version: int | None = None  # set if the version to continue from already has this corpus and recipe

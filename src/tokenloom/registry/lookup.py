@@ -87,7 +87,8 @@ class Catalog:
         standing = self.standing(domain)
         number = standing.aliases.get(selector) if pinned(selector) is None else pinned(selector)
         if not standing.numbers:
-            raise NotFoundError(f"{domain} has no version yet. `tokenloom runs {domain}` shows why.")
+            message = f"{domain} has no version yet. To see why, run: tokenloom runs {domain}"
+            raise NotFoundError(message, ends_with_command=True)
         # Only a mirror has gaps. Elsewhere a missing manifest is damage, as reading it will say.
         is_gap = number not in standing.numbers and versions.is_mirror(self.store, domain)
         if number is None or is_gap or not 0 < number <= standing.numbers[-1]:

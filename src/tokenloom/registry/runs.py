@@ -145,8 +145,9 @@ class RunJournal:
         self._write()
 
     def fail(self, error: BaseException) -> None:
-        is_known = isinstance(error, TokenloomError)
-        message = str(error) if is_known else f"{type(error).__name__}: {error}"
-        failure = Failure(code=getattr(error, "code", "error") if is_known else "error", message=message)
+        if isinstance(error, TokenloomError):
+            failure = Failure(code=error.code, message=str(error), ends_with_command=error.ends_with_command)
+        else:
+            failure = Failure(code="error", message=f"{type(error).__name__}: {error}")
         with suppress(TokenloomError, OSError):  # the first error is the one to report
             self.finish(status="failed", error=failure)

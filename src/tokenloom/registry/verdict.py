@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from tokenloom.errors import DamageError, ErasedError
+from tokenloom.errors import DamageError, ErasedError, TokenloomError
 from tokenloom.evaluation import compatibility
 from tokenloom.registry import aliases, artifacts, versions
 from tokenloom.reporting import wording
@@ -39,7 +39,7 @@ def _measure(store: Store, manifest: Manifest, production: Manifest) -> Comparis
     return gains.compare(ours, theirs, production.ref).model_copy(update={"slices": ()})
 
 
-def _comparison(store: Store, manifest: Manifest, production: Manifest) -> Comparison | str:
+def _comparison(store: Store, manifest: Manifest, production: Manifest) -> Comparison | str | TokenloomError:
     """Or the reason why there can be none."""
     if manifest.evaluation.measured_on == "nothing":
         return "It has no held-out text."
@@ -57,7 +57,7 @@ def _comparison(store: Store, manifest: Manifest, production: Manifest) -> Compa
         )
         return LocalResultCache().get(Comparison, partial(_measure, store, manifest, production), None, *key)
     except (DamageError, ErasedError) as error:
-        return stored or str(error)
+        return stored or error
 
 
 def _figures(manifest: Manifest, comparison: Comparison, name: str) -> dict[str, Any]:
@@ -86,6 +86,7 @@ def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdi
     if number == version.version:
         basis = f"Whoever loads {version.domain} gets this version."
         return Verdict(outcome="in_production", against=version.ref, summary="In production", basis=basis)
+    store_option = wording.store_option(store.url, always=names_store)
     answer: dict[str, Any] = {"outcome": "no_production", "summary": "Nothing is in production"}
     answer["basis"], change = "So there is nothing to compare it with.", None
     if number is not None:
@@ -94,7 +95,9 @@ def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdi
             change = _compatibility(store, manifest, production)
             comparison = _comparison(store, manifest, production)
         except DamageError as error:
-            comparison = str(error)
+            comparison = error
+        if isinstance(comparison, TokenloomError):
+            comparison = str(comparison) + (store_option if comparison.ends_with_command else "")
         answer = {"outcome": "not_measured", "summary": f"Not measured against v{number}", "basis": comparison}
         if isinstance(comparison, Comparison):
             answer = _figures(manifest, comparison, f"v{number}")
@@ -106,5 +109,5 @@ def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdi
         against=f"{version.domain}@v{number}" if number else None,
         compatibility=change,
         held_back=tuple(f"{gate.name}{then}: {gate.reason}" for gate in version.gates.missed),
-        command=wording.with_store(command, store.url, always=names_store),
+        command=command + store_option,
     )

@@ -4,7 +4,7 @@ from pydantic import Field, computed_field
 
 from tokenloom.reporting.view import Result, View
 from tokenloom.reporting.wording import several, size, tally
-from tokenloom.storage.records import Record
+from tokenloom.storage.records import Record, WithWarnings
 from tokenloom.storage.summaries import ReadStats
 
 _TOLERATED = 0.01  # the loss under which a model is not sent for more training
@@ -23,9 +23,7 @@ class Pulled(Written):
     digest: str
 
 
-class Exported(Written):
-    warnings: tuple[str, ...]
-
+class Exported(Written, WithWarnings):
     def _view(self) -> View:
         return View(super()._view().title, [("Warning", warning) for warning in self.warnings])
 
@@ -49,7 +47,7 @@ class SplitSize(Record):
     bytes: int  # of text
 
 
-class Tokenized(Result):
+class Tokenized(Result, WithWarnings):
     ref: str
     digest: str
     vocab_size: int
@@ -61,7 +59,6 @@ class Tokenized(Result):
     files: dict[str, int]  # the size of each
     corpus: ReadStats | None  # how other sources than the version's own were read
     proved: int  # documents
-    warnings: tuple[str, ...]
     key: str  # equal for equal tokenizers, texts and options
     encoded: int = 0  # units
     reused: int = 0
@@ -92,7 +89,7 @@ class BeforeAndAfter(Record):
         return self.after / self.before - 1
 
 
-class Adapted(Result):
+class Adapted(Result, WithWarnings):
     folder: str
     commit: str | None  # of the original, on the Hub
     vocab_size: int
@@ -102,7 +99,6 @@ class Adapted(Result):
     documents: int  # held-out ones, on which the next two are measured
     tokens: BeforeAndAfter | None
     bits_per_byte: BeforeAndAfter | None
-    warnings: tuple[str, ...]
     ref: str = Field(exclude=True)
     model: str = Field(exclude=True)
     rows_to_learn: int = Field(exclude=True)  # new rows that stand for text

@@ -3,20 +3,21 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from tokenloom.reporting.view import Result, View
 from tokenloom.reporting.wording import several, size
-from tokenloom.storage.records import Record
+from tokenloom.storage.records import Record, WithWarnings
 
 ProblemKind = Literal["failed", "stuck", "overdue", "held_back", "damaged"]
 
 
-class GcResult(Result):
+class GcResult(Result, WithWarnings):
     deleted: bool
     files: tuple[str, ...]
     bytes: int
     erased: tuple[str, ...]  # the versions that lose their text
     rewritten: tuple[str, ...]  # files that stay, less the text of source files that have gone
-    warnings: tuple[str, ...]
 
     def _view(self) -> View:
         what, facts = f"{several(len(self.files), 'file')}, {size(self.bytes)}", []
@@ -29,14 +30,13 @@ class GcResult(Result):
         return View(title, [*facts, *(("Warning", warning) for warning in self.warnings)])
 
 
-class Mirrored(Result):
+class Mirrored(Result, WithWarnings):
     to: str
     copied: tuple[str, ...]
     present: tuple[str, ...]  # there already
     files: int
     moved: tuple[str, ...]  # aliases, such as medical@production
     withdrawn: tuple[str, ...]
-    warnings: tuple[str, ...]
 
     def _view(self) -> View:
         lists = {"Copied": self.copied, "There already": self.present, "Moved": self.moved, "Withdrawn": self.withdrawn}
@@ -48,6 +48,7 @@ class Mirrored(Result):
 class Problem(Record):
     kind: ProblemKind
     message: str
+    ends_with_command: bool = Field(default=False, exclude=True)
 
 
 class DomainStatus(Record):

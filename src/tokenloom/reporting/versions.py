@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
+from tokenloom.notices import Notice, as_fields
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Fact, Shown, Table, View
 from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Withdrawal, Work
@@ -141,7 +142,9 @@ class Version(Shown):
             yield "Held back" if is_holding else "Missed gate", f"{gate.name}: {gate.reason}"
 
     def _notes(self) -> Iterator[Fact]:
-        yield from (("Warning", wording.with_store(warning, self._store_url)) for warning in self.warnings)
+        store_option = wording.store_option(self._store_url)
+        for warning in self.manifest.notices:
+            yield "Warning", warning.text + (store_option if warning.ends_with_command else "")
         yield from (("Advice", advice) for advice in self.advice)
         if not self.withdrawn:
             yield "Load it", wording.loading_line(self.ref, self._store_url)
@@ -172,10 +175,10 @@ class RunResult(Version):
             if self.compatibility:
                 yield "Change", f"{self.compatibility} for models on v{self.manifest.production}"
             command = wording.promotion(self.ref, self.compatibility == "breaking")
-            yield "Take it" if self.gates.passed else "Take it anyway", wording.with_store(command, self._store_url)
+            yield "Take it" if self.gates.passed else "Take it anyway", command + wording.store_option(self._store_url)
 
-    def warned(self, warning: str) -> Self:
-        return replace(self, manifest=self.manifest.model_copy(update={"warnings": (*self.warnings, warning)}))
+    def with_warning(self, warning: Notice) -> Self:
+        return replace(self, manifest=self.manifest.model_copy(update=as_fields([*self.manifest.notices, warning])))
 
     def _title(self) -> str:
         return ("Registered " if self.status == "registered" else "Unchanged: still ") + super()._title()

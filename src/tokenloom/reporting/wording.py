@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,7 +32,6 @@ GAINS = {
     "gain_without_whitespace": "… without white space",
     "gain_on_new_text": "… on new text",
 }
-_COMMAND = re.compile(r"tokenloom (?:(?:promote|audit|runs) [\w@.-]*\w(?: --breaking)?|verify|demo|train \w+ \S+)")
 
 
 def figure(name: str, value: float | None) -> str:
@@ -149,9 +147,9 @@ def promotion(reference: str, is_breaking: bool) -> str:
     return f"tokenloom promote {reference}{' --breaking' if is_breaking else ''}"
 
 
-def with_store(text: str, store_url: str, *, always: bool = False) -> str:
-    """Makes the commands in a text work when they are pasted. In this very shell, its own store needs no naming."""
+def store_option(store_url: str, *, always: bool = False) -> str:
+    """What a command needs at its end to work when it is pasted. In this very shell, its own store needs no naming."""
     with suppress(InputError):
         if not always and store_url == Store.at().url:
-            return text
-    return _COMMAND.sub(lambda found: f"{found[0]} --store {shlex.quote(store_url)}", text)
+            return ""
+    return f" --store {shlex.quote(store_url)}"

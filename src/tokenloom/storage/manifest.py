@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from tokenloom.storage.records import Record
+from tokenloom.storage.records import Record, WithWarnings
 from tokenloom.storage.summaries import Corpus, Evaluation, SourceSummary
 
 Compatibility = Literal["identical", "append-only", "breaking"]
@@ -39,7 +39,7 @@ class PrefectRun(Record):
     url: str | None = None
 
 
-class Manifest(Record):
+class Manifest(WithWarnings):
     domain: str
     version: int
     created: datetime
@@ -57,7 +57,6 @@ class Manifest(Record):
     evaluation: Evaluation
     production: int | None  # the version that it was compared with
     compatibility: Compatibility | None  # with that version
-    warnings: tuple[str, ...]
     libraries: dict[str, str]
     run: str
     prefect: PrefectRun | None
@@ -129,9 +128,10 @@ class Work(Record):
 class Failure(Record):
     code: str
     message: str
+    ends_with_command: bool = Field(default=False, exclude_if=lambda value: not value)
 
 
-class Run(Record):
+class Run(WithWarnings):
     id: str
     domain: str
     status: Literal["running", "registered", "unchanged", "swept", "failed", "crashed"]
@@ -149,7 +149,6 @@ class Run(Record):
     snapshots: tuple[str, ...] = ()
     sample: str | None = None  # the key of the text that it measured on, under which the measurements are cached
     moved: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
     keep_text: int | None = None  # the domain's setting at the time
 
     @property
@@ -163,5 +162,5 @@ class Run(Record):
         return {
             **shown,
             "ref": ref,
-            **{key: measured.get(key) for key in ("metrics", "comparisons", "gates", "advice")},
+            **{key: measured.get(key) for key in ("metrics", "comparisons", "gates", "advice", "advice_kinds")},
         }

@@ -9,6 +9,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from tokenloom.errors import DamageError, InputError
+from tokenloom.notices import Notice, from_fields
 
 _SEAL_START = b'{"sha256":"'
 _BODY_AT = len(_SEAL_START) + 64 + len(b'",')
@@ -27,6 +28,17 @@ class Record(BaseModel):
     def unseal(cls, data: bytes, name: str) -> Self:
         check_seal(data, name)
         return cls.model_validate_json(b"{" + data[_BODY_AT:])
+
+
+class WithWarnings(Record):
+    """Fill it with `**notices.as_fields(...)`."""
+
+    warnings: tuple[str, ...] = ()
+    warning_kinds: tuple[str, ...] = ()
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return from_fields(self.warnings, self.warning_kinds)
 
 
 def _seal(body: bytes) -> bytes:
@@ -48,7 +60,8 @@ def check_name(name: str, what: str = "domain") -> str:
 
 
 def damaged(name: str) -> DamageError:
-    error = DamageError(f"{name} is damaged: it does not match its digest. `tokenloom verify` lists all damage.")
+    message = f"{name} is damaged: it does not match its digest. To list all damage, run: tokenloom verify"
+    error = DamageError(message, ends_with_command=True)
     error.name = name
     return error
 

@@ -2,13 +2,14 @@
 
 from typing import Literal, Self
 
-from tokenloom.storage.records import Record
+from tokenloom.notices import Notice, from_fields
+from tokenloom.storage.records import Record, WithWarnings
 
 LEAST_FOR_INTERVAL = 30  # documents; with fewer, a bootstrap's interval is too narrow
 
 
-class ReadStats(Record):
-    """Invariant: read = documents + the sum of `dropped`."""
+class ReadStats(WithWarnings):
+    """Invariant: read = documents + the sum of `dropped`. The warnings are about files that may have been misread."""
 
     documents: int = 0
     bytes: int = 0
@@ -16,7 +17,6 @@ class ReadStats(Record):
     read: int = 0
     changed: dict[str, int] = {}
     fields: tuple[str, ...] = ()  # taken as the text without being named
-    warnings: tuple[str, ...] = ()  # about files that may not have been read as was meant
 
 
 class Corpus(ReadStats):
@@ -132,6 +132,11 @@ class Evaluation(Record):
     checks: tuple[str, ...]
     gates: GateReport
     advice: tuple[str, ...]
+    advice_kinds: tuple[str, ...] = ()
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return from_fields(self.advice, self.advice_kinds)
 
     def in_brief(self) -> Self:
         """Without slices and terms. A run's record must be small, since a page reads a thousand of them."""

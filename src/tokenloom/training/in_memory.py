@@ -19,6 +19,7 @@ from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counter import DocumentCounter, WordCounter
 from tokenloom.errors import InputError
 from tokenloom.machine import cores, release_memory
+from tokenloom.notices import Notice
 from tokenloom.registry.find import find_tokenizer
 from tokenloom.storage.retries import resumed
 from tokenloom.storage.store import Store, StoreArgument
@@ -109,7 +110,7 @@ def _recipe(given: Mapping[str, Any]) -> Recipe:
 
 def train(
     sources: Sequence[Source] | None, texts: Iterable[Any] | None, options: Mapping[str, Any], store: StoreArgument
-) -> tuple[Bundle, list[str]]:
+) -> tuple[Bundle, list[Notice]]:
     """Returns the tokenizer and its warnings."""
     recipe = _recipe(options)
     if (sources is None) == (texts is None) and (recipe.needs_corpus or sources is not None):
@@ -136,4 +137,8 @@ def train(
         f"{count:,} records were skipped as {reason}." if texts is None else f"{count:,} empty cells were skipped."
         for reason, count in total(account.dropped for account in accounts).items()
     ]
-    return trained.bundle, [*skipped, *warnings_of(accounts), *trained.warnings]
+    return trained.bundle, [
+        *(Notice("records_skipped", text) for text in skipped),
+        *warnings_of(accounts),
+        *trained.warnings,
+    ]

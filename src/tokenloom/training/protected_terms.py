@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tokenloom.errors import InputError
+from tokenloom.notices import Notice
 from tokenloom.tokenizer.bundle import Bundle, Json, normalized_by
 from tokenloom.training.blueprint import Blueprint, added_token
 
@@ -16,7 +17,7 @@ from tokenloom.training.blueprint import Blueprint, added_token
 class ProtectedTerms:
     entries: list[str] = field(default_factory=list)  # for the model's vocabulary
     added: list[Json] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
     @property
     def strings(self) -> list[str]:
@@ -90,6 +91,7 @@ def plan(blueprint: Blueprint, terms: Sequence[str]) -> ProtectedTerms:
             loose.append(term)
     if loose:
         listed = ", ".join(map(repr, loose[:5])) + (f" and {len(loose) - 5} more" if len(loose) > 5 else "")
-        protected.warnings.append(f"{listed} can also match inside longer words, which may then split differently.")
+        message = f"{listed} can also match inside longer words, which may then split differently."
+        protected.warnings.append(Notice("terms_inside_words", message))
     protected.entries = list(dict.fromkeys(protected.entries))
     return protected

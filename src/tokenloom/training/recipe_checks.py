@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import tokenizers
 
 from tokenloom.errors import InputError
+from tokenloom.notices import Notice
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training.job import TrainingJob
 
@@ -31,7 +32,7 @@ def check_pattern(job: TrainingJob) -> None:
         )
 
 
-def check_word_lengths(job: TrainingJob) -> Iterator[str]:
+def check_word_lengths(job: TrainingJob) -> Iterator[Notice]:
     """WordPiece turns a long word into UNK whole. Yields a warning if that costs some text, and raises if most."""
     if not (limit := job.blueprint.model.get("max_input_chars_per_word")) or not len(job.counts.counts):
         return
@@ -42,7 +43,7 @@ def check_word_lengths(job: TrainingJob) -> Iterator[str]:
     if lost > _FATAL_LOSS:
         raise InputError(f"{message} Use bpe or unigram, which have no such limit, or a pattern that splits them.")
     if lost > _NOTABLE_LOSS:
-        yield message
+        yield Notice("long_words", message)
 
 
 def check_terms(job: TrainingJob, bundle: Bundle, without_them: Bundle) -> None:

@@ -8,6 +8,7 @@ from itertools import count, islice
 from tokenloom.counting.counter import scanner_for
 from tokenloom.kernels.ascii_windows import CHUNKS
 from tokenloom.machine import without_collection
+from tokenloom.notices import Notice
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
@@ -29,7 +30,7 @@ ALGORITHMS: dict[str, Callable[[TrainingJob], tuple[Json, int]]] = {
 @dataclass(frozen=True)
 class Trained:
     bundle: Bundle
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
 
 def _model(job: TrainingJob) -> tuple[Json, int]:
@@ -38,13 +39,14 @@ def _model(job: TrainingJob) -> tuple[Json, int]:
     return (extension.train if job.blueprint.base else ALGORITHMS[job.blueprint.algorithm])(job)
 
 
-def _slow_path(job: TrainingJob) -> Iterator[str]:
+def _slow_path(job: TrainingJob) -> Iterator[Notice]:
     """WordPiece's and Unigram's usual pipelines have no scanner either, but few distinct chunks."""
     scanner = scanner_for(job.blueprint.pipeline)
     if job.recipe.needs_corpus and (scanner is None or (scanner == CHUNKS and job.blueprint.is_byte_level)):
-        yield (
+        yield Notice(
+            "slow_counting",
             "Words were counted on the slow path, by `tokenizers`, which can take 30 times as long. The fast one takes "
-            f"the patterns {', '.join(patterns.NAMED)}, with no other pre-tokenizer, and no normalizer but NFC."
+            f"the patterns {', '.join(patterns.NAMED)}, with no other pre-tokenizer, and no normalizer but NFC.",
         )
 
 
@@ -69,9 +71,11 @@ def train(job: TrainingJob) -> Trained:
     if job.protected.added:
         recipe_checks.check_terms(job, bundle, job.blueprint.assemble(model, []))
     if bundle.size - padding < size:
-        warnings.append(f"The corpus fills only {bundle.size - padding:,} of the {size:,} tokens asked for.")
+        message = f"The corpus fills only {bundle.size - padding:,} of the {size:,} tokens asked for."
+        warnings.append(Notice("vocabulary_not_filled", message))
     if job.counts.tokens_cut:
-        warnings.append(f"{job.counts.tokens_cut:,} special tokens in the text were cut out before counting.")
+        message = f"{job.counts.tokens_cut:,} special tokens in the text were cut out before counting."
+        warnings.append(Notice("special_tokens_cut", message))
     files = {**bundle.files, CARD: card(bundle, job.blueprint).encode()}
     if job.base:
         mapping = {"base_digest": job.base.digest, "old_ids": token_map(job.base, bundle)}

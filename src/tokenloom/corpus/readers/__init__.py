@@ -21,6 +21,7 @@ from tokenloom.corpus.documents import Bad, Batch, CutShortError, Dropped, FileE
 from tokenloom.corpus.readers import archives, columnar, extraction, json_records, plain, ranges, sniffing, tables
 from tokenloom.corpus.readers.options import FileOptions, suffixes
 from tokenloom.errors import InputError
+from tokenloom.notices import Notice
 
 READERS: dict[str, Callable[[Any, FileOptions], Iterator[Batch]]] = {
     "text": plain.read,
@@ -64,7 +65,7 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except FileError as error:
-        raise InputError(f"{name}{',' if str(error).startswith('line') else ':'} {error}.") from None
+        raise InputError(f"{name}{':' if error.line is None else ','} {error}.") from None
     except (*_CORRUPT, pa.ArrowException, csv.Error, NotImplementedError) as error:
         raise InputError(f"{name} is cut short, damaged, or not what its name says: {error}") from None
     except OSError as error:
@@ -105,7 +106,7 @@ def _not_text(options: FileOptions) -> Batch:
             "this is not text, or not in that encoding. Convert it, give it the suffix of its format, or, "
             "if it is UTF-16 without a byte-order mark, pass --encoding utf-16le"
         )
-    notes = (f"was left out. To take its text, {extraction.OPTION}.",) if can_extract else ()
+    notes = (Notice("file_left_out", f"was left out. To take its text, {extraction.OPTION}."),) if can_extract else ()
     return Batch([Dropped("binary_file")], [1], notes=notes)
 
 
@@ -131,11 +132,11 @@ def _textual(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
         if reading.extract:
             return extraction.read(stream, markup, options)
         note = f"is markup, and its tags are read as text. To take the text alone, {extraction.OPTION}."
-        return chain([noted(note)], plain.read(stream, options))
+        return chain([noted(Notice("markup_as_text", note))], plain.read(stream, options))
     if reading.format is None and not options.among_code and (records := sniffing.json_format(head)):
         if not sniffing.may_be_records(options.suffixes):
             note = f"is JSON, and its keys are read as text. To take its texts alone, pass --format {records}."
-            return chain([noted(note)], plain.read(stream, options))
+            return chain([noted(Notice("json_as_text", note))], plain.read(stream, options))
         if reading.extract or reading.text:
             return _records(stream, records, options)
         raise FileError(

@@ -15,10 +15,12 @@ from tokenloom.corpus.documents import Bad, Batch, CutShortError, Dropped, Entry
 from tokenloom.corpus.readers import archives, markup, plain
 from tokenloom.corpus.readers.options import KEEP_BYTES, FileOptions
 from tokenloom.errors import needing
+from tokenloom.notices import Notice
 
 BINARY = (".pdf", ".docx")
 LIBRARIES = ("lxml", "pypdfium2", "python-docx", "selectolax", "warcio")
 OPTION = "pass --extract (`extract: true` in a domain file)"
+_SCANNED_PAGES = Notice("scanned_pages", "has scanned pages, whose text is missing. Run OCR on it first.")
 _PDFIUM = threading.Lock()  # PDFium must not be entered by two threads
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _WORD_MARKS = {
@@ -109,11 +111,11 @@ def _pdf(stream: Any, _: FileOptions) -> Iterator[Batch]:
             raise pypdfium2.PdfiumError("it has no end mark")
         pages, scanned = _pdf_pages(data)
     except pypdfium2.PdfiumError as error:
-        is_locked = "password" in str(error).lower()
+        is_locked = error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD
         yield Batch([Bad("the PDF is encrypted" if is_locked else f"the PDF is cut short or damaged ({error})")], [1])
         return
     text = "\n\n".join(filter(None, pages))
-    notes = ("has scanned pages, whose text is missing. Run OCR on it first.",) if text and scanned else ()
+    notes = (_SCANNED_PAGES,) if text and scanned else ()
     yield Batch([text or Bad("the PDF holds no text. If it is scanned, run OCR on it first")], [1], notes=notes)
 
 

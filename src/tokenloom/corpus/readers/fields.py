@@ -13,16 +13,21 @@ from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError, storable
 from tokenloom.corpus.readers.options import KEEP_BYTES
 from tokenloom.errors import suggestion
+from tokenloom.notices import Notice
 
 SAMPLE_RECORDS = 500
 _MISSING = Dropped("missing_field")
 _TEXT_PARTS = ("text", "input_text", "output_text")  # of a chat turn
 # Base 64, a digest or an address. Without a digit it may be a protein.
 _BLOB = re.compile(r"(data:[^,]*,)?(?=\D*\d)[\w+/=\r\n-]{32,}|\w+://\S+", re.ASCII)
-_WORDS_NOTE = (
-    'has lists of single words, which line breaks join, so no space is learned. For sentences, pass --join " ".'
+_WORDS_NOTE = Notice(
+    "word_lists",
+    'has lists of single words, which line breaks join, so no space is learned. For sentences, pass --join " ".',
 )
-_PARTS_NOTE = "has chat turns with parts that hold no text, such as images or tool calls. Those parts were left out."
+_PARTS_NOTE = Notice(
+    "chat_parts_left_out",
+    "has chat turns with parts that hold no text, such as images or tool calls. Those parts were left out.",
+)
 T = TypeVar("T")
 Numbered = Iterable[tuple[int, Any]]
 
@@ -125,7 +130,7 @@ class _Texts:
     def __init__(self, fields: tuple[str, ...], join: str) -> None:
         self._fields, self._join = fields, join
         self.seen: set[str] = set()
-        self.notes: dict[str, None] = {}
+        self.notes: dict[Notice, None] = {}
         self.passed_over: Counter[str] = Counter()  # letters of prose, in the records that lack the fields
 
     def _parts(self, value: Any) -> Iterator[Entry]:

@@ -12,6 +12,7 @@ from tokenloom.corpus.arrow_buffers import column_of, strings_in
 from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Batch, too_long
 from tokenloom.corpus.readers import sniffing
 from tokenloom.corpus.readers.options import FileOptions
+from tokenloom.notices import Notice
 
 _INVALID_BYTE = re.compile("[\udc00-\udcff]")
 _LONG_CHARACTERS = 2_000_000
@@ -86,7 +87,7 @@ def _whole(stream: io.TextIOWrapper, options: FileOptions) -> Batch:
     text = read_whole(stream)
     invalid = None if text.isascii() else _INVALID_BYTE.search(text)
     is_long = len(text) > _LONG_CHARACTERS and not (options.reading.split or sniffing.is_code(options.suffix))
-    notes = (f"is read as one long document. {_SPLIT_IT}.",) if is_long else ()
+    notes = (Notice("long_document", f"is read as one long document. {_SPLIT_IT}."),) if is_long else ()
     return Batch([text], [1 + text.count("\n", 0, invalid.start()) if invalid else 1], notes=notes)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tokenloom.corpus.cleaning import removed_share
+from tokenloom.notices import HTML_IN_FIELDS, Notice
 
 _CODE = re.compile(r"\.(c|cc|cpp|cs|css|go|h|hpp|java|jsx?|kt|lua|m|php|pl|py|r|rb|rs|scala|sh|sql|swift|tsx?|vue)")
 _POINTERS = {b"version https://git-lfs.github.com/spec/": "Git LFS", b"/annex/objects/": "git-annex"}
@@ -22,7 +23,14 @@ _MARKUP_SUFFIXES = {
     **dict.fromkeys([".wet", ".warc"], "warc"),
 }
 _TAGS = re.compile(r"</(p|div|span|a|li|td|h\d|html)>|<br ?/?>", re.I)
-MARKUP_IN_FIELDS = "has HTML tags in its texts. To remove them, set `strip_html: true` under `clean:` in a domain file."
+_HTML_IN_FIELDS = Notice(
+    HTML_IN_FIELDS,
+    "has HTML tags in its texts. To remove them, set `strip_html: true` under `clean:` in a domain file.",
+)
+_JSON_IN_FIELDS = Notice(
+    "json_in_fields",
+    "has JSON where its texts should be, which is trained on as it stands. Name another field with --text.",
+)
 
 
 def is_clutter(relative: str) -> bool:
@@ -75,11 +83,9 @@ def markup_of(suffix: str, head: str) -> str | None:
     return next((kind for kind, start in _MARKUP_STARTS.items() if start.match(head)), _MARKUP_SUFFIXES.get(suffix))
 
 
-def notes_on_fields(entries: Sequence[object]) -> tuple[str, ...]:
+def notes_on_fields(entries: Sequence[object]) -> tuple[Notice, ...]:
     """Warnings about the first texts of a table."""
     texts = [entry[:5000] for entry in entries if isinstance(entry, str) and entry]
     if 2 * sum(bool(_RECORDS.match(text)) for text in texts) > len(texts):
-        return (
-            "has JSON where its texts should be, which is trained on as it stands. Name another field with --text.",
-        )
-    return (MARKUP_IN_FIELDS,) if 2 * sum(bool(_TAGS.search(text)) for text in texts) > len(texts) else ()
+        return (_JSON_IN_FIELDS,)
+    return (_HTML_IN_FIELDS,) if 2 * sum(bool(_TAGS.search(text)) for text in texts) > len(texts) else ()

@@ -13,6 +13,7 @@ from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Batch, Dropped, FileError, storable, too_long
 from tokenloom.corpus.readers import archives, fields
 from tokenloom.corpus.readers.options import FileOptions
+from tokenloom.notices import Notice
 
 Row = tuple[int, Sequence[str] | Bad]
 _HEADER_WITHIN = 50
@@ -256,5 +257,5 @@ def read_xlsx(stream: Any, options: FileOptions) -> Iterator[Batch]:
     for sheet in chosen:
         yield from batches(sheet, options.reading)
     others = len(failures) + len(fields_of) - len(chosen)
-    notes = ("has sheets without the text's column, which were left out.",) if others else ()
+    notes = (Notice("sheets_left_out", "has sheets without the text's column, which were left out."),) if others else ()
     yield Batch([Dropped("sheet_without_text")] * others, [1] * others, notes=notes)

@@ -10,6 +10,7 @@ from tokenloom.evaluation import advice, checks, compatibility, gains, gates
 from tokenloom.evaluation.evaluator import Evaluator
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.maintenance.version_audit import first_own_id
+from tokenloom.notices import as_fields
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Assessment, Candidate, FlaggedTokens
 from tokenloom.pipeline.run import ActiveRun
@@ -136,10 +137,12 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
         **dict(evaluator.cached(_SampleFacts, partial(_sample_facts, plan, evaluator))),
     )
     return Assessment(
-        evaluation=evaluation.model_copy(update={"advice": tuple(advice.advise(evaluation, situation))}),
+        evaluation=evaluation.model_copy(
+            update=as_fields(advice.advise(evaluation, situation), "advice", "advice_kinds")
+        ),
         flagged=evaluator.cached(FlaggedTokens, partial(_flag_tokens, plan, corpus, candidate), candidate),
         sample=evaluator.sample_key,
-        warnings=own.corpus.warnings if own else (),
+        warnings=own.corpus.notices if own else (),
         baselines=baselines,
         production=production.version if production else None,
         compatibility=production

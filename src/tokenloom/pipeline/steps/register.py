@@ -1,8 +1,9 @@
 """Makes a version of a candidate, moves the aliases that a run may move, and closes the run's record."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.notices import as_fields
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Assessment, Candidate
 from tokenloom.pipeline.run import ActiveRun
@@ -23,9 +24,9 @@ def _register(
     store, run, evaluation = plan.store, journal.run, assessment.evaluation
     corpus = snapshot.corpus if snapshot else Corpus()
 
-    def warnings_for(version: int) -> tuple[str, ...]:
+    def warnings_for(version: int) -> dict[str, Any]:
         flagged = assessment.flagged.warnings(f"{plan.domain}@v{version}")
-        return (*plan.warnings, *corpus.warnings, *assessment.warnings, *candidate.warnings, *flagged)
+        return as_fields([*plan.warnings, *corpus.notices, *assessment.warnings, *candidate.warnings, *flagged])
 
     def numbered(version: int) -> Manifest:
         return Manifest(
@@ -46,7 +47,7 @@ def _register(
             evaluation=evaluation,
             production=assessment.production,
             compatibility=assessment.compatibility,
-            warnings=warnings_for(version),
+            **warnings_for(version),
             libraries=libraries(),
             run=run.id,
             prefect=run.prefect,
@@ -66,11 +67,11 @@ def _register(
     status: Literal["registered", "unchanged"] = "registered" if manifest.run == run.id else "unchanged"
     catalog = Catalog(store)
     named = catalog.named(manifest, catalog.standing(plan.domain))
-    journal.finish(status=status, corpus=corpus, evaluation=evaluation.in_brief(), warnings=warnings)
+    journal.finish(status=status, corpus=corpus, evaluation=evaluation.in_brief(), **warnings)
     # An unchanged version is reported with what this run read and measured.
     current = {
         "corpus": corpus,
-        "warnings": warnings,
+        **warnings,
         "production": assessment.production,
         "compatibility": assessment.compatibility,
         "evaluation": evaluation,

@@ -1,5 +1,6 @@
 """Encodes the units that the output folder lacks, joins them, and writes the summary."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from tokenloom import progress
@@ -8,6 +9,7 @@ from tokenloom.corpus.reading import check_source, empty_corpus, funnel_of
 from tokenloom.ids import folder
 from tokenloom.ids.folder import UnitReceipt
 from tokenloom.ids.job import SPLITS, TokenizeJob, Unit
+from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.line_numbers import numbered
 from tokenloom.reporting.deliveries import SplitSize, Tokenized
@@ -37,10 +39,10 @@ def encode(executor: Executor, job: TokenizeJob) -> tuple[dict[str, UnitReceipt]
     return receipts, reused
 
 
-def _warnings(receipts: list[UnitReceipt]) -> tuple[str, ...]:
+def _warnings(receipts: list[UnitReceipt]) -> Iterator[Notice]:
     if specials := sum(receipt.specials for receipt in receipts):
-        return (f"{specials:,} special tokens in the text became their ids, since the model has them as pieces.",)
-    return ()
+        message = f"{specials:,} special tokens in the text became their ids, since the model has them as pieces."
+        yield Notice("special_tokens_encoded", message)
 
 
 def _finish(job: TokenizeJob, by_name: dict[str, UnitReceipt], reused: int) -> Tokenized:
@@ -74,7 +76,7 @@ def _finish(job: TokenizeJob, by_name: dict[str, UnitReceipt], reused: int) -> T
         files=files,
         corpus=funnel,
         proved=sum(receipt.proved for receipt in receipts),
-        warnings=(*(funnel.warnings if funnel else ()), *_warnings(receipts)),
+        **as_fields([*(funnel.notices if funnel else ()), *_warnings(receipts)]),
         key=job.key,
         encoded=len(receipts) - reused,
         reused=reused,
