@@ -9,21 +9,23 @@ from tokenloom.flows.sweep import sweep
 
 import tokenloom
 
+READING = (
+    "text=(), split=None, encoding=None, format=None, exclude=(), group_by=None, on_error=None, extract=False, "
+    "join=None"
+)
 FUNCTIONS = {
     "adapt_model": "(reference, model, folder, *, tune=None, untie=False, store=None)",
     "audit": "(reference, *, store=None)",
     "diff": "(old, new, *, store=None)",
     "documents": "(reference, *, split='train', store=None)",
-    "evaluate": "(tokenizers, *, on=None, texts=None, terms=None, text=(), split=None, encoding=None, format=None, "
-    "group_by=None, on_error=None, extract=False, join=None, store=None)",
+    "evaluate": f"(tokenizers, *, on=None, texts=None, terms=None, store=None, {READING})",
     "export": "(reference, folder, *, format, store=None)",
     "load": "(name, *, store=None)",
     "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "
-    "min_frequency=None, new_tokens=None, holdout=None, dask=None)",
-    "tokenize": "(reference, out, *, on=None, output_format='parquet', eos=True, text=(), split=None, encoding=None, "
-    "format=None, on_error=None, extract=False, join=None, dask=None, store=None, direct=False, verbose=False)",
-    "train": "(*, files=None, texts=None, text=(), split=None, encoding=None, format=None, exclude=(), on_error=None, "
-    "extract=False, join=None, store=None, **recipe)",
+    "min_frequency=None, new_tokens=None, holdout=None, dask=None, **recipe)",
+    "tokenize": "(reference, out, *, on=None, output_format='parquet', eos=True, dask=None, store=None, direct=False, "
+    f"verbose=False, {READING})",
+    "train": f"(*, files=None, texts=None, store=None, {READING}, **recipe)",
 }
 PROPERTY = None
 CLASSES = {

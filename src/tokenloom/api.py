@@ -2,13 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from heapq import merge
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
-from tokenloom.errors import require_full_install
+from tokenloom.config.reading_options import OPTIONS, takes_reading_options
+from tokenloom.errors import require_full_install, suggestion
 from tokenloom.machine import expanded, without_collection
 from tokenloom.registry import aliases, runs, withdrawals
 from tokenloom.registry.lookup import Catalog
@@ -30,6 +31,13 @@ Path = str | os.PathLike[str]
 def _several(given: Any) -> list[Any]:
     """One name or path stands for a list of one."""
     return [given] if isinstance(given, str | os.PathLike | Mapping) else list(given or ())
+
+
+def _checked(reading: dict[str, Any]) -> dict[str, Any]:
+    """Raises what Python would for a keyword that the function does not have."""
+    if unknown := [name for name in reading if name not in OPTIONS]:
+        raise TypeError(f"Got an unexpected keyword argument {unknown[0]!r}.{suggestion(unknown[0], OPTIONS)}")
+    return reading
 
 
 def _find(name: "Path | Tokenizer", store: StoreArgument) -> "FoundTokenizer":
@@ -56,50 +64,39 @@ def run(
     new_tokens: int | None = None,
     holdout: float | None = None,
     dask: str | None = None,
+    **recipe: Any,
 ) -> RunResult:
     """Run the whole flow for a domain file, or for a dict of the same shape, and register the version.
 
     `direct` does without a Prefect server, `force` ignores what is cached, and `verbose` shows Prefect's log.
-    The keywords after those replace the domain's own settings.
+    The keywords after those, and any other key of a domain file's `tokenizer` section, replace the domain's own.
     """
     require_full_install("tokenloom.run")
     from tokenloom.config import domain_file
     from tokenloom.flows.launch import Launcher
+    from tokenloom.pipeline.domains import with_overrides
 
     if isinstance(domain, Mapping):
         spec, start = domain_file.from_dict(domain), "."
     else:
         spec, start = domain_file.read(domain), os.path.dirname(domain)
-    spec = spec.overridden(
-        vocab_size=vocab_size,
-        algorithm=algorithm,
-        min_frequency=min_frequency,
-        new_tokens=new_tokens,
-        holdout=holdout,
-        dask=dask,
-    )
+    recipe |= dict(vocab_size=vocab_size, algorithm=algorithm, min_frequency=min_frequency, new_tokens=new_tokens)
+    spec = with_overrides(spec, {**recipe, "holdout": holdout, "dask": dask})
     return Launcher(Store.at(store), direct, verbose).retrain(spec, start, force=force)
 
 
+@takes_reading_options
 def train(
     *,
     files: Path | Iterable[Path] | None = None,
     texts: Iterable[Any] | None = None,
-    text: str | Sequence[str] = (),
-    split: str | None = None,
-    encoding: str | None = None,
-    format: str | None = None,
-    exclude: str | Sequence[str] = (),
-    on_error: str | None = None,
-    extract: bool = False,
-    join: str | None = None,
     store: StoreArgument = None,
     **recipe: Any,
 ) -> "Tokenizer":
     """Train in memory on all the text. Nothing is cleaned, held out or registered.
 
     `texts` takes strings, batches of strings, or a column of pandas, Arrow or `datasets`. `files` are read as the
-    keywords from `text` to `join` say. The others are those of a domain file's `tokenizer` section, such as
+    reading options say, such as `text`. The other keywords are those of a domain file's `tokenizer` section, such as
     `vocab_size`. A `base` that is a reference is looked up in `store`, which is never read as text.
     """
     require_full_install("tokenloom.train")
@@ -108,16 +105,7 @@ def train(
         from tokenloom.registry.load import Tokenizer
         from tokenloom.training import in_memory
 
-    reading = dict(
-        text=text,
-        split=split,
-        encoding=encoding,
-        format=format,
-        exclude=exclude,
-        on_error=on_error,
-        extract=extract,
-        join=join,
-    )
+    reading = {name: recipe.pop(name) for name in OPTIONS if name in recipe}
     sources = [Source.parse({"path": absolute(expanded(os.fspath(path))), **reading}) for path in _several(files)]
     bundle, notes = in_memory.train(None if files is None else sources, texts, recipe, store)
     for note in notes:
@@ -125,21 +113,15 @@ def train(
     return Tokenizer(bundle)
 
 
+@takes_reading_options
 def evaluate(
     tokenizers: "Path | Tokenizer | Iterable[Path | Tokenizer] | Mapping[str, Path | Tokenizer]",
     *,
     on: Path | Iterable[Path] | None = None,
     texts: Iterable[Any] | None = None,
     terms: Path | Iterable[str] | None = None,
-    text: str | Sequence[str] = (),
-    split: str | None = None,
-    encoding: str | None = None,
-    format: str | None = None,
-    group_by: str | None = None,
-    on_error: str | None = None,
-    extract: bool = False,
-    join: str | None = None,
     store: StoreArgument = None,
+    **reading: Any,
 ) -> "Measurements":
     """Measure tokenizers on the same text: the files in `on`, or `texts`. Either is cleaned as a run would.
 
@@ -151,16 +133,7 @@ def evaluate(
     if not isinstance(tokenizers, Mapping):
         listed = _several(tokenizers) if isinstance(tokenizers, Iterable) else [tokenizers]
         tokenizers = {str(it): it for it in listed}
-    reading = dict(
-        text=text,
-        split=split,
-        encoding=encoding,
-        format=format,
-        group_by=group_by,
-        on_error=on_error,
-        extract=extract,
-        join=join,
-    )
+    reading = _checked(reading)
     found = {name: _find(it, store) for name, it in tokenizers.items()}
     return compare(Store.at(store), found, [{"path": path, **reading} for path in _several(on)], texts, terms)
 
@@ -223,6 +196,7 @@ def adapt_model(
     return adapt.adapt(Store.at(store), found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie)
 
 
+@takes_reading_options
 def tokenize(
     reference: Path,
     out: Path,
@@ -230,21 +204,15 @@ def tokenize(
     on: Path | Iterable[Path] | None = None,
     output_format: Literal["parquet", "megatron", "bin"] = "parquet",
     eos: bool = True,
-    text: str | Sequence[str] = (),
-    split: str | None = None,
-    encoding: str | None = None,
-    format: str | None = None,
-    on_error: str | None = None,
-    extract: bool = False,
-    join: str | None = None,
     dask: str | None = None,
     store: StoreArgument = None,
     direct: bool = False,
     verbose: bool = False,
+    **reading: Any,
 ) -> "Tokenized":
     """Write a version's cleaned corpus as token ids, to a folder or URL. An interrupted call goes on where it stopped.
 
-    With `on`, it encodes those sources instead, read as the keywords from `text` to `join` say.
+    With `on`, it encodes those sources instead, read as the reading options say, such as `text`.
     """
     require_full_install("tokenloom.tokenize")
     from tokenloom.flows.launch import Launcher
@@ -254,8 +222,8 @@ def tokenize(
     given = {
         "reference": reference if isinstance(reference, str) else absolute(os.fspath(reference)),
         **dict(out=os.fspath(out), store=place.url, on=list(map(os.fspath, _several(on)))),
-        **dict(output_format=output_format, eos=eos, dask=dask, text=text, split=split, encoding=encoding),
-        **dict(format=format, on_error=on_error, extract=extract, join=join),
+        **dict(output_format=output_format, eos=eos, dask=dask),
+        **_checked(reading),
     }
     return Launcher(place, direct, verbose).tokenize(TokenizeRequest.parse(given))
 

@@ -132,7 +132,7 @@ def test_advice_is_given_when_it_applies(rivals, situation, expected):
     )
     usual = {"corpus": Corpus(documents=10**5, bytes=10**8), "vocab_size": 30_000, "mode": None}
     given = list(advice.advise(evaluation, advice.Situation(**usual | situation)))
-    assert [expected in line for line in given] == ([True] if expected else [])
+    assert [expected in line.text for line in given] == ([True] if expected else [])
 
 
 def test_the_knee_is_where_the_curve_bends():

@@ -1,6 +1,6 @@
 """The commands evaluate, audit, diff and encode, which examine tokenizers."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -44,37 +44,18 @@ def encode(
 
 
 @commands.command()
+@o.reading_options
 def evaluate(
     tokenizers: Annotated[list[str], argument("TOKENIZER...", "References, ./folders or Hub ids.")],
     on: Annotated[list[str], option("--on", "SOURCE...", "The text to measure on.")],
     terms: o.Terms = None,
-    text: o.Text = None,
-    split: o.Split = None,
-    encoding: o.Encoding = None,
-    kind: o.Format = None,
-    group_by: o.GroupBy = None,
-    on_error: o.OnError = None,
-    extract: o.Extract = False,
-    join: o.Join = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
+    **reading: Any,
 ) -> None:
     """Measure tokenizers on the same text."""
     with output.progress_bar():
-        result = tokenloom.evaluate(
-            tokenizers,
-            on=on,
-            terms=terms,
-            text=text or (),
-            split=split,
-            encoding=encoding,
-            format=kind,
-            group_by=group_by,
-            on_error=on_error,
-            extract=extract,
-            join=join,
-            store=store,
-        )
+        result = tokenloom.evaluate(tokenizers, on=on, terms=terms, store=store, **reading)
     output.show(result, as_json)
 
 

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from tokenloom.config.reading_options import F, ReadingOption, add_to_signature
+
 if TYPE_CHECKING:
     from tokenloom.storage.store import Store
 
@@ -37,17 +39,19 @@ Reference = Annotated[str, argument("REF", "DOMAIN@v3, DOMAIN@ALIAS, or DOMAIN f
 AnyTokenizer = Annotated[str, argument("TOKENIZER", "A reference, a ./folder or a Hub id (org/name).")]
 Folder = Annotated[str, argument("DIR", "The folder to write to.")]
 
-Text = Annotated[list[str] | None, option("--text", "FIELD", "A field or column with the text; several are joined.")]
-Split = Annotated[str | None, option("--split", "line|paragraph|file", "What a document is in plain text.")]
-Encoding = Annotated[str | None, option("--encoding", "E", "Of files with no byte-order mark. Default: utf-8.")]
-Format = Annotated[
-    str | None, option("--format", "F", "text, csv, jsonl, json, parquet, arrow or xlsx, whatever the suffix.")
-]
-Exclude = Annotated[list[str] | None, option("--exclude", "GLOB", "Files or folders to leave out.")]
-GroupBy = Annotated[str | None, option("--group-by", "FIELD", "Also measure each value of this field.")]
-Extract = Annotated[bool, flag("--extract", "Take the text of HTML, XML, TMX, WET, DOCX and PDF files.")]
-Join = Annotated[str | None, option("--join", "TEXT", "What joins a list's items. Default: a line break.")]
-OnError = Annotated[str | None, option("--on-error", "stop|skip", "What a bad record does. Default: stop.")]
+
+def _parameter_for(reading: ReadingOption) -> tuple[Any, Any]:
+    """Values stay text here. The domain file's models convert and check them."""
+    name = "--" + reading.name.replace("_", "-")
+    if reading.kind is bool:
+        return Annotated[bool, flag(name, reading.help.text)], False
+    kind = list[str] | None if reading.is_list else str | None
+    return Annotated[kind, option(name, reading.help.metavar, reading.help.text)], None
+
+
+def reading_options(command: F) -> F:
+    """For a command that takes them all, as `**reading`."""
+    return add_to_signature(command, _parameter_for)
 
 
 def open_store(url: str | None) -> "Store":
@@ -56,5 +60,5 @@ def open_store(url: str | None) -> "Store":
     return Store.at(url)
 
 
-def sources_from(paths: list[str] | None, **reading: Any) -> list[dict[str, Any]]:
+def sources_from(paths: list[str] | None, reading: dict[str, Any]) -> list[dict[str, Any]]:
     return [{"path": path, **reading} for path in paths or ()]

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,19 +34,13 @@ def init(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = Fal
 
 
 @commands.command()
+@o.reading_options
 def inspect(
     sources: Annotated[list[str], argument("SOURCE...", "Files, folders or globs; or one domain file.")],
     dump: Annotated[bool, flag("--dump", 'Print each kept document as a line of {"text": ...}.')] = False,
-    text: o.Text = None,
-    split: o.Split = None,
-    encoding: o.Encoding = None,
-    kind: o.Format = None,
-    exclude: o.Exclude = None,
-    on_error: o.OnError = None,
-    extract: o.Extract = False,
-    join: o.Join = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
+    **reading: Any,
 ) -> None:
     """Show what a run would keep and drop. Stores nothing."""
     from tokenloom.config.spec import Domain
@@ -56,16 +50,16 @@ def inspect(
 
     if dump and as_json:
         raise InputError("--dump prints a JSON value a line, and --json one in all. Choose one.")
-    reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "exclude": exclude}
-    given = o.sources_from(sources, on_error=on_error, extract=extract, join=join, **reading)
-    if len(sources) == 1 and sources[0].lower().endswith((".yaml", ".yml")) and not kind:
-        if on_error or extract or join is not None or any(reading.values()):
+    if len(sources) == 1 and sources[0].lower().endswith((".yaml", ".yml")) and not reading["format"]:
+        if any(value not in (None, False) for value in reading.values()):
             raise InputError(
                 "A domain file has its own settings for reading, such as `on_error: skip`. Set them there."
             )
         resolved, secrets = domains.resolve_file(sources[0])
     else:
-        resolved, secrets = domains.resolve(Domain.parse({"domain": "inspect", "sources": given}))
+        resolved, secrets = domains.resolve(
+            Domain.parse({"domain": "inspect", "sources": o.sources_from(sources, reading)})
+        )
     os.environ.update(secrets)
     preview, first = Preview(resolved.spec.clean), list[str]()
     with output.progress_bar(shown=not dump):

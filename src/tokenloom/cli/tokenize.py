@@ -1,6 +1,6 @@
 """The command tokenize, which turns a corpus into ids."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -13,6 +13,7 @@ commands = typer.Typer()
 
 
 @commands.command()
+@o.reading_options
 def tokenize(
     reference: o.Reference,
     out: Annotated[str, argument("OUT", "The folder or fsspec URL to write to.")],
@@ -21,18 +22,12 @@ def tokenize(
         Literal["parquet", "megatron", "bin"], option("--output-format", "parquet|megatron|bin", "Default: parquet.")
     ] = "parquet",
     no_eos: Annotated[bool, flag("--no-eos", "Do not end each document with EOS.")] = False,
-    text: o.Text = None,
-    split: o.Split = None,
-    encoding: o.Encoding = None,
-    kind: o.Format = None,
-    on_error: o.OnError = None,
-    extract: o.Extract = False,
-    join: o.Join = None,
     dask: o.Dask = None,
     direct: o.Direct = False,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
     verbose: o.Verbose = False,
+    **reading: Any,
 ) -> None:
     """Write a version's corpus, or other text, as token ids."""
     with output.progress_bar(shown=not verbose):
@@ -42,16 +37,10 @@ def tokenize(
             on=on,
             output_format=output_format,
             eos=not no_eos,
-            text=text or (),
-            split=split,
-            encoding=encoding,
-            format=kind,
-            on_error=on_error,
-            extract=extract,
-            join=join,
             dask=dask,
             store=store,
             direct=direct,
             verbose=verbose,
+            **reading,
         )
     output.show(result, as_json)

@@ -34,18 +34,10 @@ def demo(
 
 
 @commands.command()
+@o.reading_options
 def train(
     domain: o.DomainName,
     sources: Sources = None,
-    text: o.Text = None,
-    split: o.Split = None,
-    encoding: o.Encoding = None,
-    kind: o.Format = None,
-    exclude: o.Exclude = None,
-    group_by: o.GroupBy = None,
-    on_error: o.OnError = None,
-    extract: o.Extract = False,
-    join: o.Join = None,
     algorithm: Annotated[
         str | None, option("--algorithm", "A", "bpe (default), superword, wordpiece, unigram or char.")
     ] = None,
@@ -84,9 +76,9 @@ def train(
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
     verbose: o.Verbose = False,
+    **reading: Any,
 ) -> None:
     """Train a tokenizer on some sources, and register it."""
-    reading = {"text": text, "split": split, "encoding": encoding, "format": kind, "group_by": group_by}
     recipe = {
         **{"algorithm": algorithm, "vocab_size": vocab_size, "min_frequency": min_frequency},
         **{"min_documents": min_documents, "pre_tokenizer": pre_tokenizer, "lowercase": lowercase},
@@ -96,7 +88,7 @@ def train(
     }
     given = {
         "domain": domain,
-        "sources": o.sources_from(sources, exclude=exclude, on_error=on_error, extract=extract, join=join, **reading),
+        "sources": o.sources_from(sources, reading),
         "tokenizer": recipe,
         "evaluate": {"baselines": baselines, "terms": terms, "holdout": holdout},
         "execution": {"dask": dask},

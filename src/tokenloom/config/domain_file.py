@@ -51,6 +51,12 @@ def _with_paths_as_text(value: Any) -> Any:
     return os.path.abspath(os.path.expanduser(value)) if isinstance(value, os.PathLike) else value
 
 
+def recipe_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Python keywords as a recipe's keys. A path may be a `Path`, and a list may have the command line's name."""
+    singular = {"special_token": "special_tokens", "add_token": "add_tokens"}
+    return {singular.get(name, name): _with_paths_as_text(value) for name, value in given.items()}
+
+
 def from_dict(given: Mapping[str, Any]) -> Domain:
     """A domain from a dict of the file's shape, in which a path may be a `Path`."""
     return Domain.parse(_with_paths_as_text(given))

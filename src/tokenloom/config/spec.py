@@ -12,11 +12,15 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializerFunctionWrapHandler,
     ValidationError,
+    ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
+from tokenloom.config.reading_options import OPTIONS, ReadingOptions
 from tokenloom.errors import InputError, suggestion
 from tokenloom.storage.records import Record, check_name
 
@@ -48,7 +52,8 @@ Token = Annotated[str, AfterValidator(_token)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Algorithm = Literal["bpe", "superword", "wordpiece", "unigram", "char"]
 Role = Literal["pad", "bos", "eos", "unk", "cls", "sep", "mask"]
-Format = Literal["text", "csv", "jsonl", "json", "parquet", "arrow", "xlsx"]
+# Version 0.1 stored these whatever their values. Later reading options are stored only if set, as `_optional` does.
+_ALWAYS_STORED = ("text", "split", "encoding", "format", "exclude", "group_by", "on_error")
 
 
 class Section(Record):
@@ -79,17 +84,19 @@ class Section(Record):
             raise InputError(": ".join(filter(None, [origin, where, message])) + ending) from None
 
 
-class Reading(Section):
+class Reading(Section, ReadingOptions):
     """How a file becomes documents."""
 
-    text: Annotated[tuple[str, ...], Many] = ()
-    split: Annotated[Literal["line", "paragraph", "file"] | None, Keyword] = None
-    encoding: str = "utf-8"
-    format: Annotated[Format | None, Keyword] = None
-    group_by: str | None = None
-    on_error: Annotated[Literal["stop", "skip"], Keyword] = "stop"
-    extract: bool = _optional(False)
-    join: str = _optional("\n")  # between the items of a list
+    @field_validator(*OPTIONS, mode="before")
+    @classmethod
+    def _as_people_write_it(cls, given: Any, info: ValidationInfo) -> Any:
+        option = OPTIONS[str(info.field_name)]
+        return _listed(given) if option.is_list else _keyword(given) if option.is_choice else given
+
+    @model_serializer(mode="wrap")
+    def _without_unset_options(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unset = {name for name in OPTIONS if getattr(self, name) == getattr(ReadingOptions, name)}
+        return {key: value for key, value in serialize(self).items() if key not in unset or key in _ALWAYS_STORED}
 
     @field_validator("encoding")
     @classmethod
@@ -105,7 +112,6 @@ class Source(Reading):
     path: Annotated[str, Field(min_length=1)]
     name: str | None = None
     weight: Annotated[float, Field(ge=0.001, le=1000)] = 1
-    exclude: Annotated[tuple[str, ...], Many] = ()
     max_errors: Annotated[int, Field(ge=0)] = 1000
     storage_options: dict[str, Any] = Field(default={}, repr=False)
 
@@ -303,11 +309,13 @@ class Domain(Section):
             raise ValueError("no source is given; only an extension with new_tokens 0 needs none")
         return self
 
-    def overridden(self, **flat: Any) -> Self:
-        """With some settings replaced, each found by its name in whichever section has it."""
+    def overridden(self, **overrides: Any) -> Self:
+        """With some of the recipe's keys, `holdout` or `dask` replaced. None leaves a setting as it is."""
+        sections = dict.fromkeys(Recipe.model_fields, "tokenizer") | {"holdout": "evaluate", "dask": "execution"}
         data = self.model_dump()
-        for name, value in flat.items():
+        for name, value in overrides.items():
+            if name not in sections:
+                raise InputError(f"There is no setting {name!r} to override.{suggestion(name, sections)}")
             if value is not None:
-                section = next(key for key in ("tokenizer", "evaluate", "execution") if name in data[key])
-                data[section][name] = value
+                data[sections[name]][name] = value
         return self.parse(data)

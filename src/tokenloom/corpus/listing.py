@@ -257,7 +257,7 @@ def opened(source: Source, store_url: str | None = None) -> tuple[Files, list[So
 
 def read_lines(path: str) -> tuple[str, ...]:
     """The distinct, non-empty lines of a small file, such as a list of terms."""
-    files, listed = opened(Source(path=path, format="text", split="line"))
+    files, listed = opened(Source.parse({"path": path, "format": "text", "split": "line"}))
     lines = [line for file in listed for _, batch in files.read(file) for line in batch.listed()]
     if isinstance(check_unicode("".join(it for it in lines if isinstance(it, str))), Bad):
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")

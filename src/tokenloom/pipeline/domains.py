@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,21 @@ def _typed(value: Any) -> Any:
     return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
 
 
+def _tokenizer_name(name: str, start: str | os.PathLike[str]) -> str:
+    return local_path(expanded(name), start) or expanded(name)
+
+
+def with_overrides(domain: Domain, overrides: Mapping[str, Any]) -> Domain:
+    """A path among a caller's keywords starts at the current folder, wherever the domain's file is."""
+    keywords = domain_file.recipe_keywords(overrides)
+    recipe = domain.overridden(**keywords).tokenizer
+    if recipe.base and keywords.get("base"):
+        keywords["base"] = _tokenizer_name(recipe.base, ".")
+    if keywords.get("chat_template"):
+        keywords["chat_template"] = with_template(recipe).chat_template
+    return domain.overridden(**keywords)
+
+
 def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[ResolvedDomain, dict[str, str]]:
     """Relative paths start at `start`. Also returns the environment variables that now hold its literal secrets."""
     variables: dict[str, str] = {}
@@ -54,19 +70,16 @@ def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[Resolv
             found.append(hidden)
         return tuple(found)
 
-    def tokenizer(name: str) -> str:
-        return local_path(expanded(name), start) or expanded(name)
-
     recipe, evaluate = with_template(domain.tokenizer, start), domain.evaluate
     terms_path = evaluate.terms and anchored(evaluate.terms)
     evaluation = {
         "sources": sources(evaluate.sources, "evaluate"),
-        "baselines": tuple(map(tokenizer, evaluate.baselines)),
+        "baselines": tuple(_tokenizer_name(name, start) for name in evaluate.baselines),
         "terms": terms_path and conceal(Source(path=terms_path), "terms")[0].path,
     }
     update = {
         "sources": sources(domain.sources, "train"),
-        "tokenizer": recipe.model_copy(update={"base": recipe.base and tokenizer(recipe.base)}),
+        "tokenizer": recipe.model_copy(update={"base": recipe.base and _tokenizer_name(recipe.base, start)}),
         "evaluate": evaluate.model_copy(update=evaluation),
     }
     terms = read_lines(terms_path) if terms_path else ()

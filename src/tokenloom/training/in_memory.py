@@ -1,6 +1,5 @@
 """`tokenloom.train`: the flow's counter and trainers on all the text, with no store, cleaning or hold-out."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from itertools import chain, cycle
 from threading import Lock
 from typing import Any
 
+from tokenloom.config.domain_file import recipe_keywords
 from tokenloom.config.spec import Recipe, Source
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
@@ -31,7 +31,6 @@ from tokenloom.training.prepared_recipe import PreparedRecipe
 
 Taker = Callable[[Any], None]  # counts an Arrow array of texts; each is used by one thread at a time
 _PART_BYTES = 16 << 20
-_SINGULAR = {"special_token": "special_tokens", "add_token": "add_tokens"}  # as the command line has them
 
 
 def _share_streams(streams: list[Iterator[Any]], takers: list[Taker]) -> None:
@@ -100,9 +99,7 @@ def _count(feed: Callable[[list[Taker]], None], setup: PreparedRecipe) -> Traini
 
 
 def _recipe(given: Mapping[str, Any]) -> Recipe:
-    options = {_SINGULAR.get(name, name): value for name, value in given.items()}
-    paths = {name: os.fspath(path) for name, path in options.items() if isinstance(path, os.PathLike)}
-    recipe = with_template(Recipe.parse(options | paths))
+    recipe = with_template(Recipe.parse(recipe_keywords(given)))
     if recipe.continue_from:
         raise InputError("continue_from needs a domain. Pass that version as the base.")
     return recipe
@@ -115,7 +112,7 @@ def train(
     recipe = _recipe(options)
     if (sources is None) == (texts is None) and (recipe.needs_corpus or sources is not None):
         raise InputError("Give either files or texts.")
-    setup = PreparedRecipe(recipe, find_tokenizer(options["base"], Store.at(store)).bundle if recipe.base else None)
+    setup = PreparedRecipe(recipe, find_tokenizer(recipe.base, Store.at(store)).bundle if recipe.base else None)
     readers: list[tuple[Reader, SourceFile | None]] = []
 
     def stream(source: Source, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None) -> Iterator[Any]:
