@@ -1,9 +1,11 @@
-"""A run outlives its Prefect server: the store has the result, and Prefect only hears of it."""
+"""A run outlives its Prefect server: the store has the result, and Prefect only hears of it.
 
-import asyncio
+Two functions here reach into Prefect's private attributes. Without those, a lost server only costs more waiting.
+"""
+
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -56,16 +58,18 @@ def stop_asking() -> None:
         if time.monotonic() < deadline:
             raise httpx.TransportError("The Prefect server stopped answering.")
 
-    if context := FlowRunContext.get():
-        context.client._client.event_hooks["request"].append(refuse)
+    with suppress(Exception):
+        if context := FlowRunContext.get():
+            context.client._client.event_hooks["request"].append(refuse)
 
 
 def abandon_queues() -> None:
     """At exit, Prefect would try each waiting event and log for seconds. It has no public way to drop them."""
-    kinds: list[Any] = [EventsWorker, APILogWorker]
-    for service in [it for kind in kinds for it in kind._instances.values()]:
-        if isinstance(task := getattr(service, "_task", None), asyncio.Task):
-            task.get_loop().call_soon_threadsafe(task.cancel)
+    workers: list[Any] = [EventsWorker, APILogWorker]
+    for worker in workers:
+        with suppress(Exception):
+            for service in list(worker._instances.values()):
+                service._task.get_loop().call_soon_threadsafe(service._task.cancel)
 
 
 @contextmanager

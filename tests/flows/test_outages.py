@@ -11,6 +11,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -118,6 +119,7 @@ sys.exit(main(["train", "notes", "data", "--vocab-size", "500", "--store", "stor
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
+@pytest.mark.slow
 def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(tmp_path, how):
     write_jsonl(tmp_path / "data/a.jsonl", prose(200))
     with Stack(tmp_path) as own:
@@ -130,3 +132,16 @@ def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(tmp_path, how
     assert done.returncode == 0, done.stderr
     assert "Registered notes@v1" in done.stdout
     assert "Prefect server stopped answering" in done.stdout
+
+
+def test_a_prefect_without_the_private_attributes_only_loses_the_short_wait(monkeypatch):
+    from tokenloom.tasks import outage
+
+    monkeypatch.setattr(outage, "EventsWorker", object)
+    monkeypatch.setattr(outage, "APILogWorker", object)
+    monkeypatch.setattr(outage, "FlowRunContext", SimpleNamespace(get=lambda: SimpleNamespace(client=object())))
+    with outage.survived() as outcome:
+        outcome.result = "registered"
+        outage.stop_asking()
+        raise httpx.ConnectError("gone")
+    assert outcome.result == "registered"

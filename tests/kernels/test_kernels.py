@@ -18,6 +18,8 @@ from tokenloom.kernels.inner import step
 
 @kernel
 def outer(number: int) -> int:
+    if number < 0:
+        raise ValueError("below zero")
     return step(number)
 """
 CALL = """
@@ -30,6 +32,24 @@ progress.listeners.append(SimpleNamespace(aside=lambda work: nullcontext(print(w
 print(outer(1))
 assert "numba" not in sys.modules
 """
+EITHER_WAY = """
+import sys
+sys.stderr = sys.stdout
+from tokenloom.kernels.outer import outer
+print(outer(1), outer(2))
+try:
+    outer(-1)
+except ValueError as error:
+    print(repr(error))
+print("numba" in sys.modules)
+"""
+BREAKAGES = {
+    "asked for": "import os; os.environ['TOKENLOOM_KERNELS'] = 'numba'",
+    "platform": "import platform; platform.machine = lambda: 'riscv64'",
+    "numba version": "import importlib.metadata; importlib.metadata.version = lambda _: '9.0.0'",
+    "compiler": "open('tokenloom/kernels/compiler.py', 'w').write('import numba; numba.config._Gone')",
+    "loader": "import llvmlite.binding; del llvmlite.binding.ObjectFileRef",
+}
 AHEAD = """
 import threading
 from tokenloom.kernels.loader import compile_ahead
@@ -62,7 +82,8 @@ def test_an_array_of_another_layout_never_reaches_machine_code(wrong):
 def call(tmp_path):
     """Calls the one kernel of a small copy of the package, in a new process, and gives what that printed."""
     (folder := tmp_path / "tokenloom/kernels").mkdir(parents=True)
-    for name in ("errors", "machine", "progress", "kernels.primitives", "kernels.loader", "kernels/compiler"):
+    machinery = [f"kernels/{name}" for name in ("primitives", "loader", "object_file", "compiler", "jit")]
+    for name in ("errors", "machine", "progress", *machinery):
         shutil.copy(ROOT / f"src/tokenloom/{name}.py", folder.parent / f"{name}.py")
     (folder.parent / "__init__.py").touch()
     (folder / "outer.py").write_text(USES_A_HELPER)
@@ -77,6 +98,7 @@ def call(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_kernels_are_compiled_once_and_again_after_a_change_or_damage(call, tmp_path):
     assert call() == ["Compiling", "2"]
     assert call() == ["2"]
@@ -85,6 +107,38 @@ def test_kernels_are_compiled_once_and_again_after_a_change_or_damage(call, tmp_
     assert call(addend=2) == ["Compiling", "3"]
 
 
+def test_an_error_in_a_kernel_reaches_the_caller(call):
+    assert " ".join(call(program=EITHER_WAY)) == "2 3 ValueError('below zero') False"
+
+
+@pytest.mark.parametrize("breakage", BREAKAGES)
+@pytest.mark.slow
+def test_numba_takes_over_with_one_notice(call, breakage):
+    printed = " ".join(call(program=BREAKAGES[breakage] + EITHER_WAY))
+    assert printed.count("Notice:") == 1
+    assert printed.endswith(" 2 3 ValueError('below zero') True")
+
+
+@pytest.mark.slow
+def test_numbas_cache_follows_a_change_in_another_file(call, tmp_path):
+    assert call(program=EITHER_WAY, TOKENLOOM_KERNELS="numba")[-5:-3] == ["2", "3"]
+    assert list(tmp_path.glob("cache/**/*.nbc"))
+    assert call(addend=2, program=EITHER_WAY, TOKENLOOM_KERNELS="numba")[-5:-3] == ["3", "4"]
+
+
+@pytest.mark.slow
+def test_the_kernels_pass_their_tests_through_numba_with_bounds_checks():
+    settings = os.environ | {"TOKENLOOM_KERNELS": "numba", "NUMBA_BOUNDSCHECK": "1"}
+    too_short = "from tokenloom.kernels.lists import measure; from numpy import array as a, int32; "
+    too_short += "measure(a([5], int32), a([0, 1]), a([0, 1]), a([0, 0]))"
+    assert b"IndexError" in subprocess.run([sys.executable, "-c", too_short], env=settings, capture_output=True).stderr
+    tests = ["tests/counting", "tests/training/test_learner.py", "tests/training/test_pinned_digests.py"]
+    tests += [f"{__file__}::test_a_worked_example_is_right", "tests/evaluation/test_honest_gains.py", "-m", "not slow"]
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=ROOT, env=settings, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()[-3000:]
+
+
+@pytest.mark.slow
 def test_kernels_are_compiled_ahead_only_on_a_first_run(call, tmp_path):
     places = {"TOKENLOOM_CACHE": str(tmp_path / "home"), "TMPDIR": str(tmp_path)}
     assert call(program=AHEAD, **places) == ["1"]
@@ -93,11 +147,13 @@ def test_kernels_are_compiled_ahead_only_on_a_first_run(call, tmp_path):
     assert call(addend=2, program=AHEAD, **places) == ["1"]
 
 
+@pytest.mark.slow
 def test_what_the_compiler_prints_is_not_taken_for_code(call):
     assert call(NUMBA_DEBUG_FRONTEND="1") == ["Compiling", "2"]
 
 
 @pytest.mark.parametrize("variable", ["TOKENLOOM_CACHE", "TMPDIR"])
+@pytest.mark.slow
 def test_kernels_find_a_cache_when_the_usual_ones_cannot_be_written(call, tmp_path, variable):
     # Permissions do not bind root, but nobody can make a folder below a file.
     (tmp_path / "spare").mkdir()

@@ -1,11 +1,13 @@
-"""Compiles every kernel into one object file. As a program, it writes that to the descriptor that it is given."""
+"""Compiles every kernel into one object file. As a program, it writes that to the descriptor that it is given.
+
+This is the only module that uses Numba's private parts. If it fails, `jit.py` runs the kernels.
+"""
 
 import ctypes
 import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from types import FunctionType
 from typing import Any, get_args
 
 import numba
@@ -15,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tokenloom.kernels import loader, primitives
+from tokenloom.kernels import jit, object_file, primitives
 
 _WORD, _INT = ir.IntType(64), ir.IntType(32)
 _BYTE_POINTER = ir.IntType(8).as_pointer()
@@ -97,32 +99,26 @@ _INSTRUCTIONS: dict[object, Any] = {
 }
 
 
-def _type(annotation: Any) -> Any:
-    if annotation in (int, bool):
-        return types.int64 if annotation is int else types.boolean
-    _, item, shape = get_args(annotation)
-    return types.Array(numba.from_dtype(np.dtype(item)), 1 + len(shape), "C")
+def _compiled(function: Any, *, inline: bool) -> Any:
+    # Callers allocate every array, so reference counting can be off. It would cost an atomic instruction a call.
+    options = dict(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return numba.njit(jit.parameter_types(function), forceinline=inline, **options)(jit.with_callees(function, _callee))
 
 
 @cache
-def _jitted(function: Any) -> Any:
-    """The function as Numba compiled it, after those that it calls."""
-    if function in _INSTRUCTIONS:
-        return _INSTRUCTIONS[function]
-    is_kernel = isinstance(function, primitives.Kernel)
-    function = function.function if is_kernel else function
-    scope = dict(function.__globals__)
-    for name in function.__code__.co_names:
-        if isinstance(scope.get(name), FunctionType | primitives.Kernel):
-            scope[name] = _jitted(scope[name])
-    parameters = tuple(_type(it) for name, it in function.__annotations__.items() if name != "return")
-    # Callers allocate every array, so reference counting can be off. It would cost an atomic instruction a call.
-    options = dict(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    return numba.njit(parameters, forceinline=not is_kernel, **options)(FunctionType(function.__code__, scope))
+def _callee(function: Any) -> Any:
+    return _INSTRUCTIONS.get(function) or _compiled(function, inline=function not in _kernels())
+
+
+@cache
+def _kernels() -> list[Any]:
+    paths = (path for path in sorted(object_file.FOLDER.glob("*.py")) if "\n@kernel\n" in path.read_text("utf-8"))
+    names = (name for path in paths for name in vars(import_module(f"tokenloom.kernels.{path.stem}")).values())
+    return list(dict.fromkeys(found.function for found in names if isinstance(found, primitives.Kernel)))
 
 
 def _argument(context: Any, builder: Any, annotation: Any, next_cell: Callable[[], Any]) -> Any:
-    kind = _type(annotation)
+    kind = jit.numba_type(annotation)
     if not isinstance(kind, types.Array):
         return context.cast(builder, next_cell(), types.int64, kind)
     _, item, shape = get_args(annotation)
@@ -138,43 +134,46 @@ def _argument(context: Any, builder: Any, annotation: Any, next_cell: Callable[[
     return array._getvalue()
 
 
-def _entry(kernel: primitives.Kernel) -> Any:
-    """A module with the kernel, and a function that calls it with the frame that `native.Kernel` describes."""
-    (compiled,) = _jitted(kernel).overloads.values()
+def _entry(kernel: Any) -> Any:
+    """A module with the kernel, and a function that calls it with the frame that `object_file.caller` describes."""
+    (compiled,), symbol = _callee(kernel).overloads.values(), object_file.symbol_of(kernel)
     context, result = compiled.target_context, compiled.signature.return_type
-    module = context.create_module(kernel.symbol)
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()]), kernel.symbol)
+    module = context.create_module(symbol)
+    function = ir.Function(module, ir.FunctionType(_INT, [_WORD.as_pointer()]), symbol)
     builder = ir.IRBuilder(function.append_basic_block())
-    *parameters, _ = kernel.function.__annotations__.values()
-    cells = [builder.gep(function.args[0], [_WORD(at)]) for at in range(2 * len(parameters))]
+    *parameters, _ = kernel.__annotations__.values()
+    cells = [builder.gep(function.args[0], [_WORD(index)]) for index in range(2 * len(parameters))]
     unread = iter(cells)
-    arguments = [_argument(context, builder, it, lambda: builder.load(next(unread))) for it in parameters]
-    _, value = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)
+    arguments = [_argument(context, builder, kind, lambda: builder.load(next(unread))) for kind in parameters]
+    status, value = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)
+    with builder.if_then(status.is_error, likely=False):
+        pickled = builder.load(status.excinfoptr)
+        builder.store(builder.ptrtoint(builder.extract_value(pickled, 0), _WORD), cells[0])
+        builder.store(builder.zext(builder.extract_value(pickled, 1), _WORD), cells[1])
+        builder.ret(_INT(1))
     if isinstance(result, types.UniTuple):
         for cell, part in zip(cells, cgutils.unpack_tuple(builder, value), strict=False):
             builder.store(context.cast(builder, part, result.dtype, types.int64), cell)
     elif result != types.none:
         builder.store(context.cast(builder, value, result, types.int64), cells[0])
-    builder.ret_void()
+    builder.ret(_INT(0))
     linked = binding.parse_assembly(str(module))
     linked.link_in(binding.parse_assembly(compiled.library.get_llvm_str()))
     for part in (*linked.functions, *linked.global_variables):
-        if not part.is_declaration and part.name != kernel.symbol:
+        if not part.is_declaration and part.name != symbol:
             part.linkage = "internal"
     return linked
 
 
-def object_file() -> bytes:
+def machine_code() -> bytes:
     numba.config.OPT = numba.config._OptLevel(0)  # Numba would optimise each function again in each of its callers
-    paths = (path for path in sorted(loader.FOLDER.glob("*.py")) if "\n@kernel\n" in path.read_text("utf-8"))
-    found = (it for path in paths for it in vars(import_module(f"tokenloom.kernels.{path.stem}")).values())
-    whole, *others = map(_entry, dict.fromkeys(it for it in found if isinstance(it, primitives.Kernel)))
+    whole, *others = map(_entry, _kernels())
     for other in others:
         whole.link_in(other)
-    machine = loader.target_machine()
+    machine = object_file.target_machine()
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(whole, passes)
-    # A kernel that could raise would call into Numba, and a process without it would abort on loading.
+    # A kernel that allocates would call into Numba, and a process without it would abort on loading.
     for needed in (it.name for it in whole.functions if it.is_declaration and not it.name.startswith("llvm.")):
         getattr(ctypes.CDLL(None), needed)
     return bytes(machine.emit_object(whole))
@@ -182,4 +181,4 @@ def object_file() -> bytes:
 
 if __name__ == "__main__":
     with open(int(sys.argv[1]), "wb") as target:
-        target.write(object_file())
+        target.write(machine_code())

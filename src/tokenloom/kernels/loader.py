@@ -1,111 +1,55 @@
-"""Finds the kernels' machine code in a cache, or has a child process compile it, and loads it into this process.
+"""Chooses how the kernels run: from the object file where that is tested and works, and else through Numba."""
 
-Numba's own cache would do the same, but using it takes every run a second and 100 MB.
-"""
-
-import hashlib
 import os
-import subprocess
+import platform
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from importlib.metadata import version
 from typing import Any
 
-from tokenloom import progress
-from tokenloom.errors import TokenloomError
-from tokenloom.machine import cache_folder, write_atomically
+from tokenloom.errors import InputError
+from tokenloom.kernels import object_file
 
-FOLDER = Path(__file__).parent
+_TESTED_PLATFORMS = {("Linux", "x86_64")}
+_TESTED_NUMBA = {"0.68"}
 _LOCK = threading.Lock()
+_notice_given = threading.Event()
 
 
-def _processor() -> tuple[str, str]:
-    """Its name and features. NUMBA_CPU_NAME gives code that runs on others too, as an image needs."""
-    from llvmlite import binding
-
-    if name := os.environ.get("NUMBA_CPU_NAME"):
-        return name, ""
-    return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-
-
-def target_machine() -> Any:
-    from llvmlite import binding
-
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(*_processor(), opt=3, codemodel="jitdefault", jit=True)
+def _why_not_the_object_file() -> str | None:
+    if chosen := os.environ.get("TOKENLOOM_KERNELS"):
+        if chosen.strip().lower() != "numba":
+            raise InputError(f"TOKENLOOM_KERNELS is {chosen!r}. Set it to numba, or unset it.")
+        return "TOKENLOOM_KERNELS says so"
+    if (here := (platform.system(), platform.machine())) not in _TESTED_PLATFORMS:
+        return f"their object file is not tested on {' '.join(here)}"
+    if ".".join(version("numba").split(".")[:2]) not in _TESTED_NUMBA:
+        return f"their object file is not tested with Numba {version('numba')}"
+    return None
 
 
-def _stem() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(FOLDER.glob("*.py")))
-    return f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}"
-
-
-def _file_name() -> str:
-    from llvmlite import __version__, binding
-
-    target = repr((__version__, binding.get_process_triple(), _processor())).encode()
-    return f"{_stem()}-{hashlib.sha256(target).hexdigest()[:16]}.bin"
-
-
-def _caches() -> Iterator[Path]:
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        yield Path(chosen)
-    else:
-        yield FOLDER / "__pycache__"
-    with suppress(RuntimeError):  # a user may have no home
-        yield cache_folder()
-    with suppress(OSError):
-        (folder := Path(tempfile.gettempdir(), f"tokenloom-{os.getuid()}")).mkdir(0o700, exist_ok=True)
-        # The cache holds code, so nobody else may have been able to write to it.
-        if (status := folder.lstat()).st_uid == os.getuid() and not status.st_mode & 0o077:
-            yield folder
-
-
-def _compiled() -> bytes:
-    settings = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_DISABLE")}
-    settings["PYTHONPATH"] = os.pathsep.join([str(FOLDER.parents[1]), *filter(None, sys.path)])
-    # Through a file, since anything in the child may print.
-    with progress.aside("Compiling, once for this machine"), tempfile.TemporaryFile() as code:
-        command = [sys.executable, "-P", "-m", "tokenloom.kernels.compiler", str(code.fileno())]
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, env=settings, pass_fds=[code.fileno()]
+def _give_notice(reason: str) -> None:
+    if not _notice_given.is_set():
+        _notice_given.set()
+        print(
+            f"Notice: The kernels run through Numba, which is slower and gives the same results: {reason}.",
+            file=sys.stderr,
         )
-        if done.returncode:
-            raise TokenloomError(f"Numba could not compile the kernels: {done.stderr.decode(errors='replace')[-2000:]}")
-        code.seek(0)
-        return code.read()
-
-
-def _machine_code() -> bytes:
-    """A cached copy starts with its digest, since running a damaged one could do anything."""
-    name = _file_name()
-    for folder in _caches():
-        with suppress(OSError):
-            data = (folder / name).read_bytes()
-            if hashlib.sha256(data[32:]).digest() == data[:32]:
-                return data[32:]
-    code = _compiled()
-    for folder in _caches():
-        with suppress(OSError):
-            write_atomically(folder / name, hashlib.sha256(code).digest() + code)
-            break
-    return code
 
 
 @cache
 def _engine() -> Any:
-    from llvmlite import binding
-
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
-    engine.add_object_file(binding.ObjectFileRef.from_data(_machine_code()))
-    engine.finalize_object()
-    return engine
+    """None if Numba must take over."""
+    if (reason := _why_not_the_object_file()) is None:
+        try:
+            return object_file.load()
+        except Exception as error:  # private interfaces can fail in any way
+            reason = f"their object file could not be compiled or loaded ({error})"
+    _give_notice(reason)
+    return None
 
 
 def prepare() -> None:
@@ -114,18 +58,17 @@ def prepare() -> None:
 
 
 def compile_ahead() -> None:
-    """On a machine that has never compiled these kernels, starts to, so that other work can go on meanwhile."""
-
-    def quietly() -> None:
-        with suppress(TokenloomError):  # the first call of a kernel tries again, and reports it
-            prepare()
-
-    if not any(path for folder in _caches() for path in folder.glob(f"{_stem()}-*.bin")):
-        threading.Thread(target=quietly, daemon=True).start()
+    """On a machine that has never compiled the object file, starts to, so that other work can go on meanwhile."""
+    if not _why_not_the_object_file() and not object_file.is_cached():
+        threading.Thread(target=prepare, daemon=True).start()
 
 
-def address_of(symbol: str) -> int:
-    prepare()
-    if not (address := _engine().get_function_address(symbol)):
-        raise TokenloomError(f"{symbol} was not compiled. A kernel must lie in {FOLDER}.")
-    return int(address)
+def compiled(kernel: Any) -> Callable[..., Any]:
+    with _LOCK:
+        if (engine := _engine()) is not None:
+            with suppress(RuntimeError):
+                return object_file.caller(engine, kernel)
+            _give_notice(f"their object file lacks {kernel.__name__}")
+        from tokenloom.kernels import jit  # imports Numba
+
+        return jit.compiled(kernel, object_file.sources_digest())

@@ -1,0 +1,139 @@
+"""Finds the kernels' machine code in a cache, or has a child process compile it, and loads it into this process.
+
+That spares each run the import of Numba. llvmlite is imported late, since a run with nothing new needs no kernel.
+"""
+
+import ctypes
+import hashlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+from tokenloom import progress
+from tokenloom.machine import cache_folder, write_atomically
+
+FOLDER = Path(__file__).parent
+
+
+def _processor() -> tuple[str, str]:
+    """Its name and features. NUMBA_CPU_NAME gives code that runs on others too, as an image needs."""
+    from llvmlite import binding
+
+    if name := os.environ.get("NUMBA_CPU_NAME"):
+        return name, ""
+    return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+
+
+def target_machine() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    return target.create_target_machine(*_processor(), opt=3, codemodel="jitdefault", jit=True)
+
+
+@cache
+def sources_digest() -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(FOLDER.glob("*.py")))).hexdigest()[:16]
+
+
+def _file_name() -> str:
+    from llvmlite import __version__, binding
+
+    target = repr((__version__, binding.get_process_triple(), _processor())).encode()
+    return f"kernels-{sources_digest()}-{hashlib.sha256(target).hexdigest()[:16]}.bin"
+
+
+def _caches() -> Iterator[Path]:
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        yield Path(chosen)
+    else:
+        yield FOLDER / "__pycache__"
+    with suppress(RuntimeError):  # a user may have no home
+        yield cache_folder()
+    with suppress(OSError):
+        (folder := Path(tempfile.gettempdir(), f"tokenloom-{os.getuid()}")).mkdir(0o700, exist_ok=True)
+        # The cache holds code, so nobody else may have been able to write to it.
+        if (status := folder.lstat()).st_uid == os.getuid() and not status.st_mode & 0o077:
+            yield folder
+
+
+def _compiled() -> bytes:
+    settings = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_DISABLE")}
+    settings["PYTHONPATH"] = os.pathsep.join([str(FOLDER.parents[1]), *filter(None, sys.path)])
+    # Through a file, since anything in the child may print.
+    with progress.aside("Compiling, once for this machine"), tempfile.TemporaryFile() as code:
+        command = [sys.executable, "-P", "-m", "tokenloom.kernels.compiler", str(code.fileno())]
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env=settings, pass_fds=[code.fileno()]
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "the compiler died")
+        code.seek(0)
+        return code.read()
+
+
+def _machine_code() -> bytes:
+    """A cached copy starts with its digest, since running a damaged one could do anything."""
+    name = _file_name()
+    for folder in _caches():
+        with suppress(OSError):
+            data = (folder / name).read_bytes()
+            if hashlib.sha256(data[32:]).digest() == data[:32]:
+                return data[32:]
+    code = _compiled()
+    for folder in _caches():
+        with suppress(OSError):
+            write_atomically(folder / name, hashlib.sha256(code).digest() + code)
+            break
+    return code
+
+
+def is_cached() -> bool:
+    return any(path for folder in _caches() for path in folder.glob(f"kernels-{sources_digest()}-*.bin"))
+
+
+def load() -> Any:
+    """The engine that holds the machine code, for as long as it lives."""
+    from llvmlite import binding
+
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
+    engine.add_object_file(binding.ObjectFileRef.from_data(_machine_code()))
+    engine.finalize_object()
+    return engine
+
+
+def symbol_of(kernel: Any) -> str:
+    return f"{kernel.__module__}.{kernel.__name__}"
+
+
+def caller(engine: Any, kernel: Any) -> Callable[..., Any]:
+    """The machine code takes one frame of 64-bit cells: one for each number, an address and a length for each array.
+
+    It writes its results over the first cells. If it raises, it returns 1, and they locate the pickled error.
+    """
+    if not (address := engine.get_function_address(symbol_of(kernel))):
+        raise RuntimeError(f"{symbol_of(kernel)} is not in it")
+    code = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(address)
+    *parameters, result = kernel.__annotations__.values()
+    are_arrays = [bool(get_args(parameter)) for parameter in parameters]
+    frame_type, tuple_length = ctypes.c_int64 * (2 * len(parameters)), len(get_args(result))
+
+    def call(*arguments: Any) -> Any:
+        cells: list[int] = []
+        for value, is_array in zip(arguments, are_arrays, strict=True):
+            cells += (value.ctypes.data, len(value)) if is_array else (value,)
+        if code(frame := frame_type(*cells)):
+            error_class, error_arguments, _ = pickle.loads(ctypes.string_at(frame[0], frame[1]))
+            raise error_class(*error_arguments or ())
+        return tuple(frame[:tuple_length]) if tuple_length else result and result(frame[0])
+
+    return call
