@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test quick lint benchmark
 
 # flows/ and tasks/ are linked into the package file by file, so a new file needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find src/tokenloom flows tasks -type d -not -name __pycache__)
@@ -27,6 +27,9 @@ demo: .venv/runnable
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -77,6 +77,15 @@ def algorithms():
     table("Compilation", ["First run", "Second run"], [(first, second)])
 
 
+def kernels():
+    """The two ways to run them, each with its cache filled."""
+    command = _on("tokenloom", "code-tenth")
+    commands = {"The object file": command, "Numba": ["env", "TOKENLOOM_KERNELS=numba", *command]}
+    commands["Importing Numba, alone"] = [sys.executable, "-c", "import numba"]
+    side_by_side(commands, repeats=1)
+    table("The kernels, on 100 MB of code", ["From", "Time, peak memory"], side_by_side(commands, repeats=5).items())
+
+
 def unigram():
     """The same text once and ten times."""
     rows = []
@@ -97,6 +106,7 @@ SECTIONS = {
     "patterns": patterns,
     "tokenize": encoders.report,
     "algorithms": algorithms,
+    "kernels": kernels,
     "unigram": unigram,
     "flow": lambda: pipeline.flow(_bpe("code")["tokenizers"].seconds),
     "scale": scale.report,

@@ -25,8 +25,8 @@ from tokenloom.pipeline.run import RunRequest
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
 from tokenloom.registry.versions import is_mirror
-from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.reporting.measurements import Sweep
+from tokenloom.reporting.token_ids import Tokenized
 from tokenloom.reporting.versions import RunResult
 from tokenloom.storage.retries import retried
 from tokenloom.storage.store import Store

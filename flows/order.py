@@ -16,8 +16,8 @@ from tokenloom.pipeline.steps.shard import shard
 from tokenloom.pipeline.steps.sweep import compare_sizes
 from tokenloom.pipeline.steps.tokenize import encode, finish
 from tokenloom.pipeline.steps.train import train
-from tokenloom.reporting.deliveries import Tokenized
 from tokenloom.reporting.measurements import Sweep
+from tokenloom.reporting.token_ids import Tokenized
 from tokenloom.reporting.versions import RunResult
 
 

@@ -31,6 +31,12 @@ settings.load_profile("seeded")
 pytest_plugins = ["stand_in_hub"]
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"stack", "hub", "corpora", "stand_in", "missing"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_unconfigure():
     shutil.rmtree(_HOME, ignore_errors=True)
 

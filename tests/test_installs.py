@@ -12,6 +12,7 @@ from support import ROOT, prose, train, write_jsonl
 
 import tokenloom
 
+pytestmark = pytest.mark.slow
 UV = [sys.executable, "-m", "uv", "-q"]
 TEXTS = [*prose(5), "Zoë, 9° 中文 <|endoftext|>\n"]
 LOOKUP = """
@@ -49,6 +50,14 @@ def output(python, *arguments):
     return done.stdout or done.stderr
 
 
+def digest_of_a_flow(python, folder, *arguments):
+    """With the embedded Prefect server, and a store of its own."""
+    command = [Path(python).with_name("tokenloom"), "train", "notes", *arguments, "--vocab-size", "500", "--json"]
+    settings = {name: it for name, it in os.environ.items() if name not in ("PREFECT_API_URL", "PYTHONPATH")}
+    settings |= {"PREFECT_HOME": str(folder / "prefect"), "TOKENLOOM_STORE": str(folder / "other")}
+    return json.loads(subprocess.check_output(command, env=settings))["digest"]
+
+
 @pytest.fixture
 def version(cli, tmp_path):
     source = write_jsonl(tmp_path / "notes.jsonl", prose(400))
@@ -79,11 +88,27 @@ def test_the_full_package_runs_on_the_newest_python_and_beside_the_client(reposi
     python = install(tmp_path / "venv", repository, f"{repository}#subdirectory=client", python=newest)
     claimed = (ROOT / "pyproject.toml").read_text().rpartition("Python :: ")[2].partition('"')[0]
     assert output(python, "--version").startswith(f"Python {claimed}.")
-    command = [Path(python).with_name("tokenloom"), "train", "notes", "notes.jsonl", "--vocab-size", "500", "--json"]
-    settings = {name: it for name, it in os.environ.items() if name != "PREFECT_API_URL"}
-    settings |= {"PREFECT_HOME": str(tmp_path / "prefect"), "TOKENLOOM_STORE": str(tmp_path / "other")}
-    assert json.loads(subprocess.check_output(command, env=settings))["digest"] == version.digest
+    assert digest_of_a_flow(python, tmp_path, "notes.jsonl") == version.digest
+    for name in ("tokenloom", "tokenloom-client"):
+        assert (
+            output(python, "-c", f"import importlib.metadata as m; print(m.version('{name}'))")
+            == f"{tokenloom.__version__}\n"
+        )
 
     subprocess.run([*UV, "pip", "uninstall", "--python", python, "tokenloom-client"], check=True)
     assert "notes@v1" in output(python, "-m", "tokenloom", "list", "notes")
+    shutil.rmtree(tmp_path / "venv")
+
+
+def test_a_whole_flow_runs_on_the_lowest_declared_versions(repository, version, tmp_path):
+    lowest = ["--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml", "--extra", "extract"]
+    python = install(tmp_path / "venv", *lowest)
+    install(tmp_path / "venv", "--no-deps", repository)
+    with open(tmp_path / "notes.warc", "wb") as file:
+        for text in map(str.encode, prose(400)):
+            header = b"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: urn:a\r\nContent-Length: %d\r\n" % len(
+                text
+            )
+            file.write(b"%s\r\n%s\r\n\r\n" % (header, text))
+    assert digest_of_a_flow(python, tmp_path, "notes.warc", "--extract") == version.digest
     shutil.rmtree(tmp_path / "venv")

@@ -20,10 +20,12 @@ from tokenloom.storage.store import Store, StoreArgument, absolute
 if TYPE_CHECKING:
     from tokenloom.registry.find import FoundTokenizer
     from tokenloom.registry.load import Tokenizer
+    from tokenloom.reporting.adaptation import Adapted
     from tokenloom.reporting.audits import Audit
     from tokenloom.reporting.changes import Diff, Promotion, Withdrawn
-    from tokenloom.reporting.deliveries import Adapted, Exported, Tokenized
+    from tokenloom.reporting.exports import Exported
     from tokenloom.reporting.measurements import Measurements
+    from tokenloom.reporting.token_ids import Tokenized
 
 Path = str | os.PathLike[str]
 

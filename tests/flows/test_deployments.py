@@ -54,6 +54,7 @@ def domain(folder, name, **sections):
     return folder / f"{name}.yaml"
 
 
+@pytest.mark.slow
 def test_serve_starts_a_server_and_takes_parameters(installed, store, tmp_path):
     write_jsonl(tmp_path / "data/b.jsonl", [text for it in range(1, 9) for text in prose(300, seed=it, language=it)])
     port, file = (
@@ -168,6 +169,7 @@ def test_a_schedule_fires_and_registers_once_a_file_lands(retrain, s3, tmp_path)
     assert finished()[:2] == [("registered", 1), ("unchanged", 1)]
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_server_and_no_hub_and_loses_no_task_run(installed, store, tmp_path):
     settings = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
     result = command("demo", "--store", store.url, cwd=tmp_path, **installed, **settings)

@@ -60,6 +60,7 @@ def test_one_script_does_the_whole_job_and_the_flow_gives_the_same_digest(cli, c
     assert cli("train", "medical", corpus, "--vocab-size", 8000, "--store", "other", "--json").json["digest"] == digest
 
 
+@pytest.mark.slow
 def test_a_run_works_in_a_running_event_loop_and_is_quiet(domain, tmp_path):
     done = python(IN_A_LOOP, PREFECT_HOME=str(tmp_path / "prefect"))
     assert done.stdout.split() == ["registered", "None"]

@@ -173,6 +173,7 @@ def test_an_interrupted_run_goes_on_and_gives_the_same_files(direct, tmp_path, m
     assert tokenloom.tokenize("notes", "out", output_format=kind, direct=True).encoded == 0
 
 
+@pytest.mark.slow
 def test_a_killed_process_leaves_nothing_that_spoils_the_next_run(direct, tmp_path):
     direct(prose(3000), execution={"shard_mb": 0.004})
     tokenloom.tokenize("notes", "whole", output_format="bin", direct=True)

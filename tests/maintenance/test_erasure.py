@@ -139,6 +139,7 @@ for fatal in range(1, 1000):
 """
 
 
+@pytest.mark.slow
 def test_gc_can_be_killed_after_any_change(forgotten, cli, tmp_path):
     kept = list(tokenloom.documents("notes@v2"))
     subprocess.run([sys.executable, "-c", KILLED], check=True, capture_output=True)

@@ -246,6 +246,7 @@ for turn in range(3):
 
 
 @pytest.mark.parametrize("place", ["disk", "s3"])
+@pytest.mark.slow
 def test_eight_processes_get_gapless_versions_and_lose_no_move(request, root, store, place):
     if place == "s3":
         request.getfixturevalue("s3").put(f"{root}/", "tokenloom/race/", recursive=True)

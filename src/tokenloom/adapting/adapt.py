@@ -25,7 +25,7 @@ from tokenloom.evaluation.checks import PROBES
 from tokenloom.registry.find import FoundTokenizer
 from tokenloom.registry.version_text import snapshots_of
 from tokenloom.registry.versions import why_no_text
-from tokenloom.reporting.deliveries import Adapted, BeforeAndAfter
+from tokenloom.reporting.adaptation import Adapted, BeforeAndAfter
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer import compat, hub
 from tokenloom.tokenizer.bundle import Bundle, check_folder

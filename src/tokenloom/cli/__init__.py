@@ -12,6 +12,7 @@ import typer
 
 from tokenloom import __version__
 from tokenloom.cli import (
+    adapt_model,
     dashboard,
     deployment,
     evaluation,
@@ -49,6 +50,7 @@ for _module in (
     evaluation,
     promotion,
     exports,
+    adapt_model,
     tokenize,
     maintenance,
     deployment,

@@ -1,6 +1,6 @@
-"""The commands pull, export, push and adapt-model, which hand a version on."""
+"""The commands pull, export and push, which hand a version on."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -16,7 +16,7 @@ commands = typer.Typer()
 def pull(reference: o.Reference, folder: o.Folder, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
     """Write a version's folder, for AutoTokenizer."""
     from tokenloom.registry.find import find_tokenizer
-    from tokenloom.reporting.deliveries import Pulled
+    from tokenloom.reporting.exports import Pulled
 
     found = find_tokenizer(reference, o.open_store(store))
     files = tuple(found.bundle.save(folder))
@@ -27,9 +27,7 @@ def pull(reference: o.Reference, folder: o.Folder, store: o.StoreUrl = None, as_
 def export(
     reference: o.Reference,
     folder: o.Folder,
-    kind: Annotated[
-        Literal["tiktoken", "gguf", "vocab"], option("--format", "tiktoken|gguf|vocab", "The format to write.")
-    ],
+    kind: Annotated[str, option("--format", "tiktoken|gguf|vocab", "The format to write.")],
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -46,26 +44,8 @@ def push(
     as_json: o.AsJson = False,
 ) -> None:
     """Upload a version to the Hugging Face Hub, privately."""
-    from tokenloom.exports import hub as delivery
+    from tokenloom.exports import hub
     from tokenloom.registry.find import find_tokenizer
 
     found = find_tokenizer(reference, o.open_store(store))
-    output.show(delivery.push(found, repository, public=public), as_json)
-
-
-@commands.command()
-def adapt_model(
-    reference: o.Reference,
-    model: Annotated[str, argument("MODEL", "A Hub id or a folder, with the tokenizer that it has now.")],
-    folder: o.Folder,
-    tune: Annotated[
-        int | None, option("--tune", "TOKENS", "Fit the new rows on this much of the corpus; 200 for each is good.")
-    ] = None,
-    untie: Annotated[bool, flag("--untie", "Let input and output rows differ. The model grows by one table.")] = False,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
-) -> None:
-    """Give a model the rows for a version. Saves the two together, proves them, and shows the price."""
-    with output.progress_bar():
-        result = tokenloom.adapt_model(reference, model, folder, tune=tune, untie=untie, store=store)
-    output.show(result, as_json)
+    output.show(hub.push(found, repository, public=public), as_json)

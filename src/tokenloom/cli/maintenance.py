@@ -7,6 +7,7 @@ import typer
 from tokenloom.cli import options as o
 from tokenloom.cli import output
 from tokenloom.cli.options import argument, flag, option
+from tokenloom.errors import InputError
 
 commands = typer.Typer()
 
@@ -65,7 +66,6 @@ def mirror(
     as_json: o.AsJson = False,
 ) -> None:
     """Copy versions to another store, with no text and no source paths."""
-    from tokenloom.errors import InputError
     from tokenloom.maintenance import mirror
 
     if not to:

@@ -1,4 +1,4 @@
-"""A finished count table, and its file in the store. Reading one needs no kernels."""
+"""A finished count table, and its file in the store."""
 
 import hashlib
 import io

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.evaluation import metrics, overlap
 from tokenloom.evaluation.gains import Measurement
+from tokenloom.evaluation.metrics import Sample
 from tokenloom.storage.records import Record, key_of, sha256
 from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
-
-if TYPE_CHECKING:
-    from tokenloom.evaluation.metrics import Sample
 
 R = TypeVar("R", bound=Record)
 VERSION = 3
@@ -45,9 +44,7 @@ class Evaluator:
         )
 
     @cached_property
-    def sample(self) -> "Sample":
-        from tokenloom.evaluation import metrics, overlap  # a run with nothing new does without their kernels
-
+    def sample(self) -> Sample:
         return metrics.Sample(self.documents, partial(overlap.find, self._store, self.corpus) if self.corpus else None)
 
     def cached(self, kind: type[R], compute: Callable[[], R], *key: object) -> R:
@@ -71,8 +68,6 @@ class Evaluator:
         """New files often leave the sample as it was. Then a tokenizer with this digest is not even loaded again."""
 
         def compute() -> Measurement:
-            from tokenloom.evaluation import metrics  # as in `sample`
-
             return metrics.measure(load(), self.sample, terms)
 
         return self._cache.get(Measurement, compute, self.sample_key, VERSION, digest, terms)

@@ -1,4 +1,4 @@
-"""Compares two measurements of the same text. It needs no kernels, so a run with nothing new does without."""
+"""Compares two measurements of the same text."""
 
 import numpy as np
 

@@ -14,6 +14,7 @@ import gguf
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import RefusedError
 from tokenloom.evaluation.checks import PROBES
+from tokenloom.exports.output import ExportedFiles
 from tokenloom.notices import Notice
 from tokenloom.tokenizer import compat, patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, steps_of
@@ -124,7 +125,7 @@ def _words(bundle: Bundle) -> list[str]:
     return ["\n".join(words[start : start + 500]) for start in range(0, len(words), 500)]
 
 
-def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], list[Notice]]:
+def export(bundle: Bundle, held_out: Sequence[str]) -> ExportedFiles:
     notes = []
     pattern_name = _pattern_name(bundle)
     if not bundle.document["model"].get("merges"):
@@ -163,4 +164,4 @@ def export(bundle: Bundle, held_out: Sequence[str]) -> tuple[dict[str, bytes], l
             notes.append(
                 Notice("other_ids", f"On text unlike the corpus, such as {text!r}, llama.cpp gives other ids.")
             )
-        return {FILE: path.read_bytes()}, notes
+        return ExportedFiles({FILE: path.read_bytes()}, notes)

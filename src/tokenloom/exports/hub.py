@@ -2,9 +2,12 @@
 
 from fnmatch import fnmatchcase
 
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
 from tokenloom.errors import InputError, RefusedError, StorageError
 from tokenloom.registry.find import FoundTokenizer
-from tokenloom.reporting.deliveries import Pushed
+from tokenloom.reporting.exports import Pushed
 from tokenloom.tokenizer.bundle import CARD, OVERRIDING, TOKEN_MAP
 
 # Some loaders prefer these to tokenizer.json, and others lay them over it.
@@ -18,9 +21,6 @@ _TOKENIZER_FILES = (
 
 def push(found: FoundTokenizer, repository: str, *, public: bool) -> Pushed:
     """A vocabulary can give away its corpus, so going public must be asked for."""
-    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
-    from huggingface_hub.errors import HfHubHTTPError, HFValidationError
-
     api, files, present = HfApi(), dict(found.bundle.files), []
     is_private = not public
     try:

@@ -8,7 +8,7 @@ from tokenloom.corpus.reading import FileStats
 from tokenloom.errors import DamageError, RefusedError
 from tokenloom.ids.job import OUTPUT, SPLITS, SUMMARY, TokenizeJob, Unit
 from tokenloom.machine import TEMPORARY_SUFFIX
-from tokenloom.reporting.deliveries import Tokenized
+from tokenloom.reporting.token_ids import Tokenized
 from tokenloom.storage.records import Record
 
 WORK = ".tokenize"

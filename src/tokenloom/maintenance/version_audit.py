@@ -2,6 +2,7 @@
 
 from tokenloom import progress
 from tokenloom.corpus import sample
+from tokenloom.evaluation import audit as auditor
 from tokenloom.registry import artifacts, version_text, versions
 from tokenloom.reporting.audits import Audit
 from tokenloom.storage.manifest import Manifest, NamedArtifact
@@ -22,8 +23,6 @@ def first_own_id(store: Store, domain: str, mode: str | None, base: NamedArtifac
 
 
 def audit(store: Store, manifest: Manifest) -> Audit:
-    from tokenloom.evaluation import audit as auditor  # loads the kernels
-
     corpus, _ = version_text.snapshots_of(store, manifest)
     progress.begin("Counting tokens", corpus.training_bytes if corpus else None)
     first_id = first_own_id(store, manifest.domain, manifest.recipe.get("mode"), manifest.base)

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 from tokenloom.errors import DamageError, ErasedError, TokenloomError
-from tokenloom.evaluation import compatibility
 from tokenloom.registry import aliases, artifacts, versions
 from tokenloom.reporting import wording
 from tokenloom.reporting.verdicts import Outcome, Verdict
@@ -18,6 +17,8 @@ from tokenloom.storage.summaries import Comparison
 def _compatibility(store: Store, manifest: Manifest, production: Manifest) -> Compatibility:
     if manifest.production == production.version and manifest.compatibility:
         return manifest.compatibility
+    from tokenloom.evaluation import compatibility  # imports `tokenizers`, which most verdicts do without
+
     return compatibility.cached(
         LocalResultCache(), production.artifact, manifest.artifact, partial(artifacts.get, store)
     )

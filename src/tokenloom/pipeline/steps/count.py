@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Part, Snapshot
+from tokenloom.counting import stored_tables
 from tokenloom.counting.table_names import ANCHORS, WEIGHT_UNIT, TableKind, TrainingTables, WeightedTable, sum_of
 from tokenloom.maintenance import sums_in_use
 from tokenloom.pipeline.plan import Plan
@@ -53,15 +54,11 @@ class _CountPlan:
 
 
 def _count(share: list[_MissingTables], store: Store) -> None:
-    from tokenloom.counting import stored_tables  # loads the kernels, which a run with nothing new does without
-
     for each in share:
         stored_tables.count(store, each.part, each.tallies)
 
 
 def _sum(share: list[Sequence[WeightedTable]], store: Store) -> None:
-    from tokenloom.counting import stored_tables
-
     for addends in share:
         stored_tables.add_up(store, addends)
 

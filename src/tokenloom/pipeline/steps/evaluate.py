@@ -6,7 +6,7 @@ from functools import partial
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.text_pipeline import DEFAULT_PIPELINE
-from tokenloom.evaluation import advice, checks, compatibility, gains, gates
+from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates
 from tokenloom.evaluation.evaluator import Evaluator
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.maintenance.version_audit import first_own_id
@@ -56,8 +56,6 @@ def _check(plan: Plan, evaluator: Evaluator, candidate: Candidate) -> checks.Che
 
 def _flag_tokens(plan: Plan, corpus: Snapshot | None, candidate: Candidate) -> FlaggedTokens:
     """As much of an audit as a run can afford: a large corpus is not encoded again."""
-    from tokenloom.evaluation import audit  # a run with nothing new does without its kernels
-
     first_id = first_own_id(plan.store, plan.domain, plan.spec.tokenizer.mode, candidate.base)
     bundle = plan.stored(candidate.artifact)
     if corpus is None or corpus.training_bytes > sample.REFERENCE_BYTES:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.table_names import TrainingTables
 from tokenloom.errors import InputError
+from tokenloom.evaluation import metrics
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
 from tokenloom.pipeline.steps.train import job_for
 from tokenloom.reporting.measurements import Point, Sweep
+from tokenloom.training import trainer
 
 
 def knee(points: Sequence[tuple[int, int]]) -> int | None:
@@ -22,9 +24,6 @@ def knee(points: Sequence[tuple[int, int]]) -> int | None:
 
 
 def _sweep(plan: Plan, corpus: Snapshot, own: Snapshot | None, tables: TrainingTables, sizes: Sequence[int]) -> Sweep:
-    from tokenloom.evaluation import metrics
-    from tokenloom.training import trainer
-
     sample = plan.evaluator(corpus, own).sample
     if not sample.texts:
         raise InputError("A sweep needs held-out text. Raise evaluate.holdout, or give evaluate.sources.")

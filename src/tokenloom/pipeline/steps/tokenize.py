@@ -6,18 +6,16 @@ from dataclasses import replace
 from tokenloom import progress
 from tokenloom.corpus.ingest import FileGroup
 from tokenloom.corpus.reading import check_source, empty_corpus, funnel_of
-from tokenloom.ids import folder
+from tokenloom.ids import encoding, folder, formats
 from tokenloom.ids.folder import UnitReceipt
 from tokenloom.ids.job import SPLITS, TokenizeJob, Unit
 from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.line_numbers import numbered
-from tokenloom.reporting.deliveries import SplitSize, Tokenized
+from tokenloom.reporting.token_ids import SplitSize, Tokenized
 
 
 def _encode(share: list[Unit], job: TokenizeJob) -> dict[str, UnitReceipt]:
-    from tokenloom.ids import encoding  # loads the kernels
-
     return encoding.encode(share, job)
 
 
@@ -46,8 +44,6 @@ def _warnings(receipts: list[UnitReceipt]) -> Iterator[Notice]:
 
 
 def _finish(job: TokenizeJob, by_name: dict[str, UnitReceipt], reused: int) -> Tokenized:
-    from tokenloom.ids import formats
-
     receipts = [by_name[unit.name] for unit in job.units]
     accounts = [account for receipt in receipts for account in receipt.accounts]
     for source in job.order.sources:

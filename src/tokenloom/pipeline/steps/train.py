@@ -3,11 +3,11 @@
 import threading
 from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from tokenloom.config.spec import Recipe
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.counting.stored_tables import weighted_total
 from tokenloom.counting.table_names import TrainingTables
 from tokenloom.errors import DamageError
 from tokenloom.pipeline.plan import Plan
@@ -15,9 +15,8 @@ from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
 from tokenloom.registry import artifacts
 from tokenloom.storage.manifest import NamedArtifact
-
-if TYPE_CHECKING:
-    from tokenloom.training.job import TrainingJob
+from tokenloom.training import trainer
+from tokenloom.training.job import TrainingJob
 
 VERSION = 4
 
@@ -41,11 +40,7 @@ def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
     return None
 
 
-def job_for(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> "TrainingJob":
-    # Imported here, so that a run with nothing new does not load the kernels.
-    from tokenloom.counting.stored_tables import weighted_total
-    from tokenloom.training.job import TrainingJob
-
+def job_for(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> TrainingJob:
     def draw(budget: int) -> list[sample.Document]:
         return sample.draw(plan.store, snapshot, budget, held_out=False) if snapshot else []
 
@@ -54,8 +49,6 @@ def job_for(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> "T
 
 
 def _train(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> Candidate:
-    from tokenloom.training import trainer
-
     # The checks will need transformers, and training leaves a core free to import it.
     warming = threading.Thread(target=lambda: import_module("transformers").PreTrainedTokenizerFast)
     warming.start()

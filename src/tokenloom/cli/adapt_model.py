@@ -1,0 +1,30 @@
+"""The command adapt-model, which carries a version into a model."""
+
+from typing import Annotated
+
+import typer
+
+import tokenloom
+from tokenloom.cli import options as o
+from tokenloom.cli import output
+from tokenloom.cli.options import argument, flag, option
+
+commands = typer.Typer()
+
+
+@commands.command()
+def adapt_model(
+    reference: o.Reference,
+    model: Annotated[str, argument("MODEL", "A Hub id or a folder, with the tokenizer that it has now.")],
+    folder: o.Folder,
+    tune: Annotated[
+        int | None, option("--tune", "TOKENS", "Fit the new rows on this much of the corpus; 200 for each is good.")
+    ] = None,
+    untie: Annotated[bool, flag("--untie", "Let input and output rows differ. The model grows by one table.")] = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Give a model the rows for a version. Saves the two together, proves them, and shows the price."""
+    with output.progress_bar():
+        result = tokenloom.adapt_model(reference, model, folder, tune=tune, untie=untie, store=store)
+    output.show(result, as_json)

@@ -1,0 +1,45 @@
+"""The result of `tokenize`."""
+
+from tokenloom.reporting.view import Result, View
+from tokenloom.reporting.wording import several, size, tally
+from tokenloom.storage.records import Record, WithWarnings
+from tokenloom.storage.summaries import ReadStats
+
+
+class SplitSize(Record):
+    documents: int
+    tokens: int  # with each document's EOS
+    bytes: int  # of text
+
+
+class Tokenized(Result, WithWarnings):
+    ref: str
+    digest: str
+    vocab_size: int
+    path: str
+    format: str
+    dtype: str
+    eos_token_id: int | None
+    splits: dict[str, SplitSize]
+    files: dict[str, int]  # the size of each
+    corpus: ReadStats | None  # how other sources than the version's own were read
+    proved: int  # documents
+    key: str  # equal for equal tokenizers, texts and options
+    encoded: int = 0  # units
+    reused: int = 0
+
+    def _view(self) -> View:
+        facts = [
+            (name.replace("_", " ").capitalize(), f"{several(it.documents, 'document')}, {several(it.tokens, 'token')}")
+            for name, it in self.splits.items()
+        ]
+        if self.corpus and self.corpus.dropped:
+            facts.append(("Dropped", tally(self.corpus.dropped)))
+        ending = "no EOS" if self.eos_token_id is None else f"each document ends in id {self.eos_token_id}"
+        facts += [
+            ("Files", f"{len(self.files):,} ({size(sum(self.files.values()))}) of {self.dtype}; {ending}"),
+            ("Work", f"encoded {several(self.encoded, 'part')}, reused {self.reused:,}"),
+            ("Proof", f"the same ids as `tokenizers` on {several(self.proved, 'sampled document')}"),
+            *(("Warning", warning) for warning in self.warnings),
+        ]
+        return View(f"Wrote the ids of {self.ref} to {self.path}, as {self.format}", facts)
