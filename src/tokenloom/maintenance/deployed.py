@@ -17,7 +17,7 @@ class _Settings(Record):
 
 class Deployed(Record):
     spec: _Settings
-    deployed: datetime | None = None  # the first release did not record it
+    deployed: datetime | None = None  # Tokenloom 0.1 did not record it
 
 
 def path_of(domain: str) -> str:
