@@ -79,11 +79,12 @@ def algorithms():
 
 def kernels():
     """The two ways to run them, each with its cache filled."""
-    command = _on("tokenloom", "code-tenth")
-    commands = {"The object file": command, "Numba": ["env", "TOKENLOOM_KERNELS=numba", *command]}
-    commands["Importing Numba, alone"] = [sys.executable, "-c", "import numba"]
-    side_by_side(commands, repeats=1)
-    table("The kernels, on 100 MB of code", ["From", "Time, peak memory"], side_by_side(commands, repeats=5).items())
+    for corpus in ("code-tenth", "code"):
+        command = _on("tokenloom", corpus)
+        commands = {"The object file": command, "Numba": ["env", "TOKENLOOM_KERNELS=numba", *command]}
+        commands["Importing Numba, alone"] = [sys.executable, "-c", "import numba"]
+        side_by_side(commands, repeats=1)
+        table(f"The kernels, on {corpus}", ["From", "Time, peak memory"], side_by_side(commands, repeats=5).items())
 
 
 def unigram():
