@@ -71,16 +71,37 @@ def real(corpora):
 def hub():
     """Gives the name back, once the tokenizer is fetched."""
     from tokenloom import TokenloomError
-    from tokenloom.tokenizer.hub import fetch
+    from tokenloom.tokenizer.folders import MAIN_FILES
+    from tokenloom.tokenizer.hub import HubFolder
 
     def available(name):
         try:
-            fetch(name)
+            HubFolder(name, MAIN_FILES)
         except TokenloomError as error:
             (pytest.skip if "SmolLM2" in name else skip_or_fail)(str(error))
         return name
 
     return available
+
+
+@pytest.fixture(scope="session")
+def real_base(hub):
+    """A real tokenizer's name or path, by its short name in `support.BASES`."""
+    from support import BASES
+
+    def find(name):
+        variable, _, path = BASES[name].rpartition(":")
+        if variable and not os.environ.get(variable):
+            skip_or_fail(f"{variable} is not set")
+        return str(Path(os.environ[variable], path)) if variable else hub(path)
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def russian(corpora):
+    with gzip.open(corpora / "multilingual/office_help.jsonl.gz", "rt", encoding="utf-8") as file:
+        return [record["text"] for record in map(json.loads, file) if record["lang"] == "ru"]
 
 
 @pytest.fixture(scope="session")

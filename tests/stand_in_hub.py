@@ -14,6 +14,8 @@ OLD, NEW = "a" * 40, "b" * 40
 class StandInHub(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
+        if "/tree/" in self.path or ("/resolve/" not in self.path and hub.private is None):
+            return self.answer(404, {}, {"X-Error-Code": "RepoNotFound"})
         if "/resolve/" not in self.path:
             siblings = [{"rfilename": name} for name in hub.files]
             return self.answer(200, {"id": "team/notes", "private": hub.private, "siblings": siblings})
@@ -29,6 +31,8 @@ class StandInHub(BaseHTTPRequestHandler):
         body, hub = self.rfile.read(int(self.headers["Content-Length"])), self.server
         url = f"http://127.0.0.1:{hub.server_port}/team/notes"
         if self.path.endswith("/repos/create"):
+            if not hub.may_create:
+                return self.answer(403, {"error": "You don't have the rights to create a model under this namespace"})
             if hub.private is not None:
                 return self.answer(409, {"error": "exists"})
             asked = json.loads(body)
@@ -64,7 +68,7 @@ def stand_in(tmp_path):
     from support import bundle_of, command, train
 
     with ThreadingHTTPServer(("127.0.0.1", 0), StandInHub) as hub:
-        hub.private, hub.files = None, {}
+        hub.private, hub.files, hub.may_create = None, {}, True
         hub.commits = {
             commit: dict(bundle_of(train(vocab_size=size)).files) for commit, size in ((OLD, 400), (NEW, 500))
         }

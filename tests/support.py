@@ -16,10 +16,28 @@ from stack import Process, free_port
 import tokenloom
 from tokenloom.config.spec import Domain
 from tokenloom.pipeline import domains
-from tokenloom.tokenizer.hub import fetch
+from tokenloom.registry.find import find_tokenizer
+from tokenloom.storage.store import Store
 
 ROOT = Path(__file__).parents[1]
 TOKENLOOM = [sys.executable, "-m", "tokenloom"]
+# On the Hub, or in the folder that a variable names.
+BASES = {
+    "phi3": "TOKENLOOM_BASES:phi3",
+    "qwen3": "TOKENLOOM_BASES:qwen3",
+    "llama3": "TOKENLOOM_VENDORS:llama_models/llama3/tokenizer.model",
+    "mistral": "TOKENLOOM_VENDORS:mistral_common/data/tokenizer.model.v1",
+    "mistral-v3": "TOKENLOOM_VENDORS:mistral_common/data/mistral_instruct_tokenizer_240323.model.v3",
+    "tekken": "TOKENLOOM_VENDORS:mistral_common/data/tekken_240718.json",
+    "ner": "dslim/bert-base-NER",
+    "whisper": "openai/whisper-tiny",
+    "t5": "google-t5/t5-small",
+    "xlm-r": "FacebookAI/xlm-roberta-base",
+    "modernbert": "answerdotai/ModernBERT-base",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "multilingual-minilm": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+}
 
 
 @dataclass
@@ -109,4 +127,4 @@ def serving(store, folder, **environment):
 
 
 def from_hub(name):
-    return fetch(name)[0]
+    return find_tokenizer(name, Store.at()).bundle

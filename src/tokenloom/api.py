@@ -42,14 +42,14 @@ def _checked(reading: dict[str, Any]) -> dict[str, Any]:
     return reading
 
 
-def _find(name: "Path | Tokenizer", store: StoreArgument) -> "FoundTokenizer":
+def _find(name: "Path | Tokenizer", store: StoreArgument, *, whole: bool = True) -> "FoundTokenizer":
     from tokenloom.registry.find import FoundTokenizer, find_tokenizer
     from tokenloom.registry.load import Tokenizer
 
     return (
         FoundTokenizer(repr(name), name._bundle)
         if isinstance(name, Tokenizer)
-        else find_tokenizer(name, Store.at(store))
+        else find_tokenizer(name, Store.at(store), whole=whole)
     )
 
 
@@ -136,7 +136,7 @@ def evaluate(
         listed = _several(tokenizers) if isinstance(tokenizers, Iterable) else [tokenizers]
         tokenizers = {str(it): it for it in listed}
     reading = _checked(reading)
-    found = {name: _find(it, store) for name, it in tokenizers.items()}
+    found = {name: _find(it, store, whole=False) for name, it in tokenizers.items()}
     return compare(Store.at(store), found, [{"path": path, **reading} for path in _several(on)], texts, terms)
 
 
@@ -171,7 +171,7 @@ def audit(reference: str, *, store: StoreArgument = None) -> "Audit":
 
 
 def export(reference: "Path | Tokenizer", folder: Path, *, format: str, store: StoreArgument = None) -> "Exported":
-    """Write a tokenizer in another library's format: "tiktoken", "gguf" or "vocab"."""
+    """Write a tokenizer in another library's format: "sentencepiece", "tiktoken", "gguf" or "vocab"."""
     require_full_install("tokenloom.export")
     from tokenloom.exports import exporters
 

@@ -67,6 +67,10 @@ class CheckError(TokenloomError):
     code = "check_failed"
 
 
+def failed_check(name: str, problem: str) -> CheckError:
+    return CheckError(f"The tokenizer failed the check {name}, and was not registered: {problem}.")
+
+
 def not_installed(what: str, missing: str, install: str) -> NotInstalledError:
     return NotInstalledError(
         f'{what} needs {missing}: pip install "{install}", with the URL of Tokenloom\'s repository.'

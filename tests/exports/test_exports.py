@@ -89,7 +89,7 @@ def test_smollms_pipeline_is_one_that_llama_cpp_knows(cli, hub, llama):
     ("recipe", "reason"),
     [
         ({}, "none that llama.cpp knows"),
-        ({"algorithm": "unigram"}, "byte-level"),
+        ({"algorithm": "unigram"}, "neither a byte-level"),
         ({"pre_tokenizer": "cl100k", "lowercase": True}, "normalizer"),
         ({"pre_tokenizer": "cl100k", "add_prefix_space": True}, "space"),
         ({"pre_tokenizer": "gpt2", "add_tokens": ["barakuda"]}, "barakuda"),
@@ -103,3 +103,17 @@ def test_gguf_is_refused_where_ids_would_differ(cli, llama, tmp_path, monkeypatc
     result = cli("export", "./in", "out", "--format", "gguf")
     assert (result.status, reason in result.err, "cl100k" in result.err) == (2, True, True)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["tekken", "mistral", "phi3"])
+def test_llama_cpp_gives_the_ids_of_an_extended_tekken_or_llama_2(name, real_base, russian, llama, cli):
+    ours = train(russian[:50], base=real_base(name), mode="extend", new_tokens=100)
+    assert "proved_by_rules" not in tokenloom.export(ours, "out", format="gguf").warning_kinds
+    for text in (russian[60], "It's  12345 km</s> <s>\n    x <|user|> Hi 🙂"):
+        assert llama(text) == ours.encode(text, add_special_tokens=True)
+
+
+def test_tiktoken_takes_a_tokenizer_that_composes_and_says_so(cli, tmp_path):
+    ours = train(vocab_size=500, pre_tokenizer="qwen2", normalizers="nfc")
+    assert tokenloom.export(ours, "out", format="tiktoken").warning_kinds == ("needs_nfc",)
+    assert tokenloom.Tokenizer.load("./out").encode("café") == ours.encode("cafe\u0301")

@@ -26,3 +26,12 @@ def test_push_says_that_a_private_repository_stays_private(stand_in, tmp_path):
     train(vocab_size=400).save(tmp_path / "in")
     stand_in.private = True
     assert stand_in.run("push", "./in", "team/notes", "--public", "--json").json["private"]
+
+
+def test_someone_who_may_write_and_not_create_can_push_to_what_exists(stand_in, tmp_path):
+    train(vocab_size=400).save(tmp_path / "in")
+    stand_in.may_create = False
+    assert "refused to write" in stand_in.run("push", "./in", "team/notes").err
+    stand_in.private = True
+    assert stand_in.run("push", "./in", "team/notes").status == 0
+    assert stand_in.files == files_in(tmp_path / "in")

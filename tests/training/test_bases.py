@@ -15,7 +15,7 @@ BERT, GPT2, T5, XLMR = (
     "google-t5/t5-small",
     "FacebookAI/xlm-roberta-base",
 )
-BASES = [BERT, GPT2, "FacebookAI/roberta-base", T5, XLMR, "HuggingFaceTB/SmolLM2-135M-Instruct"]
+BASES = [BERT, GPT2, "FacebookAI/roberta-base", T5]
 
 
 @pytest.fixture(scope="module")

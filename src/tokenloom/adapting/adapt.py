@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tokenloom.errors import InputError, needing
 from tokenloom.notices import Notice, as_fields
+from tokenloom.registry.find import find_tokenizer
 
 with needing("adapt-model", extra="models"):
     import torch
@@ -21,14 +22,15 @@ from tokenloom.adapting.id_mapping import IdMapping
 from tokenloom.adapting.model import LoadedModel
 from tokenloom.adapting.proof import Proof
 from tokenloom.corpus import sample
-from tokenloom.evaluation.checks import PROBES
 from tokenloom.registry.find import FoundTokenizer
 from tokenloom.registry.version_text import snapshots_of
 from tokenloom.registry.versions import why_no_text
 from tokenloom.reporting.adaptation import Adapted, BeforeAndAfter
 from tokenloom.storage.store import Store
-from tokenloom.tokenizer import compat, hub
+from tokenloom.tokenizer import compat
 from tokenloom.tokenizer.bundle import Bundle, check_folder
+from tokenloom.tokenizer.folders import local_path
+from tokenloom.tokenizer.probes import PROBES
 
 _PRICED_BYTES, _LONGEST_PRICED = 100_000, 10_000
 _TRAINING_BYTES, _LONGEST_TRAINED = 10_000_000, 100_000
@@ -123,8 +125,9 @@ def adapt(store: Store, found: FoundTokenizer, model: str, folder: str, *, tune:
         raise InputError(f"--tune needs a registered version's corpus, and {found.name} has none.")
     with _staged(folder, new) as staged, torch.no_grad():
         progress.begin("Loading the model")
-        path = model if os.path.exists(model) else hub.local_path(model)
-        old, commit = (hub.from_path(path), None) if path else hub.fetch(model)
+        path = model if os.path.exists(model) else local_path(model)
+        original = find_tokenizer(Path(path) if path else model, store)
+        old, commit = original.bundle, original.commit
         network = LoadedModel(path or model.partition("@")[0], commit)
         ids, tables = IdMapping(old, new, network.rows), tables_of(network, untie=untie)
         proof, first = Proof(network, ids, tables, [_PLAIN_TEXT, *held_out[:2]]), loss.opener(old)

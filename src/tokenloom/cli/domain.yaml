@@ -28,6 +28,7 @@ tokenizer:
   # chat_template: chat.jinja
   # pad_to_multiple_of: 128
   # add_tokens: [cardiomyopathy]
+  # add_tokens_file: terms.txt  # one a line
 
 # To keep every id of a model that you have, use this section in place of the one above.
 # tokenizer:

@@ -35,7 +35,7 @@ def encode(
     from tokenloom.registry.find import find_tokenizer
     from tokenloom.reporting import wording
 
-    bundle = find_tokenizer(tokenizer, o.open_store(store)).bundle
+    bundle = find_tokenizer(tokenizer, o.open_store(store), whole=False).bundle
     encoding = bundle.encode(text, add_special_tokens=special)
     if as_json:
         return output.emit({"ids": encoding.ids, "tokens": encoding.tokens})

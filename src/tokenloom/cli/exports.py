@@ -27,11 +27,11 @@ def pull(reference: o.Reference, folder: o.Folder, store: o.StoreUrl = None, as_
 def export(
     reference: o.Reference,
     folder: o.Folder,
-    kind: Annotated[str, option("--format", "tiktoken|gguf|vocab", "The format to write.")],
+    kind: Annotated[str, option("--format", "F", "sentencepiece, tiktoken, gguf or vocab.")],
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Write a version for tiktoken or llama.cpp, or as vocabulary files."""
+    """Write a version for SentencePiece, tiktoken or llama.cpp, or as vocabulary files."""
     output.show(tokenloom.export(reference, folder, format=kind, store=store), as_json)
 
 

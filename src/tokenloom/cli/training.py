@@ -62,7 +62,10 @@ def train(
     lowercase: Annotated[bool, flag("--lowercase", "Lowercase all text.")] = False,
     special_tokens: Annotated[list[str] | None, option("--special-token", "T", "A control token.")] = None,
     add_tokens: Annotated[list[str] | None, option("--add-token", "T", "A term or marker that never splits.")] = None,
-    base: Annotated[str | None, option("--base", "TOKENIZER", "Start from this tokenizer.")] = None,
+    add_tokens_file: Annotated[str | None, option("--add-tokens-file", "FILE", "Such terms, one a line.")] = None,
+    base: Annotated[
+        str | None, option("--base", "TOKENIZER", "Start from this one: a Hub id, a folder or a file.")
+    ] = None,
     mode: Annotated[
         str | None, option("--mode", "M", "extend the base, prune it to --vocab-size, or retrain its pipeline.")
     ] = None,
@@ -82,7 +85,7 @@ def train(
     recipe = {
         **{"algorithm": algorithm, "vocab_size": vocab_size, "min_frequency": min_frequency},
         **{"min_documents": min_documents, "pre_tokenizer": pre_tokenizer, "lowercase": lowercase},
-        **{"special_tokens": special_tokens, "add_tokens": add_tokens},
+        **{"special_tokens": special_tokens, "add_tokens": add_tokens, "add_tokens_file": add_tokens_file},
         **{"add_prefix_space": add_prefix_space, "chat_template": chat_template, "pad_to_multiple_of": multiple},
         **{"base": base, "mode": mode, "new_tokens": new_tokens},
     }

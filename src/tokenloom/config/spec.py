@@ -168,6 +168,7 @@ class Recipe(Section):
     style: Annotated[Literal["gpt", "roberta"] | None, Keyword] = None
     special_tokens: Annotated[tuple[Token, ...], Many] = ()
     add_tokens: Annotated[tuple[Token, ...], Many] = ()
+    add_tokens_file: str | None = _optional(None)  # until the domain is resolved; then its lines are in add_tokens
     roles: dict[Role, Token] = {}
     template: Template | None = None
     reserved_tokens: Annotated[int, Field(ge=0, le=10_000)] = 0
@@ -203,7 +204,7 @@ class Recipe(Section):
             )
         if self.mode and not self.base:
             raise ValueError(f"mode {self.mode} needs a base")
-        pipeline = ("algorithm", "pre_tokenizer", "pattern", "lowercase", "normalizers", "style", "template")
+        pipeline = ("algorithm", "lowercase", "normalizers", "style", "template")
         if self.base and (name := self._given(*pipeline, "add_prefix_space")):
             raise ValueError(f"{name} cannot be set with a base, whose pipeline is kept")
         if self.mode != "extend" and (name := self._given("new_tokens", "continue_from")):
@@ -226,6 +227,10 @@ class Recipe(Section):
         if self.continue_from:
             check_name(self.continue_from, "version or alias")
         return self
+
+    @property
+    def names_a_pattern(self) -> bool:
+        return bool(self._given("pre_tokenizer", "pattern"))
 
     @property
     def least_documents(self) -> int:

@@ -48,7 +48,9 @@ def routes(store: Store) -> APIRouter:
         manifest = catalog.usable(reference)
         if file not in (digests := manifest.artifact.files):
             raise NotFoundError(f"{manifest.ref} has only {', '.join(digests)}.")
-        kind = "application/json" if file.endswith(".json") else "text/plain"
+        kind = {"json": "application/json", "model": "application/octet-stream"}.get(
+            file.rpartition(".")[2], "text/plain"
+        )
         return Response(artifacts.get_file(store, manifest.artifact, file), 200, {"ETag": f'"{digests[file]}"'}, kind)
 
     @router.get("/vocabulary/{name}", include_in_schema=False)

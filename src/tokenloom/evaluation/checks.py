@@ -7,23 +7,20 @@ from functools import cached_property
 from typing import Any
 
 from tokenloom.counting.text_pipeline import TextPipeline
-from tokenloom.errors import CheckError
+from tokenloom.errors import failed_check
+from tokenloom.evaluation.same_as_base import BaseChange, same_as_base
+from tokenloom.notices import Notice
 from tokenloom.storage.records import Record
-from tokenloom.tokenizer import compat
+from tokenloom.tokenizer import auto, compat
 from tokenloom.tokenizer.bundle import Bundle, normalized_by
-
-PROBES = (
-    "Zoë paid 9° ± 2.5, or 10⁶ €.",
-    "  indented\n\tline \r\n\n",
-    "हिन्दी 中文 العربية 🙂",
-    "the byte <0x41>",
-)
+from tokenloom.tokenizer.probes import PROBES
 
 
 class Checked(Record):
     passed: tuple[str, ...]
     round_trip: float | None  # the share of the sample that comes back exactly
     destroyed: str  # characters that the normalizer turns into others
+    warnings: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Subject:
 
     @cached_property
     def wrapped(self) -> Any:
-        return self.bundle.to_transformers()
+        return auto.load(self.bundle.files)
 
 
 def _comes_back(bundle: Bundle, text: str) -> bool:
@@ -167,12 +164,19 @@ def _destroyed(bundle: Bundle, texts: Sequence[str]) -> str:
     return "".join(it for it in characters if it.isprintable() and plain(normalized_by(bundle.engine, it)) != plain(it))
 
 
-def check(bundle: Bundle, texts: Sequence[str], base: Bundle | None = None) -> Checked:
+def check(
+    bundle: Bundle, texts: Sequence[str], base: Bundle | None = None, change: BaseChange | None = None
+) -> Checked:
+    """`change` is given for a tokenizer that extends or prunes its base, and so must behave like it."""
     subject = Subject(bundle, [*PROBES, *texts], base)
     for name, complaint in CHECKS.items():
         if problem := complaint(subject):
-            raise CheckError(f"The tokenizer failed the check {name}, and was not registered: {problem}.")
+            raise failed_check(name, problem)
+    warnings = same_as_base(subject.wrapped, bundle, change, texts) if change else []
     exact = [text == decoded for text, decoded in zip(texts, subject.decoded[len(PROBES) :], strict=True)]
     return Checked(
-        passed=tuple(CHECKS), round_trip=sum(exact) / len(exact) if exact else None, destroyed=_destroyed(bundle, texts)
+        passed=(*CHECKS, *(["same_as_base"] if change else [])),
+        warnings=tuple(warnings),
+        round_trip=sum(exact) / len(exact) if exact else None,
+        destroyed=_destroyed(bundle, texts),
     )

@@ -52,9 +52,12 @@ def _breaks(old: Bundle, new: Bundle) -> Iterator[str]:
     yield from _model_breaks(old, new)
     # A role given to a new token, where there was none, takes nothing from a model.
     for role in sorted({*old.roles, *new.roles}):
-        was, now = old.roles.get(role), new.roles.get(role)
-        if was != now and (was is not None or now in old.vocab):
-            yield f"the {role} token changed from {was!r} to {now!r}"
+        before, after = old.role_token(role), new.role_token(role)
+        if before != after and (before is not None or after in old.vocab):
+            yield f"the {role} token changed from {before!r} to {after!r}"
+    for role, token in old.named_tokens.items():
+        if new.named_tokens.get(role) != token:
+            yield f"the {role} changed from {token!r} to {new.named_tokens.get(role)!r}"
     if any(old.added.get(at) != new.added.get(at) for at in {*old.added, *new.added} if at < old.size):
         yield "old tokens are matched differently"
     yield from (f"{key} changed" for key in _MODEL_INPUTS if old.config.get(key) != new.config.get(key))

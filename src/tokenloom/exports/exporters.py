@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from tokenloom.errors import InputError
-from tokenloom.exports import gguf, tiktoken, vocab
+from tokenloom.exports import gguf, sentencepiece, tiktoken, vocab
 from tokenloom.exports.output import ExportedFiles
 from tokenloom.notices import Notice, as_fields
 from tokenloom.registry.find import FoundTokenizer
@@ -16,6 +16,7 @@ from tokenloom.tokenizer.bundle import Bundle, write_files
 _PROOF_BYTES = 1_000_000
 # Each is given held-out text, on which to prove that the ids stay the same.
 EXPORTERS: dict[str, Callable[[Bundle, Sequence[str]], ExportedFiles]] = {
+    "sentencepiece": sentencepiece.export,
     "tiktoken": tiktoken.export,
     "gguf": gguf.export,
     "vocab": vocab.export,

@@ -8,14 +8,14 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from tokenloom.errors import InputError, RefusedError, StorageError
 from tokenloom.registry.find import FoundTokenizer
 from tokenloom.reporting.exports import Pushed
-from tokenloom.tokenizer.bundle import CARD, OVERRIDING, TOKEN_MAP
+from tokenloom.tokenizer.bundle import CARD, OVERRIDING, SENTENCEPIECE_FILES, TOKEN_MAP
 
 # Some loaders prefer these to tokenizer.json, and others lay them over it.
 _TOKENIZER_FILES = (
     *OVERRIDING,
     *(TOKEN_MAP, "chat_template.json", "additional_chat_templates/*", "vocab.txt", "vocab.json", "merges.txt"),
-    *("tokenizer.model", "tokenizer.model.v*", "spiece.model", "spm.model", "sentencepiece.model"),
-    *("sentencepiece.bpe.model", "tokenizer.tiktoken", "tiktoken.json", "tiktoken.model", "tekken.json"),
+    *SENTENCEPIECE_FILES,
+    *("tokenizer.model.v*", "tokenizer.tiktoken", "tiktoken.json", "tiktoken.model", "tekken.json"),
 )
 
 
@@ -27,7 +27,9 @@ def push(found: FoundTokenizer, repository: str, *, public: bool) -> Pushed:
         try:
             repository = api.create_repo(repository, private=not public).repo_id
         except HfHubHTTPError as error:
-            if error.response.status_code != 409:
+            # Someone who may write to a repository, and may not create one, is refused even if it exists.
+            status = error.response.status_code
+            if status != 409 and not (status == 403 and api.repo_exists(repository)):
                 raise
             existing = api.model_info(repository)
             if not public and not existing.private:

@@ -8,10 +8,11 @@ import tiktoken
 
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import RefusedError
-from tokenloom.evaluation.checks import PROBES
 from tokenloom.exports.output import ExportedFiles
+from tokenloom.notices import Notice
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Bundle, bytes_of, steps_of
+from tokenloom.tokenizer.probes import PROBES
 
 
 def _refuse(why: str) -> RefusedError:
@@ -21,7 +22,7 @@ def _refuse(why: str) -> RefusedError:
 def _split_pattern(bundle: Bundle) -> str:
     if bundle.kind != "BPE" or not bundle.is_byte_level:
         raise _refuse("it is not a byte-level BPE")
-    if steps_of(bundle.document["normalizer"]):
+    if steps_of(bundle.document["normalizer"]) and not TextPipeline.of(bundle).composes:
         raise _refuse("it has a normalizer")
     *splits, mapping = steps_of(bundle.document["pre_tokenizer"])
     if TextPipeline.of(bundle).adds_space:
@@ -52,9 +53,13 @@ def export(bundle: Bundle, texts: Sequence[str]) -> ExportedFiles:
     # Each token's own text shows up entries that tiktoken would build inside other words.
     spelled = [f"{word}s x{word}" for word in (token.decode(errors="ignore") for token in ranks)]
     proof = [*PROBES, *texts, *spelled, *(f"a {token} b" for token in specials)]
+    notes = []
+    if TextPipeline.of(bundle).composes:
+        proof = list(map(bundle.engine.normalizer.normalize_str, proof))
+        notes.append(Notice("needs_nfc", "tiktoken does not normalise, so give it text in NFC."))
     for text, ours in zip(proof, bundle.engine.encode_batch_fast(proof, add_special_tokens=False), strict=True):
         if encoding.encode(text, allowed_special="all") != ours.ids:
             raise _refuse(f"they differ on {text[:60]!r}")
     lines = (b"%s %d\n" % (base64.b64encode(token), at) for token, at in sorted(ranks.items(), key=lambda it: it[1]))
     settings = json.dumps({"pat_str": pattern, "special_tokens": specials}, indent=2, ensure_ascii=False)
-    return ExportedFiles({"tokenizer.tiktoken": b"".join(lines), "tiktoken.json": settings.encode()})
+    return ExportedFiles({"tokenizer.tiktoken": b"".join(lines), "tiktoken.json": settings.encode()}, notes)

@@ -25,7 +25,7 @@ from tokenloom.registry.version_text import snapshots_of
 from tokenloom.storage.records import key_of
 from tokenloom.storage.retries import resumed
 from tokenloom.storage.store import Store, absolute
-from tokenloom.tokenizer.hub import local_path
+from tokenloom.tokenizer.folders import local_path
 
 VERSION = 1
 SPLITS = ("train", "held_out")
@@ -138,10 +138,10 @@ class TokenizeJob:
         store, self.order, self.out = Store.at(order.store), order, Store.at(order.out)
         if os.path.isfile(self.out.url):
             raise InputError(f"{self.out.url} is a file. Give a folder.")
-        found = find_tokenizer(order.reference, store)
+        found = find_tokenizer(order.reference, store, whole=False)
         bundle = found.bundle
         self.ref, self.files, self.digest, self.vocab_size = found.name, bundle.files, bundle.digest, bundle.size
-        self.eos = next((at for at in map(bundle.role_id, ("eos", "sep")) if at is not None), None)
+        self.eos = bundle.role_id("eos")
         if not order.eos:
             self.eos = None
         elif self.eos is None:

@@ -17,8 +17,8 @@ from tokenloom.errors import NotFoundError
 from tokenloom.machine import expanded
 from tokenloom.storage.records import Record, check_name, key_of, now
 from tokenloom.storage.store import Store, absolute
-from tokenloom.tokenizer.hub import local_path
-from tokenloom.training.chat_template import with_template
+from tokenloom.tokenizer.folders import local_path
+from tokenloom.training.recipe_inputs import template_text, with_files_read
 
 
 class ResolvedDomain(Record):
@@ -48,8 +48,10 @@ def with_overrides(domain: Domain, overrides: Mapping[str, Any]) -> Domain:
     recipe = domain.overridden(**keywords).tokenizer
     if recipe.base and keywords.get("base"):
         keywords["base"] = _tokenizer_name(recipe.base, ".")
-    if keywords.get("chat_template"):
-        keywords["chat_template"] = with_template(recipe).chat_template
+    if recipe.chat_template and keywords.get("chat_template"):
+        keywords["chat_template"] = template_text(recipe.chat_template)
+    if recipe.add_tokens_file and keywords.get("add_tokens_file"):
+        keywords["add_tokens_file"] = absolute(expanded(recipe.add_tokens_file))
     return domain.overridden(**keywords)
 
 
@@ -70,7 +72,7 @@ def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[Resolv
             found.append(hidden)
         return tuple(found)
 
-    recipe, evaluate = with_template(domain.tokenizer, start), domain.evaluate
+    recipe, evaluate = with_files_read(domain.tokenizer, start), domain.evaluate
     terms_path = evaluate.terms and anchored(evaluate.terms)
     evaluation = {
         "sources": sources(evaluate.sources, "evaluate"),

@@ -3,12 +3,13 @@
 from contextvars import ContextVar
 from functools import cached_property
 
-from tokenloom.config.spec import Source
+from tokenloom.config.spec import Recipe, Source
 from tokenloom.corpus import snapshot, survey
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.survey import Survey
-from tokenloom.errors import RefusedError, StorageError
+from tokenloom.errors import InputError, RefusedError, StorageError
 from tokenloom.evaluation.evaluator import Evaluator
+from tokenloom.evaluation.same_as_base import faults
 from tokenloom.maintenance.repair import Repair
 from tokenloom.notices import Notice
 from tokenloom.pipeline.domains import ResolvedDomain
@@ -20,6 +21,7 @@ from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training.prepared_recipe import PreparedRecipe
+from tokenloom.training.recipe_inputs import find_base
 
 # A launcher lists the sources to check them. The run that it then starts, in the same process, takes those listings.
 checked_surveys: ContextVar[dict[bool, Survey] | None] = ContextVar("checked_surveys", default=None)
@@ -59,14 +61,31 @@ class Plan:
     def _base(self) -> FoundTokenizer | None:
         if self.parent:
             return FoundTokenizer(self.parent.ref, self.stored(self.parent.artifact))
-        return find_tokenizer(self.spec.tokenizer.base, self.store) if self.spec.tokenizer.base else None
+        return find_base(self.spec.tokenizer, self.store)
+
+    @cached_property
+    def _parent_warnings(self) -> list[Notice]:
+        """An earlier Tokenloom may have lost something of the base, which every version built on that one lacks too."""
+        if not self.parent:
+            return []
+        try:
+            base = find_base(Recipe.parse(self.parent.recipe), self.store)
+        except (InputError, StorageError):  # the chain goes on without its first base
+            return []
+        if not (base and (found := faults(self.stored(self.parent.artifact), base.bundle))):
+            return []
+        message = (
+            f"{self.parent.ref}, which this run continues from, differs from its base {base.name}: {'; '.join(found)}. "
+            "Every version built on it does too. To start again from the base, run once without continue_from."
+        )
+        return [Notice("parent_differs_from_base", message)]
 
     @cached_property
     def baselines(self) -> dict[str, Bundle]:
         found = {}
         for name in self.spec.evaluate.baselines:
             try:
-                found[name] = find_tokenizer(name, self.store).bundle
+                found[name] = find_tokenizer(name, self.store, whole=False).bundle
             except (StorageError, RefusedError) as error:
                 # A baseline only informs, so an outage or a withdrawal must not stop a run.
                 self._warnings.append(Notice("baseline_skipped", f"The baseline {name} was skipped. {error}"))
@@ -74,7 +93,8 @@ class Plan:
 
     @property
     def warnings(self) -> list[Notice]:
-        return [*self._warnings, *self.repair.warnings()]
+        of_base = self.base.warnings if self.base else ()
+        return [*self._warnings, *of_base, *self._parent_warnings, *self.repair.warnings()]
 
     def keep(self, bundle: Bundle) -> Artifact:
         """Stores a tokenizer, and notes it if that mends a copy."""

@@ -26,7 +26,7 @@ class FlaggedTokens(Record):
 
 class Assessment(Record):
     flagged: FlaggedTokens
-    warnings: tuple[Notice, ...]  # about the evaluation sources
+    warnings: tuple[Notice, ...]  # about the evaluation sources, and from the checks
     evaluation: Evaluation
     sample: str  # its key
     baselines: tuple[NamedArtifact, ...]

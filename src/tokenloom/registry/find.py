@@ -1,13 +1,15 @@
 """A tokenizer by any of its names: a reference, a path or a Hub id."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tokenloom.errors import InputError
 from tokenloom.machine import expanded
+from tokenloom.notices import Notice
 from tokenloom.registry.lookup import Catalog
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.store import Store
-from tokenloom.tokenizer import hub
+from tokenloom.tokenizer import folders, hub, loading
 from tokenloom.tokenizer.bundle import Bundle
 
 
@@ -17,16 +19,25 @@ class FoundTokenizer:
     bundle: Bundle
     manifest: Manifest | None = None
     commit: str | None = None  # on the Hub
+    original: dict[str, bytes] | None = field(default=None, repr=False)  # its makers' files, if it is not Tokenloom's
+    warnings: tuple[Notice, ...] = ()
 
 
-def find_tokenizer(name: str | os.PathLike[str], store: Store) -> FoundTokenizer:
+def find_tokenizer(
+    name: str | os.PathLike[str], store: Store, *, whole: bool = True, pattern: str | None = None
+) -> FoundTokenizer:
+    """A caller that needs only ids can do without `whole`, and so without transformers. `pattern` is for tiktoken's."""
+    folder: folders.Folder
     if not isinstance(name, str):
-        return FoundTokenizer(os.fspath(name), hub.from_path(name))
-    name = expanded(name)
-    if path := hub.local_path(name):
-        return FoundTokenizer(name, hub.from_path(path))
-    if hub.is_hub_name(name):
-        bundle, commit = hub.fetch(name)
-        return FoundTokenizer(name, bundle, commit=commit)
-    manifest, bundle = Catalog(store).fetch(name)
-    return FoundTokenizer(manifest.ref, bundle, manifest)
+        name, folder = os.fspath(name), folders.LocalFolder(name)
+    elif path := folders.local_path(name := expanded(name)):
+        folder = folders.LocalFolder(path)
+    elif hub.is_hub_name(name):
+        folder = hub.HubFolder(name, folders.MAIN_FILES)
+    elif pattern:
+        raise InputError(f"{loading.PIPELINE_IS_KEPT}.")
+    else:
+        manifest, bundle = Catalog(store).fetch(name)
+        return FoundTokenizer(manifest.ref, bundle, manifest)
+    loaded = loading.load(folder, name, whole=whole, pattern=pattern)
+    return FoundTokenizer(name, loaded.bundle, None, folder.commit, loaded.original, loaded.warnings)

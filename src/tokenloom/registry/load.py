@@ -7,7 +7,7 @@ from typing import Any, Self
 from tokenloom.errors import InputError
 from tokenloom.registry.find import find_tokenizer
 from tokenloom.storage.store import Store, StoreArgument
-from tokenloom.tokenizer import compat
+from tokenloom.tokenizer import auto, compat
 from tokenloom.tokenizer.bundle import Bundle
 
 
@@ -19,11 +19,11 @@ class Tokenizer:
 
     @classmethod
     def load(cls, name: str | os.PathLike[str], *, store: StoreArgument = None) -> Self:
-        """From a reference, a folder, a tokenizer.json or a Hub id.
+        """From a reference, a folder, a tokenizer's file or a Hub id.
 
         One that has no pad token gets `<|pad|>` as its last id, and so needs one more embedding row.
         """
-        return cls(find_tokenizer(name, Store.at(store)).bundle)
+        return cls(find_tokenizer(name, Store.at(store), whole=False).bundle)
 
     def encode(self, text: str, *, add_special_tokens: bool = False) -> list[int]:
         return list(self._bundle.encode(text, add_special_tokens=add_special_tokens).ids)
@@ -82,7 +82,7 @@ class Tokenizer:
 
     def to_transformers(self) -> Any:
         """As a `PreTrainedTokenizerFast`."""
-        return self._bundle.to_transformers()
+        return auto.load(self._bundle.files)
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self._bundle.kind}, {len(self):,} tokens, {self._bundle.digest[:12]}>"
@@ -90,6 +90,6 @@ class Tokenizer:
 
 def load(name: str | os.PathLike[str], *, store: StoreArgument = None) -> Any:
     """A transformers `PreTrainedTokenizerFast`, from all that `Tokenizer.load` takes."""
-    tokenizer = Tokenizer.load(name, store=store).to_transformers()
+    tokenizer = Tokenizer(find_tokenizer(name, Store.at(store)).bundle).to_transformers()
     tokenizer.name_or_path = os.fspath(name)
     return tokenizer

@@ -19,10 +19,13 @@ R = TypeVar("R", bound=Record)
 @cache
 def libraries() -> dict[str, str]:
     """The versions of those that can change a result."""
-    from importlib.metadata import version  # slow to import, and most lookups do without
+    from importlib.metadata import PackageNotFoundError, version  # slow to import, and most lookups do without
 
-    names = ("tokenizers", "transformers", "sentencepiece", "pyarrow", "numba", "prefect")
-    return {"tokenloom": __version__, **{name: version(name) for name in names}}
+    found = {"tokenloom": __version__}
+    for name in ("tokenizers", "transformers", "sentencepiece", "pyarrow", "numba", "prefect"):
+        with suppress(PackageNotFoundError):  # the light client lacks most
+            found[name] = version(name)
+    return found
 
 
 def folder_of(scope: str | None) -> str:

@@ -3,18 +3,16 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
 import tokenizers
 
-from tokenloom.errors import InputError, RefusedError, require_full_install
+from tokenloom.errors import InputError, RefusedError
 from tokenloom.machine import write_atomically
 from tokenloom.storage.records import sha256
 from tokenloom.tokenizer import compat
@@ -22,6 +20,9 @@ from tokenloom.tokenizer import compat
 TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"
 # transformers lays these over the two main files.
 OVERRIDING = ("special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
+SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "spm.model")
+CLASS_FILES = ("normalizer.json",)  # that a tokenizer's class reads, and that hold no vocabulary
+GENERIC_CLASS = "PreTrainedTokenizerFast"  # it takes tokenizer.json as it is; any other may rebuild the pipeline
 ROLES = ("pad", "bos", "eos", "unk", "cls", "sep", "mask")
 CARD_MARK = "Made with Tokenloom."
 DEFAULT_MAX_LENGTH = 2048
@@ -31,6 +32,9 @@ _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
 # The character that stands for each byte in a byte-level vocabulary.
 BYTE_CHARACTERS = "".join(chr(byte if byte in _VISIBLE else 256 + _HIDDEN.index(byte)) for byte in range(256))
+BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]  # where a model of characters falls back to bytes
+# At SentencePiece's own score of 0, the text "<0x41>" would match a Unigram's byte piece, and decode as "A".
+BYTE_SCORE = -1000.0
 _TO_BYTE = {ord(character): byte for byte, character in enumerate(BYTE_CHARACTERS)}
 
 
@@ -68,6 +72,11 @@ def engine_of(**components: Any) -> Any:
     return tokenizers.Tokenizer.from_str(json.dumps({"version": "1.0", "model": empty, **components}))
 
 
+def specials_without_a_role(added_tokens: Iterable[Json], config: Json) -> list[str]:
+    roles = {config.get(f"{role}_token") for role in ROLES}
+    return [token["content"] for token in added_tokens if token["special"] and token["content"] not in roles]
+
+
 @dataclass(frozen=True)
 class Bundle:
     files: dict[str, bytes]
@@ -78,20 +87,29 @@ class Bundle:
 
         The configuration is written here, since transformers 5's would not load in 4.x.
         """
-        roles = {config.get(f"{role}_token") for role in ROLES}
-        specials = [token["content"] for token in json.loads(data)["added_tokens"] if token["special"]]
         complete = {
             "model_input_names": ["input_ids", "attention_mask"],
             "model_max_length": DEFAULT_MAX_LENGTH,
-            **config,
-            "additional_special_tokens": [token for token in specials if token not in roles],
             "clean_up_tokenization_spaces": False,
-            "tokenizer_class": "PreTrainedTokenizerFast",  # any other class rebuilds the pipeline its own way
+            "tokenizer_class": GENERIC_CLASS,
+            **config,
         }
+        if "additional_special_tokens" not in config:
+            complete["additional_special_tokens"] = specials_without_a_role(json.loads(data)["added_tokens"], config)
         text = json.dumps(complete, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
         bundle = cls({TOKENIZER: data, CONFIG: text.encode()})
         if engine is not None:
             vars(bundle)["engine"] = engine
+        return bundle
+
+    def changed(self, data: bytes | None = None, **settings: Any) -> Self:
+        """With another tokenizer.json or other settings, and the same files beside them."""
+        main = self.of(data or self.files[TOKENIZER], self.config | settings, None if data else self.engine)
+        return main.with_files({name: content for name, content in self.files.items() if name not in main.files})
+
+    def with_files(self, more: dict[str, bytes]) -> Self:
+        bundle = type(self)({**self.files, **more})
+        vars(bundle).update({name: value for name, value in vars(self).items() if name != "files"})
         return bundle
 
     @cached_property
@@ -139,8 +157,30 @@ class Bundle:
     def roles(self) -> dict[str, str]:
         return {role: self.config[f"{role}_token"] for role in ROLES if self.config.get(f"{role}_token")}
 
+    @property
+    def named_tokens(self) -> dict[str, str]:
+        """Roles that only some models have, such as Gemma 3's `boi_token`."""
+        named = self.config.get("extra_special_tokens")
+        return named if isinstance(named, dict) else {}
+
+    def role_token(self, role: str) -> str | None:
+        """BERT's kind starts and ends a text with CLS and SEP, so those stand in for BOS and EOS."""
+        return self.roles.get(role) or self.roles.get({"bos": "cls", "eos": "sep"}.get(role, role))
+
     def role_id(self, role: str) -> int | None:
-        return self.engine.token_to_id(self.roles[role]) if role in self.roles else None
+        return self.engine.token_to_id(token) if (token := self.role_token(role)) else None
+
+    @property
+    def class_name(self) -> str:
+        return str(self.config.get("tokenizer_class", GENERIC_CLASS))
+
+    @property
+    def has_own_class(self) -> bool:
+        return self.class_name != GENERIC_CLASS
+
+    @property
+    def sentencepiece_file(self) -> str | None:
+        return next((name for name in SENTENCEPIECE_FILES if name in self.files), None)
 
     @property
     def unk_id(self) -> int | None:
@@ -179,29 +219,18 @@ class Bundle:
         roles = self.roles
         if roles.get("pad") not in (None, roles.get("eos"), roles.get("unk")):
             return self
-        return self.of(
-            compat.with_specials(self.files[TOKENIZER], ["<|pad|>"]), {**self.config, "pad_token": "<|pad|>"}
-        )
+        return self.changed(compat.with_specials(self.files[TOKENIZER], ["<|pad|>"]), pad_token="<|pad|>")
 
     def save(self, folder: str | os.PathLike[str]) -> list[str]:
         """Returns the names written. Someone else's README stays."""
         check_folder(folder)
         card = Path(folder, CARD)
-        is_theirs = card.is_file() and CARD_MARK.encode() not in card.read_bytes()
+        was_ours = card.is_file() and CARD_MARK.encode() in card.read_bytes()
+        is_theirs = card.is_file() and not was_ours
         write_files(folder, files := {name: it for name, it in self.files.items() if not (name == CARD and is_theirs)})
-        if TOKEN_MAP not in files:
-            Path(folder, TOKEN_MAP).unlink(missing_ok=True)
+        for name in {TOKEN_MAP, *(SENTENCEPIECE_FILES if was_ours else ())} - files.keys():
+            Path(folder, name).unlink(missing_ok=True)
         return list(files)
-
-    def to_transformers(self) -> Any:
-        if find_spec("transformers") is None:
-            require_full_install("A tokenizer for transformers (`Tokenizer.load` gives a light one)")
-        from transformers import PreTrainedTokenizerFast
-
-        with tempfile.TemporaryDirectory() as folder:
-            for name in (TOKENIZER, CONFIG):
-                Path(folder, name).write_bytes(self.files[name])
-            return PreTrainedTokenizerFast.from_pretrained(folder)
 
 
 def check_folder(folder: str | os.PathLike[str]) -> None:

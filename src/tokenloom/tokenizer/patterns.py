@@ -37,6 +37,7 @@ O200K = "|".join(
         _SPACES,
     ]
 )
+TEKKEN = O200K.replace(f"{_CONTRACTION}?", "").replace("{1,3}", "")  # Mistral NeMo's
 LEADS = (*"._-/[{<*\t\"'", "“")  # of all that those three keep with the word after it, the most common
 
 # No match of these has a space after a non-space, and none looks behind: text may be cut there.

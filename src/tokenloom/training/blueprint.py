@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.tokenizer import compat, patterns
-from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, is_byte_level, steps_of
+from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, is_byte_level, specials_without_a_role, steps_of
 
 
 def added_token(content: str, **flags: bool) -> Json:
@@ -63,7 +63,12 @@ class Blueprint:
         parts = {**self.parts, "post_processor": _renumbered(self.parts["post_processor"], ids)}
         tokens = sorted(added.values(), key=lambda token: token["id"])
         engine = engine_of(**parts, model=model, added_tokens=tokens)
-        return Bundle.of(compat.serialised(engine), self.config, engine)
+        # A base's own list stays as it is, and in its order. Only the base's tokens come with an id.
+        new = {token["content"] for token in (*self.added, *more) if "id" not in token}
+        listed = self.config.get("additional_special_tokens", [])
+        specials = specials_without_a_role((token for token in tokens if token["content"] in new), self.config)
+        config = self.config | {"additional_special_tokens": list(dict.fromkeys([*listed, *specials]))}
+        return Bundle.of(compat.serialised(engine), config, engine)
 
 
 def _renumbered(processor: Json | None, ids: dict[str, int]) -> Json | None:

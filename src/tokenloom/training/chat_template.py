@@ -1,14 +1,10 @@
-"""A recipe's chat template: reading it, and proving that it works with the vocabulary."""
+"""A recipe's chat template: the proof that it works with the vocabulary."""
 
-import os
 import re
-from pathlib import Path
 
-from tokenloom.config.spec import Recipe
 from tokenloom.errors import InputError
-from tokenloom.machine import expanded
-from tokenloom.storage.store import absolute
-from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.tokenizer import auto
+from tokenloom.tokenizer.bundle import GENERIC_CLASS, Bundle
 
 _CONVERSATION = [
     {"role": "system", "content": "Be brief."},
@@ -22,29 +18,9 @@ _BARRED = re.compile(r"<[|｜][\w ▁/-]+[|｜]>")  # surely one, even in a bran
 _ROLE_VARIABLE = re.compile(r"\{\{-?\s*(\w+_token)\s*-?\}\}")
 
 
-def _is_jinja(text: str) -> bool:
-    return "{{" in text or "{%" in text
-
-
-def with_template(recipe: Recipe, start: str | os.PathLike[str] = ".") -> Recipe:
-    """With the template's text in place of its path, so that a worker needs no file and a change is a new recipe."""
-    if recipe.chat_template is None or _is_jinja(recipe.chat_template):
-        return recipe
-    path = absolute(expanded(recipe.chat_template), start)
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read the chat template {path}: {getattr(error, 'strerror', 'it is not UTF-8')}."
-        ) from None
-    if not _is_jinja(text):
-        raise InputError(f"The chat template {path} holds no Jinja, so every conversation would be the same text.")
-    return recipe.model_copy(update={"chat_template": text})
-
-
 def _rendered(bundle: Bundle) -> str:
     """By transformers, as a user would. Some templates refuse a system message."""
-    tokenizer = bundle.to_transformers()
+    tokenizer = auto.load(bundle.changed(tokenizer_class=GENERIC_CLASS).files)
     for messages in (_CONVERSATION, _CONVERSATION[1:]):
         try:
             return str(tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))

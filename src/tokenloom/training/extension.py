@@ -15,9 +15,9 @@ from tokenloom.counting.character_classes import class_table
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.encoder import segment
 from tokenloom.kernels.scanners import OTHER, SPACE
-from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, steps_of, token_of
+from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, engine_of, steps_of, token_of
 from tokenloom.training import superword, unigram, words
-from tokenloom.training.job import BYTE_PIECES, TrainingJob
+from tokenloom.training.job import TrainingJob
 from tokenloom.training.merges import Merge, Words
 
 DEFAULT_NEW_TOKENS = 2000

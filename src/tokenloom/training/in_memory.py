@@ -18,16 +18,17 @@ from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counter import DocumentCounter, WordCounter
 from tokenloom.errors import InputError
+from tokenloom.evaluation.same_as_base import BaseChange, same_as_base
 from tokenloom.machine import cores, release_memory
 from tokenloom.notices import Notice
-from tokenloom.registry.find import find_tokenizer
 from tokenloom.storage.retries import resumed
 from tokenloom.storage.store import Store, StoreArgument
+from tokenloom.tokenizer import auto
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import recipe_checks, superword, trainer
-from tokenloom.training.chat_template import with_template
 from tokenloom.training.job import TrainingJob
 from tokenloom.training.prepared_recipe import PreparedRecipe
+from tokenloom.training.recipe_inputs import find_base, with_files_read
 
 Taker = Callable[[Any], None]  # counts an Arrow array of texts; each is used by one thread at a time
 _PART_BYTES = 16 << 20
@@ -72,7 +73,10 @@ def _hand_out(stream: Iterator[Any], takers: list[Taker]) -> None:
 def _count(feed: Callable[[list[Taker]], None], setup: PreparedRecipe) -> TrainingJob:
     pipeline, recipe = setup.blueprint.pipeline, setup.recipe
     budget = superword.SAMPLE_BYTES if setup.blueprint.algorithm == "superword" else recipe_checks.SAMPLE_BYTES
-    reservoir = Reservoir(budget) if setup.blueprint.algorithm == "superword" or recipe.pattern else None
+    needs_sample = (
+        setup.blueprint.algorithm == "superword" or recipe.pattern or (setup.base and setup.base.sentencepiece_file)
+    )
+    reservoir = Reservoir(budget) if needs_sample else None
     counters = [WordCounter(pipeline) for _ in range(cores())]
     by_document = [DocumentCounter(pipeline) for _ in counters] if recipe.least_documents > 1 else []
 
@@ -99,7 +103,7 @@ def _count(feed: Callable[[list[Taker]], None], setup: PreparedRecipe) -> Traini
 
 
 def _recipe(given: Mapping[str, Any]) -> Recipe:
-    recipe = with_template(Recipe.parse(recipe_keywords(given)))
+    recipe = with_files_read(Recipe.parse(recipe_keywords(given)))
     if recipe.continue_from:
         raise InputError("continue_from needs a domain. Pass that version as the base.")
     return recipe
@@ -112,7 +116,8 @@ def train(
     recipe = _recipe(options)
     if (sources is None) == (texts is None) and (recipe.needs_corpus or sources is not None):
         raise InputError("Give either files or texts.")
-    setup = PreparedRecipe(recipe, find_tokenizer(recipe.base, Store.at(store)).bundle if recipe.base else None)
+    base = find_base(recipe, Store.at(store))
+    setup = PreparedRecipe(recipe, base.bundle if base else None)
     readers: list[tuple[Reader, SourceFile | None]] = []
 
     def stream(source: Source, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None) -> Iterator[Any]:
@@ -129,6 +134,10 @@ def train(
     else:
         feed = partial(_hand_out, stream(InMemoryTexts.source, InMemoryTexts(texts)))
     trained = trainer.train(_count(feed, setup))
+    warnings = [*(base.warnings if base else ()), *trained.warnings]
+    if base and base.original and recipe.mode != "retrain":
+        change = BaseChange(recipe, base.bundle, base.original)
+        warnings += same_as_base(auto.load(trained.bundle.files), trained.bundle, change, ())
     accounts = [reader.account(file) for reader, file in readers]
     skipped = [
         f"{count:,} records were skipped as {reason}." if texts is None else f"{count:,} empty cells were skipped."
@@ -137,5 +146,5 @@ def train(
     return trained.bundle, [
         *(Notice("records_skipped", text) for text in skipped),
         *warnings_of(accounts),
-        *trained.warnings,
+        *warnings,
     ]

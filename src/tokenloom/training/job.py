@@ -8,13 +8,12 @@ from tokenloom.config.spec import Recipe
 from tokenloom.corpus.sample import Document
 from tokenloom.counting.counts import Counts
 from tokenloom.errors import InputError
-from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle
 from tokenloom.training import merges
 from tokenloom.training.blueprint import Blueprint
 from tokenloom.training.prepared_recipe import PreparedRecipe, check_size
 from tokenloom.training.protected_terms import ProtectedTerms
 
-BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
 # Up to how many words each size serves. Few, wide steps: a growing corpus seldom crosses one.
 _SIZES = {
     50_000: 2_000,

@@ -9,10 +9,10 @@ from itertools import compress, pairwise
 import numpy as np
 
 from tokenloom.counting.encoder import segment
-from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, token_of
+from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, engine_of, token_of
 from tokenloom.training import unigram
 from tokenloom.training.blueprint import inserted_by
-from tokenloom.training.job import BYTE_PIECES, TrainingJob
+from tokenloom.training.job import TrainingJob
 from tokenloom.training.prepared_recipe import check_size
 
 _SHARE_A_ROUND = 0.2  # of the tokens in use that go before the corpus is segmented again

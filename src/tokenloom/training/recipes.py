@@ -189,7 +189,8 @@ def _from_base(recipe: Recipe, base: Bundle) -> Blueprint:
     if model["type"] not in ("BPE", "WordPiece", "Unigram"):
         raise InputError(f"The base {recipe.base} is a {model['type']} model; BPE, WordPiece and Unigram work.")
     if model["type"] == "BPE" and (model.get("end_of_word_suffix") or model.get("continuing_subword_prefix")):
-        raise InputError(f"The base {recipe.base} is a BPE that marks parts of words, which is not supported.")
+        where = "ends of words, as CLIP's does" if model.get("end_of_word_suffix") else "inner parts of words"
+        raise InputError(f"The base {recipe.base} is a BPE that marks the {where}, which is not supported.")
     added = {token["content"]: token for token in document["added_tokens"]}
     needed = inserted_by(document["post_processor"]) + list(filter(None, [model.get("unk_token")]))
     if model.get("unk_id") is not None:

@@ -13,6 +13,7 @@ from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
 from tokenloom.training import bpe, chat_template, extension, pruning, recipe_checks, superword, unigram, wordpiece
+from tokenloom.training.base_files import carried_over
 from tokenloom.training.blueprint import added_token, reserved_name
 from tokenloom.training.job import TrainingJob
 from tokenloom.training.model_card import card
@@ -76,6 +77,9 @@ def train(job: TrainingJob) -> Trained:
     if job.counts.tokens_cut:
         message = f"{job.counts.tokens_cut:,} special tokens in the text were cut out before counting."
         warnings.append(Notice("special_tokens_cut", message))
+    if job.base:
+        bundle, lost = carried_over(job, job.base, bundle)
+        warnings += lost
     files = {**bundle.files, CARD: card(bundle, job.blueprint).encode()}
     if job.base:
         mapping = {"base_digest": job.base.digest, "old_ids": token_map(job.base, bundle)}

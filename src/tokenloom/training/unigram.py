@@ -11,16 +11,14 @@ from pathlib import Path
 
 import sentencepiece
 
-from tokenloom.tokenizer.bundle import Json
-from tokenloom.training.job import BYTE_PIECES, TrainingJob
+from tokenloom.tokenizer.bundle import BYTE_PIECES, BYTE_SCORE, Json
+from tokenloom.training.job import TrainingJob
 from tokenloom.training.unigram_seeds import rare_count, seeds_of
 
 _THREADS = 2  # the scores depend on this number, so it is the same on every machine
 _LONGEST_WORD = 1000
 SMALL_BYTES = 8_000_000  # up to this much text, SentencePiece finds the seeds itself
 _MARGIN = 1e-3
-# At SentencePiece's own score of 0, the text "<0x41>" would match the byte piece, and decode as "A".
-_BYTE_SCORE = -1000.0
 _SPELLS_BYTE_PIECES = "<>x0123456789ABCDEF"
 _UNSAFE = "\0\t\n\r ▅"  # these end a field or a line of its input, or mean something else to it
 
@@ -124,7 +122,7 @@ def train(job: TrainingJob) -> tuple[Json, int]:
     scores = {piece: learned.get(piece, lowest) for piece in [*pieces, *characters, *job.protected.entries]}
     make_reachable(scores, pieces, job.protected.entries)
     specials = job.blueprint.specials
-    vocab = dict.fromkeys(specials, 0.0) | dict.fromkeys(BYTE_PIECES if has_fallback else [], _BYTE_SCORE)
+    vocab = dict.fromkeys(specials, 0.0) | dict.fromkeys(BYTE_PIECES if has_fallback else [], BYTE_SCORE)
     vocab |= {piece: scores[piece] for piece in sorted(scores, key=lambda piece: (-scores[piece], piece))}
     unk = settings.pop("unk_token", None) or job.blueprint.config.get("unk_token")
     settings["unk_id"] = specials.index(unk) if unk in specials else None

@@ -9,6 +9,7 @@ from tokenloom.counting.text_pipeline import DEFAULT_PIPELINE
 from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates
 from tokenloom.evaluation.evaluator import Evaluator
 from tokenloom.evaluation.gains import Measurement
+from tokenloom.evaluation.same_as_base import BaseChange
 from tokenloom.maintenance.version_audit import first_own_id
 from tokenloom.notices import as_fields
 from tokenloom.pipeline.plan import Plan
@@ -48,8 +49,11 @@ def _check(plan: Plan, evaluator: Evaluator, candidate: Candidate) -> checks.Che
     length = max(_CHECKED_CHARACTERS // (len(documents) + 1), 200)
     base = plan.stored(candidate.base.artifact) if candidate.base else None
     texts = [document.text[:length] for document in documents[:5000]]
+    recipe, change = plan.spec.tokenizer, None
+    if base and recipe.mode != "retrain":
+        change = BaseChange(recipe, base, (plan.base and plan.base.original) or base.files)
     with ThreadPoolExecutor(1) as pool:
-        checking = pool.submit(checks.check, plan.stored(candidate.artifact), texts, base)
+        checking = pool.submit(checks.check, plan.stored(candidate.artifact), texts, base, change)
         _ = evaluator.sample  # it is needed next, and is made on the other core
         return checking.result()
 
@@ -101,7 +105,9 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
     ]
     rivals += [("base", candidate.base)] if candidate.base else []
     rivals += [("baseline", baseline) for baseline in baselines]
-    checked = evaluator.cached(checks.Checked, partial(_check, plan, evaluator, candidate), candidate)
+    checked = evaluator.cached(
+        checks.Checked, partial(_check, plan, evaluator, candidate), candidate, plan.spec.tokenizer
+    )
     production = in_use.get(aliases.PRODUCTION)
     ours, comparisons = _compared(plan, evaluator, candidate.artifact, rivals)
     to_beat, measured = _to_beat(plan, candidate, production), bool(ours.costs.documents)
@@ -140,7 +146,7 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
         ),
         flagged=evaluator.cached(FlaggedTokens, partial(_flag_tokens, plan, corpus, candidate), candidate),
         sample=evaluator.sample_key,
-        warnings=own.corpus.notices if own else (),
+        warnings=(*(own.corpus.notices if own else ()), *checked.warnings),
         baselines=baselines,
         production=production.version if production else None,
         compatibility=production

@@ -10,15 +10,17 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.stored_tables import weighted_total
 from tokenloom.counting.table_names import TrainingTables
 from tokenloom.errors import DamageError
+from tokenloom.evaluation.same_as_base import behaves_as
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
-from tokenloom.registry import artifacts
+from tokenloom.registry import artifacts, versions
 from tokenloom.storage.manifest import NamedArtifact
 from tokenloom.training import trainer
 from tokenloom.training.job import TrainingJob
 
-VERSION = 4
+VERSION = 5
+_RELEASES_THAT_REBUILT_BASES = "0.1.0"  # both 0.1 and 0.2 call themselves that
 
 
 def _cache_key(plan: Plan) -> tuple[object, ...]:
@@ -64,8 +66,22 @@ def _train(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> Can
     return candidate
 
 
+def _or_the_latest(plan: Plan, candidate: Candidate) -> Candidate:
+    """Earlier releases kept fewer of a base's settings. Their version stands if it behaves as the candidate does."""
+    latest = versions.latest(plan.store, plan.domain)
+    if not latest or latest.libraries.get("tokenloom") != _RELEASES_THAT_REBUILT_BASES:
+        return candidate
+    if latest.artifact.digest != candidate.artifact.digest or Recipe.parse(latest.recipe) != plan.spec.tokenizer:
+        return candidate
+    if behaves_as(plan.stored(latest.artifact), plan.stored(candidate.artifact)):
+        return candidate.model_copy(update={"artifact": latest.artifact})
+    return candidate
+
+
 def train(run: ActiveRun, snapshot: Snapshot | None, counted: TrainingTables | Candidate) -> Candidate:
-    if isinstance(counted, Candidate):
-        return counted
-    run.begin("train")
-    return run.executor.call("train", _train, run.plan, snapshot, counted)
+    if isinstance(counted, TrainingTables):
+        run.begin("train")
+        counted = run.executor.call("train", _train, run.plan, snapshot, counted)
+    if counted.base and not counted.version:
+        return run.executor.call("compare with latest", _or_the_latest, run.plan, counted)
+    return counted
