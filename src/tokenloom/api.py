@@ -205,7 +205,9 @@ def tokenize(
     *,
     on: Path | Iterable[Path] | None = None,
     output_format: Literal["parquet", "megatron", "bin"] = "parquet",
+    bos: bool = False,
     eos: bool = True,
+    parse_special: bool = False,
     dask: str | None = None,
     store: StoreArgument = None,
     direct: bool = False,
@@ -215,6 +217,7 @@ def tokenize(
     """Write a version's cleaned corpus as token ids, to a folder or URL. An interrupted call goes on where it stopped.
 
     With `on`, it encodes those sources instead, read as the reading options say, such as `text`.
+    `bos` and `eos` mark each document's start and end. `parse_special` reads special tokens in the text as tokens.
     """
     require_full_install("tokenloom.tokenize")
     from tokenloom.flows.launch import Launcher
@@ -224,7 +227,7 @@ def tokenize(
     given = {
         "reference": reference if isinstance(reference, str) else absolute(os.fspath(reference)),
         **dict(out=os.fspath(out), store=place.url, on=list(map(os.fspath, _several(on)))),
-        **dict(output_format=output_format, eos=eos, dask=dask),
+        **dict(output_format=output_format, bos=bos, eos=eos, parse_special=parse_special, dask=dask),
         **_checked(reading),
     }
     return Launcher(place, direct, verbose).tokenize(TokenizeRequest.parse(given))

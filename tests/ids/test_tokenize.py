@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -231,3 +232,30 @@ def test_the_flow_writes_to_a_bucket_from_a_dask_cluster(direct, prefect_server,
     assert {name.removeprefix("token-ids/notes/"): s3.cat(name) for name in s3.find("token-ids")} == files_in(
         tmp_path / "local"
     )
+
+
+@pytest.mark.parametrize("output_format", ["parquet", "bin"])
+def test_bos_and_parsed_special_tokens_give_the_ids_of_a_plain_call(direct, cli, output_format):
+    direct(TEXTS[:-1], tokenizer={"vocab_size": 600, "template": {"single": "{bos} $A {eos}"}})
+    tokenizer = tokenloom.load("notes")
+    chats = [f"{tokenizer.bos_token}Who?{tokenizer.eos_token} {tokenizer.pad_token}Me.", "No mark here."]
+    command = ["tokenize", "notes", "out", "--on", write_jsonl("chats.jsonl", chats), "--direct", "--json"]
+    without = cli(*command, "--output-format", output_format).json
+    assert without["warning_kinds"] == ["bos_left_out", "special_tokens_as_text"]
+    assert "1 document," in without["warnings"][1]
+
+    result = cli(*command, "--output-format", output_format, "--bos", "--parse-special").json
+    assert (result["warnings"], result["reused"], result["bos_token_id"]) == ([], 0, tokenizer.bos_token_id)
+    rows = tokenizer(chats)["input_ids"]
+    if output_format == "bin":
+        assert np.fromfile("out/train.bin", result["dtype"]).tolist() == [*rows[0], *rows[1]]
+    else:
+        assert rows_in("out/train") == rows
+
+
+def test_bos_is_refused_where_there_is_none(cli):
+    train().save("base")
+    config = Path("base", "tokenizer_config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"bos_token": None}))
+    with pytest.raises(tokenloom.InputError, match="no BOS"):
+        tokenloom.tokenize("./base", "out", on=write_jsonl("a.jsonl", TEXTS), bos=True, direct=True)

@@ -21,6 +21,10 @@ def tokenize(
     output_format: Annotated[
         Literal["parquet", "megatron", "bin"], option("--output-format", "parquet|megatron|bin", "Default: parquet.")
     ] = "parquet",
+    bos: Annotated[bool, flag("--bos", "Start each document with BOS.")] = False,
+    parse_special: Annotated[
+        bool, flag("--parse-special", "Read special tokens in the text as tokens, as rendered chats need.")
+    ] = False,
     no_eos: Annotated[bool, flag("--no-eos", "Do not end each document with EOS.")] = False,
     dask: o.Dask = None,
     direct: o.Direct = False,
@@ -36,7 +40,9 @@ def tokenize(
             out,
             on=on,
             output_format=output_format,
+            bos=bos,
             eos=not no_eos,
+            parse_special=parse_special,
             dask=dask,
             store=store,
             direct=direct,

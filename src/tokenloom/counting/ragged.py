@@ -46,12 +46,13 @@ class RaggedArray:
     def lengths(self) -> Array:
         return np.diff(self.offsets)
 
-    def ended(self, last: int | None, dtype: Any) -> Self:
-        """In another integer type, and with one more value at the end of each list, unless that is None."""
-        values = self.values.astype(dtype)
-        if last is None:
-            return type(self)(values, self.offsets)
-        return type(self)(np.insert(values, self.offsets[1:], last), self.offsets + np.arange(len(self.offsets)))
+    def between(self, first: int | None, last: int | None, dtype: Any) -> Self:
+        """In another integer type, with `first` before each list and `last` after it, where they are not None."""
+        values, offsets = self.values.astype(dtype), self.offsets
+        for value, places in ((first, slice(None, -1)), (last, slice(1, None))):
+            if value is not None:
+                values, offsets = np.insert(values, offsets[places], value), offsets + np.arange(len(offsets))
+        return type(self)(values, offsets)
 
     def sums(self, amounts: Array) -> Array:
         """For each list, the sum of the amounts, of which there is one for each value."""

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from tokenloom import progress
 from tokenloom.corpus.reading import FileStats
+from tokenloom.counting.counter import holds_any
 from tokenloom.counting.encoder import Encoder
 from tokenloom.counting.ragged import RaggedArray
 from tokenloom.errors import CheckError
@@ -25,9 +26,11 @@ _LONGEST_PROVED = 2_000_000  # the library would take a hundred times this much 
 class _Worker:
     def __init__(self, job: TokenizeJob) -> None:
         self._job, bundle = job, Bundle(job.files)
-        self._encoder, self._judge = Encoder(bundle, specials_as_text=True, in_bulk=True), bundle.copy()
-        self._judge.encode_special_tokens = True
-        specials = [at for at, token in bundle.added.items() if token["special"] and at != bundle.unk_id]
+        as_text = not job.order.parse_special
+        self._encoder, self._judge = Encoder(bundle, specials_as_text=as_text, in_bulk=True), bundle.copy()
+        self._judge.encode_special_tokens = as_text
+        unparsed = {at: token["content"] for at, token in bundle.added.items() if token["special"] and as_text}
+        self._unparsed, specials = list(unparsed.values()), unparsed.keys() - {bundle.unk_id}
         # In a byte-level model no merge leads to a special token, so only one that is a whole word can come from text.
         self._specials = [
             at
@@ -41,7 +44,7 @@ class _Worker:
         short = np.flatnonzero(sizes <= _PROVED_BYTES)
         chosen = short[np.cumsum(sizes[short]) <= _PROVED_BYTES].tolist() or [int(sizes.argmin())]
         for at in chosen:
-            text, ours = texts[at].as_py(), ids[at][: None if self._job.eos is None else -1]
+            text, ours = texts[at].as_py(), ids[at][self._job.bos is not None : None if self._job.eos is None else -1]
             if len(text) > _LONGEST_PROVED:
                 text = text[:_PROVED_BYTES]
                 ours = self._encoder.encode(pc.utf8_slice_codeunits(texts[at : at + 1], 0, _PROVED_BYTES))[0]
@@ -50,13 +53,15 @@ class _Worker:
         return len(chosen)
 
     def _batches(self, unit: Unit, sums: Counter[str], accounts: list[FileStats]) -> Iterator[RaggedArray]:
-        endings = self._job.eos in self._specials
         for texts in filter(len, unit.text.read(accounts)):
-            ids = self._encoder.encode(texts).ended(self._job.eos, self._job.dtype)
+            plain = self._encoder.encode(texts)
+            ids = plain.between(self._job.bos, self._job.eos, self._job.dtype)
+            if self._specials:
+                sums["specials"] += int(np.isin(plain.values, self._specials).sum())
+            if self._unparsed:
+                sums["with_specials"] += holds_any(texts, self._unparsed).true_count
             if not sums["proved"]:
                 sums["proved"] = self._prove(texts, ids)
-            if self._specials:
-                sums["specials"] += int(np.isin(ids.values, self._specials).sum()) - endings * len(texts)
             sums.update(documents=len(texts), tokens=len(ids.values), bytes=pc.sum(pc.binary_length(texts)).as_py())
             yield ids
 

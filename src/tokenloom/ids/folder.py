@@ -30,6 +30,7 @@ class UnitReceipt(Record):
     bytes: int = 0
     proved: int = 0  # documents
     specials: int = 0  # ids of special tokens that the model made from plain text
+    with_specials: int = 0  # documents whose text spells a special token that was not parsed
     files: dict[str, int] = {}  # the size of each
     accounts: tuple[FileStats, ...] = ()
 

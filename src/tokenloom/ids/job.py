@@ -45,6 +45,8 @@ class TokenizeRequest(Reading):
     output_format: Annotated[OutputFormat, Keyword] = "parquet"
     eos: bool = True
     dask: str | None = None
+    bos: bool = False
+    parse_special: bool = False
 
     @property
     def sources(self) -> list[Source]:
@@ -146,11 +148,17 @@ class TokenizeJob:
             self.eos = None
         elif self.eos is None:
             raise InputError(f"{found.name} has no EOS token to end documents with. Pass --no-eos.")
+        self.bos = bundle.role_id("bos") if order.bos else None
+        if order.bos and self.bos is None:
+            raise InputError(f"{found.name} has no BOS token to start documents with. Leave out --bos.")
+        self.template_adds_bos = bundle.encode("", add_special_tokens=True).ids[:1] == [bundle.role_id("bos")]
         self.dtype = np.min_scalar_type(bundle.size - 1).newbyteorder("<")
         if self.dtype.itemsize == 4 and order.output_format == "megatron":  # its index has no code for uint32
             self.dtype = np.dtype("<i4")
         texts: list[_ShardSplit | _SourceFiles] = list(_files(order, found) if order.on else _corpus(store, found))
-        self.key = key_of(VERSION, self.digest, self.eos, order.output_format, [text.key for text in texts])
+        # Options that are off stay out of the key, so that a folder from a release without them is still resumed.
+        options = [self.bos, order.parse_special] if order.bos or order.parse_special else []
+        self.key = key_of(VERSION, self.digest, self.eos, order.output_format, [text.key for text in texts], *options)
         self.workers: dict[int, Any] = {}  # by thread, so that each keeps the words that it has encoded
         width = max(len(str(len(texts))), 5)
         self.units = [

@@ -8,7 +8,7 @@ from tokenloom.storage.summaries import ReadStats
 
 class SplitSize(Record):
     documents: int
-    tokens: int  # with each document's EOS
+    tokens: int  # with each document's BOS and EOS
     bytes: int  # of text
 
 
@@ -19,6 +19,7 @@ class Tokenized(Result, WithWarnings):
     path: str
     format: str
     dtype: str
+    bos_token_id: int | None = None
     eos_token_id: int | None
     splits: dict[str, SplitSize]
     files: dict[str, int]  # the size of each
@@ -36,6 +37,8 @@ class Tokenized(Result, WithWarnings):
         if self.corpus and self.corpus.dropped:
             facts.append(("Dropped", tally(self.corpus.dropped)))
         ending = "no EOS" if self.eos_token_id is None else f"each document ends in id {self.eos_token_id}"
+        if self.bos_token_id is not None:
+            ending += f", and each starts with id {self.bos_token_id}"
         facts += [
             ("Files", f"{len(self.files):,} ({size(sum(self.files.values()))}) of {self.dtype}; {ending}"),
             ("Work", f"encoded {several(self.encoded, 'part')}, reused {self.reused:,}"),

@@ -37,7 +37,16 @@ def encode(executor: Executor, job: TokenizeJob) -> tuple[dict[str, UnitReceipt]
     return receipts, reused
 
 
-def _warnings(receipts: list[UnitReceipt]) -> Iterator[Notice]:
+def _warnings(job: TokenizeJob, receipts: list[UnitReceipt]) -> Iterator[Notice]:
+    if job.template_adds_bos and job.bos is None:
+        message = "This tokenizer starts each text with BOS, so its model expects that. These ids lack it: pass --bos."
+        yield Notice("bos_left_out", message)
+    if documents := sum(receipt.with_specials for receipt in receipts):
+        message = (
+            f"Special tokens stand in the text of {several(documents, 'document')}, and were read as plain text. "
+            "If they are meant as tokens, as in rendered chats, pass --parse-special."
+        )
+        yield Notice("special_tokens_as_text", message)
     if specials := sum(receipt.specials for receipt in receipts):
         message = f"{specials:,} special tokens in the text became their ids, since the model has them as pieces."
         yield Notice("special_tokens_encoded", message)
@@ -67,12 +76,13 @@ def _finish(job: TokenizeJob, by_name: dict[str, UnitReceipt], reused: int) -> T
         path=job.out.url,
         format=job.order.output_format,
         dtype=job.dtype.name,
+        bos_token_id=job.bos,
         eos_token_id=job.eos,
         splits=splits,
         files=files,
         corpus=funnel,
         proved=sum(receipt.proved for receipt in receipts),
-        **as_fields([*(funnel.notices if funnel else ()), *_warnings(receipts)]),
+        **as_fields([*(funnel.notices if funnel else ()), *_warnings(job, receipts)]),
         key=job.key,
         encoded=len(receipts) - reused,
         reused=reused,
