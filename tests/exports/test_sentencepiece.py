@@ -46,7 +46,7 @@ def test_a_new_unigram_gives_the_same_ids(direct, recipe):
 
 @pytest.mark.parametrize(
     ("recipe", "reason"),
-    [({}, "neither a Unigram"), ({"algorithm": "unigram", "add_tokens": "a\nb", "pattern": "[aeiou]"}, "differ on")],
+    [({}, "neither a Unigram"), ({"algorithm": "unigram", "pattern": "a(?=n)"}, "differ on")],
 )
 def test_it_is_refused_where_ids_would_differ(cli, tmp_path, recipe, reason):
     train(vocab_size=500, **recipe).save("in")

@@ -62,6 +62,9 @@ def tokenizer_json(ranks: dict[bytes, int], pattern: str, specials: Mapping[str,
         is_special = bool(re.fullmatch(r"[<\[].+[>\]]", content))
         document["model"]["vocab"][content] = token_id
         document["added_tokens"].append({"id": token_id, "content": content, **flags, "special": is_special})
+    # `tokenizers` numbers an added token by the count of the others, so a gap in the ids would give two tokens one id.
+    taken = set((vocab := document["model"]["vocab"]).values())
+    vocab |= {f"<|unused_{token_id}|>": token_id for token_id in range(max(taken)) if token_id not in taken}
     _prove(data := json.dumps(document).encode(), ranks, pattern)
     return data
 

@@ -89,7 +89,7 @@ def _piece(bundle: Bundle, token: str, scores: dict[str, float], known: dict[str
     token_id = bundle.vocab[token]
     added = bundle.added.get(token_id)
     if token in known:
-        piece = Piece(piece=token, score=known[token].score, type=known[token].type)
+        piece = Piece.FromString(known[token].SerializeToString())
         # Protecting a term may have raised its score.
         if piece.type == Piece.NORMAL and not math.isclose(scores.get(token, piece.score), piece.score, rel_tol=1e-6):
             piece.score = scores[token] if not added else piece.score
