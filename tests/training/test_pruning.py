@@ -87,3 +87,31 @@ def test_real_bases_lose_under_a_hundredth_on_medical_text(hub, real, name, size
     assert new.size == size
     assert length(new, texts[1::80]) < 1.01 * length(base, texts[1::80])
     check(new, texts[1::400], base)
+
+
+@pytest.mark.parametrize("recipe", KINDS, ids=str)
+def test_a_kept_script_is_split_as_before_though_the_corpus_lacks_it(tmp_path, recipe):
+    def spelled(texts, letters):
+        return [
+            text.lower().translate(dict(zip(b"abcdefghiklmnoprstuvyz\xe9", letters, strict=True))) for text in texts
+        ]
+
+    russian, greek = spelled(OURS[:100], "абцдефгхиклмнопрстувызэ"), spelled(OURS[:100], "αβψδεφγηικλμνοπρστυωχζθ")
+    (whole := train([*OURS, *russian, *greek], vocab_size=2000, **recipe)).save(tmp_path)
+    options = dict(base=tmp_path, mode="prune", keep_scripts=["cyrillic"])
+    with pytest.raises(tokenloom.InputError, match=r"tokens of Cyrillic, with digits .* need [\d,]+\.") as refusal:
+        train(OURS, vocab_size=400, **options)
+    least = int(str(refusal.value).split()[-1].strip(".").replace(",", ""))
+    new = train(OURS, vocab_size=least, **options)
+    assert [new.tokenize(text) for text in russian] == [whole.tokenize(text) for text in russian]
+    assert length(bundle_of(new), greek) > 1.2 * length(bundle_of(whole), greek)
+    with pytest.raises(tokenloom.InputError, match="too small"):
+        train(OURS, vocab_size=least - 1, **options)
+
+
+def test_keep_scripts_takes_only_scripts_and_only_for_pruning(tmp_path):
+    train().save(tmp_path)
+    with pytest.raises(tokenloom.InputError, match="no script 'Russian'"):
+        train(base=tmp_path, mode="prune", vocab_size=400, keep_scripts="Russian")
+    with pytest.raises(tokenloom.InputError, match="needs a base and mode prune"):
+        train(base=tmp_path, mode="extend", keep_scripts="Latin")

@@ -70,6 +70,9 @@ def train(
         str | None, option("--mode", "M", "extend the base, prune it to --vocab-size, or retrain its pipeline.")
     ] = None,
     new_tokens: Annotated[int | None, option("--new-tokens", "N", "Tokens to append. Default: 2000.")] = None,
+    keep_scripts: Annotated[
+        list[str] | None, option("--keep-script", "SCRIPT", "When pruning, keep all its tokens, such as Cyrillic's.")
+    ] = None,
     baselines: Annotated[list[str] | None, option("--baseline", "TOKENIZER", "One to compare with.")] = None,
     terms: o.Terms = None,
     holdout: Annotated[float | None, option("--holdout", "F", "The share kept for evaluation. Default: 0.05.")] = None,
@@ -87,7 +90,7 @@ def train(
         **{"min_documents": min_documents, "pre_tokenizer": pre_tokenizer, "lowercase": lowercase},
         **{"special_tokens": special_tokens, "add_tokens": add_tokens, "add_tokens_file": add_tokens_file},
         **{"add_prefix_space": add_prefix_space, "chat_template": chat_template, "pad_to_multiple_of": multiple},
-        **{"base": base, "mode": mode, "new_tokens": new_tokens},
+        **{"base": base, "mode": mode, "new_tokens": new_tokens, "keep_scripts": keep_scripts},
     }
     given = {
         "domain": domain,

@@ -180,6 +180,12 @@ class Recipe(Section):
     mode: Annotated[Literal["retrain", "extend", "prune"] | None, Keyword] = None
     new_tokens: Annotated[int, Field(ge=0, le=MAX_VOCAB_SIZE)] | None = None
     continue_from: str | None = None
+    keep_scripts: Annotated[tuple[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z_ -]*$")], ...], Many] = _optional(())
+
+    @field_validator("keep_scripts")
+    @classmethod
+    def _in_one_spelling(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted({name.strip().title() for name in names}))
 
     @field_validator("vocab_size", mode="before")
     @classmethod
@@ -209,6 +215,8 @@ class Recipe(Section):
             raise ValueError(f"{name} cannot be set with a base, whose pipeline is kept")
         if self.mode != "extend" and (name := self._given("new_tokens", "continue_from")):
             raise ValueError(f"{name} needs a base and mode extend")
+        if self.mode != "prune" and self.keep_scripts:
+            raise ValueError("keep_scripts needs a base and mode prune")
         if self.mode == "extend" and self._given("vocab_size"):
             raise ValueError("an extension's size is set by new_tokens, not vocab_size")
         if self.mode == "prune" and not self._given("vocab_size"):

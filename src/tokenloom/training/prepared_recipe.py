@@ -1,16 +1,20 @@
 """A recipe made ready. Making one checks all that can be checked without the corpus, and needs no kernels."""
 
+from collections.abc import Sequence
+
 from tokenloom.config.spec import Recipe
 from tokenloom.errors import InputError
 from tokenloom.tokenizer.bundle import Bundle
-from tokenloom.training import chat_template, protected_terms
+from tokenloom.training import chat_template, protected_terms, scripts
 from tokenloom.training.recipes import blueprint_for
 
 
-def check_size(size: int | str, least: int) -> None:
+def check_size(size: int | str, least: int, kept_scripts: Sequence[str] = ()) -> None:
     if isinstance(size, int) and size < least:
+        of_scripts = f"the tokens of {', '.join(kept_scripts)}, with digits and punctuation, " if kept_scripts else ""
         raise InputError(
-            f"vocab_size {size:,} is too small: the alphabet and the special and added tokens need {least:,}."
+            f"vocab_size {size:,} is too small: {of_scripts}the alphabet and the special and added tokens "
+            f"need {least:,}."
         )
 
 
@@ -22,6 +26,7 @@ class PreparedRecipe:
         alphabet = 256 if blueprint.is_byte_level or blueprint.model.get("byte_fallback") else 1
         self.least_size = base.size + 1 if base and blueprint.base else len(blueprint.added) + alphabet
         check_size(recipe.vocab_size, self.least_size)
+        scripts.pattern_of(recipe.keep_scripts)
         if recipe.chat_template:
             # Its control tokens are added ones, so it can be tried before anything is learned.
             chat_template.check(blueprint.assemble({"type": "BPE", "vocab": {}, "merges": []}, self.protected.added))

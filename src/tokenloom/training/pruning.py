@@ -10,7 +10,7 @@ import numpy as np
 
 from tokenloom.counting.encoder import segment
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, engine_of, token_of
-from tokenloom.training import unigram
+from tokenloom.training import scripts, unigram
 from tokenloom.training.blueprint import inserted_by
 from tokenloom.training.job import TrainingJob
 from tokenloom.training.prepared_recipe import check_size
@@ -109,9 +109,10 @@ def _in_rounds(
 
 
 def _fixed(job: TrainingJob, base: Bundle, tokens: list[str], prefix: str) -> set[str]:
-    """Special, added and protected tokens, bytes, and the alphabet."""
+    """Special, added and protected tokens, bytes, the alphabet, and the scripts that are kept whole."""
     model = base.document["model"]
     named = {*job.last_tokens(()), *inserted_by(base.document["post_processor"])}
+    named.update(scripts.tokens_of(base, job.recipe.keep_scripts))
     named.update(BYTE_PIECES if model.get("byte_fallback") else ())
     if base.unk_id is not None:
         named.add(base.engine.id_to_token(base.unk_id))
@@ -143,9 +144,10 @@ def train(job: TrainingJob) -> tuple[Json, int]:
 
     fixed = _fixed(job, base, list(scores), prefix)
     least = len(fixed) + len(job.last_tokens(fixed))
-    check_size(size, least)
+    if base.kind != "BPE":  # a BPE needs more: the tokens that the fixed ones are built from
+        check_size(size, least, job.recipe.keep_scripts)
     choose = _leaves_first if base.kind == "BPE" else _in_rounds
     kept = choose(model, corpus, set(scores) - fixed, fixed, size - least, merit)
-    check_size(size, least + len(kept))  # a protected token keeps those that it is built from
+    check_size(size, least + len(kept), job.recipe.keep_scripts)
     pruned = _only(model, kept | fixed)
     return _with_entries(pruned, job.protected.entries) if job.protected.entries else pruned, size
