@@ -14,6 +14,15 @@ class Listener(Protocol):
 listeners: list[Listener] = []
 
 
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    listeners.append(listener)
+    try:
+        yield
+    finally:
+        listeners.remove(listener)
+
+
 def begin(step: str, total: int | None = None) -> None:
     for listener in listeners:
         listener.begin(step, total)

@@ -3,8 +3,10 @@
 import json
 import sys
 import textwrap
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from tokenloom.reporting.versions import PrintableList
     from tokenloom.reporting.view import Shown, Table, View
 
+_LOG_SECONDS = 30
 _COLOURS = {
     "Warning": "yellow",
     "Missed gate": "red",
@@ -96,6 +99,39 @@ class _Bar:
             self._display.remove_task(task)
 
 
+class _LogLines:
+    """A line when a step begins, and then one every half minute."""
+
+    def __init__(self) -> None:
+        self._step, self._total, self._done, self._began, self._logged = "", 0, 0, 0.0, 0.0
+
+    def _log(self, line: str) -> None:
+        self._logged = time.monotonic()
+        print(f"{time.strftime('%H:%M:%S')} {printable(line)}", file=sys.stderr, flush=True)
+
+    def begin(self, step: str, total: int | None) -> None:
+        self._step, self._total, self._done, self._began = step, total or 0, 0, time.monotonic()
+        self._log(step)
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if 0 < self._done < self._total and (now := time.monotonic()) - self._logged >= _LOG_SECONDS:
+            left = timedelta(seconds=round((now - self._began) * (self._total / self._done - 1)))
+            self._log(f"{self._step}: {self._done / self._total:.0%}, about {left} left")
+
+    @contextmanager
+    def aside(self, work: str) -> Iterator[None]:
+        self._log(work)
+        yield
+
+
+@contextmanager
+def progress_in_terminal_or_log() -> Iterator[None]:
+    """For long work that is no flow, and so has no log of its own."""
+    with progress_bar() if sys.stderr.isatty() else progress.listening(_LogLines()):
+        yield
+
+
 @contextmanager
 def progress_bar(*, shown: bool = True) -> Iterator[None]:
     if not (shown and sys.stderr.isatty()):
@@ -105,9 +141,6 @@ def progress_bar(*, shown: bool = True) -> Iterator[None]:
     from rich.progress import Progress, SpinnerColumn
 
     columns = (SpinnerColumn(), *Progress.get_default_columns())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
-        progress.listeners.append(_Bar(display))
-        try:
-            yield
-        finally:
-            progress.listeners.pop()
+    display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    with display, progress.listening(_Bar(display)):
+        yield

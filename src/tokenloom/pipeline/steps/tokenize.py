@@ -13,6 +13,7 @@ from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.line_numbers import numbered
 from tokenloom.reporting.token_ids import SplitSize, Tokenized
+from tokenloom.reporting.wording import several
 
 
 def _encode(share: list[Unit], job: TokenizeJob) -> dict[str, UnitReceipt]:
