@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -186,3 +187,41 @@ def three(direct):
     from support import prose
 
     return [direct(prose(300) if size == 400 else None, tokenizer={"vocab_size": size}) for size in (400, 500, 600)]
+
+
+@pytest.fixture
+def torch(missing):
+    if not find_spec("torch"):
+        missing("PyTorch is not installed")
+    import torch
+
+    torch.set_num_threads(1)  # its threads spin, which is very slow beside another test process
+    with torch.no_grad():
+        yield torch
+
+
+@pytest.fixture
+def tiny(torch, cli, tmp_path):
+    """Saves a random model in ./model, with 600 tokens and 8 spare rows, and returns its class."""
+    import transformers
+    from support import bundle_of, train
+    from tiny_models import FAMILIES, edit_json
+
+    def save(family, dtype=torch.float32, **saving):
+        name, shape, recipe = FAMILIES[family]
+        kind, tokenizer = getattr(transformers, name), train(vocab_size=600, **recipe)
+        roles = {f"{role}_token_id": bundle_of(tokenizer).role_id(role) for role in ("pad", "bos", "eos")}
+        torch.manual_seed(0)
+        model = kind(kind.config_class(vocab_size=608, **shape, **roles))
+        if family == "flan":
+            model.lm_head.weight = torch.nn.Parameter(torch.randn(608, 16))
+        for key, tensor in model.state_dict().items():
+            if key.endswith("bias") and 608 in tensor.shape:
+                tensor.normal_()
+        model.to(dtype).save_pretrained(tmp_path / "model", **saving)
+        if family == "flan":
+            edit_json(tmp_path / "model/config.json", tie_word_embeddings=False, scale_decoder_outputs=False)
+        tokenizer.save(tmp_path / "model")
+        return kind
+
+    return save

@@ -1,6 +1,5 @@
 """A model's tensors that have a row for each token."""
 
-import copy
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain
@@ -61,22 +60,9 @@ class EmbeddingTable:
         return rows.reshape(self.shape)
 
 
-def _sized_by_vocabulary(network: LoadedModel) -> dict[str, list[int]]:
-    """Builds the model again with one more token and no weights, and sees which shapes change."""
-    config = copy.deepcopy(network.model.config)
-    (config.get_text_config() if hasattr(config, "text_config") else config).vocab_size = network.rows + 1
-    with torch.device("meta"):
-        larger = type(network.model)(config).state_dict()
-    return {
-        name: [size if size == other else -1 for size, other in zip(tensor.shape, larger[name].shape, strict=True)]
-        for name, tensor in network.model.state_dict().items()
-        if name in larger and tensor.shape != larger[name].shape
-    }
-
-
 def tables_of(network: LoadedModel, *, untie: bool) -> list[EmbeddingTable]:
     """Ties are read from the tensors, since a configuration can be wrong about them, as Flan-T5's is once loaded."""
-    weights, shapes, tied = network.model.state_dict(), _sized_by_vocabulary(network), defaultdict(list)
+    weights, shapes, tied = network.model.state_dict(), network.architecture.token_shapes, defaultdict(list)
     for name in shapes:
         tied[weights[name].data_ptr()].append(name)
     head = network.head.weight.data_ptr() if network.head is not None else None

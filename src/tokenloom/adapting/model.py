@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from tokenloom.errors import InputError, RefusedError
+from tokenloom.adapting.architecture import Architecture, cannot_load, text_part
+from tokenloom.errors import RefusedError
 from tokenloom.tokenizer.bundle import Json
 
 Tensor = Any
@@ -30,21 +29,15 @@ def _device(model: Any) -> str:
 
 
 class LoadedModel:
-    def __init__(self, name: str, revision: str | None = None, device: str | None = None) -> None:
-        self._name, self._revision = name, revision
+    def __init__(self, folder: Path, name: str, device: str | None = None) -> None:
+        """`name` is for messages."""
+        self.folder, self.architecture = folder, Architecture(str(folder))
         try:
-            config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-            if getattr(config, "quantization_config", None):
-                raise RefusedError(f"{name} is quantised. Adapt the model that it was made from, and quantise that.")
-            # The class that it was saved from has its head; AutoModel would drop that.
-            kind = getattr(transformers, (config.architectures or ["AutoModel"])[0], transformers.AutoModel)
-            model, report = kind.from_pretrained(name, revision=revision, dtype="auto", output_loading_info=True)
-        except RefusedError:
-            raise
+            model, report = self.architecture.kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
         except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(f"Cannot load the model {name}: {str(error).splitlines()[0]}") from None
+            raise cannot_load(name, error) from None
         self.missing, self.unused = sorted(report["missing_keys"]), sorted(report["unexpected_keys"])
-        if self.unused and not config.architectures:
+        if self.unused and not self.architecture.config.architectures:
             raise RefusedError(
                 f"The config.json of {name} names no `architectures`, so it would be adapted without {self.unused[0]}. "
                 "Name the model's class there."
@@ -54,7 +47,7 @@ class LoadedModel:
         if self.device == "cpu" and model.num_parameters() <= _WIDENED_UP_TO:
             model.float()
         self.model = model.to(self.device).eval().requires_grad_(False)
-        self.config = model.config.get_text_config() if hasattr(model.config, "text_config") else model.config
+        self.config = text_part(model.config)
         self.embedding, self.head = model.get_input_embeddings(), model.get_output_embeddings()
         self.rows = len(self.embedding.weight)
 
@@ -67,22 +60,17 @@ class LoadedModel:
         return bool(getattr(self.model.config, "is_encoder_decoder", False))
 
     @property
+    def is_bare_encoder(self) -> bool:
+        return self.model is self.model.base_model and not self.has_encoder
+
+    @property
     def window(self) -> int:
         """How many tokens it is given at once. RoBERTa's kind keeps two positions for padding."""
         limit = getattr(self.config, "max_position_embeddings", None) or _LONGEST_WINDOW
         return min(limit if self.is_causal else limit - 2, _LONGEST_WINDOW)
 
-    def file(self, name: str) -> Path | None:
-        with suppress(OSError):
-            return (
-                Path(found)
-                if (found := transformers.utils.cached_file(self._name, name, revision=self._revision))
-                else None
-            )
-        return None
-
     def json(self, name: str) -> Json | None:
-        return dict(json.loads(path.read_bytes())) if (path := self.file(name)) else None
+        return dict(json.loads(path.read_bytes())) if (path := self.folder / name).is_file() else None
 
     def batch(self, sequences: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         """The model's arguments for these ids, padded on the right."""

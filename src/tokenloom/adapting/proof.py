@@ -13,7 +13,7 @@ from tokenloom.errors import CheckError
 _LENGTH = 48
 
 
-def _failed(why: str) -> CheckError:
+def failed(why: str) -> CheckError:
     return CheckError(f"The adapted model failed its proof, and was not saved: {why}.")
 
 
@@ -26,7 +26,7 @@ class Proof:
         self._ids, self._tables, self._missing = ids, tables, original.missing
         self._stored_types = original.stored_types
         if not ids.shared:
-            raise _failed("the two tokenizers share no token")
+            raise failed("the two tokenizers share no token")
         heirs = {was: now for now, was in ids.shared.items()}
         plain = [was for was in heirs if was not in ids.old.added] or list(heirs)
         # Text that has no new token, and then tokens from all over the vocabulary. BART's classifier needs an EOS.
@@ -48,9 +48,9 @@ class Proof:
                 if saved.rows != ids.new.size or not torch.equal(
                     rows[list(ids.shared)], table.old[list(ids.shared.values())]
                 ):
-                    raise _failed(f"old tokens have other rows in {name}")
+                    raise failed(f"old tokens have other rows in {name}")
                 if not torch.equal(rows[ids.fresh], table.fresh.to(self._stored_types[name]).to(rows.dtype)):
-                    raise _failed(f"the new rows of {name} are not finite, or not those that were made")
+                    raise failed(f"the new rows of {name} are not finite, or not those that were made")
 
     def _check_outputs(self, saved: LoadedModel) -> None:
         # Matrices of another size are multiplied in another order, which costs the last digits.
@@ -58,14 +58,28 @@ class Proof:
         for each, expected in zip(self._inputs, self._outputs, strict=True):
             found = saved.output(each).cpu()
             if not found.isfinite().all():
-                raise _failed("its outputs are not finite")
+                raise failed("its outputs are not finite")
             if self._has_logits:
                 found, expected = found[..., list(self._ids.shared)], expected[..., list(self._ids.shared.values())]
             if (worst := (found - expected).abs().max()) > tolerance * expected.abs().max():
-                raise _failed(f"on text with no new token, its outputs differ from the original's by up to {worst:.3g}")
+                raise failed(f"on text with no new token, its outputs differ from the original's by up to {worst:.3g}")
+
+    def _check_new_tokens(self, saved: LoadedModel) -> None:
+        """The highest id shows up any table that was not resized."""
+        fresh = self._ids.fresh
+        some = [*random.Random(0).sample(fresh, min(len(fresh), _LENGTH // 2)), self._ids.new.size - 1]
+        # These stand for an image or a sound, which the model would ask for.
+        media = {self._ids.new.vocab.get(token) for token in self._ids.new.named_tokens.values()}
+        try:
+            outputs = saved.output([*(it for it in some if it not in media), self._inputs[0][-1]][-saved.window :])
+        except (IndexError, RuntimeError) as error:
+            raise failed(f"it cannot read its new tokens ({str(error).splitlines()[0]})") from None
+        if not outputs.isfinite().all():
+            raise failed("its outputs on the new tokens are not finite")
 
     def check(self, saved: LoadedModel) -> None:
         if lacking := [name for name in saved.missing if name not in self._missing]:
-            raise _failed(f"it loads without {lacking[0]}")
+            raise failed(f"it loads without {lacking[0]}")
         self._check_rows(saved)
         self._check_outputs(saved)
+        self._check_new_tokens(saved)

@@ -5,7 +5,7 @@ else to its other versions, and for Flan-T5 it ties rows that were apart.
 """
 
 import json
-import re
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ from transformers import GenerationConfig
 from tokenloom.adapting.embeddings import EmbeddingTable
 from tokenloom.adapting.id_mapping import IdMapping
 from tokenloom.adapting.model import LoadedModel, Tensor
+from tokenloom.adapting.original import PROCESSOR_FILES, TEMPLATE, OriginalFolder
 from tokenloom.notices import Notice
-from tokenloom.tokenizer.bundle import Json
+from tokenloom.tokenizer.bundle import CARD, Json, write_files
 
 CONFIG, GENERATION = "config.json", "generation_config.json"
-REPLACED = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|generation_config\.json")
 _ID_KEYS = ("_token_id", "_token_ids", "_token_index", "suppress_tokens")
 _SHARD_SIZE = "5GB"
 
@@ -81,7 +81,8 @@ def _unused_weights(network: LoadedModel) -> Iterator[tuple[str, Tensor]]:
     if not network.unused:
         return
     index = network.json("model.safetensors.index.json")
-    for path in filter(None, map(network.file, set(index["weight_map"].values()) if index else ["model.safetensors"])):
+    names = set(index["weight_map"].values()) if index else ["model.safetensors"]
+    for path in filter(Path.is_file, (network.folder / name for name in names)):
         with safe_open(path, "pt") as file:
             for name in set(file.keys()) & set(network.unused):
                 if network.rows not in file.get_slice(name).get_shape():
@@ -92,15 +93,10 @@ def _write(path: Path, settings: Json) -> None:
     path.write_text(json.dumps(settings, indent=2, sort_keys=True) + "\n")
 
 
-def save(
-    network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], folder: Path, *, untie: bool
-) -> list[Notice]:
-    """Returns warnings."""
-    pad = ids.new.role_id("pad") or 0
-    changes: Json = {"vocab_size": ids.new.size, "pad_token_id": pad}
-    positions = _shifted_positions(network, pad)
-    if positions:
-        changes["max_position_embeddings"] = max(map(len, positions.values()))
+def _save_weights(
+    network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], folder: Path, positions: Json, *, untie: bool
+) -> list[str]:
+    """Returns the names of those that were left out."""
     weights = network.model.state_dict() | positions
     for table in tables:
         weights |= dict.fromkeys(table.names, table.whole(ids))
@@ -115,12 +111,14 @@ def save(
             )
         weights[name] = converted[key][1]
     weights |= dict(_unused_weights(network))
-    left_out = [name for name in network.unused if name not in weights]
-
     network.model.generation_config = GenerationConfig()  # saving refuses many that loading accepts
     network.model.save_pretrained(folder, state_dict=weights, max_shard_size=_SHARD_SIZE)
     (folder / GENERATION).unlink(missing_ok=True)
+    return [name for name in network.unused if name not in weights]
 
+
+def _save_settings(network: LoadedModel, ids: IdMapping, folder: Path, changes: Json, *, untie: bool) -> set[int]:
+    """Returns the old ids that they named, and that have no new one."""
     lost: set[int] = set()
 
     def moved(was: int) -> int | None:
@@ -139,17 +137,55 @@ def save(
     config.pop("tokenizer_class", None)
     _write(folder / CONFIG, config)
     if (generation := network.json(GENERATION)) is not None:
-        _write(folder / GENERATION, _with_new_roles(renumbered(generation, moved), ids) | {"pad_token_id": pad})
-    ids.new.save(folder)
+        _write(
+            folder / GENERATION,
+            _with_new_roles(renumbered(generation, moved), ids) | {"pad_token_id": changes["pad_token_id"]},
+        )
+    for name in PROCESSOR_FILES:
+        if (settings := network.json(name)) and (changed := renumbered(settings, moved)) != settings:
+            _write(folder / name, changed)
+    return lost
+
+
+def _copy_files(original: OriginalFolder, ids: IdMapping, folder: Path) -> None:
+    for name in original.carried_over():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(original.path / name, folder / name)
+    # The model's own card has its licence.
+    write_files(
+        folder, {name: it for name, it in ids.new.files.items() if not (name == CARD and (folder / CARD).exists())}
+    )
+    if (folder / TEMPLATE).exists() and isinstance(template := ids.new.config.get("chat_template"), str):
+        (folder / TEMPLATE).write_bytes(template.encode())
+
+
+def save(
+    original: OriginalFolder,
+    network: LoadedModel,
+    ids: IdMapping,
+    tables: list[EmbeddingTable],
+    folder: Path,
+    *,
+    untie: bool,
+) -> list[Notice]:
+    """Returns warnings."""
+    pad = ids.new.role_id("pad") or 0
+    changes: Json = {**dict.fromkeys(network.architecture.size_keys, ids.new.size), "pad_token_id": pad}
+    if positions := _shifted_positions(network, pad):
+        changes["max_position_embeddings"] = max(map(len, positions.values()))
+    left_out = _save_weights(network, ids, tables, folder, positions, untie=untie)
+    _copy_files(original, ids, folder)
+    lost = _save_settings(network, ids, folder, changes, untie=untie)
 
     warnings = {}
     if lost:
         warnings["settings_dropped"] = (
             f"The model's settings named tokens that this version lacks, and now do not: ids {sorted(lost)}."
         )
-    if network.file("modules.json"):
+    if not original.is_whole:
         warnings["files_left_out"] = (
-            "This is a sentence-transformers model. Copy its modules.json, and the folders that this names."
+            "The Hub was out of reach, so only the original's files that were in the cache were copied. "
+            "Run again online to be sure of all."
         )
     if left_out:
         warnings["weights_left_out"] = f"Weights that the model does not use were left out: {', '.join(left_out[:5])}."

@@ -1,108 +1,169 @@
-"""Fits the new input rows by Token Distillation (Dobler et al., arXiv 2505.20133).
+"""Fits a causal model's new rows to predict the corpus. Every old weight stays as it is.
 
-The model reads short snippets twice: in the old spelling, and with the new tokens. The new rows are moved until the
-hidden states at and after them are the same both ways. Only the first half of the layers is run, which is twice as
-fast, and gave better rows than all of them.
+A processor runs a model on little text, so four things make each token count:
+- The target is not only the next token, but also what follows the same two tokens elsewhere in the corpus.
+- Hidden states vary a thousand times more in some directions than in most. An output row's steps are scaled to that.
+- The output rows learn from the last few batches too, whose states are kept.
+- They also learn from text that the model wrote itself, so that they stay quiet outside the corpus's language.
 """
 
-import math
-import random
-from collections import defaultdict
-from typing import Any
+from collections import deque
+from itertools import chain
 
 import torch
 
 from tokenloom import progress
 from tokenloom.adapting.embeddings import EmbeddingTable
 from tokenloom.adapting.id_mapping import IdMapping
+from tokenloom.adapting.initialization import HeadStates
 from tokenloom.adapting.model import LoadedModel, Tensor
+from tokenloom.adapting.student import Student
 
-_BEFORE, _AFTER = 4, 9  # tokens on either side of the new one
-_SNIPPET = _BEFORE + 1 + _AFTER
-_DEPTH = 0.5
-_BATCH = 16
-_RATE = 0.11  # of the typical size of a weight in the table
-
-
-def _snippets(documents: list[list[int]], fresh: set[int], budget: int) -> list[list[int]]:
-    """About `budget` tokens. A token's share follows the root of its count, so that rare ones get some too."""
-    places = defaultdict(list)
-    for document in documents:
-        for place, at in enumerate(document):
-            if at in fresh:
-                places[at].append((document, place))
-    if not places:
-        return []
-    chance = random.Random(0)
-    for found in places.values():
-        chance.shuffle(found)
-    # Each token's turns are spread evenly over the run. One with few occurrences takes them again.
-    wanted, total = max(budget // _SNIPPET, 1), sum(math.sqrt(len(found)) for found in places.values())
-    turns = []
-    for found in places.values():
-        count = math.ceil(wanted * math.sqrt(len(found)) / total)
-        turns += [((turn + chance.random()) / count, *found[turn % len(found)]) for turn in range(count)]
-    turns.sort(key=lambda turn: turn[0])
-    return [document[max(place - _BEFORE, 0) : place + _AFTER + 1] for _, document, place in turns[:wanted]]
+_WINDOW, _LEAST_BATCH, _MOST_BATCH, _STEPS = 64, 2, 16, 2500  # a larger budget first makes for larger batches
+_FOLLOWERS, _FOLLOWERS_SHARE = 32, 0.8
+_REPLAYED_BATCHES = 16
+_OWN_POSITIONS, _OWN_WEIGHT = 512, 0.5  # of the model's own text, in each step
+_RATE, _SHARED_RATE = 0.06, 0.02  # of the typical size of a weight in the table
+_LIKELY_TOKENS = 2500  # the softmax has the corpus's old tokens and this many more; the rest hold almost no probability
 
 
-class _Student:
-    """Runs the original as if its embedding had the new rows."""
+class _Corpus:
+    """All documents as one sequence, with the places of each pair of tokens."""
 
-    def __init__(self, network: LoadedModel, ids: IdMapping, table: EmbeddingTable) -> None:
-        self._network, self._ids, self._table = network, ids, table
-        self._places = {at: place for place, at in enumerate(ids.fresh)}
-        self.rows = table.fresh.clone().requires_grad_()
-        model = network.model
-        self._embedding = (model.get_encoder() if network.has_encoder else model).get_input_embeddings()
-        # Some embeddings, such as Gemma's, scale what they look up.
-        some = table.old.float().norm(dim=1).argmax()
-        self._scale = float(self._embedding(some[None]).float().norm() / table.old[some].float().norm())
+    def __init__(self, sequence: Tensor) -> None:
+        self.sequence, self._chance = sequence, torch.Generator().manual_seed(0)
+        contexts = sequence.roll(2) * (int(sequence.max()) + 1) + sequence.roll(1)
+        in_order, self._places = contexts.sort(stable=True)
+        self._starts = torch.searchsorted(in_order, contexts)
+        self._counts = torch.searchsorted(in_order, contexts, right=True) - self._starts
 
-    def loss(self, snippets: list[list[int]], first: list[int]) -> Tensor:
-        network, pieces, pad = self._network, self._ids.pieces, torch.nn.utils.rnn.pad_sequence
-        respelled = list(map(self._ids.respelled, snippets))
-        with torch.no_grad():
-            taught = network.inner_states(network.batch([first + old for old, _ in respelled]), _DEPTH)[:, len(first) :]
-            targets = pad([states[ends] for states, (_, ends) in zip(taught, respelled, strict=True)], batch_first=True)
-        arguments = network.batch([first + [pieces[at][-1] for at in snippet] for snippet in snippets])
-        places = [torch.tensor([-1] * len(first) + [self._places.get(at, -1) for at in it]) for it in snippets]
-        slots = pad(places, batch_first=True, padding_value=-1).to(network.device)
+    def batch(self, windows: int, length: int) -> tuple[Tensor, Tensor]:
+        """Random windows and, for each of their tokens, the next one and then some that follow the same context."""
+        places = torch.randint(len(self.sequence) - length, (windows, 1), generator=self._chance) + torch.arange(length)
+        following = places.reshape(-1, 1) + 1
+        picks = torch.rand(len(following), _FOLLOWERS, generator=self._chance, dtype=torch.float64)
+        others = self._places[self._starts[following] + (picks * self._counts[following]).long()]
+        return self.sequence[places], self.sequence[torch.cat([following, others], dim=1)]
 
-        def substitute(_: Any, __: Any, looked_up: Tensor) -> Tensor:
-            rows = torch.nn.functional.embedding(slots[slots >= 0], self.rows, sparse=True)
-            return looked_up.index_put((slots >= 0,), (rows * self._scale).to(looked_up.dtype))
 
-        with self._embedding.register_forward_hook(substitute):
-            states = network.inner_states(arguments, _DEPTH)[:, len(first) :]
-        counts = arguments["attention_mask"].bool()
-        if network.is_causal:
-            counts &= (slots >= 0).cumsum(dim=1) > 0
-        return (states - targets)[counts[:, len(first) :]].square().mean()
+class _TrainedRows:
+    """A table's new rows, as their start plus a change. Part of it is shared, so rare tokens learn from others."""
+
+    def __init__(self, table: EmbeddingTable, ids: IdMapping, step_scale: Tensor) -> None:
+        self._start, self._step_scale, unit = table.fresh, step_scale, table.typical_weight
+        pieces = [ids.pieces[token_id] for token_id in ids.fresh]
+        kinds: tuple[list[list[int]], ...] = (
+            [each[:1] for each in pieces],
+            [each[-1:] for each in pieces],
+            pieces,
+            [[]],
+        )
+        *of_pieces, typical = (table.mixed(kind, min(len(table.old), ids.old.size)) for kind in kinds)
+        self._features = torch.stack([torch.ones_like(self._start), *((rows - typical) / unit for rows in of_pieces)])
+        self._is_spelled = torch.tensor(list(map(bool, pieces)), device=self._start.device)[:, None]
+        self._own = torch.zeros_like(self._start, requires_grad=True)
+        self._shared = torch.zeros_like(self._features[:, :1], requires_grad=True)
+        self.groups = [
+            {"params": [self._own], "lr": _RATE * unit},
+            {"params": [self._shared], "lr": _SHARED_RATE * unit},
+        ]
+
+    def value(self) -> Tensor:
+        change = (self._own + (self._shared * self._features).sum(dim=0)) * self._is_spelled
+        return self._start + (change if self._step_scale is None else change @ self._step_scale)
+
+
+def _step_scale(states: Tensor) -> Tensor:
+    """A matrix that shortens a step in each direction in which the states are larger than in most."""
+    sizes, directions = torch.linalg.eigh((states.T @ states).cpu().double())
+    factors = (sizes / sizes.median().clamp(min=1e-6 * sizes.max())).clamp(min=1).rsqrt()
+    return (directions * factors @ directions.T).float().to(states.device)
+
+
+def _output_loss(logits: Tensor, old_mass: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """Cross-entropy, as far as the new rows' logits change it. `rows` are the targets; an old token's is negative."""
+    of_targets = logits.gather(1, rows.clamp(min=0)) * (rows >= 0)
+    return (torch.logaddexp(old_mass, logits.logsumexp(dim=1)) - of_targets @ weights).mean()
+
+
+class _Tuner:
+    def __init__(
+        self, network: LoadedModel, student: Student, tables: list[EmbeddingTable], rivals: Tensor, own: HeadStates
+    ) -> None:
+        """`rivals` are the old tokens that the softmax has."""
+        self._network, self._student, self._own = network, student, own
+        output, bias = next(it for it in tables if it.is_output), next((it for it in tables if it.is_bias), None)
+        self._old_rows = output.old[rivals].float()
+        self._old_bias: Tensor = bias.old[rivals, 0].float() if bias else 0
+        self._new_bias: Tensor = bias.fresh[:, 0] if bias else 0
+        self._columns = torch.arange(network.rows + len(output.fresh), device=network.device)
+        self._columns[rivals] = torch.arange(len(rivals), device=network.device)
+        self._columns[network.rows :] += len(rivals) - network.rows
+        shares = [1 - _FOLLOWERS_SHARE, *[_FOLLOWERS_SHARE / _FOLLOWERS] * _FOLLOWERS]
+        self._weights = torch.tensor(shares, device=network.device)
+        self._recent: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=_REPLAYED_BATCHES)
+        self._chance = torch.Generator().manual_seed(0)
+
+    def _new_logits(self, states: Tensor, rows: Tensor) -> Tensor:
+        return self._network.logits(states @ rows.T + self._new_bias)
+
+    def loss(self, windows: Tensor, targets: Tensor, input_rows: Tensor, output_rows: Tensor) -> Tensor:
+        """`windows` start with the opening token, for which `targets` has none."""
+        network, own = self._network, self._own
+        with self._student.reading(windows, input_rows) as input_ids:
+            states = network.head_states({"input_ids": input_ids})[:, 1:].flatten(0, 1)
+        old = network.logits(states @ self._old_rows.T + self._old_bias)
+        predicted = torch.cat([old, self._new_logits(states, output_rows.detach())], dim=1).log_softmax(dim=1)
+        of_inputs = -(predicted.gather(1, self._columns[targets]) @ self._weights).mean()
+
+        self._recent.append((states.detach(), old.detach().logsumexp(dim=1), targets - network.rows))
+        recent, old_mass, rows = map(torch.cat, zip(*self._recent, strict=True))
+        of_outputs = _output_loss(self._new_logits(recent, output_rows), old_mass, rows, self._weights)
+
+        some = torch.randint(len(own.states), (_OWN_POSITIONS,), generator=self._chance)
+        logits = self._new_logits(own.states[some], output_rows)
+        elsewhere = _output_loss(logits, own.old_mass[some], own.next_rows[some, None], logits.new_ones(1))
+        return of_inputs + of_outputs + _OWN_WEIGHT * elsewhere
 
 
 def tune(
     network: LoadedModel,
     ids: IdMapping,
-    table: EmbeddingTable,
-    first: int | None,
+    tables: list[EmbeddingTable],
+    first: int,
     documents: list[list[int]],
+    states: tuple[HeadStates, HeadStates],
     budget: int,
 ) -> int:
-    """Changes `table.fresh`. Returns how many tokens were read: none, if the documents hold no new one."""
-    if not (snippets := _snippets(documents, set(ids.fresh), budget)):
-        return 0
-    student, batches = _Student(network, ids, table), range(0, len(snippets), _BATCH)
-    # Sparse, so that a row rests between its turns; plain Adam would carry it on.
-    optimiser = torch.optim.SparseAdam([student.rows], lr=_RATE * table.typical_weight, eps=1e-12)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.1, len(batches))
-    progress.begin("Tuning the new rows", len(snippets))
+    """Changes the new rows, and returns the tokens read. `states` are on the corpus, and on the model's own text."""
+    (watched, own), student = states, Student(network, ids, tables)
+    # -1 stands for the opening token, which the new tokenizer may lack.
+    numbers = torch.cat([student.numbers, torch.tensor([first])])
+    corpus = _Corpus(numbers[torch.tensor(list(chain.from_iterable([-1, *document] for document in documents)))])
+    length = min(_WINDOW, network.window - 1, len(corpus.sequence) - 1)
+    windows = min(max(budget // (length * _STEPS), _LEAST_BATCH), _MOST_BATCH)
+    steps = max(budget // (length * windows), 1)
+
+    in_corpus = corpus.sequence[corpus.sequence < network.rows].to(network.device)
+    tuner = _Tuner(network, student, tables, torch.cat([in_corpus, watched.likeliest(_LIKELY_TOKENS)]).unique(), own)
+    scale = _step_scale(watched.states)
+    trained = [
+        (it, _TrainedRows(it, ids, scale if it.is_output else None)) for it in tables if it.is_input or it.is_output
+    ]
+    optimiser = torch.optim.Adam([group for _, rows in trained for group in rows.groups], betas=(0.9, 0.99))
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.02, steps)
+    progress.begin("Teaching the model to predict the new tokens", steps)
     with torch.enable_grad():
-        for start in batches:
+        for _ in range(steps):
+            read, targets = (it.to(network.device) for it in corpus.batch(windows, length))
+            values = [(table, rows.value()) for table, rows in trained]
+            input_rows = next(value for table, value in values if table.is_input)
+            output_rows = next(value for table, value in values if table.is_output)
             optimiser.zero_grad()
-            student.loss(batch := snippets[start : start + _BATCH], [] if first is None else [first]).backward()
+            tuner.loss(torch.nn.functional.pad(read, (1, 0), value=first), targets, input_rows, output_rows).backward()
             optimiser.step()
             schedule.step()
-            progress.advance(len(batch))
-    table.fresh = student.rows.detach()
-    return sum(map(len, snippets))
+            progress.advance(1)
+    for table, rows in trained:
+        table.fresh = rows.value().detach()
+    return steps * windows * length

@@ -63,7 +63,7 @@ def _spread(arguments: Sequence[str]) -> list[str]:
     """`--on a b` as `--on a --on b`: the parser takes one value an option, and a shell's glob gives many."""
     spread: list[str] = []
     for argument in arguments:
-        if spread[:1] in (["evaluate"], ["tokenize"]) and spread[-2:-1] == ["--on"] and not argument.startswith("-"):
+        if spread[-2:-1] == ["--on"] and not argument.startswith("-"):
             spread.append("--on")
         spread.append(argument)
     return spread

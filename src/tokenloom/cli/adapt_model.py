@@ -1,6 +1,6 @@
 """The command adapt-model, which carries a version into a model."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ commands = typer.Typer()
 
 
 @commands.command()
+@o.reading_options
 def adapt_model(
     reference: o.Reference,
     model: Annotated[str, argument("MODEL", "A Hub id or a folder, with the tokenizer that it has now.")],
@@ -21,10 +22,14 @@ def adapt_model(
         int | None, option("--tune", "TOKENS", "Fit the new rows on this much of the corpus; 200 for each is good.")
     ] = None,
     untie: Annotated[bool, flag("--untie", "Let input and output rows differ. The model grows by one table.")] = False,
+    on: Annotated[
+        list[str] | None, option("--on", "SOURCE...", "Measure on this text too, such as your queries.")
+    ] = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
+    **reading: Any,
 ) -> None:
     """Give a model the rows for a version. Saves the two together, proves them, and shows the price."""
-    with output.progress_bar():
-        result = tokenloom.adapt_model(reference, model, folder, tune=tune, untie=untie, store=store)
+    with output.progress_in_terminal_or_log():
+        result = tokenloom.adapt_model(reference, model, folder, tune=tune, untie=untie, on=on, store=store, **reading)
     output.show(result, as_json)

@@ -1,18 +1,19 @@
 """Measures tokenizers on the same text, outside a run: nothing is stored."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tokenloom import progress
 from tokenloom.config import domain_file
-from tokenloom.config.spec import Clean
+from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.preview import Preview
 from tokenloom.corpus.reading import empty_corpus
-from tokenloom.corpus.sample import Reservoir
+from tokenloom.corpus.sample import Document, Reservoir
+from tokenloom.corpus.survey import labels
 from tokenloom.errors import InputError
 from tokenloom.evaluation import gains, metrics, overlap
 from tokenloom.pipeline import domains
@@ -34,6 +35,25 @@ def _seen_by(store: Store, tokenizers: Iterable[FoundTokenizer]) -> Callable[[An
     )
 
 
+def _resolved(sources: Sequence[dict[str, Any]], terms: Any = None) -> domains.ResolvedDomain:
+    given = {"domain": "evaluate", "sources": sources, "evaluate": {"terms": terms}}
+    resolved, secrets = domains.resolve(domain_file.from_dict(given))
+    os.environ.update(secrets)
+    return resolved
+
+
+def documents_by_source(store: Store, sources: Sequence[dict[str, Any]]) -> dict[str, Iterator[Document]]:
+    """Each is read and cleaned as it is iterated. The names hold no credentials."""
+
+    def documents(source: Source) -> Iterator[Document]:
+        yield from (preview := Preview(Clean())).of_sources((source,), store.url)
+        if not preview.funnel.documents:
+            raise empty_corpus([source.path], preview.accounts)
+
+    found = _resolved(sources).spec.sources if sources else ()
+    return dict(zip(labels(found), map(documents, found), strict=True))
+
+
 def compare(
     store: Store,
     found: dict[str, FoundTokenizer],
@@ -45,14 +65,7 @@ def compare(
     if not found or bool(sources) == (texts is not None):
         raise InputError("Give one tokenizer or more, and either on= (files) or texts=.")
     is_file = isinstance(terms, str | os.PathLike)
-    given = {
-        "domain": "evaluate",
-        "sources": sources or [{"path": "texts"}],
-        "evaluate": {"terms": terms if is_file else None},
-    }
-    resolved, secrets = domains.resolve(domain_file.from_dict(given))
-    os.environ.update(secrets)
-
+    resolved = _resolved(sources or [{"path": "texts"}], terms if is_file else None)
     preview, reservoir = Preview(Clean()), Reservoir(_SAMPLE_BYTES)
     read = (
         preview.of_sources(resolved.spec.sources, store.url)

@@ -2,88 +2,12 @@
 
 import json
 import math
-from importlib.util import find_spec
 
 import pytest
 from support import bundle_of, files_in, prose, train
+from tiny_models import EXTEND, FAMILIES, assert_same_for_shared_tokens, edit_json
 
 import tokenloom
-
-SHAPE = dict(hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=16)
-DECODER = dict(SHAPE, num_key_value_heads=2, head_dim=8)
-BART = dict(d_model=16, encoder_layers=1, decoder_layers=1, encoder_attention_heads=2, decoder_attention_heads=2)
-T5 = dict(d_model=16, d_kv=8, d_ff=16, num_layers=2, num_heads=2, decoder_start_token_id=0)
-# The model's class, its settings, and its tokenizer's recipe.
-FAMILIES = {
-    "gpt2": ("GPT2LMHeadModel", dict(n_embd=16, n_layer=2, n_head=2, n_positions=64), {}),
-    "llama": ("LlamaForCausalLM", dict(DECODER, tie_word_embeddings=False), {}),
-    "qwen2": ("Qwen2ForCausalLM", dict(DECODER, tie_word_embeddings=True), {}),
-    "gemma": ("GemmaForCausalLM", DECODER, {"pre_tokenizer": "whitespace"}),
-    "phi": ("PhiForCausalLM", dict(SHAPE, tie_word_embeddings=False), {}),
-    "bert": ("BertForMaskedLM", SHAPE, {"algorithm": "wordpiece"}),
-    "headless": ("BertModel", SHAPE, {"algorithm": "wordpiece"}),
-    "roberta": ("RobertaForMaskedLM", SHAPE, {"style": "roberta"}),
-    "t5": ("T5ForConditionalGeneration", T5, {"algorithm": "unigram"}),
-    "flan": ("T5ForConditionalGeneration", T5, {"algorithm": "unigram"}),
-    "bart": ("BartForConditionalGeneration", BART, {"style": "roberta"}),
-}
-EXTEND = {"base": "./model", "mode": "extend", "new_tokens": 60}
-
-
-@pytest.fixture
-def torch(missing):
-    if not find_spec("torch"):
-        missing("PyTorch is not installed")
-    import torch
-
-    torch.set_num_threads(1)  # its threads spin, which is very slow beside another test process
-    with torch.no_grad():
-        yield torch
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
-@pytest.fixture
-def tiny(torch, cli, tmp_path):
-    """Saves a random model in ./model, with 600 tokens and 8 spare rows, and returns its class."""
-    import transformers
-
-    def save(family, dtype=torch.float32, **saving):
-        name, shape, recipe = FAMILIES[family]
-        kind, tokenizer = getattr(transformers, name), train(vocab_size=600, **recipe)
-        roles = {f"{role}_token_id": bundle_of(tokenizer).role_id(role) for role in ("pad", "bos", "eos")}
-        torch.manual_seed(0)
-        model = kind(kind.config_class(vocab_size=608, **shape, **roles))
-        if family == "flan":
-            model.lm_head.weight = torch.nn.Parameter(torch.randn(608, 16))
-        for key, tensor in model.state_dict().items():
-            if key.endswith("bias") and 608 in tensor.shape:
-                tensor.normal_()
-        model.to(dtype).save_pretrained(tmp_path / "model", **saving)
-        if family == "flan":
-            edit_json(tmp_path / "model/config.json", tie_word_embeddings=False, scale_decoder_outputs=False)
-        tokenizer.save(tmp_path / "model")
-        return kind
-
-    return save
-
-
-def outputs(torch, kind, folder, ids):
-    model, ids = kind.from_pretrained(folder, dtype=torch.float32).eval(), torch.tensor([ids])
-    return model(input_ids=ids, **({"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}))[0][0]
-
-
-def assert_same_for_shared_tokens(torch, kind):
-    old, new = (tokenloom.Tokenizer.load(it).get_vocab() for it in ("./model", "./adapted"))
-    shared = sorted(old.keys() & new.keys(), key=old.get)
-    before = outputs(torch, kind, "model", [old[token] for token in shared[-30:]])
-    after = outputs(torch, kind, "adapted", [new[token] for token in shared[-30:]])
-    if kind.__name__ != "BertModel":
-        assert after.shape[-1] == len(new)
-        before, after = before[:, [old[it] for it in shared]], after[:, [new[it] for it in shared]]
-    torch.testing.assert_close(after, before)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -95,7 +19,7 @@ def test_every_family_keeps_its_logits(tiny, torch, direct, family, change):
     options = dict(tune=500, untie=family != "t5") if change == "untie and tune" else {}
     result = tokenloom.adapt_model("notes@v1", "./model", "adapted", **options)
     assert (result.rows_kept, result.rows_new) == ((450, 0) if change == "prune" else (600, 60))
-    assert (result.bits_per_byte is not None) == (family in ("gpt2", "llama", "qwen2", "gemma", "phi"))
+    assert (result.bits_per_byte is not None) == (family in ("gpt2", "llama", "qwen2", "gemma", "gemma4", "phi"))
     assert [it for it in result.warnings if "AutoTokenizer" not in it and "UNK" not in it] == []
     assert_same_for_shared_tokens(torch, kind)
 
@@ -246,7 +170,7 @@ def test_distilgpt2_is_better_than_with_mean_rows_and_better_still_when_tuned(hu
 
     from tokenloom.tokenizer.token_map import token_map
 
-    monkeypatch.setattr("tokenloom.adapting.initialization._LEAST_POSITIONS", 1500)
+    monkeypatch.setattr("tokenloom.adapting.initialization._WATCHED_TOKENS", 1500)
     name = hub("distilbert/distilgpt2")
     direct(
         [text[:300] for text in real("medical/medquad")[::60]],

@@ -1,0 +1,86 @@
+"""The folder of the model that is adapted, and which of its files the new folder takes over."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from huggingface_hub import HfApi, snapshot_download
+from huggingface_hub.errors import HfHubHTTPError
+
+from tokenloom.errors import StorageError
+from tokenloom.tokenizer import folders
+from tokenloom.tokenizer.bundle import CONFIG, OVERRIDING, TOKEN_MAP, Json
+
+MODULES, TEMPLATE = "modules.json", "chat_template.jinja"
+PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
+TOKENIZER_FILES = {*folders.MAIN_FILES, folders.MERGES, folders.TIKTOKEN_SETTINGS, CONFIG, TOKEN_MAP, *OVERRIDING}
+_OTHER_TOKENIZER_FILES = re.compile(r"unigram\.json|tokenizer\.model\.v\w+")
+_TEMPLATES = re.compile(rf"{re.escape(TEMPLATE)}|additional_chat_templates/.*")
+_WEIGHTS = re.compile(
+    r"((pytorch|tf|flax|rust|openvino)_)?model([-._].*)?\.(safetensors|bin|pt|pth|h5|msgpack|ot)(\.index(\..*)?\.json)?"
+    r"|consolidated.*|.*\.(onnx|onnx_data|gguf|tflite|mlmodel|ckpt.*)"
+)
+_LOADED = re.compile(r"(model(-\d+-of-\d+)?\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin)(\.index\.json)?")
+_NOT_THE_MODELS = re.compile(r"(\.git|\.cache|\.adapting-[^/]*)(/.*)?")
+
+
+def _top_folder(name: str) -> str:
+    return name.partition("/")[0] if "/" in name else ""
+
+
+def _without_old_weights(names: Iterable[str], modules: list[Json]) -> list[str]:
+    """A subfolder with weights is the old model in another form, such as ONNX, unless it is one of its modules."""
+    names = [name for name in names if not _NOT_THE_MODELS.fullmatch(name)]
+    of_modules = {_top_folder(f"{module.get('path', '')}/") for module in modules} - {""}
+    weights = {name for name in names if _WEIGHTS.fullmatch(PurePosixPath(name).name)}
+    other_forms = set(map(_top_folder, weights)) - {""}
+    return sorted(
+        name
+        for name in names
+        if _top_folder(name) in of_modules or not (name in weights or _top_folder(name) in other_forms)
+    )
+
+
+def _modules_in(folder: Path) -> list[Json]:
+    listed = json.loads(path.read_bytes()) if (path := folder / MODULES).is_file() else []
+    return [module for module in listed if isinstance(module, dict)]
+
+
+def _downloaded(repository: str, commit: str | None) -> tuple[Path, bool]:
+    """Without the weights in formats that nothing here reads. Also says whether that is known to be all of it."""
+    try:
+        names = HfApi().list_repo_files(repository, revision=commit)
+    except Exception as error:  # offline, or in an outage; which class that raises depends on the client's version
+        try:
+            return Path(snapshot_download(repository, revision=commit, local_files_only=True)), False
+        except (OSError, ValueError):
+            raise StorageError(f"Could not list the files of {repository} on the Hugging Face Hub.") from error
+    loaded = [name for name in names if _LOADED.fullmatch(name)]
+    loaded = [name for name in loaded if ".safetensors" in name] or loaded
+    try:
+        folder = Path(snapshot_download(repository, revision=commit, allow_patterns=["config.json", MODULES]))
+        wanted = [*loaded, *_without_old_weights(names, _modules_in(folder))]
+        return Path(snapshot_download(repository, revision=commit, allow_patterns=wanted)), True
+    except (OSError, HfHubHTTPError) as error:
+        raise StorageError(f"Could not fetch {repository} from the Hugging Face Hub.") from error
+
+
+class OriginalFolder:
+    def __init__(self, name: str, commit: str | None) -> None:
+        """`name` is a folder, or a repository on the Hub."""
+        self.path, self.is_whole = (Path(name), True) if os.path.isdir(name) else _downloaded(name, commit)
+        self.has_processor = any((self.path / file).is_file() for file in PROCESSOR_FILES)
+
+    def _is_of_the_old_tokenizer(self, name: str) -> bool:
+        if _TEMPLATES.fullmatch(name):  # a processor does not look for them among the tokenizer's settings
+            return not self.has_processor
+        return name in TOKENIZER_FILES or bool(_OTHER_TOKENIZER_FILES.fullmatch(name))
+
+    def carried_over(self) -> list[str]:
+        """Every file but the old weights and the old tokenizer."""
+        found = (Path(folder, file) for folder, _, files in os.walk(self.path, followlinks=True) for file in files)
+        names = [path.relative_to(self.path).as_posix() for path in found if path.is_file()]
+        kept = _without_old_weights(names, _modules_in(self.path))
+        return [name for name in kept if not self._is_of_the_old_tokenizer(name)]
