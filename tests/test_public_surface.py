@@ -14,12 +14,12 @@ READING = (
     "join=None"
 )
 FUNCTIONS = {
-    "adapt_model": "(reference, model, folder, *, tune=None, untie=False, store=None)",
+    "adapt_model": f"(reference, model, folder, *, tune=None, untie=False, on=None, store=None, {READING})",
     "audit": "(reference, *, store=None)",
     "diff": "(old, new, *, store=None)",
     "documents": "(reference, *, split='train', store=None)",
     "evaluate": f"(tokenizers, *, on=None, texts=None, terms=None, store=None, {READING})",
-    "export": "(reference, folder, *, format, store=None)",
+    "export": "(reference, folder, *, format, model=None, converter=None, store=None)",
     "load": "(name, *, store=None)",
     "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "
     "min_frequency=None, new_tokens=None, holdout=None, dask=None, **recipe)",

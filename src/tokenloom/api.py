@@ -170,14 +170,27 @@ def audit(reference: str, *, store: StoreArgument = None) -> "Audit":
     return version_audit.audit(place, Catalog(place).resolve(reference).manifest)
 
 
-def export(reference: "Path | Tokenizer", folder: Path, *, format: str, store: StoreArgument = None) -> "Exported":
-    """Write a tokenizer in another library's format: "sentencepiece", "tiktoken", "gguf" or "vocab"."""
+def export(
+    reference: "Path | Tokenizer",
+    folder: Path,
+    *,
+    format: str,
+    model: Path | None = None,
+    converter: Path | None = None,
+    store: StoreArgument = None,
+) -> "Exported":
+    """Write a tokenizer in another library's format: "sentencepiece", "tiktoken", "gguf" or "vocab".
+
+    With a `model` folder and llama.cpp's `converter`, "gguf" writes the whole model.
+    """
     require_full_install("tokenloom.export")
     from tokenloom.exports import exporters
 
-    return exporters.export(Store.at(store), _find(reference, store), os.fspath(folder), format)
+    found, whole = _find(reference, store), [os.fspath(path) if path else None for path in (model, converter)]
+    return exporters.export(Store.at(store), found, os.fspath(folder), format, *whole)
 
 
+@takes_reading_options
 def adapt_model(
     reference: "Path | Tokenizer",
     model: Path,
@@ -185,17 +198,23 @@ def adapt_model(
     *,
     tune: int | None = None,
     untie: bool = False,
+    on: Path | Iterable[Path] | None = None,
     store: StoreArgument = None,
+    **reading: Any,
 ) -> "Adapted":
     """Give a model the rows for a tokenizer, save the two in a folder, prove the result and measure its price.
 
     `tune` fits the new rows on that many tokens of the version's corpus. `untie` lets input and output rows differ.
+    The sources in `on` are measured too, and read as the reading options say.
     """
     require_full_install("tokenloom.adapt_model")
     found = _find(reference, store)
     from tokenloom.adapting import adapt
+    from tokenloom.pipeline.comparison import documents_by_source
 
-    return adapt.adapt(Store.at(store), found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie)
+    place, reading = Store.at(store), _checked(reading)
+    other = documents_by_source(place, [{"path": path, **reading} for path in _several(on)])
+    return adapt.adapt(place, found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie, other_text=other)
 
 
 @takes_reading_options

@@ -28,11 +28,15 @@ def export(
     reference: o.Reference,
     folder: o.Folder,
     kind: Annotated[str, option("--format", "F", "sentencepiece, tiktoken, gguf or vocab.")],
+    model: Annotated[str | None, option("--model", "FOLDER", "With gguf: write this model's weights too.")] = None,
+    converter: Annotated[str | None, option("--converter", "PATH", "llama.cpp's convert_hf_to_gguf.py.")] = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Write a version for SentencePiece, tiktoken or llama.cpp, or as vocabulary files."""
-    output.show(tokenloom.export(reference, folder, format=kind, store=store), as_json)
+    with output.progress_in_terminal_or_log():
+        result = tokenloom.export(reference, folder, format=kind, model=model, converter=converter, store=store)
+    output.show(result, as_json)
 
 
 @commands.command()

@@ -1,9 +1,10 @@
 """A tokenizer in other programs' formats. A format is one module, and one line in EXPORTERS."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from tokenloom.errors import InputError
-from tokenloom.exports import gguf, sentencepiece, tiktoken, vocab
+from tokenloom.exports import gguf, gguf_model, sentencepiece, tiktoken, vocab
 from tokenloom.exports.output import ExportedFiles
 from tokenloom.notices import Notice, as_fields
 from tokenloom.registry.find import FoundTokenizer
@@ -24,13 +25,24 @@ EXPORTERS: dict[str, Callable[[Bundle, Sequence[str]], ExportedFiles]] = {
 _WITHOUT_PROOF = ("vocab",)
 
 
-def export(store: Store, found: FoundTokenizer, folder: str, kind: str) -> Exported:
+def export(
+    store: Store, found: FoundTokenizer, folder: str, kind: str, model: str | None = None, converter: str | None = None
+) -> Exported:
     if kind not in EXPORTERS:
         raise InputError(f"There is no format {kind!r}. Choose one of {', '.join(EXPORTERS)}.")
+    if (model or converter) and not (model and converter and kind == "gguf"):
+        raise InputError("A whole model needs all three: --format gguf, --model FOLDER and --converter PATH.")
     manifest = None if kind in _WITHOUT_PROOF else found.manifest
-    made = EXPORTERS[kind](found.bundle, proof_texts(store, manifest, _PROOF_BYTES) if manifest else [])
-    warnings = made.warnings
+    held_out = proof_texts(store, manifest, _PROOF_BYTES) if manifest else []
+    if model and converter:
+        files, warnings = (
+            [gguf_model.FILE],
+            gguf_model.write(found, held_out, Path(model), Path(converter), Path(folder)),
+        )
+    else:
+        made = EXPORTERS[kind](found.bundle, held_out)
+        write_files(folder, made.files)
+        files, warnings = list(made.files), made.warnings
     if manifest and (why := why_no_text(store, manifest)):
         warnings.append(Notice("no_text", f"{why} So the ids were proved only on the vocabulary's own words."))
-    write_files(folder, made.files)
-    return Exported(ref=found.name, path=folder, files=tuple(made.files), **as_fields(warnings))
+    return Exported(ref=found.name, path=folder, files=tuple(files), **as_fields(warnings))

@@ -37,7 +37,7 @@ def _add_byte_level(writer: gguf.GGUFWriter, bundle: Bundle) -> None:
     writer.add_token_merges([" ".join(pair) for pair in bundle.document["model"]["merges"]])
 
 
-def _add_sentencepiece(writer: gguf.GGUFWriter, bundle: Bundle) -> None:
+def _add_sentencepiece(writer: gguf.GGUFWriter, bundle: Bundle, rows: int) -> None:
     """llama.cpp merges these by their scores, as SentencePiece does."""
     proto = sentencepiece_model_pb2.ModelProto.FromString(model_of(bundle))
     if proto.normalizer_spec.precompiled_charsmap or proto.normalizer_spec.remove_extra_whitespaces:
@@ -45,7 +45,7 @@ def _add_sentencepiece(writer: gguf.GGUFWriter, bundle: Bundle) -> None:
     scores = {piece.piece: piece.score for piece in proto.pieces}
     writer.add_tokenizer_model("llama")
     writer.add_tokenizer_pre("default")
-    writer.add_token_scores([scores.get(bundle.engine.id_to_token(token_id), 0.0) for token_id in range(bundle.size)])
+    writer.add_token_scores([scores.get(bundle.engine.id_to_token(token_id), 0.0) for token_id in range(rows)])
     writer.add_add_space_prefix(proto.normalizer_spec.add_dummy_prefix)
 
 
@@ -60,8 +60,7 @@ def _token_type(bundle: Bundle, token_id: int) -> int:
     return gguf.TokenType.NORMAL if token else gguf.TokenType.UNUSED
 
 
-def add_vocabulary(writer: gguf.GGUFWriter, bundle: Bundle, name: str) -> None:
-    """`name` is the model's."""
+def _add_vocabulary(writer: gguf.GGUFWriter, bundle: Bundle, name: str, rows: int) -> None:
     model = bundle.document["model"]
     if bundle.kind != "BPE" or not (bundle.is_byte_level or model.get("byte_fallback")):
         raise refusal("it is neither a byte-level BPE nor a BPE of Llama 2's kind")
@@ -73,9 +72,12 @@ def add_vocabulary(writer: gguf.GGUFWriter, bundle: Bundle, name: str) -> None:
     if stripping and (bundle.is_byte_level or not is_phi_3):
         raise refusal(f"{stripping[0]['content']} takes in the space beside it, as with style roberta")
     writer.add_name(f"{name}, with the tokenizer of Phi-3" if stripping else name)
-    (_add_byte_level if bundle.is_byte_level else _add_sentencepiece)(writer, bundle)
-    writer.add_token_list([bundle.engine.id_to_token(it) or f"[UNUSED{it}]" for it in range(bundle.size)])
-    writer.add_token_types([_token_type(bundle, token_id) for token_id in range(bundle.size)])
+    if bundle.is_byte_level:
+        _add_byte_level(writer, bundle)
+    else:
+        _add_sentencepiece(writer, bundle, rows)
+    writer.add_token_list([bundle.engine.id_to_token(it) or f"[UNUSED{it}]" for it in range(rows)])
+    writer.add_token_types([_token_type(bundle, token_id) for token_id in range(rows)])
     for role in ("bos", "eos", "pad", "unk", "sep", "mask"):
         if (token_id := bundle.role_id(role)) is not None:
             getattr(writer, f"add_{role}_token_id")(token_id)
@@ -86,12 +88,19 @@ def add_vocabulary(writer: gguf.GGUFWriter, bundle: Bundle, name: str) -> None:
         writer.add_chat_template(template)
 
 
+def write_vocabulary(path: Path, bundle: Bundle, name: str, rows: int) -> dict[str, gguf.GGUFValue]:
+    """`name` is the model's, and `rows` may be more than the tokens. Returns the fields that were written."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_vocab_size(rows)
+    _add_vocabulary(writer, bundle, name, rows)
+    fields = dict(writer.kv_data[0])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return fields
+
+
 def export(bundle: Bundle, held_out: Sequence[str]) -> ExportedFiles:
     with tempfile.TemporaryDirectory() as folder:
-        writer = gguf.GGUFWriter(path := Path(folder, FILE), "llama")
-        writer.add_vocab_size(bundle.size)
-        add_vocabulary(writer, bundle, "A vocabulary")
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.close()
+        write_vocabulary(path := Path(folder, FILE), bundle, "A vocabulary", bundle.size)
         return ExportedFiles({FILE: path.read_bytes()}, llama_cpp.prove(bundle, path, held_out))
