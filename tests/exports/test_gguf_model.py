@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -42,27 +43,26 @@ def test_smollm2_generates_in_llama_cpp_what_it_does_in_transformers(converter, 
         AutoModelForCausalLM.from_pretrained("adapted", dtype=torch.float32),
         AutoTokenizer.from_pretrained("adapted"),
     )
+    compared = 0
     for prompt in ("The capital of France is", RUSSIAN):
         inputs = tokenizer(prompt, return_tensors="pt")
         assert llama_ids(prompt) == inputs["input_ids"][0].tolist()
-        ours = tokenizer.decode(model.generate(**inputs, max_new_tokens=8, do_sample=False)[0])
+        made = model.generate(
+            **inputs, max_new_tokens=8, do_sample=False, output_logits=True, return_dict_in_generate=True
+        )
+        # llama.cpp computes with 16 bits, so it may take the other of two tokens that are all but tied.
+        margins = [float(-logits[0].topk(2).values.diff()) for logits in made.logits]
+        clear = len(list(takewhile(lambda margin: margin > 0.1, margins)))
         options = [
             "--prompt",
             prompt,
-            "--predict",
-            "8",
-            "--temp",
-            "0",
-            "--threads",
-            "1",
-            "--ctx-size",
-            "256",
-            "-no-cnv",
+            *["--predict", "8", "--temp", "0", "--threads", "1", "--ctx-size", "256", "-no-cnv"],
         ]
-        theirs = subprocess.run(
-            ["llama-completion", "--model", "out/model.gguf", *options], capture_output=True, check=True
-        )
-        assert theirs.stdout.decode(errors="replace").strip() == ours.strip()
+        theirs = subprocess.run(["llama-completion", "-m", "out/model.gguf", *options], capture_output=True, check=True)
+        ours = tokenizer.decode(made.sequences[0, : inputs["input_ids"].numel() + clear])
+        assert theirs.stdout.decode(errors="replace").strip().startswith(ours.strip())
+        compared += clear
+    assert compared >= 8
 
 
 def test_an_extended_llama_2_that_was_trained_further_keeps_its_ids(converter, real_base, russian, tiny, torch):
@@ -87,6 +87,7 @@ def test_an_extended_llama_2_that_was_trained_further_keeps_its_ids(converter, r
 
 def test_another_models_folder_or_another_script_is_refused(tiny, cli):
     tiny("llama")
+    train(vocab_size=600, pre_tokenizer="o200k").save("model")
     train(**EXTEND).save("new")
     train(vocab_size=500).save("smaller")
     Path("other.py").write_text("print('Hello')")
@@ -98,5 +99,5 @@ def test_another_models_folder_or_another_script_is_refused(tiny, cli):
         ("./model", ["--model", "model", "--converter", "other.py"], "it is not convert_hf_to_gguf.py"),
     ):
         result = cli("export", reference, "out", "--format", "gguf", *options)
-        assert (result.status, reason in result.err) == (2, True)
+        assert (result.status, reason in result.err) == (2, True), result.err
     assert not list(Path("out").iterdir())

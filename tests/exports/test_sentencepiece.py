@@ -48,9 +48,9 @@ def test_a_new_unigram_gives_the_same_ids(direct, recipe):
     ("recipe", "reason"),
     [({}, "neither a Unigram"), ({"algorithm": "unigram", "pattern": "a(?=n)"}, "differ on")],
 )
-def test_it_is_refused_where_ids_would_differ(cli, tmp_path, recipe, reason):
-    train(vocab_size=500, **recipe).save("in")
-    result = cli("export", "./in", "out", "--format", "sentencepiece")
+def test_it_is_refused_where_ids_would_differ(cli, direct, tmp_path, recipe, reason):
+    direct(prose(800), tokenizer={"vocab_size": 700, **recipe})
+    result = cli("export", "notes", "out", "--format", "sentencepiece")
     assert (result.status, reason in result.err, (tmp_path / "out").exists()) == (2, True, False)
 
 
