@@ -36,11 +36,14 @@ def _write(path, texts):
 
 
 def _news(language):
-    return gzip.decompress((data.corpora() / f"multilingual/ntrex/{language}.txt.gz").read_bytes()).decode().splitlines()
+    return (
+        gzip.decompress((data.corpora() / f"multilingual/ntrex/{language}.txt.gz").read_bytes()).decode().splitlines()
+    )
 
 
 def train():
-    pages = [page["text"] for page in data.records("multilingual/office_help") if page["lang"] == "ru"]
+    with gzip.open(data.corpora() / "multilingual/office_help.jsonl.gz") as lines:
+        pages = [page["text"] for page in map(json.loads, lines) if page["lang"] == "ru"]
     options = ["--base", MODEL, "--mode", "extend", "--new-tokens", 500, "--direct"]
     _run("-m", "tokenloom", "train", "ru", _write("ru.jsonl", pages), *options)
 
@@ -73,7 +76,10 @@ def _bits_per_byte(folder, texts):
     import torch
     from transformers import AutoModelForCausalLM
 
-    model, tokenizer = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), tokenloom.Tokenizer.load(folder)
+    model, tokenizer = (
+        AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32),
+        tokenloom.Tokenizer.load(folder),
+    )
     with torch.no_grad():
         rows = [torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(text)]]) for text in texts]
         nats = sum(float(model(ids, labels=ids).loss) * (ids.numel() - 1) for ids in rows)
@@ -98,8 +104,12 @@ def _characters_a_second(file):
 
     def complete(prompt, tokens, timed):
         options = ["--prompt", prompt, "--predict", str(tokens), "--temp", "0", "--ignore-eos", "--ctx-size", "4096"]
-        done = subprocess.run(["llama-completion", "--model", file, *options, "-no-cnv"], capture_output=True, check=True)
-        return done.stdout.decode(errors="ignore"), float(re.search(timed + rb" time = +([\d.]+) ms", done.stderr)[1]) / 1000
+        done = subprocess.run(
+            ["llama-completion", "--model", file, *options, "-no-cnv"], capture_output=True, check=True
+        )
+        return done.stdout.decode(errors="ignore"), float(
+            re.search(timed + rb" time = +([\d.]+) ms", done.stderr)[1]
+        ) / 1000
 
     (_, reading), (written, writing) = complete(text, 1, b"prompt eval"), complete(PROMPT, 200, b"  eval")
     return len(text) / reading, (len(written.strip()) - len(PROMPT)) / writing
@@ -112,7 +122,10 @@ def llama():
     _run(converter, snapshot_download(MODEL), "--outfile", "original.gguf", "--outtype", "auto")
     tokenloom.export("ru", "gguf", format="gguf", model="tuned", converter=converter)
     before, after = map(_characters_a_second, ("original.gguf", "gguf/model.gguf"))
-    rows = [(work, f"{was:.0f}", f"{now:.0f}", f"{now / was:.2f}") for work, was, now in zip(("Reading", "Writing"), before, after, strict=True)]
+    rows = [
+        (work, f"{was:.0f}", f"{now:.0f}", f"{now / was:.2f}")
+        for work, was, now in zip(("Reading", "Writing"), before, after, strict=True)
+    ]
     table("Russian characters a second in llama.cpp", ["", "Original", "Adapted", "Ratio"], rows)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import data
 import encoders
+import languages
 import pipeline
 import quality
 import scale
@@ -115,6 +116,8 @@ SECTIONS = {
     "ingest": pipeline.ingest,
     "lookups": pipeline.lookups,
     "quality": quality.report,
+    "languages": languages.trade,
+    "parity": languages.speed,
 }
 
 if __name__ == "__main__":

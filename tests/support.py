@@ -128,3 +128,10 @@ def serving(store, folder, **environment):
 
 def from_hub(name):
     return find_tokenizer(name, Store.at()).bundle
+
+
+def write_parallel(folder, sentences):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name, lines in sentences.items():
+        Path(folder, name if "." in name else f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
+    return str(folder)

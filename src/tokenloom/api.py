@@ -104,12 +104,14 @@ def train(
     require_full_install("tokenloom.train")
     with without_collection():
         from tokenloom.config.spec import Source
+        from tokenloom.corpus.in_memory import InMemoryTexts
+        from tokenloom.pipeline import train_in_memory
         from tokenloom.registry.load import Tokenizer
-        from tokenloom.training import in_memory
 
     reading = {name: recipe.pop(name) for name in OPTIONS if name in recipe}
     sources = [Source.parse({"path": absolute(expanded(os.fspath(path))), **reading}) for path in _several(files)]
-    bundle, notes = in_memory.train(None if files is None else sources, texts, recipe, store)
+    column = None if texts is None else InMemoryTexts(texts, reading)
+    bundle, notes = train_in_memory.train(None if files is None else sources, column, recipe, store)
     for note in notes:
         warnings.warn(note.text, stacklevel=2)
     return Tokenizer(bundle)
@@ -122,14 +124,18 @@ def evaluate(
     on: Path | Iterable[Path] | None = None,
     texts: Iterable[Any] | None = None,
     terms: Path | Iterable[str] | None = None,
+    parallel: Path | None = None,
+    reference: str | None = None,
     store: StoreArgument = None,
     **reading: Any,
 ) -> "Measurements":
     """Measure tokenizers on the same text: the files in `on`, or `texts`. Either is cleaned as a run would.
 
+    `parallel` is the same text in several languages, each of whose cost is given against `reference`.
     The result maps each tokenizer's name to its figures. Pass a dict to choose the names.
     """
     require_full_install("tokenloom.evaluate")
+    from tokenloom.corpus.in_memory import InMemoryTexts
     from tokenloom.pipeline.comparison import compare
 
     if not isinstance(tokenizers, Mapping):
@@ -137,7 +143,9 @@ def evaluate(
         tokenizers = {str(it): it for it in listed}
     reading = _checked(reading)
     found = {name: _find(it, store, whole=False) for name, it in tokenizers.items()}
-    return compare(Store.at(store), found, [{"path": path, **reading} for path in _several(on)], texts, terms)
+    sources = [{"path": path, **reading} for path in _several(on)]
+    column = None if texts is None else InMemoryTexts(texts, reading)
+    return compare(Store.at(store), found, sources, column, terms, {"parallel": parallel, "reference": reference})
 
 
 def diff(old: "Path | Tokenizer", new: "Path | Tokenizer", *, store: StoreArgument = None) -> "Diff":

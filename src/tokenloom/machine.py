@@ -5,18 +5,34 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from tokenloom.errors import InputError
 
 TEMPORARY_SUFFIX = ".tmp"
+OWN_GROUPS, CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _container_limits() -> Iterator[int]:
+    """Those of this process's control group and of all above it, in both versions of Linux's interface."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):
+            for folder in (Path(group), *Path(group).parents):
+                name = "memory.limit_in_bytes" if controllers else "memory.max"
+                with suppress(OSError, ValueError):  # with no limit, the file is missing or says "max"
+                    yield int((CONTROL_GROUPS / controllers / folder.relative_to("/") / name).read_text())
+
+
+def memory_limit() -> int:
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()])
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from tokenloom.corpus import duplicates, sample, snapshot
 from tokenloom.corpus.listing import Files
 from tokenloom.counting import stored_tables
 from tokenloom.evaluation import metrics
-from tokenloom.pipeline.steps import count
+from tokenloom.pipeline import sums
 from tokenloom.registry import runs
 from tokenloom.storage.stable_groups import stable_groups
 
@@ -107,7 +107,7 @@ def test_a_cluster_settles_the_ranges_as_one_process_does(direct, copies, monkey
 
 
 def test_a_retrain_indexes_and_sums_only_around_what_is_new(direct, cli, store, tmp_path, monkeypatch, calls):
-    monkeypatch.setattr(count, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(sums, "_SMALL_BYTES", 0)
     direct(prose(1500), execution=TINY_SHARDS)
     before = last_snapshot(store)
     old = {part.shard for part in before.parts}

@@ -1,6 +1,7 @@
 """The library's pre-tokenizers are the judge of every route."""
 
 import random
+import re
 from collections import Counter
 from itertools import product
 
@@ -14,8 +15,9 @@ from support import from_hub
 
 from tokenloom.config.spec import Recipe
 from tokenloom.counting.count_table import CountTable, split
-from tokenloom.counting.counter import WordCounter
+from tokenloom.counting.counter import WordCounter, counting_scanner
 from tokenloom.counting.counts import Counts
+from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.kernels import ascii_windows
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
@@ -23,8 +25,8 @@ from tokenloom.training.recipes import blueprint_for
 
 SCANNERS = pytest.mark.parametrize(
     ("scanner", "pattern"),
-    [(getattr(ascii_windows, name.upper()), pattern) for name, pattern in patterns.NAMED.items()],
-    ids=list(patterns.NAMED),
+    [(getattr(ascii_windows, name.upper()), pattern) for name, pattern in patterns.SCANNED.items()],
+    ids=list(patterns.SCANNED),
 )
 TRICKY = [
     *" \t\n\r\xa0\u2003\x85\x1c'’._=<#-sdmtlvreZ@[`{019²é\u0301\u0338ि中🙂¨▁\u200b\0İΣ",
@@ -40,6 +42,9 @@ texts = st.lists(st.lists(st.sampled_from(TRICKY) | st.characters(codec="utf-8")
 
 def by_library(pattern, documents):
     splitter = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
+    if pattern == patterns.GPT2_DIGITS:  # as SmolLM2 has it
+        steps = tokenizers.pre_tokenizers
+        splitter = steps.Sequence([steps.Digits(True), steps.Split(tokenizers.Regex(patterns.GPT2), "isolated")])
     return [piece for text in documents for piece, _ in splitter.pre_tokenize_str(text)]
 
 
@@ -152,6 +157,32 @@ def test_a_bases_pipeline_is_counted_as_the_library_would(hub, real, name):
     pipeline = blueprint_for(Recipe(base=name, mode="retrain"), from_hub(hub(name))).pipeline
     assert pipeline.can_be_chunked
     check_route(pipeline, real("multilingual/tatoeba")[::40] + real("medical/medquad")[:50] + TRICKY)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {
+            "normalizer": [
+                {"type": "Prepend", "prepend": "▁"},
+                {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+            ]
+        },
+        {"pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}},
+    ],
+)
+@given(documents=texts)
+def test_a_pipeline_that_only_marks_spaces_is_cut_before_each_word(steps, documents):
+    normalizer = steps.get("normalizer") and {"type": "Sequence", "normalizers": steps["normalizer"]}
+    pipeline = TextPipeline(normalizer=normalizer, pre_tokenizer=steps.get("pre_tokenizer"), cut=())
+    engine = engine_of(normalizer=normalizer, pre_tokenizer=pipeline.pre_tokenizer)
+    if normalizer:
+        marked = map(engine.normalizer.normalize_str, documents)
+    else:
+        marked = (piece for text in documents for piece, _ in engine.pre_tokenizer.pre_tokenize_str(text))
+    assert counting_scanner(pipeline) == ascii_windows.SPACED
+    (counter := WordCounter(pipeline)).add(pa.array(documents, pa.string()))
+    assert as_dict(counter.finish()) == Counter(it.encode() for text in marked for it in re.findall("▁*[^▁]+|▁+", text))
 
 
 def test_special_tokens_are_cut_out_and_counted():

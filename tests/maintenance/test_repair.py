@@ -7,7 +7,7 @@ from support import flip_a_byte, prose, write_jsonl
 
 import tokenloom
 from tokenloom.maintenance import repair
-from tokenloom.pipeline.steps import count
+from tokenloom.pipeline import sums
 
 HARMS = {
     "deleted": Path.unlink,
@@ -78,7 +78,7 @@ def test_the_number_of_a_lost_manifest_is_not_given_out_again(harm, direct, tmp_
 
 @pytest.mark.parametrize("pattern", ["counts/sum-*", "results/{sample}/*"])
 def test_sums_and_shared_measurements_outlast_gc_and_heal(direct, cli, tmp_path, monkeypatch, pattern):
-    monkeypatch.setattr(count, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(sums, "_SMALL_BYTES", 0)
     write_jsonl(tmp_path / "data/a.jsonl", prose(600))
     settings = {"sources": ["data"], "execution": {"shard_mb": 0.002}}
     direct(**settings)

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bundle_of, train
 
-from tokenloom.training.merges import Words, learn, reserve
+from tokenloom.training.pair_learner import learn, reserve
+from tokenloom.training.words import Words
 
 
 def naive(counted, alphabet, wanted, least, longest):
@@ -48,7 +49,7 @@ def test_the_learner_merges_as_a_naive_one_does(counted, wanted, least, longest)
     symbols = np.array([symbol for word, _ in counted for symbol in word], np.int32)
     offsets = np.cumsum([0, *(len(word) for word, _ in counted)])
     words = Words(symbols, offsets, np.array([count for _, count in counted], np.int64), "abc")
-    assert learn(words, wanted, min_frequency=least, longest=longest).tolist() == naive(
+    assert learn(words, wanted, min_frequency=least, longest=longest).merges.tolist() == naive(
         counted, 3, wanted, least, longest
     )
 

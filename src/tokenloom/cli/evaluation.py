@@ -47,7 +47,9 @@ def encode(
 @o.reading_options
 def evaluate(
     tokenizers: Annotated[list[str], argument("TOKENIZER...", "References, ./folders or Hub ids.")],
-    on: Annotated[list[str], option("--on", "SOURCE...", "The text to measure on.")],
+    on: Annotated[list[str] | None, option("--on", "SOURCE...", "The text to measure on.")] = None,
+    parallel: o.Parallel = None,
+    reference: o.Language = None,
     terms: o.Terms = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
@@ -55,7 +57,9 @@ def evaluate(
 ) -> None:
     """Measure tokenizers on the same text."""
     with output.progress_bar():
-        result = tokenloom.evaluate(tokenizers, on=on, terms=terms, store=store, **reading)
+        result = tokenloom.evaluate(
+            tokenizers, on=on, terms=terms, parallel=parallel, reference=reference, store=store, **reading
+        )
     output.show(result, as_json)
 
 

@@ -32,6 +32,12 @@ Force = Annotated[bool, flag("--force", "Read, count, train and measure again, w
 Dask = Annotated[str | None, option("--dask", "ADDRESS", "Share the work on this Dask scheduler's cluster.")]
 Reason = Annotated[str, option("--reason", "TEXT", "Why, for the alias history.")]
 Terms = Annotated[str | None, option("--terms", "FILE", "Domain terms, one a line, whose coverage is measured.")]
+Parallel = Annotated[
+    str | None, option("--parallel", "PARALLEL", "The same text in several languages, to measure each one's cost on.")
+]
+Language = Annotated[
+    str | None, option("--reference", "LANGUAGE", "The one that the others' costs are against. Default: English.")
+]
 DomainName = Annotated[str, argument("DOMAIN", "Such as medical.")]
 DomainFile = Annotated[str, argument("DOMAIN.yaml", "A domain file; `tokenloom init` writes one.")]
 DomainFiles = Annotated[list[str], argument("DOMAIN.yaml...", "Domain files; `tokenloom init` writes one.")]

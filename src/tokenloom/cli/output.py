@@ -37,12 +37,12 @@ def say(text: str) -> None:
     print(printable(text))
 
 
-def facts(title: str | None, lines: Iterable[tuple[str, str]]) -> None:
+def facts(title: str | None, lines: Iterable[tuple[str, str]], label_width: int = 0) -> None:
     """A pipe gets whole lines, for grep, and no colour."""
     if title:
         typer.secho(printable(title), bold=True)
     lines = list(lines)
-    indent = max((len(label) for label, _ in lines), default=0) + 4
+    indent = max([label_width, *(len(label) for label, _ in lines)]) + 4
     width = max(typer.get_terminal_size().columns - indent, 30) if sys.stdout.isatty() else sys.maxsize
     for label, text in lines:
         wrapped = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
@@ -50,11 +50,12 @@ def facts(title: str | None, lines: Iterable[tuple[str, str]]) -> None:
         typer.echo(start + ("\n" + " " * indent).join(wrapped) if wrapped else label)
 
 
-def _table(table: "Table") -> None:
+def _table(table: "Table", indent: int) -> None:
     """On a terminal, cells that are too wide for it are folded."""
     if not sys.stdout.isatty():
-        return print("\n".join(table.lines()))
+        return print("\n".join(" " * indent + line for line in table.lines()))
     from rich.console import Console
+    from rich.padding import Padding
     from rich.table import Table as Grid
 
     grid = Grid(box=None, pad_edge=False)
@@ -62,14 +63,15 @@ def _table(table: "Table") -> None:
         grid.add_column(printable(name), justify="left" if index in table.left else "right", overflow="fold")
     for row in table.rows:
         grid.add_row(*map(printable, row))
-    return Console(markup=False, highlight=False, emoji=False).print(grid)
+    return Console(markup=False, highlight=False, emoji=False).print(Padding.indent(grid, indent))
 
 
 def draw(view: "View") -> None:
+    from tokenloom.reporting.view import Table
+
     facts(view.title, ())
-    if view.table:
-        _table(view.table)
-    facts(None, view.facts)
+    for block in view.blocks:
+        _table(block, 2 if view.title else 0) if isinstance(block, Table) else facts(None, block, view.label_width)
 
 
 def show(result: "Shown | PrintableList[Any]", as_json: bool) -> None:

@@ -35,7 +35,7 @@ def list_versions(
         (it["name"], str(it["versions"]), ", ".join(f"{alias} v{number}" for alias, number in it["aliases"].items()))
         for it in domains
     ]
-    return output.draw(View(table=Table(["Domain", "Versions", "Aliases"], rows, left=[0, 2])))
+    return output.draw(View(parts=[Table(["Domain", "Versions", "Aliases"], rows, left=[0, 2])]))
 
 
 @commands.command()

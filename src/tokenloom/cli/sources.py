@@ -3,8 +3,9 @@
 import json
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +15,11 @@ from tokenloom.cli.options import argument, flag
 from tokenloom.errors import InputError, RefusedError
 from tokenloom.reporting.escapes import printable
 
+if TYPE_CHECKING:
+    from tokenloom.reporting.view import Table
+
 commands = typer.Typer()
+_GROUPS_SHOWN = 200
 
 
 @commands.command()
@@ -47,6 +52,7 @@ def inspect(
     from tokenloom.corpus.preview import Preview
     from tokenloom.pipeline import domains
     from tokenloom.reporting import wording
+    from tokenloom.reporting.view import View
 
     if dump and as_json:
         raise InputError("--dump prints a JSON value a line, and --json one in all. Choose one.")
@@ -68,14 +74,25 @@ def inspect(
                 print(json.dumps({"text": document.text}))
             elif len(first) < 3:
                 first.append(document.text[:100] + ("…" if len(document.text) > 100 else ""))
+    groups = dict(sorted(((name, it) for name, it in preview.groups.items() if name), key=lambda it: -it[1]["bytes"]))
     if as_json:
-        output.emit(preview.funnel)
+        output.emit({**preview.funnel.model_dump(mode="json"), "groups": groups})
     elif dump:
         for warning in preview.funnel.warnings:
             print(f"Warning: {printable(warning)}", file=sys.stderr)
     else:
         warnings = [("Warning", warning) for warning in preview.funnel.warnings]
         bad = [("Bad record", f"{it.file}, line {it.line}: {it.problem}") for it in preview.rejects[:5]]
-        output.facts(
-            None, [*wording.funnel(preview.funnel), *warnings, *bad, *(("Example", example) for example in first)]
-        )
+        facts = [*wording.funnel(preview.funnel), *warnings, *bad, *(("Example", example) for example in first)]
+        output.facts(None, facts)
+        if groups:
+            output.draw(View(parts=[_table_of(groups)]))
+
+
+def _table_of(groups: Mapping[str, Mapping[str, int]]) -> "Table":
+    from tokenloom.reporting import wording
+    from tokenloom.reporting.view import Table
+
+    rows = [(name, f"{it['documents']:,}", wording.size(it["bytes"])) for name, it in groups.items()]
+    rest = [(f"… and {len(rows) - _GROUPS_SHOWN:,} more, in --json", "", "")] if rows[_GROUPS_SHOWN:] else []
+    return Table(["Group", "Documents", "Text"], rows[:_GROUPS_SHOWN] + rest)

@@ -51,7 +51,7 @@ def train(
         option(
             "--pre-tokenizer",
             "P",
-            "The split pattern: cl100k (recommended), o200k, qwen2, gpt2, default or whitespace.",
+            "The split pattern: o200k (recommended), cl100k, qwen2, gpt2, default or whitespace.",
         ),
     ] = None,
     add_prefix_space: Annotated[bool, flag("--add-prefix-space", "Spell a text's first word like the others.")] = False,
@@ -73,6 +73,18 @@ def train(
     keep_scripts: Annotated[
         list[str] | None, option("--keep-script", "SCRIPT", "When pruning, keep all its tokens, such as Cyrillic's.")
     ] = None,
+    balance: Annotated[
+        str | None, option("--balance", "X", "Weigh groups by their size to this power, such as 0.3; or as hi=4,km=2.")
+    ] = None,
+    parity: Annotated[
+        str | None,
+        option("--parity", "PARALLEL", "Give later merges to the language that this text shows to pay most."),
+    ] = None,
+    max_distinct_mb: Annotated[
+        float | None, option("--max-distinct-mb", "N", "Bound memory: learn from at most N MB of distinct words.")
+    ] = None,
+    parallel: o.Parallel = None,
+    reference: o.Language = None,
     baselines: Annotated[list[str] | None, option("--baseline", "TOKENIZER", "One to compare with.")] = None,
     terms: o.Terms = None,
     holdout: Annotated[float | None, option("--holdout", "F", "The share kept for evaluation. Default: 0.05.")] = None,
@@ -91,12 +103,13 @@ def train(
         **{"special_tokens": special_tokens, "add_tokens": add_tokens, "add_tokens_file": add_tokens_file},
         **{"add_prefix_space": add_prefix_space, "chat_template": chat_template, "pad_to_multiple_of": multiple},
         **{"base": base, "mode": mode, "new_tokens": new_tokens, "keep_scripts": keep_scripts},
+        **{"balance": balance, "parity": parity, "max_distinct_mb": max_distinct_mb},
     }
     given = {
         "domain": domain,
         "sources": o.sources_from(sources, reading),
         "tokenizer": recipe,
-        "evaluate": {"baselines": baselines, "terms": terms, "holdout": holdout},
+        "evaluate": dict(baselines=baselines, terms=terms, holdout=holdout, parallel=parallel, reference=reference),
         "execution": {"dask": dask},
     }
     _run(given, as_json, verbose=verbose, store=store, force=force, direct=direct)
@@ -120,6 +133,8 @@ def run(
 def sweep(
     file: o.DomainFile,
     sizes: Annotated[str, option("--sizes", "N,N,...", "The vocabulary sizes to try.")] = "4000,8000,16000,32000,64000",
+    parallel: o.Parallel = None,
+    reference: o.Language = None,
     direct: o.Direct = False,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
@@ -129,9 +144,10 @@ def sweep(
     from tokenloom.config import domain_file
     from tokenloom.config.spec import Recipe
     from tokenloom.flows.launch import Launcher
+    from tokenloom.storage.store import anchored
 
     parsed = {Recipe.parse({"vocab_size": size}, "--sizes").vocab_size for size in sizes.split(",")}
-    domain = domain_file.read(file)
+    domain = domain_file.read(file).overridden(parallel=parallel and anchored(parallel), reference=reference)
     if "auto" in parsed or len(parsed) > 50 or not domain.tokenizer.needs_corpus:
         raise InputError("A sweep takes up to 50 numbers as --sizes, and a recipe that learns from a corpus.")
     with output.progress_bar(shown=not verbose):

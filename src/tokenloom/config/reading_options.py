@@ -33,6 +33,7 @@ class ReadingOptions:
     on_error: Annotated[Literal["stop", "skip"], Help("stop|skip", "What a bad record does. Default: stop.")] = "stop"
     extract: Annotated[bool, Help("", "Take the text of HTML, XML, TMX, WET, DOCX and PDF files.")] = False
     join: Annotated[str, Help("TEXT", "What joins a list's items. Default: a line break.")] = "\n"
+    detect_language: Annotated[bool, Help("", "Group documents that have no group by their language.")] = False
 
 
 @dataclass(frozen=True)

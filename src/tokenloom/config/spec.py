@@ -1,7 +1,7 @@
 """The domain file as frozen models. Unknown keys are errors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -111,9 +111,16 @@ class Reading(Section, ReadingOptions):
 class Source(Reading):
     path: Annotated[str, Field(min_length=1)]
     name: str | None = None
+    group: Annotated[str, Field(min_length=1)] | None = _optional(None)
     weight: Annotated[float, Field(ge=0.001, le=1000)] = 1
     max_errors: Annotated[int, Field(ge=0)] = 1000
     storage_options: dict[str, Any] = Field(default={}, repr=False)
+
+    @model_validator(mode="after")
+    def _has_one_grouping(self) -> Self:
+        if self.group and (self.group_by or self.detect_language):
+            raise ValueError("group labels all its documents, so it takes neither group_by nor detect_language")
+        return self
 
     @property
     def reading(self) -> Reading:
@@ -153,6 +160,26 @@ class Template(Section):
     pair: str | None = None
 
 
+class Parity(Section):
+    parallel: Annotated[str, Field(min_length=1)]
+    after: Fraction = 0.5
+
+
+def _balance(given: Any) -> Any:
+    """On the command line, weights are written as hi=4,km=2."""
+    if isinstance(given, str) and "=" in given:
+        given = {name.strip(): weight for name, _, weight in (part.partition("=") for part in given.split(","))}
+    try:
+        found = {str(it): float(given[it]) for it in sorted(given)} if isinstance(given, Mapping) else float(given)
+    except (TypeError, ValueError):
+        raise ValueError("give a power from 0 to 1, such as 0.3, or weights, such as hi=4,km=2") from None
+    if isinstance(found, float) and not 0 <= found <= 1:
+        raise ValueError("a power is from 0, which makes all groups equal, to 1, which leaves them as they are")
+    if isinstance(found, dict) and not all(0.001 <= weight <= 1000 for weight in found.values()):
+        raise ValueError("a weight is from 0.001 to 1000")
+    return found
+
+
 class Recipe(Section):
     algorithm: Annotated[Algorithm | None, Keyword] = None
     vocab_size: int | Literal["auto"] = "auto"
@@ -181,6 +208,11 @@ class Recipe(Section):
     new_tokens: Annotated[int, Field(ge=0, le=MAX_VOCAB_SIZE)] | None = None
     continue_from: str | None = None
     keep_scripts: Annotated[tuple[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z_ -]*$")], ...], Many] = _optional(())
+    balance: Annotated[float | dict[str, float], BeforeValidator(_balance)] | None = _optional(None)
+    parity: Annotated[Parity, BeforeValidator(lambda it: {"parallel": it} if isinstance(it, str) else it)] | None = (
+        _optional(None)
+    )
+    max_distinct_mb: Annotated[float, Field(gt=0, le=2000)] | None = _optional(None)
 
     @field_validator("keep_scripts")
     @classmethod
@@ -232,6 +264,9 @@ class Recipe(Section):
             )
         if self.add_prefix_space and self.algorithm == "char":
             raise ValueError("add_prefix_space is for tokenizers of words, not char")
+        is_byte_bpe = self.algorithm in (None, "bpe") and self.pre_tokenizer != "whitespace" and self.mode != "prune"
+        if self.parity and not is_byte_bpe:
+            raise ValueError("parity is for a new byte-level BPE and for an extension; balance works for all")
         if self.continue_from:
             check_name(self.continue_from, "version or alias")
         return self
@@ -249,6 +284,18 @@ class Recipe(Section):
     def needs_corpus(self) -> bool:
         return self.new_tokens != 0
 
+    @property
+    def uses_groups(self) -> bool:
+        return self.needs_corpus and bool(self._given("balance", "parity"))
+
+
+def check_groups(recipe: Recipe, sources: Iterable[Source]) -> None:
+    if recipe.uses_groups and not any(it.group or it.group_by or it.detect_language for it in sources):
+        raise InputError(
+            f"{'parity' if recipe.parity else 'balance'} needs each document's language or group. "
+            "Pass --group-by FIELD or --detect-language; or give a source in a domain file a `group`."
+        )
+
 
 class Evaluate(Section):
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.05
@@ -256,6 +303,14 @@ class Evaluate(Section):
     baselines: Annotated[tuple[str, ...], Many] = ()
     terms: str | None = None
     sample_mb: Annotated[float, Field(gt=0, le=1000)] = 2
+    parallel: str | None = _optional(None)
+    reference: str | None = _optional(None)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.reference and not self.parallel:
+            raise ValueError("reference names a language of the parallel text, and none is given")
+        return self
 
 
 class Gates(Section):
@@ -264,6 +319,7 @@ class Gates(Section):
     max_fertility: Annotated[float, Field(gt=0)] | None = None
     min_term_coverage: Fraction | None = None
     max_group_regression: Annotated[float, Field(ge=0)] | None = None
+    max_language_cost: Annotated[float, Field(ge=1)] | None = _optional(None)
     max_shrink: Fraction = _optional(0.25)
     min_measured: Annotated[int, Field(ge=0)] | None = _optional(None)
 
@@ -320,11 +376,15 @@ class Domain(Section):
     def _has_text(self) -> Self:
         if not self.sources and self.tokenizer.needs_corpus:
             raise ValueError("no source is given; only an extension with new_tokens 0 needs none")
+        if self.gates.max_language_cost and not self.evaluate.parallel:
+            raise ValueError("gates.max_language_cost needs parallel text to measure on: set evaluate.parallel")
+        check_groups(self.tokenizer, self.sources)
         return self
 
     def overridden(self, **overrides: Any) -> Self:
-        """With some of the recipe's keys, `holdout` or `dask` replaced. None leaves a setting as it is."""
-        sections = dict.fromkeys(Recipe.model_fields, "tokenizer") | {"holdout": "evaluate", "dask": "execution"}
+        """With some of the recipe's keys, or `holdout`, `parallel`, `reference` or `dask`, replaced, unless by None."""
+        sections = dict.fromkeys(Recipe.model_fields, "tokenizer") | {"dask": "execution"}
+        sections |= dict.fromkeys(("holdout", "parallel", "reference"), "evaluate")
         data = self.model_dump()
         for name, value in overrides.items():
             if name not in sections:

@@ -23,6 +23,12 @@ def string_buffers(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds.astype(np.int64) - bounds[0]
 
 
+def padded(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The same, with the spare bytes that the kernels may read past the end."""
+    data, offsets = string_buffers(strings)
+    return np.concatenate([data, np.zeros(8, np.uint8)]), offsets
+
+
 def strings_in(data: Any, offsets: NDArray[np.int64], kind: Any = TEXT) -> Any:
     """The strings between the offsets. Text must be valid UTF-8 already."""
     return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])

@@ -45,9 +45,8 @@ def _entries(texts: Iterable[Any], row: int | None = None) -> Iterator[Entry]:
 class InMemoryTexts:
     """Takes strings, batches of strings, or a column of pandas, Arrow or `datasets`."""
 
-    source = Source(path=_NAME)
-
-    def __init__(self, texts: Iterable[Any]) -> None:
+    def __init__(self, texts: Iterable[Any], reading: Mapping[str, Any] | None = None) -> None:
+        self.source = Source.parse({"path": _NAME, **(reading or {})})
         if not _is_column(texts):
             raise InputError(
                 f"texts must be an iterable of strings, not a {type(texts).__name__}. Pass a list or a column."

@@ -69,17 +69,20 @@ class IngestBatch(FileGroup):
 
 
 @cache
-def _libraries(extract: bool, rules: Clean) -> dict[str, str]:
+def _libraries(extract: bool, detect_language: bool, rules: Clean) -> dict[str, str]:
     """The versions of those that decide what text comes out of a file."""
     names = ["clevercsv", "openpyxl", *(extraction.LIBRARIES if extract else ())]
     names += [rule.library for rule in cleaning.rules_for(rules) if rule.library]
+    with needing("detect_language", extra="languages"):
+        found = {"py3langid": version("py3langid")} if detect_language else {}
     with needing("extract", extra="extract"):
-        return {name: version(name) for name in names}
+        return found | {name: version(name) for name in names}
 
 
 def receipts_folder(source: Source, rules: Clean) -> str:
-    made_by = (VERSION, unicodedata.unidata_version, _libraries(source.extract, rules))
+    made_by = (VERSION, unicodedata.unidata_version, _libraries(source.extract, source.detect_language, rules))
     reading = source.reading.model_dump(mode="json", exclude={"exclude"})  # that only chooses the files
+    reading |= {"group": source.group} if source.group else {}
     return f"corpus/receipts/{key_of(made_by, source.path, reading, rules)}"
 
 

@@ -1,5 +1,6 @@
 """The documents that a run would keep, straight from the sources: no store, no shards."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -26,6 +27,7 @@ class Preview:
         self._seen: set[bytes] = set()
         self._duplicates = self._bytes = 0
         self.rejects: list[Reject] = []
+        self.groups: dict[str | None, Counter[str]] = defaultdict(Counter)  # the documents and bytes of each
 
     def _distinct(
         self, source: Source, label: str, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None
@@ -39,6 +41,7 @@ class Preview:
                 else:
                     self._seen.add(digest)
                     self._bytes += len(data)
+                    self.groups[group].update(documents=1, bytes=len(data))
                     yield Document(text, label, group)
         self.accounts.append(reader.account(file))
         self.rejects += reader.rejects

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 from tokenloom.config.spec import Clean, Source
+from tokenloom.corpus import languages
 from tokenloom.corpus.arrow_buffers import strings_of
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode, storable
@@ -117,7 +119,7 @@ def _array_of(batch: Batch) -> Any:
 class Reader:
     """Turns batches of entries into documents, and accounts for every entry that does not become one.
 
-    Without rules nothing is cleaned, and the documents come without their lines and groups.
+    Without rules nothing is cleaned, and the documents may come without their lines and groups.
     """
 
     def __init__(self, source: Source, rules: Clean | None) -> None:
@@ -172,10 +174,18 @@ class Reader:
             texts = strings_of(batch.entries) if isinstance(batch.entries, list) else batch.entries
         except (TypeError, UnicodeEncodeError):  # some entry is no text
             return self._sifted(name, batch, range(len(batch.entries)))
-        if texts.null_count:
+        if texts.null_count:  # only a column that comes without groups has any
             self.dropped["empty"] += texts.null_count
             texts = texts.drop_null()
-        return Documents(name, texts)
+        return Documents(name, texts, groups=batch.groups or ())
+
+    def _grouped(self, documents: Documents) -> Documents:
+        if self._source.group:
+            return replace(documents, groups=[self._source.group] * len(documents.texts))
+        if self._source.detect_language:
+            labelled = zip_longest(documents.texts.to_pylist(), documents.groups)
+            return replace(documents, groups=[group or languages.detect(text) for text, group in labelled])
+        return documents
 
     def read(self, batches: Iterable[tuple[str, Batch]]) -> Iterator[Documents]:
         """Each batch comes with the name of its file."""
@@ -185,7 +195,7 @@ class Reader:
             self._notes |= {note: None for note in batch.notes if note.kind not in self._resolved}
             kept = self._cleaned(name, batch, self._cleaner) if self._cleaner else self._uncleaned(name, batch)
             if len(kept.texts):
-                yield kept
+                yield self._grouped(kept)
 
     def account(self, file: SourceFile | None = None) -> FileStats:
         """It is complete once `read` has ended."""

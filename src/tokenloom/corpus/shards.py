@@ -124,13 +124,18 @@ def read_start(store: Store, shard: str, columns: Sequence[str], is_enough: Call
         return table
 
 
-def read_texts(store: Store, shard: str, rows: NDArray[np.bool_]) -> Iterator[Any]:
-    """The text of the chosen rows, as Arrow arrays, from only the row groups that hold any."""
+def read_rows(store: Store, shard: str, rows: NDArray[np.bool_], columns: Sequence[str]) -> Iterator[list[Any]]:
+    """The chosen rows, as an Arrow array for each column, from only the row groups that hold any."""
     with _opened(store, shard) as file:
         start = 0
         for index in range(file.num_row_groups):
             chosen = rows[start : start + file.metadata.row_group(index).num_rows]
             start += len(chosen)
             if chosen.any():
-                texts = file.read_row_group(index, columns=["text"], use_threads=False)["text"]
-                yield from (texts if chosen.all() else texts.filter(column_of(chosen))).chunks
+                table = file.read_row_group(index, columns=list(columns), use_threads=False)
+                for batch in (table if chosen.all() else table.filter(column_of(chosen))).to_batches():
+                    yield batch.columns
+
+
+def read_texts(store: Store, shard: str, rows: NDArray[np.bool_]) -> Iterator[Any]:
+    return (texts for (texts,) in read_rows(store, shard, rows, ["text"]))

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.counting.count_table import CountTable, bounds_of, padded
+from tokenloom.corpus.arrow_buffers import padded
+from tokenloom.counting.count_table import CountTable, bounds_of
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.ragged import RaggedArray, grown
 from tokenloom.kernels import encoder as kernel

@@ -4,12 +4,14 @@ Python's `unicodedata` may follow another Unicode version, so it is not asked.
 """
 
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
 import numpy as np
 import tokenizers
 
+from tokenloom.kernels.ascii_windows import GPT2_DIGITS
 from tokenloom.kernels.primitives import Array
 from tokenloom.kernels.scanners import LETTER, LOWER, MARK, NUMBER, SPACE, UPPER
 from tokenloom.machine import cache_folder, write_atomically
@@ -31,12 +33,25 @@ def _derive() -> Array:
     return table
 
 
+def _with_newer_digits() -> Array:
+    """The library's step `Digits` does not ask the regex engine, and may know more digits than that."""
+    table = class_table().copy()
+    others = np.setdiff1d(np.flatnonzero(table == 0), np.arange(0xD800, 0xE000)).astype("<u4")
+    pieces = tokenizers.pre_tokenizers.Digits().pre_tokenize_str(others.tobytes().decode("utf-32-le"))
+    table[[ord(digit) for piece, _ in pieces[1::2] for digit in piece]] = NUMBER
+    return table
+
+
+def class_table(scanner: int | None = None) -> Array:
+    return _cached("digits", _with_newer_digits) if scanner == GPT2_DIGITS else _cached("classes-2", _derive)
+
+
 @cache
-def class_table() -> Array:
-    path = cache_folder() / f"classes-2-{tokenizers.__version__}.zlib"
+def _cached(name: str, derive: Callable[[], Array]) -> Array:
+    path = cache_folder() / f"{name}-{tokenizers.__version__}.zlib"
     with suppress(OSError, zlib.error):
         return np.frombuffer(zlib.decompress(path.read_bytes()), np.uint8).copy()
-    table = _derive()
+    table = derive()
     with suppress(OSError):  # a read-only home only costs the half second again
         write_atomically(path, zlib.compress(table.tobytes()))
     return table

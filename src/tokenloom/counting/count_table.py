@@ -1,10 +1,11 @@
 """The growing count table that the kernels fill."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from tokenloom.corpus.arrow_buffers import BINARY, column_of, string_buffers, strings_in
+from tokenloom.corpus.arrow_buffers import BINARY, column_of, padded, strings_in
 from tokenloom.counting.character_classes import class_table
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.ragged import RaggedArray
@@ -15,16 +16,10 @@ from tokenloom.kernels.scanners import scan
 _BLOCK = 2048  # words scanned before they are added; their bounds and keys stay in the first-level cache
 
 
-def padded(words: Any) -> tuple[Array, Array]:
-    """The bytes and offsets of Arrow strings, with the spare bytes that the kernels may read past the end."""
-    data, offsets = string_buffers(words)
-    return np.concatenate([data, np.zeros(8, np.uint8)]), offsets
-
-
 def bounds_of(data: Array, offsets: Array, scanner: int, room: Array | None = None) -> Array:
     bounds = np.empty(len(data), np.int64) if room is None else room
     bounds[0] = 0
-    found, _ = scan(data, offsets, 0, scanner, class_table(), bounds)
+    found, _ = scan(data, offsets, 0, scanner, class_table(scanner), bounds)
     return bounds[: found + 1]
 
 
@@ -44,6 +39,7 @@ class CountTable:
         self._scratch = np.empty((2, _BLOCK), np.int64)
         self._uncounted = 0  # occurrences less the sum of the counts, which weights make differ
         self.tokens_cut = 0
+        self._groups: Counter[str] = Counter()
 
     def __len__(self) -> int:
         return int(self._state[hashing.USED])
@@ -70,7 +66,7 @@ class CountTable:
     def scan(self, documents: Any, scanner: int) -> None:
         """Count the pre-tokens of an Arrow string array."""
         data, offsets = padded(documents)
-        bounds, classes = self._bounds, class_table()
+        bounds, classes = self._bounds, class_table(scanner)
         self._state[hashing.DOCUMENT] = bounds[0] = 0
         while not hashing.count(*self.arrays, data, offsets, scanner, classes, bounds, *self._scratch):
             self.make_room(bounds[: self._state[hashing.PENDING] + 1])
@@ -105,6 +101,7 @@ class CountTable:
             hashing.add(self._slots, self._arena, self._state, data, bounds, counts[start:], keys)
         self._uncounted += other.occurrences - int(counts.sum())
         self.tokens_cut += other.tokens_cut
+        self._groups.update({name: size * factor for name, size in other.groups.items()})
 
     def finish(self) -> Counts:
         words = int(self._state[hashing.USED])
@@ -112,4 +109,4 @@ class CountTable:
         offsets, counts = np.zeros(words + 1, np.int64), np.empty(words, np.int64)
         hashing.export(self._slots, self._arena, data, offsets, counts)
         array = strings_in(data[: offsets[-1]], offsets, BINARY)
-        return Counts(array, counts, int(counts.sum()) + self._uncounted, self.tokens_cut)
+        return Counts(array, counts, int(counts.sum()) + self._uncounted, self.tokens_cut, dict(self._groups))

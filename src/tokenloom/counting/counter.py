@@ -11,6 +11,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 from unicodedata import is_normalized
@@ -30,7 +31,7 @@ from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
 
-_SCANNERS = {pattern: getattr(ascii_windows, name.upper()) for name, pattern in patterns.NAMED.items()}
+_SCANNERS = {pattern: getattr(ascii_windows, name.upper()) for name, pattern in patterns.SCANNED.items()}
 
 
 def scanner_for(pipeline: TextPipeline) -> int | None:
@@ -38,8 +39,26 @@ def scanner_for(pipeline: TextPipeline) -> int | None:
     return _SCANNERS.get(pipeline.sole_pattern or "", ascii_windows.CHUNKS if pipeline.can_be_chunked else None)
 
 
+def counting_scanner(pipeline: TextPipeline) -> int | None:
+    """A pipeline that only marks spaces makes no words to encode, but is learned from as if it did."""
+    return ascii_windows.SPACED if pipeline.marks_start else scanner_for(pipeline)
+
+
+def _after_a_space(documents: Any, *, even_a_second: bool) -> Any:
+    stays = pc.invert(pc.binary_length(documents).cast(pa.bool_()))
+    stays = stays if even_a_second else pc.or_(stays, pc.starts_with(documents, " "))
+    return pc.if_else(stays, documents, pc.binary_replace_slice(documents, 0, 0, " "))
+
+
+def _marked(words: Any, scanner: int | None) -> Any:
+    return pc.replace_substring(words, " ", "▁") if scanner == ascii_windows.SPACED else words
+
+
 def prepared(documents: Any, pipeline: TextPipeline) -> Any:
     """The text as the pipeline's scanner must see it. Chunks are left alone, since the library sees each of them."""
+    if start := pipeline.marks_start:
+        unmarked = pc.replace_substring(documents, "▁", " ") if holds_any(documents, "▁").true_count else documents
+        return _after_a_space(unmarked, even_a_second=start == "always")
     if pipeline.sole_pattern not in _SCANNERS:
         return documents
     if pipeline.composes and (is_wide := pc.invert(pc.string_is_ascii(documents))).true_count:
@@ -48,13 +67,7 @@ def prepared(documents: Any, pipeline: TextPipeline) -> Any:
         if not all(is_normalized("NFC", text) for text in texts):
             composed = [text if is_normalized("NFC", text) else NFC().normalize_str(text) for text in texts]
             documents = pc.replace_with_mask(documents, is_wide, pa.array(composed, documents.type))
-    if pipeline.adds_space:
-        documents = pc.if_else(
-            pc.or_(pc.starts_with(documents, " "), pc.equal(pc.binary_length(documents), 0)),
-            documents,
-            pc.utf8_replace_slice(documents, 0, 0, " "),
-        )
-    return documents
+    return _after_a_space(documents, even_a_second=False) if pipeline.adds_space else documents
 
 
 def holds_any(documents: Any, tokens: Iterable[str]) -> Any:
@@ -116,7 +129,7 @@ class WordCounter:
 
     def __init__(self, pipeline: TextPipeline) -> None:
         self._pipeline, self._table = pipeline, CountTable()
-        self._scanner, self._split = scanner_for(pipeline), _Splitter(pipeline)
+        self._scanner, self._split = counting_scanner(pipeline), _Splitter(pipeline)
         self._words: Counter[str] = Counter()
 
     def add(self, documents: Any) -> None:
@@ -134,14 +147,10 @@ class WordCounter:
             for piece in self._split(text):
                 words[piece] += count
 
-    def absorb(self, other: "WordCounter") -> None:
-        self._table.add(other._table.finish())
-        self._words.update(other._words)
-
     def finish(self) -> Counts:
         scanned = self._table.finish()
         if self._scanner not in (None, ascii_windows.CHUNKS):
-            return scanned
+            return replace(scanned, words=_marked(scanned.words, self._scanner))
         if self._pipeline.isolates_punctuation:
             scanned = _cut_at_punctuation(scanned)
         self._by_library(zip(scanned.strings(), scanned.counts.tolist(), strict=True))
@@ -154,7 +163,7 @@ class DocumentCounter:
 
     def __init__(self, pipeline: TextPipeline) -> None:
         self._pipeline, self._table, self._documents = pipeline, CountTable(), DocumentCounts()
-        self._scanner, self._split = scanner_for(pipeline), _Splitter(pipeline)
+        self._scanner, self._split = counting_scanner(pipeline), _Splitter(pipeline)
         self._scanned = [pa.array([], pa.large_binary())]  # the scanner's words, in the order of their numbers
         self._numbers: dict[str, int] = {}  # of the library's words
         self._chunks = Pool()
@@ -175,7 +184,7 @@ class DocumentCounter:
                 self._chunks.extend(self._by_library(new))
                 words = self._chunks.expand(words)
             else:
-                self._scanned.append(new.cast(pa.large_binary()))
+                self._scanned.append(_marked(new.cast(pa.large_binary()), self._scanner))
         self._documents.add(words, owners)
 
     def finish(self) -> Counts:

@@ -1,71 +1,74 @@
-"""A finished count table, and its file in the store."""
+"""A finished count table."""
 
-import hashlib
-import io
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tokenloom.corpus.arrow_buffers import column_of, numbers_in, string_buffers
-from tokenloom.storage.records import damaged
-from tokenloom.storage.store import Store
+from tokenloom.corpus.arrow_buffers import BINARY, column_of, padded, string_buffers
+from tokenloom.kernels.hashing import lasting_hashes
+
+TAG_BYTES = 6
+ALL_HASHES = range(1 << 24)  # tables are summed by ranges of the hashes' top 24 bits
+
+
+def ranges_of(hashes: range, count: int) -> list[range]:
+    """`count` is a power of two."""
+    step = max(len(hashes) // count, 1)
+    return [hashes[start : start + step] for start in range(0, len(hashes), step)]
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Distinct words as an Arrow binary array, in no meaningful order, and how often each occurs."""
+    """Distinct words as an Arrow binary array, in no meaningful order, and how often each occurs.
+
+    In a table with `groups`, each word starts with its group's tag, so groups stay apart in any sum.
+    """
 
     words: Any
     counts: NDArray[Any]
     occurrences: int = 0  # of all words, whatever their weights
     tokens_cut: int = 0
+    groups: Mapping[str, int] = field(default_factory=dict)  # the bytes of each one's text
 
     @classmethod
     def of(cls, counted: Mapping[bytes, int], tokens_cut: int = 0) -> Self:
         counts = np.fromiter(counted.values(), np.int64, len(counted))
-        return cls(pa.array(list(counted), pa.large_binary()), counts, int(counts.sum()), tokens_cut)
+        return cls(pa.array(list(counted), BINARY), counts, int(counts.sum()), tokens_cut)
 
-    def among(self, documents: "Counts", least: int) -> Self:
-        """Only the words that stand in `least` documents or more."""
-        is_kept = pc.is_in(self.words, documents.words.filter(documents.counts >= least))
-        return replace(
-            self, words=self.words.filter(is_kept), counts=self.counts[is_kept.to_numpy(zero_copy_only=False)]
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Of tables that share no word."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            pa.concat_arrays([part.words for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+            sum(part.occurrences for part in parts),
+            sum(part.tokens_cut for part in parts),
+            {name: size for part in parts for name, size in part.groups.items()},
         )
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        return replace(self, words=self.words.take(column_of(rows)), counts=self.counts[rows])
+
+    @property
+    def size(self) -> int:
+        """The bytes of the distinct words."""
+        return len(string_buffers(self.words)[0])
+
+    def hashes(self) -> NDArray[np.uint64]:
+        """A word has the same one in every group."""
+        hashes = np.empty(len(self.counts), np.int64)
+        lasting_hashes(*padded(self.words), TAG_BYTES if self.groups else 0, hashes)
+        return hashes.view(np.uint64)
+
+    def short_hashes(self) -> NDArray[np.uint64]:
+        """Those that ALL_HASHES ranges over."""
+        return self.hashes() >> np.uint64(40)
 
     def strings(self) -> list[str]:
         return list(self.words.cast(pa.large_string()).to_pylist())
-
-
-def _checksum(counts: Counts) -> str:
-    digest = hashlib.sha256(f"{counts.occurrences} {counts.tokens_cut}".encode())
-    for array in (*string_buffers(counts.words), counts.counts):
-        digest.update(array.data)
-    return digest.hexdigest()
-
-
-def write(store: Store, name: str, counts: Counts) -> None:
-    facts = json.dumps([counts.occurrences, counts.tokens_cut, _checksum(counts)])
-    table = pa.table({"word": counts.words, "count": column_of(counts.counts)}, metadata={"tokenloom": facts})
-    buffer = io.BytesIO()
-    pq.write_table(table, buffer, compression="lz4", use_dictionary=False, write_statistics=False)
-    store.put(name, buffer.getvalue())
-
-
-def read(store: Store, name: str) -> Counts:
-    data = store.get(name) or b""
-    try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
-        occurrences, cut, checksum = json.loads(table.schema.metadata[b"tokenloom"])
-        counts = Counts(table["word"].combine_chunks(), numbers_in(table["count"]), occurrences, cut)
-    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):
-        raise damaged(name) from None
-    if _checksum(counts) != checksum:
-        raise damaged(name)
-    return counts

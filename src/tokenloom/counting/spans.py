@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.corpus.arrow_buffers import BINARY, string_buffers, strings_in
-from tokenloom.counting.count_table import padded
+from tokenloom.corpus.arrow_buffers import BINARY, padded, string_buffers, strings_in
 from tokenloom.counting.counts import Counts
 from tokenloom.kernels import spans
 from tokenloom.kernels.primitives import Array

@@ -1,6 +1,6 @@
 """The count tables that a snapshot needs, by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,10 +9,12 @@ import tokenizers
 from numpy.typing import NDArray
 
 from tokenloom.corpus.snapshot import Part
+from tokenloom.counting.counts import ALL_HASHES, ranges_of
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.storage.records import key_of
 
 VERSION = 1
+PIECE_BYTES = 32_000_000  # of the files that one task adds up
 WEIGHT_UNIT = 1000  # weights are whole thousandths, so that sums are exact in any order
 
 
@@ -22,12 +24,28 @@ class WeightedTable:
 
     name: str
     factor: int = 1
+    pieces: int = 1  # a large sum is in several files
+
+    @property
+    def files(self) -> dict[str, range]:
+        """Each with its range of hashes."""
+        if self.pieces == 1:
+            return {self.name: ALL_HASHES}
+        ranges = ranges_of(ALL_HASHES, self.pieces)
+        return {f"counts/sum-{key_of(self.name, it.start, it.stop)}.parquet": it for it in ranges}
 
 
-def sum_of(addends: Sequence[WeightedTable]) -> WeightedTable:
+def pieces_for(addends: Sequence[WeightedTable], sizes: Mapping[str, int]) -> int:
+    """Into how many ranges a sum is cut, so that the memory for each is bounded. `sizes` are those of the files."""
+    total = sum(sizes.get(name, 0) for addend in addends for name in addend.files)
+    return 1 << (total // PIECE_BYTES).bit_length()
+
+
+def sum_of(addends: Sequence[WeightedTable], sizes: Mapping[str, int]) -> WeightedTable:
     if len(addends) == 1:
         return addends[0]
-    return WeightedTable(f"counts/sum-{key_of([(addend.name, addend.factor) for addend in addends])}.parquet")
+    name = f"counts/sum-{key_of([(addend.name, addend.factor) for addend in addends])}.parquet"
+    return WeightedTable(name, pieces=pieces_for(addends, sizes))
 
 
 def rounded(thousandths: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -37,9 +55,9 @@ def rounded(thousandths: NDArray[np.int64]) -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class TableKind:
-    """A kind of table that each shard has: how often each word occurs, in how many documents, or its anchors."""
+    """A kind of table that each shard has: each word's count, in all or by group; its documents; or the anchors."""
 
-    kind: Literal["words", "documents", "anchors"]
+    kind: Literal["words", "groups", "documents", "anchors"]
     pipeline: TextPipeline | None = None
 
     def name_for(self, part: Part) -> str:
@@ -56,3 +74,4 @@ class TrainingTables:
 
     words: list[WeightedTable]
     documents: list[WeightedTable]  # empty unless the recipe has `min_documents`
+    sizes: Mapping[str, int]  # of their files

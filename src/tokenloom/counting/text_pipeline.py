@@ -1,6 +1,6 @@
 """What decides a text's pre-tokens, and which short cuts to counting them are safe."""
 
-from typing import Self
+from typing import Literal, Self
 
 from tokenloom.storage.records import Record
 from tokenloom.tokenizer import patterns
@@ -12,6 +12,8 @@ _KEEP_SPACING = {"NFC", "NFD", "Lowercase"}
 _LOCAL = _KEEP_SPACING | {"NFKC", "NFKD", "StripAccents", "BertNormalizer", "Precompiled", "Nmt"}
 # ByteLevel's own add_prefix_space would, after a Split, put a space before every word.
 PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "first", "split": False}
+_SINGLE_DIGITS = {"type": "Digits", "individual_digits": True}
+_MARKING = [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]
 
 
 class TextPipeline(Record):
@@ -22,6 +24,20 @@ class TextPipeline(Record):
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
         return cls(normalizer=bundle.document["normalizer"], pre_tokenizer=bundle.document["pre_tokenizer"], cut=())
+
+    @classmethod
+    def splitting_by(cls, pattern: str) -> Self:
+        split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+        return cls(normalizer=None, pre_tokenizer=split, cut=())
+
+    @property
+    def marks_start(self) -> Literal["always", "once"] | None:
+        """How a text gets "▁" at its start, if nothing else happens to it but that spaces become "▁", as in Llama 2."""
+        normalizers, steps = steps_of(self.normalizer), steps_of(self.pre_tokenizer)
+        if not steps:
+            return "always" if normalizers == _MARKING else None
+        is_marker = not self.splits and len(steps) == 1 and steps[0]["replacement"] == "▁"
+        return "once" if is_marker and not normalizers and steps[0].get("prepend_scheme") != "never" else None
 
     @property
     def splits(self) -> bool:
@@ -46,6 +62,11 @@ class TextPipeline(Record):
     def sole_pattern(self) -> str | None:
         """The split pattern, if nothing else happens to the text but NFC and a space before it."""
         first, *rest = self._steps
+        if first == _SINGLE_DIGITS and len(rest) == 1 and _pattern(rest[0]) == patterns.GPT2:
+            is_alone = not steps_of(self.normalizer) and not rest[0].get("add_prefix_space")
+            return patterns.GPT2_DIGITS if is_alone else None
+        if _pattern(first) == patterns.GPT2_DIGITS:  # as a regular expression it knows fewer digits than its scanner
+            return None
         if (steps_of(self.normalizer) and not self.composes) or not all(map(_only_maps_bytes, rest)):
             return None
         return _pattern(first)
@@ -67,13 +88,6 @@ class TextPipeline(Record):
         if first["type"] == "Metaspace":
             return bool(first.get("split", True)) and kinds <= _LOCAL and first is steps[0]
         return _pattern(first) in patterns.NAMED.values() and kinds <= _KEEP_SPACING
-
-
-DEFAULT_PIPELINE = TextPipeline(
-    normalizer=None,
-    pre_tokenizer={"type": "Split", "pattern": {"Regex": patterns.DEFAULT}, "behavior": "Isolated", "invert": False},
-    cut=(),
-)
 
 
 def _pattern(step: Json) -> str | None:

@@ -1,7 +1,7 @@
 """What the figures mean, in plain words."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from tokenloom.notices import DRIFT, Notice
 from tokenloom.reporting import wording
@@ -24,7 +24,7 @@ class Situation:
     leaked: int = 0  # evaluation documents that are trained on too
     production_at_release: float | None = None  # its bytes per token
     collapses_whitespace: bool = False
-    default_pre_tokens: int | None = None  # how many pieces the default pattern would cut the sample into
+    pre_tokens: Mapping[str, int] = field(default_factory=dict)  # into how many each named pattern cuts the sample
 
 
 def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
@@ -56,13 +56,15 @@ def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
 
 def _floor(metrics: Metrics, situation: Situation) -> str | None:
     """Where the split pattern, and not the vocabulary, is what keeps the text long."""
-    floor, better = metrics.pre_tokens, situation.default_pre_tokens
+    floor, better = metrics.pre_tokens, situation.pre_tokens.get("o200k")
     if not (floor and better and metrics.tokens and metrics.words) or floor < _FINER_SPLIT * better:
         return None
+    words, ranked = metrics.words, sorted(situation.pre_tokens.items(), key=lambda pair: (pair[1], pair[0]))
     return (
-        f"The split pattern cuts this text into {floor / metrics.words:.1f} pre-tokens a word, and no token can span "
-        f"two, so no vocabulary can save more than a further {max(1 - floor / metrics.tokens, 0):.0%}. To go below "
-        f"that floor, train from scratch with the default pattern, which gives {better / metrics.words:.1f}."
+        f"The split pattern cuts this text into {floor / words:.1f} pre-tokens a word, and no token can span two, so "
+        f"no vocabulary can save more than a further {max(1 - floor / metrics.tokens, 0):.0%}. To go below that floor, "
+        "train from scratch with --pre-tokenizer o200k. Pre-tokens a word with each pattern: "
+        f"{', '.join(f'{name} {count / words:.1f}' for name, count in ranked)}."
     )
 
 

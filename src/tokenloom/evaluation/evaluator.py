@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tokenloom.corpus import sample
+from tokenloom.corpus.parallel import ParallelText
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.evaluation import metrics, overlap
 from tokenloom.evaluation.gains import Measurement
@@ -16,7 +17,7 @@ from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 
 R = TypeVar("R", bound=Record)
-VERSION = 3
+VERSION = 4
 
 
 class _SampleKey(Record):
@@ -45,7 +46,11 @@ class Evaluator:
 
     @cached_property
     def sample(self) -> Sample:
-        return metrics.Sample(self.documents, partial(overlap.find, self._store, self.corpus) if self.corpus else None)
+        return metrics.Sample(self.documents, self.find_seen)
+
+    @property
+    def find_seen(self) -> Callable[[Any], Any] | None:
+        return partial(overlap.find, self._store, self.corpus) if self.corpus else None
 
     def cached(self, kind: type[R], compute: Callable[[], R], *key: object) -> R:
         """For a result that depends on the whole corpus."""
@@ -64,10 +69,13 @@ class Evaluator:
 
         return self.cached(_SampleKey, compute).key
 
-    def measure(self, digest: str, load: Callable[[], Bundle], terms: Sequence[str] = ()) -> Measurement:
+    def measure(
+        self, digest: str, load: Callable[[], Bundle], terms: Sequence[str] = (), parallel: ParallelText | None = None
+    ) -> Measurement:
         """New files often leave the sample as it was. Then a tokenizer with this digest is not even loaded again."""
 
         def compute() -> Measurement:
-            return metrics.measure(load(), self.sample, terms)
+            return metrics.measure(load(), self.sample, terms, parallel)
 
-        return self._cache.get(Measurement, compute, self.sample_key, VERSION, digest, terms)
+        languages = parallel and (parallel.digest, parallel.reference)
+        return self._cache.get(Measurement, compute, self.sample_key, VERSION, digest, terms, languages)

@@ -5,8 +5,10 @@ import numpy as np
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import (
     LEAST_FOR_INTERVAL,
+    LEAST_FOR_WORST,
     Comparison,
     Gain,
+    LanguageCosts,
     Metrics,
     Slice,
     SliceGain,
@@ -47,14 +49,26 @@ def gain(ours: Costs, theirs: Costs) -> Gain | None:
     return Gain(value=value, low=low, high=high, documents=ours.documents)
 
 
-def worst_slice(ours: tuple[Slice, ...], theirs: tuple[Slice, ...]) -> SliceGain | None:
-    """The group with the lowest gain or, where there are no groups, the source."""
+def worst_language(ours: LanguageCosts, theirs: LanguageCosts) -> SliceGain:
+    """The one with the lowest gain on parallel text."""
+    gains = {name: 1 - tokens / max(theirs.tokens[name], 1) for name, tokens in ours.tokens.items()}
+    return SliceGain(name=(name := min(gains, key=gains.__getitem__)), value=gains[name], documents=ours.sentences)
+
+
+def worst_slice(ours: tuple[Slice, ...], theirs: tuple[Slice, ...], least: int = 0) -> SliceGain | None:
+    """Among those with `least` documents, the group with the lowest gain or, where there are no groups, the source."""
     gains = [
         SliceGain(name=new.name, value=1 - new.cost / old.cost, documents=new.metrics.documents or 0)
         for new, old in zip(compared_slices(ours), compared_slices(theirs), strict=False)
-        if old.cost
+        if old.cost and (new.metrics.documents or 0) >= least
     ]
     return min(gains, key=lambda each: (each.value, each.name), default=None)
+
+
+def _worst_group(ours: Measurement, theirs: Measurement) -> SliceGain | None:
+    if ours.metrics.parallel and theirs.metrics.parallel:
+        return worst_language(ours.metrics.parallel, theirs.metrics.parallel)
+    return worst_slice(ours.slices, theirs.slices, LEAST_FOR_WORST) if len(compared_slices(ours.slices)) > 1 else None
 
 
 def compare(ours: Measurement, theirs: Measurement, name: str, roles: tuple[str, ...] = ()) -> Comparison:
@@ -67,5 +81,5 @@ def compare(ours: Measurement, theirs: Measurement, name: str, roles: tuple[str,
         gain=gain(ours.costs, theirs.costs),
         gain_without_whitespace=gain(ours.costs_without_whitespace, theirs.costs_without_whitespace),
         gain_on_new_text=gain(ours.costs_of_new_text, theirs.costs_of_new_text),
-        worst_group=worst_slice(ours.slices, theirs.slices) if len(compared_slices(ours.slices)) > 1 else None,
+        worst_group=_worst_group(ours, theirs),
     )

@@ -17,7 +17,8 @@ MAX_UNK_RATE = 0.05
 
 def _gates(gates: Gates, ours: Measurement, production: Comparison | None) -> Iterator[GateResult]:
     gain = production.gain.value if production and production.gain else None
-    worst = worst_slice(ours.slices, production.slices) if production else None
+    languages = ours.metrics.parallel
+    worst = production and (production.worst_group if languages else worst_slice(ours.slices, production.slices))
     regression, group = (0 - worst.value, worst.name) if worst else (None, "")
     measured = {
         "min_gain": (gain, "the gain over production", ".2%"),
@@ -25,6 +26,11 @@ def _gates(gates: Gates, ours: Measurement, production: Comparison | None) -> It
         "max_fertility": (ours.metrics.fertility, "fertility", ".3f"),
         "min_term_coverage": (ours.metrics.term_coverage, "term coverage", ".1%"),
         "max_group_regression": (regression, f"the regression of {group or 'the worst group'}", ".2%"),
+        "max_language_cost": (
+            languages.cost[languages.worst] if languages else None,
+            f"the cost of {languages.worst} against {languages.reference}" if languages else "a language's cost",
+            ".2f",
+        ),
         "min_measured": (ours.metrics.documents or 0, "the number of documents measured", ","),
     }
     for name, (value, what, style) in measured.items():

@@ -10,12 +10,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tokenloom.corpus.arrow_buffers import column_of, numbers_in, string_buffers, strings_of
+from tokenloom.corpus.languages import main_script
+from tokenloom.corpus.parallel import ParallelText
 from tokenloom.corpus.sample import MAX_GROUPS, Document
 from tokenloom.counting.counter import WordCounter
 from tokenloom.counting.encoder import Encoder
 from tokenloom.counting.ragged import RaggedArray
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.evaluation.gains import Costs, Measurement
+from tokenloom.evaluation.language_costs import costs_of
 from tokenloom.storage.summaries import Metrics, Slice, SplitTerm
 from tokenloom.tokenizer.bundle import Bundle
 
@@ -56,6 +59,9 @@ class Sample:
     def seen_bytes(self) -> Array | None:
         """For each document."""
         return None if self.seen is None else np.add.reduceat(self.seen, self.offsets[:-1], dtype=np.int64)
+
+    def script_of(self, members: list[int]) -> str | None:
+        return main_script("".join(self.texts[at][:200] for at in members[:50]))
 
     def pre_tokens(self, pipeline: TextPipeline) -> int | None:
         """How many pieces a pipeline cuts the text into, if it cuts at all."""
@@ -156,12 +162,13 @@ def _metrics(bundle: Bundle, sample: Sample, encoded: RaggedArray, is_single: Ar
     )
 
 
-def measure(bundle: Bundle, sample: Sample, terms: Sequence[str]) -> Measurement:
+def measure(bundle: Bundle, sample: Sample, terms: Sequence[str], parallel: ParallelText | None = None) -> Measurement:
     unk = -1 if bundle.unk_id is None else bundle.unk_id
-    coverage, worst = _terms(bundle, terms, unk)
+    encoder, main, (coverage, worst) = Encoder(bundle), sample.main, _terms(bundle, terms, unk)
+    languages = costs_of(parallel, lambda it: int(_costs(bundle, it, encoder.encode(it)).sum())) if parallel else None
     if not sample.texts:
-        return Measurement(vocab_size=bundle.size, metrics=Metrics(term_coverage=coverage), worst_terms=worst)
-    encoder, main = Encoder(bundle), sample.main
+        found = Metrics(term_coverage=coverage, parallel=languages)
+        return Measurement(vocab_size=bundle.size, metrics=found, worst_terms=worst)
     encoded = encoder.encode(sample.column)
     costs, new = _costs(bundle, sample.column, encoded), Costs()
     if sample.seen_bytes is not None:
@@ -170,6 +177,7 @@ def measure(bundle: Bundle, sample: Sample, terms: Sequence[str]) -> Measurement
     metrics = partial(_metrics, bundle, sample, encoded, _are_single(encoder, sample.spaced_words, unk))
     overall = {
         "term_coverage": coverage,
+        "parallel": languages,
         "megabytes_per_second": _speed(bundle, sample),
         "pre_tokens": sample.pre_tokens(TextPipeline.of(bundle)),
     }
@@ -177,7 +185,13 @@ def measure(bundle: Bundle, sample: Sample, terms: Sequence[str]) -> Measurement
         vocab_size=bundle.size,
         metrics=metrics(main).model_copy(update=overall),
         slices=tuple(
-            Slice(kind=kind, name=name, metrics=metrics(members), cost=int(costs[members].sum()))
+            Slice(
+                kind=kind,
+                name=name,
+                metrics=metrics(members),
+                cost=int(costs[members].sum()),
+                script=sample.script_of(members),
+            )
             for kind, name, members in sample.slices
         ),
         worst_terms=worst,

@@ -13,7 +13,7 @@ import numpy as np
 from tokenloom.corpus import sample
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.counting import counts, stored_tables
+from tokenloom.counting import stored_tables, table_files
 from tokenloom.counting.spans import ANCHOR_MASK, hashes_in, spans_of
 from tokenloom.counting.table_names import ANCHORS
 from tokenloom.kernels.primitives import Array
@@ -41,7 +41,7 @@ def _anchors(store: Store, corpus: Snapshot) -> Iterator[Array]:
         if part.training_bytes:
             name = ANCHORS.name_for(part)  # gc keeps it only for the current corpus
             yield hashes_in(
-                counts.read(store, name) if name in present else stored_tables.tabulate(store, part, [ANCHORS])[0]
+                table_files.read(store, name) if name in present else stored_tables.tabulate(store, part, [ANCHORS])[0]
             )
 
 

@@ -15,7 +15,8 @@ Example: GPT2 cuts "go to 42, now" before " to", " 42", "," and " now".
 
 from tokenloom.kernels.primitives import Bytes, bits_between, trailing_zeros, wrapping_add
 
-GPT2, DEFAULT, CHUNKS, CL100K, QWEN2, O200K = range(6)
+# The last two cut only at spaces, and have no windows.
+GPT2, GPT2_DIGITS, DEFAULT, CL100K, QWEN2, O200K, TEKKEN, CHUNKS, SPACED = range(9)
 WIDTH = 64  # bytes that must be readable
 _TAB, _LF, _CR, _BLANK, _APOSTROPHE, _DOT, _SLASH, _UNDERSCORE = b"\t\n\r './_"
 _ZERO, _NINE, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b"09AZaz"
@@ -63,12 +64,16 @@ def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
     if scanner == GPT2:
         found = (_firsts(letters) | _firsts(digits) | _firsts(others)) & ~(blanks << 1)
         return (found | _firsts(spaces) | spaces & before_text) & inside >> 1 & ~1
+    if scanner == GPT2_DIGITS:
+        found = (_firsts(letters) | _firsts(others)) & ~(blanks << 1) | digits
+        return (found | _firsts(spaces) | spaces & before_text & ~(digits >> 1)) & inside >> 1 & ~1
+    is_cased, has_single_digits = (scanner == O200K) | (scanner == TEKKEN), (scanner == QWEN2) | (scanner == TEKKEN)
 
     # In the other patterns, punctuation takes the line breaks after it.
     breaks = _equal(data, at, _LF) | _equal(data, at, _CR)
-    taken = _onward(breaks & others << 1, breaks | _equal(data, at, _SLASH) if scanner == O200K else breaks)
+    taken = _onward(breaks & others << 1, breaks | _equal(data, at, _SLASH) if is_cased else breaks)
     punctuation = _firsts(others & ~taken) & ~(blanks << 1)
-    found = punctuation | _firsts(spaces & ~taken) | (digits if scanner == QWEN2 else _later_threes(digits))
+    found = punctuation | _firsts(spaces & ~taken) | (digits if has_single_digits else _later_threes(digits))
     if scanner == DEFAULT:
         joiners = punctuation & (_equal(data, at, _DOT) | _equal(data, at, _UNDERSCORE))
         found |= (_firsts(letters) & ~(joiners << 1) | _firsts(digits)) & ~(blanks << 1) | blanks & before_text
@@ -76,6 +81,6 @@ def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
         gaps = spaces & ~breaks
         found |= _firsts(letters) & ~((punctuation | gaps) << 1) | _firsts(digits) | gaps & before_text
         found |= _firsts(_backward(gaps & before_text, gaps))  # the indentation after the last line break
-        if scanner == O200K:
+        if is_cased:
             found |= capitals & small << 1
     return found & inside >> 1 & ~1

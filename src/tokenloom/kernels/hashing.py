@@ -178,6 +178,23 @@ def count(
         state[PENDING] = 0
 
 
+def _stirred(value: int) -> int:
+    for _ in range(2):
+        value = wrapping_multiply(value ^ value >> 32 & _POSITION, _MULTIPLIER)
+    return value ^ value >> 32 & _POSITION
+
+
+@kernel
+def lasting_hashes(data: Bytes, bounds: Longs, skipped: int, hashes: Longs) -> None:
+    """Of each word, less its first bytes. Stored tables and sampled words depend on these, so they never change."""
+    for index in range(len(hashes)):
+        start, stop = load(bounds, index) + skipped, load(bounds, index + 1)
+        value = _stirred(stop - start)
+        for at in range(start, stop, 8):
+            value = _stirred(value ^ _first_bytes(load_word(data, at), stop - at))
+        hashes[index] = value
+
+
 @kernel
 def move(old: Longs, slots: Longs) -> None:
     mask = len(slots) - 2

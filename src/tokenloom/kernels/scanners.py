@@ -12,12 +12,13 @@ Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts 
 >>> classes = np.zeros(128, np.uint8)
 >>> classes[ord("a") : ord("z") + 1], classes[ord("0") : ord("9") + 1], classes[ord(" ")] = LETTER, NUMBER, SPACE
 >>> data, bounds = np.array(list(b"it's ok42" + bytes(8)), np.uint8), np.zeros(9, np.int64)
+>>> from tokenloom.kernels.ascii_windows import GPT2
 >>> found, _ = scan(data, np.array([0, 7, 9]), 0, GPT2, classes, bounds)
 >>> bounds[: found + 1].tolist()
 [0, 2, 4, 7, 9]
 """
 
-from tokenloom.kernels.ascii_windows import CHUNKS, DEFAULT, GPT2, O200K, QWEN2, WIDTH, starts
+from tokenloom.kernels.ascii_windows import CHUNKS, DEFAULT, GPT2_DIGITS, O200K, QWEN2, SPACED, TEKKEN, WIDTH, starts
 from tokenloom.kernels.primitives import Bytes, Longs, kernel, load, load_word, trailing_zeros, wrapping_add
 
 # The classes of characters, as bits. `classes` holds that of every code point.
@@ -119,7 +120,8 @@ def _less_last_space(data: Bytes, start: int, stop: int, end: int) -> int:
     return last if last > start else stop
 
 
-def _gpt2(data: Bytes, start: int, end: int, classes: Bytes) -> int:
+def _gpt2(data: Bytes, start: int, end: int, classes: Bytes, splits_digits: bool) -> int:
+    """With `splits_digits`, as in SmolLM2, each digit is cut out first, and so ends the text before it."""
     first = load(data, start)
     if first == _APOSTROPHE:
         stop = _contraction(data, start + 1, end, 0)
@@ -128,11 +130,16 @@ def _gpt2(data: Bytes, start: int, end: int, classes: Bytes) -> int:
     kind, at = _character(data, start + ((first == _BLANK) & (start + 1 < end)), classes)
     if kind & LETTER:
         return _letters(data, at, end, classes, LETTER, _FOLD)
+    if kind == NUMBER and splits_digits:
+        return start + 1 if first == _BLANK else at
     if kind == NUMBER:
         return _while_in(data, at, end, classes, NUMBER)
     if kind != SPACE:
         return _while_not_in(data, at, end, classes, LETTER | NUMBER | SPACE)
-    return _less_last_space(data, start, _while_in(data, at, end, classes, SPACE), end)
+    stop = _while_in(data, at, end, classes, SPACE)
+    if splits_digits and stop < end and _character(data, stop, classes)[0] == NUMBER:
+        return stop
+    return _less_last_space(data, start, stop, end)
 
 
 def _default(data: Bytes, start: int, end: int, classes: Bytes) -> int:
@@ -155,7 +162,7 @@ def _default(data: Bytes, start: int, end: int, classes: Bytes) -> int:
     return stop - ((stop < end) & (stop - 1 > start) & (load(data, stop - 1) == _BLANK))
 
 
-def _cased_word(data: Bytes, at: int, end: int, classes: Bytes, least: int) -> int:
+def _cased_word(data: Bytes, at: int, end: int, classes: Bytes, least: int, takes_contraction: bool) -> int:
     """Capitals and then small letters, and a contraction: "XMLHttp" of "XMLHttpRequest".
 
     Capitals that no small letter follows are a word of their own, if the word may end before them: after a character
@@ -172,26 +179,27 @@ def _cased_word(data: Bytes, at: int, end: int, classes: Bytes, least: int) -> i
         if kind & LOWER:
             stop = at
     stop = stop if stop else at
-    if stop < end and load(data, stop) == _APOSTROPHE:
+    if takes_contraction and stop < end and load(data, stop) == _APOSTROPHE:
         return max(stop, _contraction(data, stop + 1, end, _FOLD))
     return stop
 
 
 def _tiktoken(data: Bytes, start: int, end: int, classes: Bytes, scanner: int) -> int:
-    """CL100K, QWEN2 and O200K. In these, any one character but a digit or a line break may lead a word."""
-    first, is_cased = load(data, start), scanner == O200K
+    """CL100K, QWEN2, O200K and TEKKEN. In these, any one character but a digit or a line break may lead a word."""
+    first, is_cased = load(data, start), (scanner == O200K) | (scanner == TEKKEN)
     if first == _APOSTROPHE and not is_cased:
         stop = _contraction(data, start + 1, end, _FOLD)
         if stop:
             return stop
     kind, at = _character(data, start, classes)
     if kind == NUMBER:
-        return _digits(data, at, end, classes, 0 if scanner == QWEN2 else 2)
+        return _digits(data, at, end, classes, 0 if (scanner == QWEN2) | (scanner == TEKKEN) else 2)
     in_words = LETTER | MARK if is_cased else LETTER
     second = _character(data, at, classes)[0] if at < end else SPACE
     if kind & in_words or (second & in_words != 0) & (first != _LF) & (first != _CR):
         if is_cased:
-            return _cased_word(data, start if kind & LETTER else at, end, classes, at if kind & MARK else 0)
+            least = at if kind & MARK else 0
+            return _cased_word(data, start if kind & LETTER else at, end, classes, least, scanner == O200K)
         return _letters(data, at, end, classes, LETTER, _FOLD)
     if kind != SPACE or (first == _BLANK and not second & (NUMBER | SPACE)):
         at = _while_not_in(data, at, end, classes, LETTER | NUMBER | SPACE)
@@ -211,6 +219,19 @@ def _chunk(data: Bytes, at: int, end: int, classes: Bytes) -> int:
             return at
 
 
+def _spaced_word(data: Bytes, at: int, end: int) -> int:
+    """Plain spaces, and all up to the next one."""
+    while at < end and load(data, at) == _BLANK:
+        at += 1
+    while at < end:
+        others = load_word(data, at) ^ _BLANK * _ONES
+        length = trailing_zeros(wrapping_add(others, -_ONES) & ~others & _HIGH_BITS) >> 3
+        at += length
+        if length < 8:
+            break
+    return min(at, end)
+
+
 @kernel
 def scan(data: Bytes, offsets: Longs, document: int, scanner: int, classes: Bytes, bounds: Longs) -> tuple[int, int]:
     """Fill `bounds` with ends, from the start in bounds[0]. Returns their number and the document reached."""
@@ -222,7 +243,7 @@ def scan(data: Bytes, offsets: Longs, document: int, scanner: int, classes: Byte
         while at < end:
             if found == room:
                 return found, document
-            is_plain = scanner != CHUNKS and not load_word(data, at) & _HIGH_BITS
+            is_plain = scanner < CHUNKS and not load_word(data, at) & _HIGH_BITS
             if is_plain and at + WIDTH <= len(data) and found + WIDTH <= room:
                 base, bits = at, starts(data, at, end, scanner)
                 if bits:
@@ -231,8 +252,10 @@ def scan(data: Bytes, offsets: Longs, document: int, scanner: int, classes: Byte
                         bounds[found] = at = base + trailing_zeros(bits)
                         bits &= bits - 1
                     continue
-            if scanner == GPT2:
-                at = _gpt2(data, at, end, classes)
+            if scanner <= GPT2_DIGITS:
+                at = _gpt2(data, at, end, classes, scanner == GPT2_DIGITS)
+            elif scanner == SPACED:
+                at = _spaced_word(data, at, end)
             elif scanner == DEFAULT:
                 at = _default(data, at, end, classes)
             elif scanner == CHUNKS:

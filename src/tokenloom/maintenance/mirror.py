@@ -23,6 +23,10 @@ def _without_sources(manifest: Manifest) -> Manifest:
     data |= dict(sources=[], snapshots=[], shards=[], **as_fields([]), prefect=None, mirrored=True)
     data["corpus"] |= dict(fields=[], rejects=[], **as_fields([]))
     data["clean"].pop("redact_patterns", None)
+    if parity := data["recipe"].get("parity"):
+        parity["parallel"] = "parallel text"
+    if training := data.get("training"):
+        training["weights"] = {}
     evaluation = data["evaluation"]
     evaluation |= dict(slices=[], worst_terms=[], advice=[], advice_kinds=[])
     for comparison in evaluation["comparisons"]:

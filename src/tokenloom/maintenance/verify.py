@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tokenloom.corpus import duplicates, snapshot
-from tokenloom.counting import counts
+from tokenloom.counting import table_files
 from tokenloom.errors import DamageError
 from tokenloom.maintenance import store_layout
 from tokenloom.registry import aliases, runs, versions
@@ -26,7 +26,7 @@ def is_sound(store: Store, name: str, digest: str | None = None) -> bool:
     """An artifact's file needs its `digest`. Every other kind carries its own."""
     with suppress(DamageError):
         if name.startswith("counts/"):
-            counts.read(store, name)
+            table_files.read(store, name)
         elif name.startswith(duplicates.FOLDER):
             duplicates.read(store, name)
         elif (data := store.get(name)) is None:

@@ -10,12 +10,14 @@ from tokenloom import progress
 from tokenloom.config import domain_file
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus.in_memory import InMemoryTexts
+from tokenloom.corpus.parallel import read_parallel
 from tokenloom.corpus.preview import Preview
 from tokenloom.corpus.reading import empty_corpus
 from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.corpus.survey import labels
 from tokenloom.errors import InputError
-from tokenloom.evaluation import gains, metrics, overlap
+from tokenloom.evaluation import gains, language_costs, metrics, overlap
+from tokenloom.notices import as_fields
 from tokenloom.pipeline import domains
 from tokenloom.registry.find import FoundTokenizer
 from tokenloom.registry.version_text import snapshots_of
@@ -35,8 +37,8 @@ def _seen_by(store: Store, tokenizers: Iterable[FoundTokenizer]) -> Callable[[An
     )
 
 
-def _resolved(sources: Sequence[dict[str, Any]], terms: Any = None) -> domains.ResolvedDomain:
-    given = {"domain": "evaluate", "sources": sources, "evaluate": {"terms": terms}}
+def _resolved(sources: Sequence[dict[str, Any]], **evaluate: Any) -> domains.ResolvedDomain:
+    given = {"domain": "evaluate", "sources": sources, "evaluate": evaluate}
     resolved, secrets = domains.resolve(domain_file.from_dict(given))
     os.environ.update(secrets)
     return resolved
@@ -58,33 +60,38 @@ def compare(
     store: Store,
     found: dict[str, FoundTokenizer],
     sources: Sequence[dict[str, Any]],
-    texts: Iterable[Any] | None,
+    texts: InMemoryTexts | None,
     terms: Any,
+    languages: dict[str, Any],
 ) -> Measurements:
-    """`sources` are as in a domain file. `terms` is a file of them, or the terms themselves."""
-    if not found or bool(sources) == (texts is not None):
-        raise InputError("Give one tokenizer or more, and either on= (files) or texts=.")
-    is_file = isinstance(terms, str | os.PathLike)
-    resolved = _resolved(sources or [{"path": "texts"}], terms if is_file else None)
-    preview, reservoir = Preview(Clean()), Reservoir(_SAMPLE_BYTES)
-    read = (
-        preview.of_sources(resolved.spec.sources, store.url)
-        if texts is None
-        else preview.of_texts(InMemoryTexts(texts))
-    )
-    for document in read:
-        reservoir.add([document])
-    if not (documents := reservoir.documents()):
-        raise empty_corpus([source.path for source in resolved.spec.sources if sources], preview.accounts)
+    """`sources`, and the keys `parallel` and `reference` in `languages`, are as in a domain file.
 
+    `terms` is a file of them, or the terms themselves.
+    """
+    if not found or (sources and texts) or not (sources or texts or languages["parallel"]):
+        raise InputError(
+            "Give one tokenizer or more, and text: either on= (--on) or texts=, or parallel= (--parallel)."
+        )
+    is_file = isinstance(terms, str | os.PathLike)
+    resolved = _resolved(sources or [{"path": "texts"}], terms=terms if is_file else None, **languages)
+    settings, seen_by = resolved.spec.evaluate, _seen_by(store, found.values())
+    parallel = read_parallel(settings.parallel).measured_against(settings.reference) if settings.parallel else None
+    preview, reservoir = Preview(Clean()), Reservoir(_SAMPLE_BYTES)
+    given = resolved.spec.sources if sources else ()
+    for document in preview.of_texts(texts) if texts else preview.of_sources(given, store.url):
+        reservoir.add([document])
+    if not (documents := reservoir.documents()) and (sources or texts):
+        raise empty_corpus([source.path for source in given], preview.accounts)
     progress.begin("Measuring")
-    sample = metrics.Sample(documents, _seen_by(store, found.values()))
+    sample = metrics.Sample(documents, seen_by)
     listed = resolved.terms if is_file else tuple(terms or ())
-    measured = {name: metrics.measure(it.bundle, sample, listed) for name, it in found.items()}
+    measured = {name: metrics.measure(it.bundle, sample, listed, parallel) for name, it in found.items()}
+    warnings = language_costs.warnings_about(parallel, seen_by) if parallel else []
     first = next(iter(measured.values()))
     columns = {
         name: Measured(
             **dict(it.metrics),
+            **as_fields(warnings),
             vocab_size=it.vocab_size,
             slices=it.slices,
             worst_terms=it.worst_terms,

@@ -16,7 +16,7 @@ from tokenloom.corpus.listing import read_lines
 from tokenloom.errors import NotFoundError
 from tokenloom.machine import expanded
 from tokenloom.storage.records import Record, check_name, key_of, now
-from tokenloom.storage.store import Store, absolute
+from tokenloom.storage.store import Store, absolute, anchored
 from tokenloom.tokenizer.folders import local_path
 from tokenloom.training.recipe_inputs import template_text, with_files_read
 
@@ -52,6 +52,10 @@ def with_overrides(domain: Domain, overrides: Mapping[str, Any]) -> Domain:
         keywords["chat_template"] = template_text(recipe.chat_template)
     if recipe.add_tokens_file and keywords.get("add_tokens_file"):
         keywords["add_tokens_file"] = absolute(expanded(recipe.add_tokens_file))
+    if keywords.get("parallel"):
+        keywords["parallel"] = anchored(keywords["parallel"])
+    if recipe.parity and keywords.get("parity"):
+        keywords["parity"] = {"parallel": anchored(recipe.parity.parallel), "after": recipe.parity.after}
     return domain.overridden(**keywords)
 
 
@@ -59,29 +63,34 @@ def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[Resolv
     """Relative paths start at `start`. Also returns the environment variables that now hold its literal secrets."""
     variables: dict[str, str] = {}
 
-    def anchored(path: str) -> str:
-        return path if path.startswith("${") else absolute(path, start)
-
     def sources(given: tuple[Source, ...], kind: str) -> tuple[Source, ...]:
         found = []
         for index, source in enumerate(given):
-            path = anchored(source.path)
+            path = anchored(source.path, start)
             placed = source.model_copy(update={"path": path, "storage_options": _typed(source.storage_options)})
             hidden, secrets = conceal(placed, f"{domain.domain}/{kind}/{index}")
             variables.update(secrets)
             found.append(hidden)
         return tuple(found)
 
+    def address(path: str, kind: str) -> str:
+        return sources((Source(path=path),), kind)[0].path
+
     recipe, evaluate = with_files_read(domain.tokenizer, start), domain.evaluate
-    terms_path = evaluate.terms and anchored(evaluate.terms)
+    if parity := recipe.parity:
+        parity = parity.model_copy(update={"parallel": address(parity.parallel, "parity")})
+    terms_path = evaluate.terms and anchored(evaluate.terms, start)
     evaluation = {
+        "parallel": evaluate.parallel and address(evaluate.parallel, "parallel"),
         "sources": sources(evaluate.sources, "evaluate"),
         "baselines": tuple(_tokenizer_name(name, start) for name in evaluate.baselines),
         "terms": terms_path and conceal(Source(path=terms_path), "terms")[0].path,
     }
     update = {
         "sources": sources(domain.sources, "train"),
-        "tokenizer": recipe.model_copy(update={"base": recipe.base and _tokenizer_name(recipe.base, start)}),
+        "tokenizer": recipe.model_copy(
+            update={"base": recipe.base and _tokenizer_name(recipe.base, start), "parity": parity}
+        ),
         "evaluate": evaluate.model_copy(update=evaluation),
     }
     terms = read_lines(terms_path) if terms_path else ()

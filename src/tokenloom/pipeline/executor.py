@@ -44,7 +44,7 @@ class Executor:
     def __init__(self) -> None:
         self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
         self._pool: Any = None
-        self._workers = 1
+        self.workers = 1
         self.is_cluster = False
 
     def call(self, name: str, function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
@@ -58,21 +58,21 @@ class Executor:
 
     def stream(self, name: str, function: Callable[..., T], shares: Sequence[Any], *shared: Any) -> Iterator[T]:
         """As `map`, for large results: only as many wait to be taken as there are workers."""
-        for start in range(0, len(shares), self._workers):
-            yield from self.map(name, function, shares[start : start + self._workers], *shared)
+        for start in range(0, len(shares), self.workers):
+            yield from self.map(name, function, shares[start : start + self.workers], *shared)
 
     def shares(self, items: Sequence[T], size_of: Callable[[T], int]) -> list[list[T]]:
         """Splits work into enough tasks to keep the workers busy."""
         total = sum(map(size_of, items))
-        tasks = self._workers * (self._tasks_per_worker if total > _TASK_BYTES else 1)
+        tasks = self.workers * (self._tasks_per_worker if total > _TASK_BYTES else 1)
         return list(packed(items, size_of, min(math.ceil(total / tasks) or 1, _TASK_BYTES)))
 
     @contextmanager
     def working(self, execution: Execution) -> Iterator[None]:
         """Starts the threads, or connects to the cluster."""
         if not execution.dask:
-            self._workers = execution.workers or cores()
-            with self._threads(self._workers) as self._pool:
+            self.workers = execution.workers or cores()
+            with self._threads(self.workers) as self._pool:
                 yield
             return
         with needing("A Dask cluster", extra="dask"):
@@ -80,7 +80,7 @@ class Executor:
         try:
             with Client(execution.dask, timeout=DASK_CONNECT_SECONDS, set_as_default=False) as client:
                 client.wait_for_workers(1, timeout=_DASK_WORKER_SECONDS)
-                self._workers = execution.workers or sum(client.nthreads().values())
+                self.workers = execution.workers or sum(client.nthreads().values())
         except OSError as error:
             raise StorageError(f"No Dask worker answers at {execution.dask}: {error}") from None
         self.is_cluster = True

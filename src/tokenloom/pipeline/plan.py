@@ -5,6 +5,7 @@ from functools import cached_property
 
 from tokenloom.config.spec import Recipe, Source
 from tokenloom.corpus import snapshot, survey
+from tokenloom.corpus.parallel import ParallelText, read_parallel
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.survey import Survey
 from tokenloom.errors import InputError, RefusedError, StorageError
@@ -81,6 +82,12 @@ class Plan:
         return [Notice("parent_differs_from_base", message)]
 
     @cached_property
+    def parallel(self) -> ParallelText | None:
+        """The text that each language's cost is measured on."""
+        path, reference = self.spec.evaluate.parallel, self.spec.evaluate.reference
+        return read_parallel(path).measured_against(reference) if path else None
+
+    @cached_property
     def baselines(self) -> dict[str, Bundle]:
         found = {}
         for name in self.spec.evaluate.baselines:
@@ -132,5 +139,5 @@ class Plan:
             if not self.is_stored(taken):
                 work = taken.work(self.store, force=self.force)
                 survey.peek(work, is_all=sum(len(each.files) for each in work) == sum(map(len, taken.files)))
-        self.baselines  # noqa: B018
+        self.baselines, self.parallel, self.setup.parallel  # noqa: B018
         return surveys

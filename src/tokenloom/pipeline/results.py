@@ -5,7 +5,7 @@ from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Artifact, Compatibility, NamedArtifact
 from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Evaluation
+from tokenloom.storage.summaries import Evaluation, Training
 
 
 class FlaggedTokens(Record):
@@ -38,4 +38,5 @@ class Candidate(Record):
     artifact: Artifact
     base: NamedArtifact | None
     warnings: tuple[Notice, ...]
+    training: Training | None = None
     version: int | None = None  # set if the version to continue from already has this corpus and recipe

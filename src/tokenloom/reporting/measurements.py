@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from tokenloom.reporting import wording
+from tokenloom.reporting import languages, wording
 from tokenloom.reporting.view import Result, Shown, Table, View
-from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Gain, Metrics, ReadStats, Slice, SliceGain, SplitTerm
+from tokenloom.storage.records import Record, WithWarnings
+from tokenloom.storage.summaries import Gain, LanguageCosts, Metrics, ReadStats, Slice, SliceGain, SplitTerm
 
 _BAR_WIDTH = 30
 
 
-class Measured(Metrics):
+class Measured(Metrics, WithWarnings):
     """One tokenizer's figures."""
 
     vocab_size: int
@@ -45,7 +45,7 @@ class Measurements(Shown, Mapping[str, Measured]):
     def to_dict(self) -> dict[str, Any]:
         return {name: measured.model_dump(mode="json") for name, measured in self.items()}
 
-    def _view(self) -> View:
+    def _figures(self) -> Table:
         first, *others = columns = list(self.values())
         rows = [
             ("Vocabulary", *(f"{it.vocab_size:,}" for it in columns)),
@@ -66,9 +66,17 @@ class Measurements(Shown, Mapping[str, Measured]):
                     wording.figure("bytes_per_token", it.slices[index].metrics.bytes_per_token) for it in columns
                 )
                 rows.append((f"Bytes per token, {part.name}", *figures))
+        return Table(["", *self], rows)
+
+    def _view(self) -> View:
+        first, costs = next(iter(self.values())), {name: it.parallel for name, it in self.items() if it.parallel}
+        warnings = [("Warning", it) for it in (*self._corpus.warnings, *first.warnings)]
+        by_language = [languages.table(costs)] if costs else []
+        if not first.documents:
+            return View(parts=[*by_language, warnings])
         title = f"Measured on {first.documents:,} of {wording.several(self._corpus.documents, 'document')}."
-        facts = [*islice(wording.funnel(self._corpus), 1, None), *(("Warning", it) for it in self._corpus.warnings)]
-        return View(title, facts, Table(["", *self], rows))
+        facts = [*islice(wording.funnel(self._corpus), 1, None), *warnings]
+        return View(title, parts=[self._figures(), *by_language, facts])
 
 
 class Point(Record):
@@ -78,6 +86,7 @@ class Point(Record):
     bytes_per_token: float | None
     fertility: float | None
     term_coverage: float | None
+    parallel: LanguageCosts | None = None
 
 
 class Sweep(Result):
@@ -99,7 +108,7 @@ class Sweep(Result):
             for point in self.sizes
         ]
         advice = f"vocab_size {self.recommended}. Larger sizes save less for each token added."
-        return View(
-            table=Table(["Size", "Bytes/token", "Tokens/word", "Terms", "Held-out tokens", ""], rows, left=[5]),
-            facts=[("Recommended", advice if self.recommended else "nothing yet. Give three sizes or more.")],
-        )
+        costs = {f"{point.vocab_size:,}": point.parallel for point in self.sizes if point.parallel}
+        sizes = Table(["Size", "Bytes/token", "Tokens/word", "Terms", "Held-out tokens", ""], rows, left=[5])
+        facts = [("Recommended", advice if self.recommended else "nothing yet. Give three sizes or more.")]
+        return View(parts=[sizes, *([languages.table(costs)] if costs else []), facts])

@@ -61,4 +61,4 @@ class Judged(Version):
         # The verdict on any other version lists its missed gates itself.
         missed = self._outcome() if self.verdict.outcome == "in_production" else ()
         measured = [*self._input(), *self._measured(), *missed, *self._notes()]
-        return View(self._title(), [*self.verdict.facts(), *then, *measured])
+        return View(self._title(), [*self.verdict.facts(), *then, *measured], self._by_language())

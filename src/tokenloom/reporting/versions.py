@@ -6,10 +6,18 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from tokenloom.notices import Notice, as_fields
-from tokenloom.reporting import wording
+from tokenloom.reporting import languages, wording
 from tokenloom.reporting.view import Fact, Shown, Table, View
 from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Withdrawal, Work
-from tokenloom.storage.summaries import Comparison, Corpus, GateReport, Metrics, compared_slices
+from tokenloom.storage.summaries import (
+    LEAST_FOR_WORST,
+    Comparison,
+    Corpus,
+    GateReport,
+    Metrics,
+    compared_slices,
+    share_a_script,
+)
 
 T = TypeVar("T", "Version", Run, Move | Withdrawal)
 
@@ -101,6 +109,10 @@ class Version(Shown):
     def _input(self) -> Iterator[Fact]:
         if self.corpus.read:
             yield from wording.funnel(self.corpus)
+        if (training := self.manifest.training) and self.manifest.recipe.get("max_distinct_mb"):
+            yield "Words", wording.sampled_words(training)
+        if training and training.weights:
+            yield "Weights", wording.listed([f"{name} {weight:.3g}" for name, weight in training.weights.items()], 200)
         if rejects := self.corpus.rejects:
             yield "Rejects", f"in the store, {rejects[0]}" + (f" and {len(rejects) - 1} more" if rejects[1:] else "")
 
@@ -121,7 +133,11 @@ class Version(Shown):
             room = max(1 - metrics.pre_tokens / metrics.tokens, 0)
             floor = f"{metrics.pre_tokens / metrics.words:.3f} pre-tokens per word"
             yield "Floor", f"{floor}: with this split pattern, no vocabulary saves more than a further {room:.1%}"
-        if len(groups := compared_slices(self.manifest.evaluation.slices)) > 1:
+        slices = compared_slices(self.manifest.evaluation.slices)
+        groups = [it for it in slices if (it.metrics.documents or 0) >= LEAST_FOR_WORST]
+        if metrics.parallel:
+            yield "Languages", languages.summary(metrics.parallel)
+        elif len(groups) > 1 and share_a_script(groups):
             worst = min(groups, key=lambda group: group.metrics.bytes_per_token or 0)
             rate = wording.figure("bytes_per_token", worst.metrics.bytes_per_token)
             documents = wording.several(worst.metrics.documents or 0, "document")
@@ -132,6 +148,10 @@ class Version(Shown):
                 details = wording.basis(rival, self.vocab_size, metrics.unk_rate)
                 yield "Gain", f"{wording.change(rival.gain.value)} than {name} ({details})"
                 yield "", wording.companions(rival)
+
+    def _by_language(self) -> list[Table]:
+        rivals = {it.name: it.metrics.parallel for it in self.comparisons if it.metrics.parallel}
+        return [languages.table({self.ref: self.metrics.parallel, **rivals})] if self.metrics.parallel else []
 
     def _outcome(self) -> Iterator[Fact]:
         if self.withdrawn:
@@ -150,7 +170,9 @@ class Version(Shown):
             yield "Load it", wording.loading_line(self.ref, self._store_url)
 
     def _view(self) -> View:
-        return View(self._title(), [*self._input(), *self._measured(), *self._outcome(), *self._notes()])
+        return View(
+            self._title(), [*self._input(), *self._measured(), *self._outcome(), *self._notes()], self._by_language()
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -204,7 +226,7 @@ class PrintableList(list[T]):
         raise NotImplementedError
 
     def _view(self) -> View:
-        return View(table=Table(self.header, [self._row(item) for item in self], self.left))
+        return View(parts=[Table(self.header, [self._row(item) for item in self], self.left)])
 
     def __repr__(self) -> str:
         return self._view().text()

@@ -50,25 +50,32 @@ class Table:
 
 @dataclass(frozen=True)
 class View:
-    """A title, then a table, then labelled lines. Any of them may be missing, and none is markup."""
+    """A title, then labelled lines, then any further tables and lists of such lines. None of it is markup."""
 
     title: str = ""
     facts: Sequence[Fact] = ()
-    table: Table | None = None
+    parts: Sequence[Table | Sequence[Fact]] = ()
+
+    @property
+    def blocks(self) -> list[Table | Sequence[Fact]]:
+        return [block for block in (self.facts, *self.parts) if block]
+
+    @property
+    def label_width(self) -> int:
+        return max((len(label) for it in self.blocks if not isinstance(it, Table) for label, _ in it), default=0)
 
     def text(self) -> str:
         lines = [printable(self.title)] if self.title else []
-        lines += self.table.lines() if self.table else []
-        width = max((len(label) for label, _ in self.facts), default=0)
-        lines += [f"  {label.ljust(width)}  {printable(text)}" for label, text in self.facts]
+        for block in self.blocks:
+            if isinstance(block, Table):
+                lines += [f"  {line}" if self.title else line for line in block.lines()]
+            else:
+                lines += [f"  {label.ljust(self.label_width)}  {printable(text)}".rstrip() for label, text in block]
         return "\n".join(lines)
 
     def html(self) -> str:
         parts = [f"<p><strong>{_html(self.title)}</strong></p>"] if self.title else []
-        if self.table:
-            parts.append(self.table.html())
-        if self.facts:
-            parts.append(Table((), self.facts, left=(0, 1)).html())
+        parts += [(it if isinstance(it, Table) else Table((), it, left=(0, 1))).html() for it in self.blocks]
         # The class keeps Jupyter from reading the text between two dollar signs as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 

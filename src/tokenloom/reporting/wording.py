@@ -3,13 +3,13 @@
 import json
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
 from tokenloom.errors import InputError
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Gain, ReadStats, SliceGain
+from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Gain, ReadStats, SliceGain, Training
 
 METRICS = {
     "bytes_per_token": ("Bytes per token", ".3f"),
@@ -48,6 +48,17 @@ def size(count: float) -> str:
 
 def several(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
+def sampled_words(training: Training) -> str:
+    kept, whole = training.kept_bytes, training.distinct_bytes
+    if kept == whole:
+        return f"learned from all {size(whole)} of distinct words"
+    return f"learned from {size(kept)} of the {size(whole)} of distinct words ({kept / whole:.0%})"
 
 
 def duration(span: timedelta) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tokenloom.storage.records import Record, WithWarnings
-from tokenloom.storage.summaries import Corpus, Evaluation, SourceSummary
+from tokenloom.storage.summaries import Corpus, Evaluation, SourceSummary, Training
 
 Compatibility = Literal["identical", "append-only", "breaking"]
 
@@ -54,6 +54,7 @@ class Manifest(WithWarnings):
     sources: tuple[SourceSummary, ...]
     snapshots: tuple[str, ...]  # of the training sources, then of the evaluation sources
     shards: tuple[str, ...]
+    training: Training | None = Field(default=None, exclude_if=lambda it: it is None)
     evaluation: Evaluation
     production: int | None  # the version that it was compared with
     compatibility: Compatibility | None  # with that version

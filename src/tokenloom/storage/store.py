@@ -31,6 +31,11 @@ def absolute(url: str, start: str | os.PathLike[str] = ".") -> str:
     return url if "://" in url else os.path.abspath(os.path.join(start, os.path.expanduser(url)))
 
 
+def anchored(path: str, start: str | os.PathLike[str] = ".") -> str:
+    """As `absolute`, but a path that starts with a variable is left for the machine that reads it."""
+    return path if path.startswith("${") else absolute(path, start)
+
+
 @dataclass(frozen=True)
 class Store:
     url: str

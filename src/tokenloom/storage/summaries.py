@@ -1,11 +1,13 @@
 """What a corpus and its measurements look like in a manifest. These are part of the store's format."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from tokenloom.notices import Notice, from_fields
 from tokenloom.storage.records import Record, WithWarnings
 
 LEAST_FOR_INTERVAL = 30  # documents; with fewer, a bootstrap's interval is too narrow
+LEAST_FOR_WORST = 10  # documents; a group with fewer may be the worst by chance
 
 
 class ReadStats(WithWarnings):
@@ -36,6 +38,31 @@ class SourceSummary(Record):
     files: dict[str, str]  # fingerprints of the first hundred; the snapshot has them all
 
 
+class Training(Record):
+    """What training learned from."""
+
+    distinct_bytes: int  # of the distinct words
+    kept_bytes: int  # fewer under max_distinct_mb
+    weights: dict[str, float] = {}  # that `balance` gave the groups
+    parallel: str | None = None  # the digest of the text that steered parity
+
+
+class LanguageCosts(Record):
+    """On the same sentences. A language's cost is its tokens over the reference's."""
+
+    reference: str
+    cost: dict[str, float]
+    tokens: dict[str, int]  # an UNK counts as the bytes that it hides
+    worst: str
+    sentences: int
+    left_out: int = 0  # sentences that some language lacks
+
+    @property
+    def mean(self) -> float:
+        """Of the languages' tokens."""
+        return sum(self.tokens.values()) / len(self.tokens)
+
+
 class Metrics(Record):
     documents: int | None = None
     tokens: int | None = None
@@ -55,6 +82,7 @@ class Metrics(Record):
     round_trip: float | None = None
     seen_share: float | None = None
     pre_tokens: int | None = None  # no vocabulary can give fewer tokens with this pipeline
+    parallel: LanguageCosts | None = None
 
 
 class Slice(Record):
@@ -64,6 +92,7 @@ class Slice(Record):
     name: str
     metrics: Metrics
     cost: int  # tokens, with an UNK charged as the bytes that it hides
+    script: str | None = None  # of most of its letters
 
 
 class SplitTerm(Record):
@@ -121,6 +150,11 @@ class GateReport(Record):
 def compared_slices(slices: tuple[Slice, ...]) -> list[Slice]:
     """The groups or, where there are none, the sources."""
     return [each for each in slices if each.kind == "group"] or list(slices)
+
+
+def share_a_script(slices: Sequence[Slice]) -> bool:
+    """Only then do their bytes per token, or tokens per word, say which is served worst."""
+    return len(scripts := {each.script for each in slices}) == 1 and None not in scripts
 
 
 class Evaluation(Record):

@@ -1,8 +1,11 @@
-"""The split patterns. `kernels/scanners.py` implements those in NAMED, and tests hold it to them."""
+"""The split patterns. `kernels/scanners.py` implements those in SCANNED, and tests hold it to them."""
 
 import re
 
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+# What SmolLM2's two steps come to: each digit by itself, and then GPT2.
+GPT2_DIGITS = GPT2.replace(r" ?\p{N}+", r"\p{N}").replace(r"(?!\S)", r"(?![^\s\p{N}])")
 
 DEFAULT = "|".join(
     [
@@ -42,6 +45,7 @@ LEADS = (*"._-/[{<*\t\"'", "“")  # of all that those three keep with the word 
 
 # No match of these has a space after a non-space, and none looks behind: text may be cut there.
 NAMED = {"default": DEFAULT, "gpt2": GPT2, "cl100k": CL100K, "qwen2": QWEN2, "o200k": O200K}
+SCANNED = NAMED | {"tekken": TEKKEN, "gpt2_digits": GPT2_DIGITS}
 
 
 def has_counted_plus(pattern: str) -> bool:

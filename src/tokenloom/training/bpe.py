@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from tokenloom.tokenizer.bundle import Json
@@ -23,7 +24,7 @@ def model_of(job: TrainingJob, first: list[str], merges: Iterable[Merge]) -> Jso
 def _learn(job: TrainingJob) -> tuple[list[str], list[Merge]]:
     sequences = (words.of_bytes if job.blueprint.is_byte_level else words.of_characters)(job.counts)
     first = job.first_tokens(sequences.alphabet)
-    return first, job.merge(sequences, job.room(first), first)
+    return first, job.merge(replace(sequences, steering=job.steering), job.room(first), first)
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:

@@ -18,7 +18,8 @@ from tokenloom.kernels.scanners import OTHER, SPACE
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, engine_of, steps_of, token_of
 from tokenloom.training import superword, unigram, words
 from tokenloom.training.job import TrainingJob
-from tokenloom.training.merges import Merge, Words
+from tokenloom.training.merges import Merge
+from tokenloom.training.words import Words
 
 DEFAULT_NEW_TOKENS = 2000
 _WORD, _PUNCTUATION = 1, 2
@@ -67,7 +68,7 @@ def _missing_characters(model: _Model, texts: list[str], counts: list[int], leas
         for at, character in enumerate(text):
             if (symbol := prefix + character if at else character) not in ids:
                 missing[symbol] += count
-    return sorted((pair for pair in missing.items() if pair[1] >= least), key=lambda pair: (-pair[1], pair[0]))
+    return sorted((pair for pair in missing.items() if pair[1] >= max(least, 1)), key=lambda pair: (-pair[1], pair[0]))
 
 
 def _apart_from_punctuation(sequences: Words) -> Words:
@@ -101,7 +102,7 @@ def _learn(job: TrainingJob, base: Bundle, model: _Model, wanted: int) -> None:
     tokens = model.tokens
     opaque = [*base.added, *(model.ids[piece] for piece in BYTE_PIECES if piece in model.ids)]
     opaque += [] if base.unk_id is None else [base.unk_id]
-    sequences = Words(ids.values, ids.offsets, found.counts, tokens, model.prefix)
+    sequences = Words(ids.values, ids.offsets, found.counts, tokens, model.prefix, steering=job.steering)
     sequences = words.without(replace(sequences, spread=lines.spread) if lines else sequences, opaque)
     if _marks_spaces(base):
         sequences = _apart_from_punctuation(sequences)

@@ -1,18 +1,21 @@
 """What every algorithm is given."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tokenloom.config.spec import Recipe
 from tokenloom.corpus.sample import Document
 from tokenloom.counting.counts import Counts
-from tokenloom.errors import InputError
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle
-from tokenloom.training import merges
+from tokenloom.training import merges, parity
 from tokenloom.training.blueprint import Blueprint
 from tokenloom.training.prepared_recipe import PreparedRecipe, check_size
 from tokenloom.training.protected_terms import ProtectedTerms
+from tokenloom.training.selection import TrainingWords
+from tokenloom.training.words import Steering, Words
+
+Sampler = Callable[[int], list[Document]]  # about so many bytes of the training text, for what words cannot show
 
 # Up to how many words each size serves. Few, wide steps: a growing corpus seldom crosses one.
 _SIZES = {
@@ -39,24 +42,21 @@ class TrainingJob:
     protected: ProtectedTerms
     base: Bundle | None
     counts: Counts
-    sample: Callable[
-        [int], list[Document]
-    ]  # about so many bytes of the training text, for what words alone cannot show
+    sample: Sampler
+    steering: Steering | None = None  # for the rows of `counts`
+    ran_out: dict[str, int] = field(default_factory=dict)  # filled in by `merge`
 
     @classmethod
-    def of(
-        cls, setup: PreparedRecipe, counts: Counts, documents: Counts | None, sample: Callable[[int], list[Document]]
-    ) -> Self:
-        """`documents` has the number of documents that each word stands in, if the recipe asks for more than one."""
-        if setup.recipe.needs_corpus and not len(counts.counts):
-            raise InputError("The corpus is empty: it holds no text but special tokens and white space.")
-        if documents is not None and setup.recipe.needs_corpus:
-            counts = counts.among(documents, least := setup.recipe.least_documents)
-            if not len(counts.counts):
-                raise InputError(
-                    f"No word stands in {least:,} documents, so nothing can be learned. Lower min_documents."
-                )
-        return cls(setup.recipe, setup.blueprint, setup.protected, setup.base, counts, sample)
+    def of(cls, setup: PreparedRecipe, words: TrainingWords, sample: Sampler) -> Self:
+        counts, steering, weights = words.counts, None, words.summary.weights if words.summary else {}
+        if setup.parallel and words.languages is not None:
+            names, pipeline = list(words.language_names), setup.blueprint.pipeline
+            counts, steering = parity.steered(counts, words.languages, names, setup.parallel, pipeline)
+
+        def weighed(budget: int) -> list[Document]:
+            return [replace(it, weight=it.weight * weights.get(it.group or "", 1)) for it in sample(budget)]
+
+        return cls(setup.recipe, setup.blueprint, setup.protected, setup.base, counts, weighed, steering)
 
     def sized(self, size: int) -> Self:
         change = {"vocab_size": size}
@@ -83,10 +83,10 @@ class TrainingJob:
         """How many tokens there are to learn."""
         return self.size(first) - len(first) - len(self.last_tokens(first))
 
-    def merge(
-        self, words: merges.Words, wanted: int, present: list[str], longest: int | None = None
-    ) -> list[merges.Merge]:
-        return merges.new_tokens(
+    def merge(self, words: Words, wanted: int, present: list[str], longest: int | None = None) -> list[merges.Merge]:
+        if words.steering and self.recipe.parity:
+            words = replace(words, steering=replace(words.steering, after=round(self.recipe.parity.after * wanted)))
+        found, ran_out = merges.new_tokens(
             words,
             wanted,
             taken=present,
@@ -94,3 +94,5 @@ class TrainingJob:
             min_frequency=self.recipe.min_frequency,
             longest=self.recipe.max_token_length or longest,
         )
+        self.ran_out.update(ran_out)
+        return found

@@ -1,8 +1,11 @@
 """A recipe made ready. Making one checks all that can be checked without the corpus, and needs no kernels."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from tokenloom.config.spec import Recipe
+from tokenloom.corpus.parallel import ParallelText, read_parallel
+from tokenloom.counting.table_names import TableKind
 from tokenloom.errors import InputError
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import chat_template, protected_terms, scripts
@@ -32,3 +35,16 @@ class PreparedRecipe:
             chat_template.check(blueprint.assemble({"type": "BPE", "vocab": {}, "merges": []}, self.protected.added))
         if base and recipe.mode == "prune" and int(recipe.vocab_size) >= base.size:
             raise InputError(f"The base has {base.size:,} tokens, so pruning needs a smaller vocab_size.")
+        if recipe.parity and blueprint.algorithm == "superword":
+            raise InputError("parity is for byte-level BPE and for extensions, and not for superwords.")
+
+    @cached_property
+    def parallel(self) -> ParallelText | None:
+        """The text that steers parity."""
+        return read_parallel(self.recipe.parity.parallel) if self.recipe.parity else None
+
+    @property
+    def tables(self) -> list[TableKind]:
+        """What must be counted: the words, and perhaps the documents that each stands in."""
+        words = TableKind("groups" if self.recipe.uses_groups else "words", pipeline := self.blueprint.pipeline)
+        return [words, TableKind("documents", pipeline)] if self.recipe.least_documents > 1 else [words]

@@ -8,7 +8,7 @@ from tokenloom.corpus.listing import read_lines
 from tokenloom.errors import InputError
 from tokenloom.machine import expanded
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
-from tokenloom.storage.store import Store, absolute
+from tokenloom.storage.store import Store, absolute, anchored
 from tokenloom.tokenizer import patterns
 
 Start = str | os.PathLike[str]
@@ -50,8 +50,14 @@ def _terms(recipe: Recipe, start: Start) -> tuple[str, ...]:
 def with_files_read(recipe: Recipe, start: Start = ".") -> Recipe:
     """With what its files hold in place of their paths, so that a worker needs no file and a change is a new recipe."""
     template = recipe.chat_template and template_text(recipe.chat_template, start)
+    parity = recipe.parity and recipe.parity.model_copy(update={"parallel": anchored(recipe.parity.parallel, start)})
     return recipe.model_copy(
-        update={"chat_template": template, "add_tokens": _terms(recipe, start), "add_tokens_file": None}
+        update={
+            "chat_template": template,
+            "add_tokens": _terms(recipe, start),
+            "add_tokens_file": None,
+            "parity": parity,
+        }
     )
 
 

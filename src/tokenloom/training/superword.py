@@ -24,7 +24,7 @@ from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Json, engine_of, normalized_by, token_of
 from tokenloom.training import bpe, words
 from tokenloom.training.job import TrainingJob
-from tokenloom.training.merges import Spread, Words
+from tokenloom.training.words import Spread, Words
 
 SAMPLE_BYTES = 64_000_000
 LEAST_DOCUMENTS = 3  # that a token across words must stand in, unless the recipe says otherwise

@@ -5,14 +5,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 
-from tokenloom.counting.counter import scanner_for
+from tokenloom.counting.counter import counting_scanner
 from tokenloom.kernels.ascii_windows import CHUNKS
 from tokenloom.machine import without_collection
 from tokenloom.notices import Notice
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
-from tokenloom.training import bpe, chat_template, extension, pruning, recipe_checks, superword, unigram, wordpiece
+from tokenloom.training import (
+    bpe,
+    chat_template,
+    extension,
+    parity,
+    pruning,
+    recipe_checks,
+    superword,
+    unigram,
+    wordpiece,
+)
 from tokenloom.training.base_files import carried_over
 from tokenloom.training.blueprint import added_token, reserved_name
 from tokenloom.training.job import TrainingJob
@@ -42,12 +52,12 @@ def _model(job: TrainingJob) -> tuple[Json, int]:
 
 def _slow_path(job: TrainingJob) -> Iterator[Notice]:
     """WordPiece's and Unigram's usual pipelines have no scanner either, but few distinct chunks."""
-    scanner = scanner_for(job.blueprint.pipeline)
+    scanner = counting_scanner(job.blueprint.pipeline)
     if job.recipe.needs_corpus and (scanner is None or (scanner == CHUNKS and job.blueprint.is_byte_level)):
         yield Notice(
             "slow_counting",
             "Words were counted on the slow path, by `tokenizers`, which can take 30 times as long. The fast one takes "
-            f"the patterns {', '.join(patterns.NAMED)}, with no other pre-tokenizer, and no normalizer but NFC.",
+            f"the patterns {', '.join(patterns.NAMED)}, with no normalizer but NFC, and most chat models' pipelines.",
         )
 
 
@@ -66,6 +76,7 @@ def train(job: TrainingJob) -> Trained:
     recipe_checks.check_pattern(job)
     warnings = [*job.protected.warnings, *recipe_checks.check_word_lengths(job), *_slow_path(job)]
     model, size = _model(job)
+    warnings += parity.warnings_for(job.ran_out)
     bundle, padding = _assembled(job, model)
     if job.recipe.chat_template:
         chat_template.check(bundle)
@@ -89,7 +100,7 @@ def train(job: TrainingJob) -> Trained:
 
 def train_sizes(job: TrainingJob, sizes: Sequence[int]) -> Iterator[Bundle]:
     """The tokenizer that a run would make at each of these ascending sizes."""
-    if job.blueprint.algorithm == "bpe" and job.recipe.mode in (None, "retrain"):
+    if job.blueprint.algorithm == "bpe" and job.recipe.mode in (None, "retrain") and not job.recipe.parity:
         models = bpe.train_sizes([job.sized(size) for size in sizes])
     else:
         models = (_model(job.sized(size))[0] for size in sizes)

@@ -7,7 +7,7 @@ import numpy as np
 from tokenloom.tokenizer.bundle import Json
 from tokenloom.training import words
 from tokenloom.training.job import TrainingJob
-from tokenloom.training.merges import Words
+from tokenloom.training.words import Words
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:

@@ -1,7 +1,7 @@
 """Count tables as the symbol sequences that the merge learner takes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,15 +10,55 @@ from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.counting.counts import Counts
 from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS
-from tokenloom.training.merges import Spread, Words
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Word i stands in the documents owners[starts[i] : starts[i + 1]]. A merge must stand in `least` of them."""
+
+    owners: Array
+    starts: Array
+    least: int
+
+
+_ANYWHERE = Spread(np.zeros(1, np.int64), np.zeros(1, np.int64), 1)
+
+
+@dataclass(frozen=True)
+class Steering:
+    """For parity. Word i is of the language names[languages[i]], and stands in_parallel[i] times in its parallel text.
+
+    A word of no such language has the number len(names).
+    """
+
+    names: Sequence[str]
+    languages: Array
+    in_parallel: Array
+    after: int = 0  # this many merges go by their counts alone
+
+    def of(self, rows: Array) -> "Steering":
+        return replace(self, languages=self.languages[rows], in_parallel=self.in_parallel[rows])
+
+
+@dataclass(frozen=True)
+class Words:
+    """Word i is symbols[offsets[i] : offsets[i + 1]], which index `alphabet`, and occurs counts[i] times."""
+
+    symbols: Array
+    offsets: Array
+    counts: Array
+    alphabet: Sequence[str]
+    prefix: str = ""  # marks a symbol that continues a word, as "##" does
+    spread: Spread = _ANYWHERE
+    steering: Steering | None = None
 
 
 def of_bytes(counts: Counts) -> Words:
     """All 256 bytes, so that every string comes back whole, in the order that `tokenizers` gives them."""
     alphabet = sorted(BYTE_CHARACTERS)
     data, offsets = string_buffers(counts.words)
-    ranks = np.array([alphabet.index(character) for character in BYTE_CHARACTERS], np.int32)
-    return Words(ranks[data], offsets, counts.counts, alphabet)
+    ranks = bytes(alphabet.index(character) for character in BYTE_CHARACTERS)
+    return Words(np.frombuffer(data.tobytes().translate(ranks), np.uint8), offsets, counts.counts, alphabet)
 
 
 def of_characters(counts: Counts) -> Words:
@@ -50,4 +90,5 @@ def cut(words: Words, places: Array) -> Words:
     if spread.least > 1:
         taken = pa.LargeListArray.from_arrays(spread.starts, spread.owners).take(owners)
         spread = Spread(np.array(taken.flatten()), np.array(taken.offsets), spread.least)
-    return replace(words, offsets=offsets, counts=words.counts[owners], spread=spread)
+    steering = words.steering and words.steering.of(owners)
+    return replace(words, offsets=offsets, counts=words.counts[owners], spread=spread, steering=steering)

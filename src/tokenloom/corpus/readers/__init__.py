@@ -56,6 +56,10 @@ _CORRUPT = (
 )
 
 
+def holds_records(suffixes: tuple[str, str]) -> bool:
+    return _FORMATS.get(suffixes[0], "text") != "text"
+
+
 def needs_seeking(suffix: str, compression: str) -> bool:
     return not compression and (suffix in (".zip", *extraction.BINARY) or _FORMATS.get(suffix) in _SEEKING)
 

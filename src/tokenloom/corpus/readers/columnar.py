@@ -30,10 +30,15 @@ def row_group_ranges(stream: Any, size: int) -> list[range]:
     return ranges or [range(0)]
 
 
-def _column(field: str, names: list[str]) -> str:
+def _has_column(field: str, names: list[str]) -> str | None:
+    """The column that holds a field."""
     wanted = fields.folded(field)
     matching = (name for name in names if (wanted + ".").startswith(fields.folded(name) + "."))
-    if (found := field if field in names else max(matching, key=len, default=None)) is None:
+    return field if field in names else max(matching, key=len, default=None)
+
+
+def _column(field: str, names: list[str]) -> str:
+    if (found := _has_column(field, names)) is None:
         raise fields.no_such_field(field, names)
     return found
 
@@ -81,6 +86,8 @@ def _documents(
             return
         chosen = (called[0] if called else fields.choose([row for _, row in sample]),)
         reading = reading.model_copy(update={"text": chosen})
+    if reading.detect_language and reading.group_by and not _has_column(reading.group_by, schema.names):
+        reading = reading.model_copy(update={"group_by": None})
     wanted = [*reading.text, *filter(None, [reading.group_by])]
     columns = list(dict.fromkeys(_column(field, schema.names) for field in wanted))
     is_plain = len(wanted) == 1 and fields.folded(wanted[0]) == fields.folded(columns[0])

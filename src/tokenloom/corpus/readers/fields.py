@@ -236,7 +236,7 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
             yield Batch(entries, lines, groups or None, chosen, names)
             entries, lines, groups, size, taken = [], [], [], 0, taken + size
     found = texts.seen | ({only} if taken + size or any(type(it) is str for it in entries) else set())
-    for field in (*fields, group_by):
+    for field in (*fields, None if reading.detect_language else group_by):
         if head and sample and field and field not in found:
             raise no_such_field(field, list(dict.fromkeys([*_names(sample), *texts.passed_over])))
     if chosen and folded(chosen[0]) != "text" and _is_wrong_guess(sample, chosen[0], texts.passed_over, taken + size):

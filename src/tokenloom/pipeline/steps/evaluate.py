@@ -5,20 +5,21 @@ from functools import partial
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.counting.text_pipeline import DEFAULT_PIPELINE
-from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates
+from tokenloom.counting.text_pipeline import TextPipeline
+from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates, language_costs
 from tokenloom.evaluation.evaluator import Evaluator
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.evaluation.same_as_base import BaseChange
 from tokenloom.maintenance.version_audit import first_own_id
-from tokenloom.notices import as_fields
+from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Assessment, Candidate, FlaggedTokens
 from tokenloom.pipeline.run import ActiveRun
 from tokenloom.registry import aliases, versions, withdrawals
 from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact
-from tokenloom.storage.records import Record
+from tokenloom.storage.records import Record, WithWarnings
 from tokenloom.storage.summaries import Comparison, Corpus, Evaluation
+from tokenloom.tokenizer.patterns import NAMED
 
 _CHECKED_CHARACTERS = 600_000
 
@@ -27,14 +28,27 @@ class _SampleFacts(Record):
     """About the sample, whatever the tokenizer."""
 
     leaked: int  # documents of the evaluation sources that are trained on too
-    default_pre_tokens: int | None
+    pre_tokens: dict[str, int]  # with each named pattern
+
+
+def _parallel_warnings(plan: Plan, evaluator: Evaluator) -> tuple[Notice, ...]:
+    if not (parallel := plan.parallel):
+        return ()
+
+    def compute() -> WithWarnings:
+        return WithWarnings(**as_fields(language_costs.warnings_about(parallel, evaluator.find_seen, steering)))
+
+    steering = plan.setup.parallel
+    return evaluator.cached(WithWarnings, compute, parallel.digest, steering and steering.digest).notices
 
 
 def _sample_facts(plan: Plan, evaluator: Evaluator) -> _SampleFacts:
     corpus = evaluator.corpus if evaluator.own else None
     return _SampleFacts(
         leaked=sample.count_in_training(plan.store, corpus, evaluator.documents) if corpus else 0,
-        default_pre_tokens=evaluator.sample.pre_tokens(DEFAULT_PIPELINE),
+        pre_tokens={
+            name: evaluator.sample.pre_tokens(TextPipeline.splitting_by(it)) or 0 for name, it in NAMED.items()
+        },
     )
 
 
@@ -80,7 +94,7 @@ def _compared(
     """A rival may stand in several roles, and is measured once."""
 
     def measure(artifact: Artifact) -> Measurement:
-        return evaluator.measure(artifact.digest, partial(plan.stored, artifact), plan.terms)
+        return evaluator.measure(artifact.digest, partial(plan.stored, artifact), plan.terms, plan.parallel)
 
     ours, comparisons = measure(candidate), {}
     for name, artifact in {rival.name: rival.artifact for _, rival in rivals}.items():
@@ -146,7 +160,7 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
         ),
         flagged=evaluator.cached(FlaggedTokens, partial(_flag_tokens, plan, corpus, candidate), candidate),
         sample=evaluator.sample_key,
-        warnings=(*(own.corpus.notices if own else ()), *checked.warnings),
+        warnings=(*(own.corpus.notices if own else ()), *checked.warnings, *_parallel_warnings(plan, evaluator)),
         baselines=baselines,
         production=production.version if production else None,
         compatibility=production

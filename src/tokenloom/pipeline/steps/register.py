@@ -44,6 +44,7 @@ def _register(
             sources=snapshot.sources if snapshot else (),
             snapshots=run.snapshots,
             shards=tuple(dict.fromkeys(part.shard for part in snapshot.parts)) if snapshot else (),
+            training=candidate.training,
             evaluation=evaluation,
             production=assessment.production,
             compatibility=assessment.compatibility,
@@ -71,6 +72,7 @@ def _register(
     # An unchanged version is reported with what this run read and measured.
     current = {
         "corpus": corpus,
+        "training": candidate.training,
         **warnings,
         "production": assessment.production,
         "compatibility": assessment.compatibility,

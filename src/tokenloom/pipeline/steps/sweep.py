@@ -10,8 +10,10 @@ from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
 from tokenloom.pipeline.steps.train import job_for
+from tokenloom.pipeline.sums import training_words
 from tokenloom.reporting.measurements import Point, Sweep
 from tokenloom.training import trainer
+from tokenloom.training.selection import TrainingWords
 
 
 def knee(points: Sequence[tuple[int, int]]) -> int | None:
@@ -23,13 +25,15 @@ def knee(points: Sequence[tuple[int, int]]) -> int | None:
     return max(below, key=below.__getitem__)
 
 
-def _sweep(plan: Plan, corpus: Snapshot, own: Snapshot | None, tables: TrainingTables, sizes: Sequence[int]) -> Sweep:
+def _sweep(plan: Plan, corpus: Snapshot, own: Snapshot | None, words: TrainingWords, sizes: Sequence[int]) -> Sweep:
     sample = plan.evaluator(corpus, own).sample
     if not sample.texts:
         raise InputError("A sweep needs held-out text. Raise evaluate.holdout, or give evaluate.sources.")
     points = []
-    for size, bundle in zip(sizes, trainer.train_sizes(job_for(plan, corpus, tables), sizes), strict=True):
-        measured = metrics.measure(bundle, sample, plan.terms).metrics.model_dump(include=set(Point.model_fields))
+    for size, bundle in zip(sizes, trainer.train_sizes(job_for(plan, corpus, words), sizes), strict=True):
+        measured = metrics.measure(bundle, sample, plan.terms, plan.parallel).metrics.model_dump(
+            include=set(Point.model_fields)
+        )
         points.append(Point(size=size, vocab_size=bundle.size, **measured))
     recommended = knee([(point.vocab_size, point.tokens) for point in points])
     return Sweep(domain=plan.domain, documents=len(sample.main), sizes=tuple(points), recommended=recommended)
@@ -45,6 +49,7 @@ def compare_sizes(
     if corpus is None or isinstance(counted, Candidate):
         raise InputError("A sweep needs a recipe that learns from a corpus.")
     run.begin("train")
-    result = run.executor.call("sweep", _sweep, run.plan, corpus, own, counted, sizes)
+    words = training_words(run.executor, run.plan.store, counted, run.plan.setup)
+    result = run.executor.call("sweep", _sweep, run.plan, corpus, own, words, sizes)
     run.journal.finish(status="swept")
     return result

@@ -7,17 +7,18 @@ from importlib import import_module
 from tokenloom.config.spec import Recipe
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.counting.stored_tables import weighted_total
 from tokenloom.counting.table_names import TrainingTables
 from tokenloom.errors import DamageError
 from tokenloom.evaluation.same_as_base import behaves_as
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
+from tokenloom.pipeline.sums import training_words
 from tokenloom.registry import artifacts, versions
 from tokenloom.storage.manifest import NamedArtifact
 from tokenloom.training import trainer
 from tokenloom.training.job import TrainingJob
+from tokenloom.training.selection import TrainingWords
 
 VERSION = 5
 _RELEASES_THAT_REBUILT_BASES = "0.1.0"  # both 0.1 and 0.2 call themselves that
@@ -25,14 +26,22 @@ _RELEASES_THAT_REBUILT_BASES = "0.1.0"  # both 0.1 and 0.2 call themselves that
 
 def _cache_key(plan: Plan) -> tuple[object, ...]:
     base = plan.base and (plan.base.name, plan.base.commit, artifacts.describe(plan.base.bundle))
-    return VERSION, plan.spec.tokenizer, base
+    return VERSION, plan.spec.tokenizer, base, _steered_by(plan)
+
+
+def _steered_by(plan: Plan) -> str | None:
+    return plan.setup.parallel.digest if plan.setup.parallel else None
 
 
 def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
     """The result, if no counting or training is needed for it."""
     parent, corpus = plan.parent, snapshot.corpus.digest if snapshot else None
     if parent and Recipe.parse(parent.recipe) == plan.spec.tokenizer and parent.corpus.digest == corpus:
-        return Candidate(artifact=parent.artifact, base=parent.base, warnings=(), version=parent.version)
+        same = Candidate(
+            artifact=parent.artifact, base=parent.base, warnings=(), training=parent.training, version=parent.version
+        )
+        if (parent.training and parent.training.parallel) == _steered_by(plan):
+            return same
     if candidate := plan.cache.read(Candidate, snapshot.key if snapshot else None, *_cache_key(plan)):
         with suppress(DamageError):  # gc removes an artifact that never became a version
             artifacts.get(plan.store, candidate.artifact)
@@ -42,26 +51,30 @@ def known(plan: Plan, snapshot: Snapshot | None) -> Candidate | None:
     return None
 
 
-def job_for(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> TrainingJob:
+def job_for(plan: Plan, snapshot: Snapshot | None, words: TrainingWords) -> TrainingJob:
     def draw(budget: int) -> list[sample.Document]:
         return sample.draw(plan.store, snapshot, budget, held_out=False) if snapshot else []
 
-    documents = weighted_total(plan.store, tables.documents) if tables.documents else None
-    return TrainingJob.of(plan.setup, weighted_total(plan.store, tables.words), documents, draw)
+    return TrainingJob.of(plan.setup, words, draw)
 
 
-def _train(plan: Plan, snapshot: Snapshot | None, tables: TrainingTables) -> Candidate:
+def _train(plan: Plan, snapshot: Snapshot | None, words: TrainingWords) -> Candidate:
     # The checks will need transformers, and training leaves a core free to import it.
     warming = threading.Thread(target=lambda: import_module("transformers").PreTrainedTokenizerFast)
     warming.start()
     try:
-        trained = trainer.train(job_for(plan, snapshot, tables))
+        trained = trainer.train(job_for(plan, snapshot, words))
     finally:
         warming.join()
     base = plan.base and NamedArtifact(
         name=plan.base.name, artifact=plan.keep(plan.base.bundle), commit=plan.base.commit
     )
-    candidate = Candidate(artifact=plan.keep(trained.bundle), base=base, warnings=trained.warnings)
+    candidate = Candidate(
+        artifact=plan.keep(trained.bundle),
+        base=base,
+        warnings=(*words.warnings, *trained.warnings),
+        training=words.summary,
+    )
     plan.cache.write(candidate, snapshot.key if snapshot else None, *_cache_key(plan))
     return candidate
 
@@ -81,7 +94,8 @@ def _or_the_latest(plan: Plan, candidate: Candidate) -> Candidate:
 def train(run: ActiveRun, snapshot: Snapshot | None, counted: TrainingTables | Candidate) -> Candidate:
     if isinstance(counted, TrainingTables):
         run.begin("train")
-        counted = run.executor.call("train", _train, run.plan, snapshot, counted)
+        words = training_words(run.executor, run.plan.store, counted, run.plan.setup)
+        counted = run.executor.call("train", _train, run.plan, snapshot, words)
     if counted.base and not counted.version:
         return run.executor.call("compare with latest", _or_the_latest, run.plan, counted)
     return counted

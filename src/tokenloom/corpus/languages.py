@@ -1,0 +1,52 @@
+"""Languages: their names, their scripts, and which one a text is in."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import Any
+
+from tokenloom.errors import needing
+
+UNDETERMINED = "und"
+_LEAST_BYTES, _MOST_CHARACTERS, _LEAST_CONFIDENCE = 30, 1000, 0.5
+
+
+@lru_cache(4096)
+def language_of(name: str) -> str | None:
+    """The language and its script, which are `hi-Deva` for `hi`, `hin` and `hin_Deva`. None if it is no such code."""
+    import langcodes
+
+    if not langcodes.tag_is_valid(name) or not langcodes.Language.get(name).language:
+        return None
+    found = langcodes.Language.get(name).prefer_macrolanguage().maximize()
+    return f"{found.language}-{found.script}"
+
+
+def groups_of(name: str, groups: Iterable[str]) -> list[str]:
+    """The groups that have this name, or another code for the same language."""
+    language = language_of(name)
+    return [it for it in groups if it.casefold() == name.casefold() or (language and language_of(it) == language)]
+
+
+def main_script(text: str) -> str | None:
+    """That of most letters, as the first word of their Unicode names has it."""
+    scripts: Counter[str] = Counter()
+    for letter, count in Counter(filter(str.isalpha, text)).items():
+        scripts[unicodedata.name(letter, "?").split()[0].lower()] += count * len(letter.encode())
+    return max(sorted(scripts), key=scripts.__getitem__, default=None)
+
+
+@cache
+def _identifier() -> Any:
+    with needing("detect_language", extra="languages"):
+        from py3langid.langid import MODEL_FILE, LanguageIdentifier
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True, min_confidence=_LEAST_CONFIDENCE)
+
+
+def detect(text: str) -> str:
+    """By the middle of a long text, since its start and end are often the same in every language."""
+    start = max(len(text) - _MOST_CHARACTERS, 0) // 2
+    data = text[start : start + _MOST_CHARACTERS].encode()
+    found = _identifier().classify(data)[0] if len(data) >= _LEAST_BYTES else UNDETERMINED
+    return UNDETERMINED if found == "zxx" else str(found)  # that code means no language at all

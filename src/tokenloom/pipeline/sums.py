@@ -1,0 +1,85 @@
+"""Adds count tables up on the workers, a range of hashes at a time, so that no process holds a whole large table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from tokenloom.counting import stored_tables, table_files
+from tokenloom.counting.counts import ALL_HASHES, ranges_of
+from tokenloom.counting.table_names import TrainingTables, WeightedTable, pieces_for, sum_of
+from tokenloom.pipeline.executor import Executor
+from tokenloom.storage.stable_groups import stable_groups
+from tokenloom.storage.store import Store
+from tokenloom.training import memory
+from tokenloom.training.prepared_recipe import PreparedRecipe
+from tokenloom.training.selection import Selection, TrainingWords
+
+_FAN_IN = 8  # how many tables a sum has, on average
+# Small tables are summed faster than a task starts.
+_SMALL_BYTES, _SMALL_FAN_IN = 24_000_000, 64
+
+_Piece = tuple[Sequence[WeightedTable], str, range]
+
+
+def _add_up(share: list[_Piece], store: Store) -> dict[str, int]:
+    return {name: stored_tables.add_up(store, addends, name, hashes) for addends, name, hashes in share}
+
+
+class SumTree:
+    def __init__(self, executor: Executor, store: Store, sizes: dict[str, int]) -> None:
+        """`sizes` has every table's file that the store holds. The new ones are added to it."""
+        self._executor, self._store, self._sizes = executor, store, sizes
+        self.in_use: list[str] = []
+
+    def _lacking(self, addends: Sequence[WeightedTable]) -> list[_Piece]:
+        files = sum_of(addends, self._sizes).files
+        return [(addends, name, hashes) for name, hashes in files.items() if name not in self._sizes]
+
+    def top_of(self, addends: list[WeightedTable]) -> list[WeightedTable]:
+        """Adds tables up until few are left. Only the sums above a change are new."""
+        executor = self._executor
+        is_small = not executor.is_cluster and sum(self._sizes[it.name] for it in addends) < _SMALL_BYTES
+
+        def is_stored(some: Sequence[WeightedTable]) -> bool:
+            return len(some) > 1 and not self._lacking(some)
+
+        while len(addends) > (_SMALL_FAN_IN if is_small else _FAN_IN):
+            groups = list(stable_groups(addends, lambda addend: addend.name, lambda _: 1 / _FAN_IN, is_stored))
+            lacking = [piece for group in groups for piece in self._lacking(group)]
+            for written in executor.map("sum", _add_up, executor.shares(lacking, lambda _: 1), self._store):
+                self._sizes |= written
+            addends = [sum_of(group, self._sizes) for group in groups]
+            self.in_use += [name for group in groups if len(group) > 1 for name in sum_of(group, self._sizes).files]
+        return addends
+
+
+def _select(hashes: range, store: Store, tables: TrainingTables, selection: Selection, least: float) -> TrainingWords:
+    documents = stored_tables.sum_within(store, tables.documents, hashes) if tables.documents else None
+    return selection.of(stored_tables.sum_within(store, tables.words, hashes), documents, least)
+
+
+def _group_sizes(store: Store, tables: Sequence[WeightedTable]) -> dict[str, int]:
+    sizes: Counter[str] = Counter()
+    found = store.each(partial(table_files.groups_in, store), [next(iter(table.files)) for table in tables])
+    for table, groups in zip(tables, found, strict=True):
+        sizes.update({name: size * table.factor for name, size in groups.items()})
+    return sizes
+
+
+def training_words(executor: Executor, store: Store, tables: TrainingTables, setup: PreparedRecipe) -> TrainingWords:
+    """The last sum. Of each range, only the words that training will learn from come to this process."""
+    sizes = executor.call("find groups", _group_sizes, store, tables.words) if setup.recipe.uses_groups else {}
+    selection, pieces = Selection(setup, sizes), pieces_for([*tables.words, *tables.documents], tables.sizes)
+    tables = TrainingTables(tables.words, tables.documents, {})  # the workers need no sizes
+    if pieces == 1:
+        parts = [executor.call("select words", _select, ALL_HASHES, store, tables, selection, 0)]
+        memory.check(setup, parts)
+        return selection.finish(parts)
+    ranges, parts = ranges_of(ALL_HASHES, pieces), []
+    for done in range(0, pieces, executor.workers):
+        wave, least = ranges[done : done + executor.workers], max((it.threshold for it in parts), default=0)
+        parts = selection.trimmed(
+            [*parts, *executor.map("select words", _select, wave, store, tables, selection, least)]
+        )
+        memory.check(setup, parts, share=(done + len(wave)) / pieces)
+    return selection.finish(parts)

@@ -1,0 +1,203 @@
+"""`tokenloom.train`: the flow's counter and trainers on all the text, with no store, cleaning or hold-out."""
+
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain, cycle
+from threading import Lock
+from typing import Any
+
+import pyarrow as pa
+
+from tokenloom.config.domain_file import recipe_keywords
+from tokenloom.config.spec import Execution, Recipe, Source, check_groups
+from tokenloom.corpus.documents import Batch
+from tokenloom.corpus.in_memory import InMemoryTexts
+from tokenloom.corpus.listing import SourceFile, opened
+from tokenloom.corpus.reading import Documents, Reader, total, warnings_of
+from tokenloom.corpus.sample import Document, Reservoir
+from tokenloom.counting import table_files
+from tokenloom.counting.count_table import CountTable
+from tokenloom.counting.counts import Counts
+from tokenloom.counting.table_names import WEIGHT_UNIT, TrainingTables, WeightedTable
+from tokenloom.counting.tallies import Tally
+from tokenloom.errors import InputError
+from tokenloom.evaluation.same_as_base import BaseChange, same_as_base
+from tokenloom.machine import cores, release_memory
+from tokenloom.notices import Notice
+from tokenloom.pipeline.executor import Executor
+from tokenloom.pipeline.sums import SumTree, training_words
+from tokenloom.reporting import wording
+from tokenloom.storage.retries import resumed
+from tokenloom.storage.store import Store, StoreArgument
+from tokenloom.tokenizer import auto
+from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.training import memory, recipe_checks, superword, trainer
+from tokenloom.training.job import TrainingJob
+from tokenloom.training.prepared_recipe import PreparedRecipe
+from tokenloom.training.recipe_inputs import find_base, with_files_read
+from tokenloom.training.selection import Selection, TrainingWords
+
+Taker = Callable[[Documents], None]  # each is used by one thread at a time
+_PART_BYTES = 16 << 20
+_SPILL_BYTES = 32_000_000  # of text in one thread's tables, under a bound
+
+
+def _share_streams(streams: list[Iterator[Any]], takers: list[Taker]) -> None:
+    """Each thread starts on a stream of its own, and then helps with those that others have not finished."""
+    locks, unclaimed, failed = [Lock() for _ in streams], iter(range(len(streams))), list[bool]()
+
+    def next_of(index: int) -> Any:
+        with locks[index]:
+            return None if failed else next(streams[index], None)
+
+    def work(take: Taker) -> None:
+        try:
+            for index in chain(unclaimed, range(len(streams))):
+                while (texts := next_of(index)) is not None:
+                    take(texts)
+        except BaseException:
+            failed.append(True)
+            raise
+
+    with ThreadPoolExecutor(len(takers)) as pool:
+        others = [pool.submit(work, take) for take in takers[1:]]
+        work(takers[0])
+        for other in others:
+            other.result()
+
+
+def _hand_out(stream: Iterator[Any], takers: list[Taker]) -> None:
+    """The caller's iterator is advanced on the caller's thread alone, as a database's cursor requires."""
+    with ThreadPoolExecutor(len(takers)) as pool:
+        busy: deque[Future[None]] = deque()
+        for texts, take in zip(stream, cycle(takers), strict=False):
+            if len(busy) == len(takers):
+                busy.popleft().result()
+            busy.append(pool.submit(take, texts))
+        for future in busy:
+            future.result()
+
+
+class _ThreadTables:
+    """What one thread has counted. Given a store, it moves its tables there whenever they may have grown large."""
+
+    def __init__(self, setup: PreparedRecipe, reservoir: Reservoir | None, spill: Store | None, name: str) -> None:
+        self._kinds, self._reservoir, self._spill, self._name = setup.tables, reservoir, spill, name
+        self.tally, self._bytes = Tally(self._kinds), 0
+        self.spilled: list[dict[str, int]] = [{} for _ in self._kinds]  # for each kind, its files with their sizes
+
+    def take(self, documents: Documents) -> None:
+        groups = documents.groups or [None] * len(documents.texts) if self.tally.needs_groups else None
+        self.tally.add(documents.texts, groups and pa.array(groups, pa.string()))
+        if self._reservoir:
+            labelled = zip(documents.texts.to_pylist(), groups or cycle([None]), strict=False)
+            self._reservoir.add(Document(text, group=group) for text, group in labelled if text)
+        self._bytes += documents.texts.nbytes
+        if self._spill and self._bytes > _SPILL_BYTES:
+            self.move_to(self._spill)
+
+    def move_to(self, store: Store) -> None:
+        for kind, files, counts in zip(self._kinds, self.spilled, self.tally.finish(), strict=True):
+            name = f"{kind.kind}-{self._name}-{len(files)}"
+            files[name] = table_files.write(store, name, counts)
+        self.tally, self._bytes = Tally(self._kinds), 0
+
+
+def _sum(tables: list[Counts]) -> Counts:
+    """In thousandths, as a run's sums are."""
+    table = CountTable()
+    while tables:
+        table.add(tables.pop(), WEIGHT_UNIT)
+    return table.finish()
+
+
+def _in_memory(threads: list[_ThreadTables], setup: PreparedRecipe) -> TrainingWords:
+    with ThreadPoolExecutor(len(threads)) as pool:
+        by_kind = [list(tables) for tables in zip(*pool.map(lambda it: it.tally.finish(), threads), strict=True)]
+    release_memory()
+    words, *documents = map(_sum, by_kind)
+    selection = Selection(setup, words.groups)
+    memory.check(setup, parts := [selection.of(words, documents[0] if documents else None)])
+    return selection.finish(parts)
+
+
+def _through_files(threads: list[_ThreadTables], setup: PreparedRecipe, store: Store) -> TrainingWords:
+    with (executor := Executor()).working(Execution()):
+        executor.map("spill", _ThreadTables.move_to, threads, store)
+        sizes = {name: size for thread in threads for files in thread.spilled for name, size in files.items()}
+        tree = SumTree(executor, store, sizes)
+        words, *documents = (
+            tree.top_of([WeightedTable(name, WEIGHT_UNIT) for files in of_kind for name in files])
+            for of_kind in zip(*(thread.spilled for thread in threads), strict=True)
+        )
+        return training_words(executor, store, TrainingTables(words, list(chain(*documents)), sizes), setup)
+
+
+def _count(feed: Callable[[list[Taker]], None], setup: PreparedRecipe) -> tuple[TrainingWords, Reservoir | None]:
+    is_superword = setup.blueprint.algorithm == "superword"
+    needs_sample = is_superword or setup.recipe.pattern or (setup.base and setup.base.sentencepiece_file)
+    budget = superword.SAMPLE_BYTES if is_superword else recipe_checks.SAMPLE_BYTES
+    reservoir = Reservoir(budget) if needs_sample else None
+    with ExitStack() as stack:
+        spill = Store(stack.enter_context(tempfile.TemporaryDirectory())) if setup.recipe.max_distinct_mb else None
+        threads = [_ThreadTables(setup, reservoir, spill, str(number)) for number in range(cores())]
+        feed([thread.take for thread in threads])
+        return _through_files(threads, setup, spill) if spill else _in_memory(threads, setup), reservoir
+
+
+def _recipe(given: Mapping[str, Any]) -> Recipe:
+    recipe = with_files_read(Recipe.parse(recipe_keywords(given)))
+    if recipe.continue_from:
+        raise InputError("continue_from needs a domain. Pass that version as the base.")
+    return recipe
+
+
+def train(
+    sources: Sequence[Source] | None, texts: InMemoryTexts | None, options: Mapping[str, Any], store: StoreArgument
+) -> tuple[Bundle, list[Notice]]:
+    """Returns the tokenizer and its warnings."""
+    recipe = _recipe(options)
+    if (sources is None) == (texts is None) and (recipe.needs_corpus or sources is not None):
+        raise InputError("Give either files or texts.")
+    check_groups(recipe, [texts.source] if texts else sources or ())
+    base = find_base(recipe, Store.at(store))
+    setup = PreparedRecipe(recipe, base.bundle if base else None)
+    readers: list[tuple[Reader, SourceFile | None]] = []
+
+    def stream(source: Source, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None) -> Iterator[Any]:
+        readers.append((reader := Reader(source, None), file))
+        return reader.read(batches)
+
+    if texts is None:
+        found = [opened(source, Store.at(store).url) for source in sources or ()]
+        listed = [(files, file) for files, in_source in found for file in in_source]
+        parts = [(files, part) for files, file in listed for part in files.row_groups(file, _PART_BYTES)]
+        feed = partial(
+            _share_streams, [stream(files.source, resumed(partial(files.read, part)), part) for files, part in parts]
+        )
+    else:
+        feed = partial(_hand_out, stream(texts.source, texts))
+    words, reservoir = _count(feed, setup)
+    trained = trainer.train(TrainingJob.of(setup, words, lambda _: reservoir.documents() if reservoir else []))
+    warnings = [*(base.warnings if base else ()), *words.warnings, *trained.warnings]
+    if words.summary and words.threshold:
+        warnings.append(Notice("words_sampled", f"Training {wording.sampled_words(words.summary)}."))
+    if base and base.original and recipe.mode != "retrain":
+        change = BaseChange(recipe, base.bundle, base.original)
+        warnings += same_as_base(auto.load(trained.bundle.files), trained.bundle, change, ())
+    accounts = [reader.account(file) for reader, file in readers]
+    skipped = [
+        f"{count:,} records were skipped as {reason}."
+        if texts is None or reason != "empty"
+        else f"{count:,} empty cells were skipped."
+        for reason, count in total(account.dropped for account in accounts).items()
+    ]
+    return trained.bundle, [
+        *(Notice("records_skipped", text) for text in skipped),
+        *warnings_of(accounts),
+        *warnings,
+    ]

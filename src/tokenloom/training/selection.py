@@ -1,0 +1,136 @@
+"""From summed counts to the words that training learns from: weighed, filtered and sampled, a range at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tokenloom.corpus.arrow_buffers import numbers_in, string_buffers
+from tokenloom.counting import groups
+from tokenloom.counting.count_table import CountTable
+from tokenloom.counting.counts import Counts
+from tokenloom.counting.table_names import WEIGHT_UNIT, rounded
+from tokenloom.errors import InputError
+from tokenloom.kernels.primitives import Array
+from tokenloom.notices import Notice
+from tokenloom.storage.summaries import Training
+from tokenloom.training import balance, parity, word_sample
+from tokenloom.training.prepared_recipe import PreparedRecipe
+
+
+@dataclass(frozen=True)
+class TrainingWords:
+    counts: Counts
+    languages: Array | None = None  # for parity, each word's place in `language_names`, or the place after the last
+    all_bytes: int = 0  # of the distinct words, before any sample
+    threshold: float = 0  # of the sample; 0 if every word is kept
+    characters: frozenset[str] = frozenset()  # of all words, where a sample could lose some
+    # These are known once all ranges are in.
+    language_names: Sequence[str] = ()
+    summary: Training | None = None
+    warnings: tuple[Notice, ...] = ()
+
+    def take(self, rows: Array) -> Self:
+        languages = None if self.languages is None else self.languages[rows]
+        return replace(self, counts=self.counts.take(rows), languages=languages)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        languages = [part.languages for part in parts if part.languages is not None]
+        return cls(
+            Counts.joined([part.counts for part in parts]),
+            np.concatenate(languages) if languages else None,
+            sum(part.all_bytes for part in parts),
+            max(part.threshold for part in parts),
+            frozenset().union(*(part.characters for part in parts)),
+        )
+
+
+def _characters(counts: Counts) -> frozenset[str]:
+    points = np.frombuffer(string_buffers(counts.words)[0].tobytes().decode().encode("utf-32-le"), "<u4")
+    return frozenset(map(chr, np.flatnonzero(np.bincount(points)).tolist()))
+
+
+class Selection:
+    """It is small, and travels to the workers. `sizes` are the bytes of each group, if the recipe uses groups."""
+
+    def __init__(self, setup: PreparedRecipe, sizes: Mapping[str, int]) -> None:
+        recipe, self._groups = setup.recipe, sorted(sizes)
+        groups.check_count(len(sizes))
+        self._needs_corpus, self._least_documents = recipe.needs_corpus, recipe.least_documents
+        self._budget = recipe.max_distinct_mb and int(recipe.max_distinct_mb * 1e6)
+        self._needs_characters = bool(self._budget) and not setup.blueprint.is_byte_level
+        self._weights, self._warnings = balance.weights_for(recipe.balance, sizes)
+        language_of = parity.language_by_group(setup.parallel, sizes) if setup.parallel else {}
+        self._names, self._parallel = sorted(set(language_of.values())), setup.parallel and setup.parallel.digest
+        places = {name: place for place, name in enumerate(self._names)}
+        self._languages = np.array([places.get(language_of.get(it, ""), len(places)) for it in self._groups], np.int16)
+        # Parity goes by each language's own counts, so a sample must keep as much of a small one as of a large one.
+        weighed = [sizes[name] * self._weights.get(name, 1) for name in self._groups]
+        by_language = np.bincount(self._languages, weighed, len(places) + 1)[:-1]
+        self._scales = np.append(by_language.max(initial=1) / by_language, 1)
+
+    def _weighed(self, counts: Counts) -> TrainingWords:
+        """Takes counts in thousandths. They are rounded only here, so that the order of sums cannot matter."""
+        languages = None
+        if self._groups:
+            words, places = groups.untagged(counts, self._groups)
+            weights = np.array([self._weights.get(name, 1) for name in self._groups])[places]
+            counts = replace(counts, words=words, counts=np.rint(counts.counts * weights).astype(np.int64), groups={})
+            if self._names:
+                languages = self._languages[places]
+            else:
+                (table := CountTable()).add(counts)
+                counts = table.finish()
+        return TrainingWords(replace(counts, counts=rounded(counts.counts)), languages)
+
+    def _scales_of(self, words: TrainingWords) -> Array | float:
+        return 1.0 if words.languages is None else self._scales[words.languages]
+
+    def of(self, counts: Counts, documents: Counts | None, threshold: float = 0) -> TrainingWords:
+        """For one range. `documents` has, in thousandths too, how many documents each word stands in."""
+        words = self._weighed(counts)
+        if documents is not None:
+            common = documents.take(np.flatnonzero(documents.counts >= self._least_documents * WEIGHT_UNIT))
+            words = words.take(numbers_in(pc.indices_nonzero(pc.is_in(words.counts.words, common.words))))
+        characters = _characters(words.counts) if self._needs_characters else frozenset()
+        return self.trimmed([replace(words, all_bytes=words.counts.size, threshold=threshold, characters=characters)])[
+            0
+        ]
+
+    def trimmed(self, parts: list[TrainingWords]) -> list[TrainingWords]:
+        """Within the bound, if there is one."""
+        if not self._budget:
+            return parts
+        words = TrainingWords.joined(parts)
+        rows, threshold = word_sample.above(words.counts, self._scales_of(words), words.threshold, self._budget)
+        return [replace(words.take(rows), threshold=threshold)]
+
+    def _sampled(self, words: TrainingWords) -> TrainingWords:
+        """Every character stays, doubled, since WordPiece tells the first of a word from the others."""
+        counts = replace(words.counts, counts=word_sample.raised(words.counts, self._scales_of(words), words.threshold))
+        doubled = replace(Counts.of({2 * it.encode(): 1 for it in words.characters}), occurrences=0)
+        languages = np.full(len(doubled.counts), len(self._names), np.int16) if self._names else None
+        return TrainingWords.joined([replace(words, counts=counts), TrainingWords(doubled, languages)])
+
+    def finish(self, parts: list[TrainingWords]) -> TrainingWords:
+        words = TrainingWords.joined(parts)
+        parts.clear()  # or training would hold the words twice
+        if self._needs_corpus and not len(words.counts.counts):
+            if not words.counts.occurrences:
+                raise InputError("The corpus is empty: it holds no text but special tokens and white space.")
+            if words.threshold:
+                raise InputError("No word fits within max_distinct_mb. Raise it.")
+            raise InputError(
+                f"No word stands in {self._least_documents:,} documents, so none is left. Lower min_documents."
+            )
+        summary = Training(
+            distinct_bytes=words.all_bytes,
+            kept_bytes=words.counts.size,
+            weights=dict(sorted(self._weights.items())),
+            parallel=self._parallel,
+        )
+        words = self._sampled(words) if words.threshold else words
+        return replace(words, language_names=self._names, summary=summary, warnings=tuple(self._warnings))
