@@ -225,3 +225,14 @@ def tiny(torch, cli, tmp_path):
         return kind
 
     return save
+
+
+@pytest.fixture(scope="module")
+def browser(missing):
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        missing("no Chromium on the PATH")
+    with sync_playwright() as driver:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+        yield driver.chromium.launch(executable_path=path, args=flags)

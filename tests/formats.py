@@ -57,7 +57,7 @@ def as_docx(*paragraphs):
 
 
 def as_pdf(*pages):
-    """A page is its one line of text, or None for a picture."""
+    """A page is its one line of text, None for a picture, or the bytes of a deflated stream."""
     picture, fonts = "BI /W 1 /H 1 /BPC 8 /CS /G ID x EI", "/Resources<</Font<</F 3 0 R>>>>"
     objects = [
         "<</Type/Catalog/Pages 2 0 R>>",
@@ -66,7 +66,8 @@ def as_pdf(*pages):
     ]
     for text in pages:
         content = picture if text is None else f"BT /F 8 Tf 20 700 Td ({text}) Tj ET"
-        objects.append(f"<</Length {len(content)}>>\nstream\n{content}\nendstream")
+        content, how = (text.hex() + ">", "/Filter[/AHx/Fl]") if isinstance(text, bytes) else (content, "")
+        objects.append(f"<</Length {len(content)}{how}>>\nstream\n{content}\nendstream")
         objects.append(f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 2000 800]{fonts}/Contents {len(objects)} 0 R>>")
     objects[1] = f"<</Type/Pages/Count {len(pages)}/Kids[{' '.join(f'{5 + 2 * at} 0 R' for at in range(len(pages)))}]>>"
     body, index = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
@@ -80,4 +81,5 @@ def as_pdf(*pages):
 
 def as_warc(texts, kind="conversion", media="text/plain"):
     head = "WARC/1.0\r\nWARC-Type: {}\r\nWARC-Target-URI: http://a/\r\nContent-Type: {}\r\nContent-Length: {}\r\n\r\n"
-    return b"".join((head.format(kind, media, len(text.encode())) + text + "\r\n\r\n").encode() for text in texts)
+    bodies = (text if isinstance(text, bytes) else text.encode() for text in texts)
+    return b"".join(head.format(kind, media, len(body)).encode() + body + b"\r\n\r\n" for body in bodies)

@@ -11,14 +11,15 @@ import tokenloom
 
 READING = (
     "text=(), split=None, encoding=None, format=None, exclude=(), group_by=None, on_error=None, extract=False, "
-    "join=None"
+    "join=None, detect_language=False, where=(), sample=None"
 )
 FUNCTIONS = {
     "adapt_model": f"(reference, model, folder, *, tune=None, untie=False, on=None, store=None, {READING})",
     "audit": "(reference, *, store=None)",
     "diff": "(old, new, *, store=None)",
     "documents": "(reference, *, split='train', store=None)",
-    "evaluate": f"(tokenizers, *, on=None, texts=None, terms=None, store=None, {READING})",
+    "evaluate": "(tokenizers, *, on=None, texts=None, terms=None, parallel=None, reference=None, store=None, "
+    f"{READING})",
     "export": "(reference, folder, *, format, model=None, converter=None, store=None)",
     "load": "(name, *, store=None)",
     "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "

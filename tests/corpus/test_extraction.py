@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import zlib
 
 import docx
 import pypdf
@@ -101,3 +102,67 @@ def test_a_folder_of_mixed_documents_trains(cli, tmp_path):
     without = cli("inspect", "d", "--json").json
     assert without["dropped"] == {"binary_file": 40}
     assert ["--extract" in it for it in without["warnings"]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("<a><p>See<list><list-item>one</list-item><list-item>two</list-item></list>so</p></a>", "See\none\ntwo\nso"),
+        (
+            "<a><p>A<table><row><cell>b</cell><cell>c</cell></row></table>d<lb/>e<lb break='no'/>f</p></a>",
+            "A\nb\nc\nd\nef",
+        ),
+        ("<a><p>H<sub>2</sub>O<fn>note</fn></p></a>", "H2O\nnote"),
+    ],
+)
+def test_some_xml_tags_part_words_and_the_others_do_not(read, source, text):
+    assert read("a.xml", source, extract=True) == [text]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.xml", "<a><p>x&nbsp;y</p></a>", "Entity 'nbsp' not defined"),
+        ("a.xml", f"<a>{'x' * 11_000_000}</a>", "10 MB in one text"),
+        ("a.jsonl", '{"text": "a"}{"text": "b"}\n{"text": "c"}\n', "several records.*--format json"),
+        ("a.db", b"SQLite format 3\0" + bytes(4000), "SQLite database. Export the table"),
+    ],
+    ids=["entity", "long text", "glued records", "database"],
+)
+def test_a_refusal_names_the_true_cause(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(name, content, extract=True)
+    assert name != "a.jsonl" or read(name, format="json") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("name", ["a.srt", "a.VTT", "a.conllu"])
+def test_subtitles_and_tagged_text_are_warned_of(read, name):
+    read(name, "1\n00:00:01,000 --> 00:00:03,000\nThe train is late.\n", extract=True)
+    assert ["is markup" in it for it in read.preview.funnel.warnings] == [True]
+
+
+def test_a_pdf_page_that_gives_no_text_is_named(read):
+    assert read("a.pdf", as_pdf("One", b"not deflated", "Three"), extract=True) == ["One\n\nThree"]
+    assert ["page 2" in it for it in read.preview.funnel.warnings] == [True]
+
+
+def test_right_to_left_text_in_a_pdf_is_warned_of(read, browser):
+    (page := browser.new_page()).set_content('<p dir="rtl" style="font-family:DejaVu Sans">ذهب الطلاب إلى المكتبة')
+    read("a.pdf", page.pdf(), extract=True)
+    assert read.preview.funnel.warning_kinds == ("right_to_left_pdf",)
+
+
+@pytest.mark.slow
+def test_a_small_pdf_that_takes_gigabytes_is_refused_at_the_limit(read):
+    deflater = zlib.compressobj()
+    start, block = (deflater.compress(b"BT (a) Tj ET " * 800_000) + deflater.flush(zlib.Z_FULL_FLUSH) for _ in "12")
+    with pytest.raises(InputError, match=r"its limit of 7\d\d MB of memory"):
+        read("a.pdf", as_pdf(start + 150 * block), extract=True)
+
+
+@pytest.mark.parametrize(("algorithm", "is_warned"), [("wordpiece", True), ("bpe", False), ("unigram", False)])
+def test_a_normalizer_that_deletes_joiners_is_warned_of(direct, algorithm, is_warned):
+    result = direct(
+        [f"ශ්\u200dරී می\u200cرود {it}" for it in prose(200)], tokenizer={"algorithm": algorithm, "vocab_size": 500}
+    )
+    assert any("U+200C" in it and "U+200D" in it and "--algorithm bpe" in it for it in result.warnings) == is_warned

@@ -44,7 +44,7 @@ def test_smollm2_generates_in_llama_cpp_what_it_does_in_transformers(converter, 
         AutoTokenizer.from_pretrained("adapted"),
     )
     compared = 0
-    for prompt in ("The capital of France is", RUSSIAN):
+    for prompt in ("The capital of France is", "One, two, three,", RUSSIAN):
         inputs = tokenizer(prompt, return_tensors="pt")
         assert llama_ids(prompt) == inputs["input_ids"][0].tolist()
         made = model.generate(
@@ -53,11 +53,7 @@ def test_smollm2_generates_in_llama_cpp_what_it_does_in_transformers(converter, 
         # llama.cpp computes with 16 bits, so it may take the other of two tokens that are all but tied.
         margins = [float(-logits[0].topk(2).values.diff()) for logits in made.logits]
         clear = len(list(takewhile(lambda margin: margin > 0.1, margins)))
-        options = [
-            "--prompt",
-            prompt,
-            *["--predict", "8", "--temp", "0", "--threads", "1", "--ctx-size", "256", "-no-cnv"],
-        ]
+        options = ["--prompt", prompt, "-n", "8", "--temp", "0", "--threads", "1", "--ctx-size", "256", "-no-cnv"]
         theirs = subprocess.run(["llama-completion", "-m", "out/model.gguf", *options], capture_output=True, check=True)
         ours = tokenizer.decode(made.sequences[0, : inputs["input_ids"].numel() + clear])
         assert theirs.stdout.decode(errors="replace").strip().startswith(ours.strip())

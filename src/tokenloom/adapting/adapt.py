@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tokenloom.errors import InputError, needing
+from tokenloom.storage.store import tokenizer_path
 
 with needing("adapt-model", extra="models"):
     import torch
@@ -26,7 +27,6 @@ from tokenloom.reporting.adaptation import HELD_OUT, Adapted
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer import compat
 from tokenloom.tokenizer.bundle import Bundle
-from tokenloom.tokenizer.folders import local_path
 
 _TRAINING_BYTES, _LONGEST_TRAINED = 10_000_000, 100_000
 _MOST_TUNED = 100_000_000
@@ -64,7 +64,7 @@ def adapt(
 ) -> Adapted:
     if not isinstance(tune, int) or not 0 <= tune <= _MOST_TUNED:
         raise InputError(f"--tune takes a number of tokens, up to {_MOST_TUNED:,}; try 200 for each new token.")
-    path = model if os.path.exists(model) else local_path(model)
+    path = model if os.path.exists(model) else tokenizer_path(model)
     name, _, revision = (path, "", "") if path else model.partition("@")
     staging.check_target(folder, name)
     Architecture(name, revision or None)

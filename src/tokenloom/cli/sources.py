@@ -49,6 +49,7 @@ def inspect(
 ) -> None:
     """Show what a run would keep and drop. Stores nothing."""
     from tokenloom.config.spec import Domain
+    from tokenloom.corpus import own_function
     from tokenloom.corpus.preview import Preview
     from tokenloom.pipeline import domains
     from tokenloom.reporting import wording
@@ -67,7 +68,7 @@ def inspect(
             Domain.parse({"domain": "inspect", "sources": o.sources_from(sources, reading)})
         )
     os.environ.update(secrets)
-    preview, first = Preview(resolved.spec.clean), list[str]()
+    preview, first = Preview(own_function.pinned(resolved.spec.clean)), list[str]()
     with output.progress_bar(shown=not dump):
         for document in preview.of_sources(resolved.spec.sources, o.open_store(store).url):
             if dump:

@@ -51,7 +51,7 @@ def train(
         option(
             "--pre-tokenizer",
             "P",
-            "The split pattern: o200k (recommended), cl100k, qwen2, gpt2, default or whitespace.",
+            "cl100k (recommended), o200k (for scripts with vowel marks), qwen2, gpt2, default or whitespace.",
         ),
     ] = None,
     add_prefix_space: Annotated[bool, flag("--add-prefix-space", "Spell a text's first word like the others.")] = False,

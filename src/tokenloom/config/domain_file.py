@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from tokenloom.config.inheritance import Merged
 from tokenloom.config.spec import Domain
 from tokenloom.errors import InputError, NotFoundError
 
@@ -28,7 +29,7 @@ _Loader.yaml_implicit_resolvers = {
 }
 
 
-def read(path: str | os.PathLike[str]) -> Domain:
+def _load(path: str) -> dict[str, Any]:
     try:
         data = yaml.load(Path(path).read_bytes(), _Loader)
     except OSError as error:
@@ -40,7 +41,16 @@ def read(path: str | os.PathLike[str]) -> Domain:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(data, dict):
         raise InputError(f"{path} is no domain file. `tokenloom init DOMAIN` writes one.")
-    return Domain.parse(data, str(path))
+    return data
+
+
+def _parse(data: Mapping[str, Any], chain: list[str]) -> Domain:
+    (merged := Merged()).add(data, chain, _load)
+    return Domain.parse(merged.data, merged.file_of)
+
+
+def read(path: str | os.PathLike[str]) -> Domain:
+    return _parse(_load(os.fspath(path)), [os.fspath(path)])
 
 
 def _with_paths_as_text(value: Any) -> Any:
@@ -59,4 +69,4 @@ def recipe_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_dict(given: Mapping[str, Any]) -> Domain:
     """A domain from a dict of the file's shape, in which a path may be a `Path`."""
-    return Domain.parse(_with_paths_as_text(given))
+    return _parse(_with_paths_as_text(given), [])

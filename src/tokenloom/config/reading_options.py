@@ -34,6 +34,10 @@ class ReadingOptions:
     extract: Annotated[bool, Help("", "Take the text of HTML, XML, TMX, WET, DOCX and PDF files.")] = False
     join: Annotated[str, Help("TEXT", "What joins a list's items. Default: a line break.")] = "\n"
     detect_language: Annotated[bool, Help("", "Group documents that have no group by their language.")] = False
+    where: Annotated[
+        tuple[str, ...], Help("CONDITION", 'Keep the records that meet it, such as "lang = de, fr" or "score >= 3".')
+    ] = ()
+    sample: Annotated[float | None, Help("SHARE", "Keep this share of the documents, chosen by their hash.")] = None
 
 
 @dataclass(frozen=True)

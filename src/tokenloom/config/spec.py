@@ -1,7 +1,8 @@
 """The domain file as frozen models. Unknown keys are errors."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -20,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from tokenloom.config.conditions import Condition
 from tokenloom.config.reading_options import OPTIONS, ReadingOptions
 from tokenloom.errors import InputError, suggestion
 from tokenloom.storage.records import Record, check_name
@@ -56,6 +58,12 @@ Role = Literal["pad", "bos", "eos", "unk", "cls", "sep", "mask"]
 _ALWAYS_STORED = ("text", "split", "encoding", "format", "exclude", "group_by", "on_error")
 
 
+class _UnknownKeyError(ValueError):
+    def __init__(self, key: object, known: Collection[str]) -> None:
+        super().__init__(f"unknown option {key!r}." + (suggestion(str(key), known) or f" Known: {', '.join(known)}."))
+        self.key = key
+
+
 class Section(Record):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -68,16 +76,18 @@ class Section(Record):
             return given
         for key in given:
             if key not in cls.model_fields:
-                hint = suggestion(str(key), cls.model_fields) or f" Known: {', '.join(cls.model_fields)}."
-                raise ValueError(f"unknown option {key!r}.{hint}")
+                raise _UnknownKeyError(key, cls.model_fields)
         return {key: value for key, value in given.items() if value is not None}
 
     @classmethod
-    def parse(cls, given: Any, origin: str = "") -> Self:
+    def parse(cls, given: Any, origin: str | Callable[[tuple[Any, ...]], str] = "") -> Self:
+        """`origin` names where the data is from, or says so for the keys that lead to a wrong value."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
             first = error.errors()[0]  # its input is not shown: that may be a credential
+            if callable(origin):
+                origin = origin((*first["loc"], getattr(first.get("ctx", {}).get("error"), "key", None)))
             where = ".".join(str(part) for part in first["loc"])
             message = first["msg"].removeprefix("Value error, ").rstrip(".")
             ending = "" if message.endswith("?") else "."
@@ -97,6 +107,19 @@ class Reading(Section, ReadingOptions):
     def _without_unset_options(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         unset = {name for name in OPTIONS if getattr(self, name) == getattr(ReadingOptions, name)}
         return {key: value for key, value in serialize(self).items() if key not in unset or key in _ALWAYS_STORED}
+
+    @field_validator("where")
+    @classmethod
+    def _are_conditions(cls, where: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(Condition.parse(condition).written for condition in where)
+
+    @field_validator("sample", mode="before")
+    @classmethod
+    def _is_a_share(cls, given: Any) -> float | None:
+        with suppress(ValueError):
+            if 0 < (share := float(text[:-1]) / 100 if (text := str(given)).endswith("%") else float(text)) <= 1:
+                return share if share < 1 else None
+        raise ValueError("give a share above 0 and up to 1, such as 0.1 or 10%")
 
     @field_validator("encoding")
     @classmethod
@@ -142,6 +165,17 @@ class Clean(Section):
     collapse_whitespace: bool = _optional(False)
     redact: Annotated[tuple[Annotated[Literal["email", "phone"], Keyword], ...], Many] = ()
     redact_patterns: Annotated[tuple[str, ...], Many] = ()
+
+    function: str | None = _optional(None)
+    function_folder: str | None = _optional(None)
+    function_sha256: str | None = _optional(None)
+
+    @field_validator("function")
+    @classmethod
+    def _is_importable(cls, name: str) -> str:
+        if not re.fullmatch(r"\w+(\.\w+)*:\w+", name) or name.startswith("__main__:") or ".py:" in name:
+            raise ValueError("name a module that workers can import, and a function in it, such as team.cleaning:scrub")
+        return name
 
     @field_validator("redact_patterns")
     @classmethod

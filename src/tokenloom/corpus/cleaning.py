@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tokenloom.config.spec import Clean
+from tokenloom.corpus import html_text, own_function
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry, check_unicode
 from tokenloom.notices import HTML_IN_FIELDS, Notice
@@ -38,18 +39,16 @@ _MOJIBAKE_NOTE = Notice(
     "has text that was once decoded wrongly, such as cafÃ© or quotation marks that cleaning removes. "
     "To repair it, set `fix_mojibake: true` under `clean:` in a domain file.",
 )
-HTML_BLOCKS = "address,article,blockquote,br,dd,div,dt,h1,h2,h3,h4,h5,h6,hr,li,p,pre,section,td,th,title,tr"
 
 
-def _strip_html(text: str) -> str:
-    from selectolax.lexbor import LexborHTMLParser  # few corpora need it
-
+def _strip_html(text: str) -> Entry:
     if "<" not in text and "&" not in text:
         return text
     # In "a<b and c" no tag starts, and a parser would swallow the rest.
-    page = LexborHTMLParser(re.sub(r"<(?!!--|[^<>]*>)", "&lt;", text))
-    page.strip_tags(["script", "style", "template"])
-    for node in page.css(HTML_BLOCKS):
+    if isinstance(page := html_text.parsed(re.sub(r"<(?!!--|[^<>]*>)", "&lt;", text)), Bad):
+        return page
+    page.strip_tags(["script", "style", "template", "rp", "rt"])
+    for node in page.css(",".join(sorted(html_text.BLOCKS))):
         node.insert_before("\n")
         node.insert_after("\n")
     plain = page.root.text() if page.root else ""
@@ -89,7 +88,7 @@ class Rule:
     """
 
     name: str
-    apply: Callable[[str], str | Dropped]
+    apply: Callable[[str], Entry]
     trigger: re.Pattern[str] | None = None
     library: str | None = None  # whose version is part of the shards' cache key
     resolves: str | None = None  # the kind of warning that it makes needless
@@ -109,6 +108,7 @@ def rules_for(settings: Clean) -> list[Rule]:
         (True, Rule("control_characters", _remove_controls, trigger=_CONTROL)),
         (settings.nfc, Rule("nfc", partial(unicodedata.normalize, "NFC"), trigger=re.compile("[^\0-\x7f]"))),
         (settings.collapse_whitespace, Rule("collapse_whitespace", _collapse_whitespace)),
+        (bool(settings.function), Rule("function", partial(own_function.apply, settings))),
         *((True, _redaction(f"redact_{name}", _REDACTIONS[name], f"[{name}]")) for name in settings.redact),
         *((True, _redaction("redact_patterns", pattern, "[redacted]")) for pattern in settings.redact_patterns),
     ]
@@ -144,13 +144,13 @@ class Cleaner:
         is_suspect[sizes > 0] |= np.logical_or.reduceat(is_unusual, starts) | may_be_blank
         return list(np.flatnonzero(is_suspect).tolist())
 
-    def _apply_rules(self, text: str) -> str | Dropped:
+    def _apply_rules(self, text: str) -> Entry:
         unusual = _unusual(text)
         if unusual and self._looks_for_mojibake and _MOJIBAKE.search(unusual) and _MOJIBAKE.search(text):
             self.notes, self._looks_for_mojibake = [_MOJIBAKE_NOTE], False
         for rule in self.rules if unusual or self._rules_for_plain_text else ():
             if (rule.trigger is None or rule.trigger.search(unusual)) and (result := rule.apply(text)) != text:
-                if isinstance(result, Dropped):
+                if not isinstance(result, str):
                     return result
                 self.changed[rule.name] += 1
                 text, unusual = result, _unusual(result)
@@ -163,7 +163,7 @@ class Cleaner:
             cleaned = self._apply_rules(text)
         except UnicodeEncodeError as error:
             return check_unicode(error.object)
-        if isinstance(cleaned, Dropped):
+        if not isinstance(cleaned, str):
             return cleaned
         if not cleaned or cleaned.isspace():
             return EMPTY

@@ -1,6 +1,6 @@
 """What readers give, and the limits on it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,9 @@ class Batch:
     fields: tuple[str, ...] = ()  # those chosen for the user
     candidates: tuple[str, ...] = ()  # those that they were chosen from
     notes: tuple[Notice, ...] = ()  # warnings about the file, which is named before them
+    changed: Mapping[str, int] | None = None  # what a reader could not take as it stood
+    found: frozenset[str] | None = None  # the fields of `where` that were met so far; None if that was not applied
+    known: tuple[str, ...] = ()  # the fields that the file has, for when those of `where` are not among them
 
     def listed(self) -> list[Entry]:
         if isinstance(self.entries, list):
@@ -76,6 +79,27 @@ class FileError(InputError):
 
 def too_long(line: int, remedy: str = "Split it") -> FileError:
     return FileError(f"a document is over the limit of {MAX_CHARACTERS:,} characters. {remedy}", line)
+
+
+class Metered:
+    """A stream that refuses to give one record more than its limit, before a parser holds that record whole."""
+
+    def __init__(self, stream: Any, what: str, limit: int = MAX_CHARACTERS) -> None:
+        self._stream, self._what, self._limit, self._left = stream, what, limit, float(limit)
+
+    def allow(self, size: float | None = None) -> None:
+        """Starts a record."""
+        self._left = size or self._limit
+
+    def read(self, size: int) -> bytes:
+        try:
+            data = bytes(self._stream.read(size))
+        except EOFError as error:  # from a cut gzip file; warcio would take it for the end
+            raise CutShortError(error) from None
+        self._left -= len(data)
+        if self._left < 0:
+            raise FileError(f"{self._what} is over the limit of {self._limit:,} bytes")
+        return data
 
 
 class CutShortError(Exception):

@@ -47,6 +47,8 @@ class InMemoryTexts:
 
     def __init__(self, texts: Iterable[Any], reading: Mapping[str, Any] | None = None) -> None:
         self.source = Source.parse({"path": _NAME, **(reading or {})})
+        if self.source.where:
+            raise InputError("where needs records with fields, and texts has none. Filter them first, or pass files.")
         if not _is_column(texts):
             raise InputError(
                 f"texts must be an iterable of strings, not a {type(texts).__name__}. Pass a list or a column."

@@ -14,13 +14,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from importlib.metadata import version
-from itertools import chain, pairwise
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from xxhash import xxh3_128_digest
 
 from tokenloom import progress
 from tokenloom.config.credentials import Access
@@ -34,7 +33,7 @@ from tokenloom.errors import DamageError, TokenloomError, needing
 from tokenloom.storage.records import Record, key_of, now, sha256
 from tokenloom.storage.store import Store
 
-VERSION = 2
+VERSION = 3
 # So that a change to one of many small files leaves most shards, and their counts, as they are.
 _LEAST_BATCHES = 32
 T = TypeVar("T")
@@ -83,7 +82,8 @@ def receipts_folder(source: Source, rules: Clean) -> str:
     made_by = (VERSION, unicodedata.unidata_version, _libraries(source.extract, source.detect_language, rules))
     reading = source.reading.model_dump(mode="json", exclude={"exclude"})  # that only chooses the files
     reading |= {"group": source.group} if source.group else {}
-    return f"corpus/receipts/{key_of(made_by, source.path, reading, rules)}"
+    cleaned_by = rules.model_dump(mode="json", exclude={"function_folder"})
+    return f"corpus/receipts/{key_of(made_by, source.path, reading, cleaned_by)}"
 
 
 def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Receipt]:
@@ -131,8 +131,7 @@ class _ShardBuffer:
 
     def add(self, documents: Documents, index: int) -> None:
         data, offsets = string_buffers(documents.texts)
-        view = data.data
-        self._hashes += b"".join([xxh3_128_digest(view[start:end]) for start, end in pairwise(offsets.tolist())])
+        self._hashes += documents.hashed()
         self._texts.append(data)
         self._sizes.append(offsets[1:] - offsets[:-1])
         self._lines.extend(documents.lines)

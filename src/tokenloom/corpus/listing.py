@@ -22,7 +22,8 @@ from tokenloom.config.credentials import Access
 from tokenloom.config.spec import Source
 from tokenloom.corpus import readers, source_errors
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode
-from tokenloom.corpus.readers import ranges, sniffing
+from tokenloom.corpus.readers import filtering, ranges, sniffing
+from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.options import FileOptions, suffixes
 from tokenloom.errors import InputError, NotFoundError, TokenloomError
 from tokenloom.storage.records import key_of
@@ -197,14 +198,33 @@ class Files:
         if file.stamp.endswith(_BROKEN_LINK):
             yield file.name, Batch([Dropped("broken_link")], [1])
             return
+        options = self._options(file)
+        folders, group_by = filtering.folder_fields(file.name), self._reading.group_by
+        by_folder = filtering.RecordFilter([it for it in self._reading.where if it not in options.reading.where])
+        if verdict := by_folder.verdict(folders):  # the file is not even opened
+            left_out = filtering.OTHER_FOLDER if isinstance(verdict, Dropped) else verdict
+            yield file.name, Batch([left_out], [1], found=frozenset(by_folder.found))
+            return
         with self._reaching(file.name), self._open(file) as stream:
-            if file.byte_range:
-                yield from readers.read_range(stream, self._options(file), file.byte_range)
-            else:
-                yield from readers.read(stream, self._options(file))
+            part = file.byte_range
+            for name, batch in readers.read_range(stream, options, part) if part else readers.read(stream, options):
+                if self._reading.where:
+                    batch = filtering.without_fields(batch, options.reading) if batch.found is None else batch
+                    batch = replace(
+                        batch, found=frozenset({*by_folder.found, *(batch.found or ())}), known=(*folders, *batch.known)
+                    )
+                if group_by and not options.reading.group_by:
+                    batch = replace(batch, groups=[folders[folded(group_by)] or None] * len(batch.entries))
+                yield name, batch
 
     def _options(self, file: SourceFile) -> FileOptions:
-        return FileOptions(file.name, file.suffixes, self._reading, file.named, file.row_groups, file.among_code)
+        """What a folder's name settles is not asked of the file."""
+        reading = self._reading
+        if folders := filtering.folder_fields(file.name):
+            where = tuple(it for it in reading.where if folded(filtering.parse(it).field) not in folders)
+            group_by = None if folded(reading.group_by or "") in folders else reading.group_by
+            reading = reading.model_copy(update={"where": where, "group_by": group_by})
+        return FileOptions(file.name, file.suffixes, reading, file.named, file.row_groups, file.among_code)
 
     def parts(self, file: SourceFile, size: int) -> list[SourceFile]:
         """A large file in parts for several workers. Before a range of bytes is read, its `first_line` must be set."""

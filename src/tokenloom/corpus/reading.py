@@ -3,16 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128_digest
 
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import languages
-from tokenloom.corpus.arrow_buffers import strings_of
+from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_of
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode, storable
 from tokenloom.corpus.listing import SourceFile
-from tokenloom.errors import BadRecordError, InputError
+from tokenloom.corpus.readers import filtering, splits
+from tokenloom.corpus.readers.field_paths import folded
+from tokenloom.corpus.readers.fields import no_such_field
+from tokenloom.errors import BadRecordError, InputError, suggestion
 from tokenloom.notices import Notice, as_fields, from_fields
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import ReadStats
@@ -37,6 +43,8 @@ class FileStats(Record):
     fields: dict[str, tuple[str, ...]]  # each that was chosen for the user, with those that it was chosen from
     notes: tuple[str, ...] = ()
     note_kinds: tuple[str, ...] = ()
+    lacking: tuple[str, ...] = ()  # the fields of `where` that no record had
+    known: tuple[str, ...] = ()  # if there are such, the fields that it has
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,13 @@ class Documents:
     texts: Any  # an Arrow string array
     lines: Sequence[int] = ()
     groups: Sequence[str | None] = ()
+    hashes: bytes | None = None  # if they are known already
+
+    def hashed(self) -> bytes:
+        """16 bytes for each text."""
+        data, offsets = string_buffers(self.texts)
+        view = data.data
+        return self.hashes or b"".join([xxh3_128_digest(view[start:end]) for start, end in pairwise(offsets.tolist())])
 
 
 def _check_errors(source: Source, errors: int) -> None:
@@ -55,7 +70,12 @@ def _check_errors(source: Source, errors: int) -> None:
 
 
 def check_source(source: Source, accounts: list[FileStats]) -> None:
-    """Refuses what shows only across a source's files: too many bad records, or differing guesses of the field."""
+    """Refuses what shows only across a source's files: too many bad records, an unknown field, or differing guesses."""
+    for field in accounts[0].lacking if any(account.read for account in accounts) else ():
+        if all(field in account.lacking for account in accounts):
+            known = list(dict.fromkeys(name for account in accounts for name in account.known))
+            ending = "?" if suggestion(field, map(folded, known)) else "."
+            raise InputError(f"where: in {source.path}, {no_such_field(field, known)}{ending}")
     _check_errors(source, sum(account.dropped.get("bad_record", 0) for account in accounts))
     passed_over = {(one, other) for it in accounts for one, others in it.fields.items() for other in others}
     for one, other in sorted(passed_over):
@@ -81,16 +101,18 @@ def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
 
 
 def warnings_of(accounts: Iterable[FileStats]) -> tuple[Notice, ...]:
-    """Each note once, with the first file that it is about."""
-    files: dict[str, set[str]] = {}
-    kinds: dict[str, str] = {}
-    for stats in accounts:
+    """Each kind of note once, with the first file that it is about."""
+    files: dict[str, dict[str, Notice]] = {}
+    for stats in (accounts := list(accounts)):
         for note in from_fields(stats.notes, stats.note_kinds):
-            files.setdefault(note.text, set()).add(stats.name)
-            kinds[note.text] = note.kind
-    return tuple(
-        Notice(kinds[text], f"{min(names)}{f' (like {len(names) - 1:,} more)' if len(names) > 1 else ''} {text}")
-        for text, names in files.items()
+            files.setdefault(note.kind if stats.note_kinds else note.text, {})[stats.name] = note
+    firsts = ((min(notes), notes[min(notes)], len(notes) - 1) for notes in files.values())
+    return (
+        *(
+            Notice(note.kind, f"{name}{f' (like {more:,} more)' if more else ''} {note.text}")
+            for name, note, more in firsts
+        ),
+        *splits.warnings_about(it.name for it in accounts if it.read > sum(it.dropped.values())),
     )
 
 
@@ -128,17 +150,21 @@ class Reader:
         self._fields: dict[str, tuple[str, ...]] = {}
         self._notes: dict[Notice, None] = {}
         self._resolved = {rule.resolves for rule in self._cleaner.rules} if self._cleaner else set()
+        self._found, self._known = set[str](), dict[str, None]()
+        self._changed: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()
         self.rejects: list[Reject] = []
 
     def _reject(self, name: str, line: int, bad: Bad) -> None:
+        problem, record = (
+            storable(self._cleaner.redacted(it) if self._cleaner else it) for it in (bad.problem, bad.record)
+        )
         if self._source.on_error == "stop":
             raise BadRecordError(
-                f"{name}, line {line}: {bad.problem.rstrip('?')}. "
+                f"{name}, line {line}: {problem.rstrip('?.')}. "
                 "To set bad records aside, pass --on-error skip (`on_error: skip` in a domain file)."
             )
-        record = self._cleaner.redacted(bad.record) if self._cleaner else bad.record
-        self.rejects.append(Reject(file=name, line=line, problem=storable(bad.problem), record=storable(record)))
+        self.rejects.append(Reject(file=name, line=line, problem=problem, record=record))
         self.dropped["bad_record"] += 1
         _check_errors(self._source, len(self.rejects))
 
@@ -179,6 +205,17 @@ class Reader:
             texts = texts.drop_null()
         return Documents(name, texts, groups=batch.groups or ())
 
+    def _sampled(self, documents: Documents, share: float) -> Documents:
+        """By the second half of the hash, since the first decides what is held out."""
+        hashes = documents.hashed()
+        rows = np.flatnonzero(np.frombuffer(hashes, ">u8")[1::2] < int(share * 2**64))
+        if len(rows) == len(documents.texts):
+            return replace(documents, hashes=hashes)
+        self.dropped["sample"] += len(documents.texts) - len(rows)
+        lines = [documents.lines[row] for row in rows.tolist()] if documents.lines else ()
+        groups = [documents.groups[row] for row in rows.tolist()] if documents.groups else ()
+        return Documents(documents.file, documents.texts.take(column_of(rows)), lines, groups)
+
     def _grouped(self, documents: Documents) -> Documents:
         if self._source.group:
             return replace(documents, groups=[self._source.group] * len(documents.texts))
@@ -191,21 +228,28 @@ class Reader:
         """Each batch comes with the name of its file."""
         for name, batch in batches:
             self._read += len(batch.entries)
+            self._changed.update(batch.changed)
+            self._found |= batch.found or set()
+            self._known |= dict.fromkeys(batch.known)
             self._fields |= dict.fromkeys(batch.fields, batch.candidates)
             self._notes |= {note: None for note in batch.notes if note.kind not in self._resolved}
             kept = self._cleaned(name, batch, self._cleaner) if self._cleaner else self._uncleaned(name, batch)
+            kept = self._sampled(kept, self._source.sample) if self._source.sample else kept
             if len(kept.texts):
                 yield self._grouped(kept)
 
     def account(self, file: SourceFile | None = None) -> FileStats:
         """It is complete once `read` has ended."""
+        lacking = tuple(it.field for it in map(filtering.parse, self._source.where) if it.field not in self._found)
         return FileStats(
+            lacking=lacking,
+            known=tuple(self._known) if lacking else (),
             name=file.name if file else self._source.path,
             fingerprint=file.fingerprint if file else "",
             size=file.size if file else 0,
             read=self._read,
             dropped=dict(self.dropped),
-            changed=dict(self._cleaner.changed) if self._cleaner else {},
+            changed=total([self._changed, self._cleaner.changed if self._cleaner else {}]),
             fields=self._fields,
             **as_fields([*self._notes, *(self._cleaner.notes if self._cleaner else ())], "notes", "note_kinds"),
         )

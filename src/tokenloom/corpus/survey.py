@@ -2,17 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Self
 
 from tokenloom.config.spec import Clean, Source
 from tokenloom.corpus import ingest, shards
 from tokenloom.corpus.listing import Files, SourceFile
-from tokenloom.corpus.reading import Reader, empty_corpus
+from tokenloom.corpus.reading import FileStats, Reader, check_source, empty_corpus
 from tokenloom.storage.records import key_of
 from tokenloom.storage.store import Store
 
 VERSION = 1
+_BATCHES, _FILES = 20, 50  # that are looked through before a run
 
 
 def labels(sources: tuple[Source, ...]) -> list[str]:
@@ -63,18 +64,28 @@ class Survey:
         return planned
 
 
+def _has_text(each: ingest.IngestBatch, file: SourceFile, accounts: list[FileStats]) -> bool:
+    """Whether a file gives a document, or may well. If not, its account is added."""
+    if file.byte_range and file.byte_range.start:  # only the run knows its line numbers
+        return True
+    reader, batches = Reader(each.source, each.rules), Files(each.source, each.access).read(file)
+    # What a condition or a sample keeps may lie far down, and the run searches on all its workers.
+    is_thinned = each.source.where or each.source.sample
+    if next(reader.read(islice(batches, _BATCHES if is_thinned else None)), None) or next(batches, None):
+        return True
+    accounts.append(reader.account(file))
+    return bool(is_thinned) and len(accounts) >= _FILES
+
+
 def peek(work: list[ingest.IngestBatch], *, is_all: bool) -> None:
     """Reads the start of each source, to meet a wrong field or encoding, or an empty corpus, at once."""
-    found, accounts = False, []
-    for _, batches in groupby(work, lambda each: each.source):
-        for each, file in ((batch, file) for batch in batches for file in batch.files):
-            reader = Reader(each.source, each.rules)
-            # A later range of a file is left to the run, which knows its line numbers.
-            if (file.byte_range and file.byte_range.start) or next(
-                reader.read(Files(each.source, each.access).read(file)), None
-            ):
-                found = True
-                break
-            accounts.append(reader.account(file))
+    found, accounts = False, list[FileStats]()
+    for source, batches in groupby(work, lambda each: each.source):
+        own: list[FileStats] = []
+        if any(_has_text(batch, file, own) for batch in batches for file in batch.files):
+            found = True
+        elif is_all:
+            check_source(source, own)
+        accounts += own
     if is_all and not found:
         raise empty_corpus(dict.fromkeys(each.source.path for each in work), accounts)

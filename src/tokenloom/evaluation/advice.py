@@ -63,7 +63,8 @@ def _floor(metrics: Metrics, situation: Situation) -> str | None:
     return (
         f"The split pattern cuts this text into {floor / words:.1f} pre-tokens a word, and no token can span two, so "
         f"no vocabulary can save more than a further {max(1 - floor / metrics.tokens, 0):.0%}. To go below that floor, "
-        "train from scratch with --pre-tokenizer o200k. Pre-tokens a word with each pattern: "
+        "train from scratch with --pre-tokenizer o200k, unless the model must run in llama.cpp, which cuts such text "
+        "as cl100k does. Pre-tokens a word with each pattern: "
         f"{', '.join(f'{name} {count / words:.1f}' for name, count in ranked)}."
     )
 

@@ -15,6 +15,8 @@ from tokenloom.tokenizer import auto, compat
 from tokenloom.tokenizer.bundle import Bundle, normalized_by
 from tokenloom.tokenizer.probes import PROBES
 
+_JOINERS = "\u200c\u200d"
+
 
 class Checked(Record):
     passed: tuple[str, ...]
@@ -164,6 +166,21 @@ def _destroyed(bundle: Bundle, texts: Sequence[str]) -> str:
     return "".join(it for it in characters if it.isprintable() and plain(normalized_by(bundle.engine, it)) != plain(it))
 
 
+def _deleted_joiners(bundle: Bundle, texts: Sequence[str]) -> list[Notice]:
+    """They are invisible, and part of the spelling in Sinhala, Persian and many Indic languages."""
+    found = (it for it in _JOINERS if any(it in text for text in texts))
+    names = [
+        f"U+{ord(it):04X} ({unicodedata.name(it).lower()})"
+        for it in found
+        if it not in normalized_by(bundle.engine, f"a{it}b")
+    ]
+    message = (
+        f"The normalizer deletes {' and '.join(names)}, which changes how words in this corpus are spelled. "
+        "A new tokenizer with --algorithm bpe or unigram keeps them."
+    )
+    return [Notice("joiners_deleted", message)] if names else []
+
+
 def check(
     bundle: Bundle, texts: Sequence[str], base: Bundle | None = None, change: BaseChange | None = None
 ) -> Checked:
@@ -176,7 +193,7 @@ def check(
     exact = [text == decoded for text, decoded in zip(texts, subject.decoded[len(PROBES) :], strict=True)]
     return Checked(
         passed=(*CHECKS, *(["same_as_base"] if change else [])),
-        warnings=tuple(warnings),
+        warnings=(*warnings, *_deleted_joiners(bundle, texts)),
         round_trip=sum(exact) / len(exact) if exact else None,
         destroyed=_destroyed(bundle, texts),
     )

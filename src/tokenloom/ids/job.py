@@ -13,7 +13,7 @@ from pydantic import Field
 
 from tokenloom.config.credentials import conceal
 from tokenloom.config.spec import Clean, Keyword, Many, Reading, Source
-from tokenloom.corpus import shards
+from tokenloom.corpus import own_function, shards
 from tokenloom.corpus.ingest import FileGroup, packed, receipts_folder
 from tokenloom.corpus.listing import Files
 from tokenloom.corpus.reading import FileStats, Reader
@@ -24,8 +24,7 @@ from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.version_text import snapshots_of
 from tokenloom.storage.records import key_of
 from tokenloom.storage.retries import resumed
-from tokenloom.storage.store import Store, absolute
-from tokenloom.tokenizer.folders import local_path
+from tokenloom.storage.store import Store, absolute, tokenizer_path
 
 VERSION = 1
 SPLITS = ("train", "held_out")
@@ -61,7 +60,9 @@ class TokenizeRequest(Reading):
             os.environ.update(secrets)
             paths.append(hidden.path)
         places = {"out": Store.at(self.out).url, "store": Store.at(self.store).url, "on": tuple(paths)}
-        return self.model_copy(update={"reference": local_path(expanded(self.reference)) or self.reference, **places})
+        return self.model_copy(
+            update={"reference": tokenizer_path(expanded(self.reference)) or self.reference, **places}
+        )
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,8 @@ def _corpus(store: Store, found: FoundTokenizer) -> Iterator[_ShardSplit]:
 
 def _files(order: TokenizeRequest, found: FoundTokenizer) -> Iterator[_SourceFiles]:
     rules = Clean.parse(found.manifest.clean if found.manifest else {})
+    if rules.function:
+        own_function.load(rules)
     store_url, within_out = Store.at(order.store).url, Store.at(order.out).url + "/"
 
     def is_output(name: str) -> bool:

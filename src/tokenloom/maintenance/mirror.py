@@ -22,7 +22,7 @@ def _without_sources(manifest: Manifest) -> Manifest:
     data: dict[str, Any] = manifest.model_dump(mode="json")
     data |= dict(sources=[], snapshots=[], shards=[], **as_fields([]), prefect=None, mirrored=True)
     data["corpus"] |= dict(fields=[], rejects=[], **as_fields([]))
-    data["clean"].pop("redact_patterns", None)
+    data["clean"] = {key: it for key, it in data["clean"].items() if key not in ("redact_patterns", "function_folder")}
     if parity := data["recipe"].get("parity"):
         parity["parallel"] = "parallel text"
     if training := data.get("training"):

@@ -16,8 +16,7 @@ from tokenloom.corpus.listing import read_lines
 from tokenloom.errors import NotFoundError
 from tokenloom.machine import expanded
 from tokenloom.storage.records import Record, check_name, key_of, now
-from tokenloom.storage.store import Store, absolute, anchored
-from tokenloom.tokenizer.folders import local_path
+from tokenloom.storage.store import Store, absolute, anchored, tokenizer_path
 from tokenloom.training.recipe_inputs import template_text, with_files_read
 
 
@@ -39,7 +38,7 @@ def _typed(value: Any) -> Any:
 
 
 def _tokenizer_name(name: str, start: str | os.PathLike[str]) -> str:
-    return local_path(expanded(name), start) or expanded(name)
+    return tokenizer_path(expanded(name), start) or expanded(name)
 
 
 def with_overrides(domain: Domain, overrides: Mapping[str, Any]) -> Domain:
@@ -86,7 +85,9 @@ def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[Resolv
         "baselines": tuple(_tokenizer_name(name, start) for name in evaluate.baselines),
         "terms": terms_path and conceal(Source(path=terms_path), "terms")[0].path,
     }
+    folder = absolute(domain.clean.function_folder or ".", start) if domain.clean.function else None
     update = {
+        "clean": domain.clean.model_copy(update={"function_folder": folder}),
         "sources": sources(domain.sources, "train"),
         "tokenizer": recipe.model_copy(
             update={"base": recipe.base and _tokenizer_name(recipe.base, start), "parity": parity}

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from functools import cached_property
 
 from tokenloom.config.spec import Recipe, Source
-from tokenloom.corpus import snapshot, survey
+from tokenloom.corpus import own_function, snapshot, survey
 from tokenloom.corpus.parallel import ParallelText, read_parallel
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.survey import Survey
@@ -30,7 +30,8 @@ checked_surveys: ContextVar[dict[bool, Survey] | None] = ContextVar("checked_sur
 
 class Plan:
     def __init__(self, store: Store, resolved: ResolvedDomain, *, force: bool = False) -> None:
-        self.store, self.spec, self.terms, self.force = store, resolved.spec, resolved.terms, force
+        self.store, self.terms, self.force = store, resolved.terms, force
+        self.spec = resolved.spec.model_copy(update={"clean": own_function.pinned(resolved.spec.clean)})
         self.domain = self.spec.domain
         self._warnings: list[Notice] = []
         self._stored: dict[str, Bundle] = {}

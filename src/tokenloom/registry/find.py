@@ -8,7 +8,7 @@ from tokenloom.machine import expanded
 from tokenloom.notices import Notice
 from tokenloom.registry.lookup import Catalog
 from tokenloom.storage.manifest import Manifest
-from tokenloom.storage.store import Store
+from tokenloom.storage.store import Store, tokenizer_path
 from tokenloom.tokenizer import folders, hub, loading
 from tokenloom.tokenizer.bundle import Bundle
 
@@ -30,7 +30,7 @@ def find_tokenizer(
     folder: folders.Folder
     if not isinstance(name, str):
         name, folder = os.fspath(name), folders.LocalFolder(name)
-    elif path := folders.local_path(name := expanded(name)):
+    elif path := tokenizer_path(name := expanded(name)):
         folder = folders.LocalFolder(path)
     elif hub.is_hub_name(name):
         folder = hub.HubFolder(name, folders.MAIN_FILES)

@@ -36,6 +36,17 @@ def anchored(path: str, start: str | os.PathLike[str] = ".") -> str:
     return path if path.startswith("${") else absolute(path, start)
 
 
+def tokenizer_path(name: str, start: str | os.PathLike[str] = ".") -> str | None:
+    """The path that a tokenizer's name means, if it is one."""
+    if "://" in name:
+        raise InputError("A tokenizer cannot be named by a URL. Download it, and give its path.")
+    path = absolute(name, start)
+    if name.startswith(("/", "./", "../", "~")) or name in (".", ".."):
+        return path
+    is_like_a_path = "/" in name or re.search(r"\.(json|txt|tiktoken|model(\.v\w+)?)$", name)
+    return path if is_like_a_path and os.path.exists(path) else None
+
+
 @dataclass(frozen=True)
 class Store:
     url: str

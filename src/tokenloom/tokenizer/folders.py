@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Protocol
 
 from tokenloom.errors import InputError, NotFoundError
-from tokenloom.storage.store import absolute
 from tokenloom.tokenizer.bundle import SENTENCEPIECE_FILES, TOKENIZER
 
 WORDPIECE, VOCAB, MERGES, TEKKEN = "vocab.txt", "vocab.json", "merges.txt", "tekken.json"
@@ -22,17 +21,6 @@ class Folder(Protocol):
     def read(self, file: str, *, is_needed: bool = True) -> bytes | None: ...
 
     def names_in(self, folder: str) -> list[str]: ...
-
-
-def local_path(name: str, start: str | os.PathLike[str] = ".") -> str | None:
-    """The path that a tokenizer's name means, if it is one."""
-    if "://" in name:
-        raise InputError("A tokenizer cannot be named by a URL. Download it, and give its path.")
-    path = absolute(name, start)
-    if name.startswith(("/", "./", "../", "~")) or name in (".", ".."):
-        return path
-    is_like_a_path = "/" in name or re.search(r"\.(json|txt|tiktoken|model(\.v\w+)?)$", name)
-    return path if is_like_a_path and os.path.exists(path) else None
 
 
 def holds_ranks(content: bytes) -> bool:

@@ -101,7 +101,12 @@ def _archive(members: Iterator[tuple[str, Any]], options: FileOptions, depth: in
             yield from read(member, inner, depth + 1)
 
 
-def _not_text(options: FileOptions) -> Batch:
+def _not_text(options: FileOptions, head: str) -> Batch:
+    if head.startswith("SQLite format 3\0"):
+        problem = "is an SQLite database. Export the table with the text, as CSV or JSON Lines"
+        if options.named:
+            raise FileError(f"this {problem}")
+        return Batch([Dropped("binary_file")], [1], notes=(Notice("database_left_out", f"{problem}."),))
     can_extract = options.suffix in extraction.BINARY
     if options.named and can_extract:
         raise FileError(f"this is not text. To take its text, {extraction.OPTION}")
@@ -127,11 +132,16 @@ def _textual(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
     """Reads a file of characters as what it holds, which its name may not say."""
     head, reading = options.head(stream), options.reading
     if options.suffix in _NOT_TEXT or sniffing.is_binary(head):
-        return iter([_not_text(options)])
+        return iter([_not_text(options, head)])
     if kind == "jsonl" and sniffing.is_json_document(head):
         kind = "json"
     if kind != "text":
         return _records(stream, kind, options)
+    if reading.format is None and options.suffix in sniffing.ANNOTATED:
+        note = (
+            f"is markup, and its {sniffing.ANNOTATED[options.suffix]} are read as text. Convert it to plain text first."
+        )
+        return chain([noted(Notice("annotations_as_text", note))], plain.read(stream, options))
     if reading.format is None and (markup := sniffing.markup_of(options.suffix, head)):
         if reading.extract:
             return extraction.read(stream, markup, options)

@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 
 from tokenloom.corpus.documents import Batch, CutShortError, Dropped
 from tokenloom.corpus.readers import fields
+from tokenloom.corpus.readers.field_paths import folded
+from tokenloom.corpus.readers.filtering import RecordFilter
 from tokenloom.corpus.readers.options import FileOptions
 
 _BATCH_BYTES = 2 << 20
@@ -32,8 +34,8 @@ def row_group_ranges(stream: Any, size: int) -> list[range]:
 
 def _has_column(field: str, names: list[str]) -> str | None:
     """The column that holds a field."""
-    wanted = fields.folded(field)
-    matching = (name for name in names if (wanted + ".").startswith(fields.folded(name) + "."))
+    wanted = folded(field)
+    matching = (name for name in names if (wanted + ".").startswith(folded(name) + "."))
     return field if field in names else max(matching, key=len, default=None)
 
 
@@ -80,7 +82,7 @@ def _documents(
     reading = options.reading
     chosen: tuple[str, ...] = ()
     if not reading.text:
-        called = [name for name in schema.names if fields.folded(name) == "text"]
+        called = [name for name in schema.names if folded(name) == "text"]
         sample = [] if called else fields.sample_of(enumerate(chain.from_iterable(map(_rows, head()))))
         if not (called or sample):
             return
@@ -90,16 +92,39 @@ def _documents(
         reading = reading.model_copy(update={"group_by": None})
     wanted = [*reading.text, *filter(None, [reading.group_by])]
     columns = list(dict.fromkeys(_column(field, schema.names) for field in wanted))
-    is_plain = len(wanted) == 1 and fields.folded(wanted[0]) == fields.folded(columns[0])
+    is_plain = len(wanted) == 1 and folded(wanted[0]) == folded(columns[0])
+    where, known = RecordFilter(reading.where), tuple(_paths(pa.struct(schema))) if reading.where else ()
+    tested = [_has_column(condition.field, schema.names) for condition in where.conditions]
+    columns = list(dict.fromkeys([*columns, *filter(None, tested)]))
     if is_plain and schema.field(columns[0]).type in (pa.string(), pa.large_string()):
         for batch in scan(columns):
             batch.validate(full=True)  # the scanners rely on valid UTF-8
-            yield Batch(batch.column(0), range(first, first + len(batch)), None, chosen, tuple(schema.names))
+            lines, entries = range(first, first + len(batch)), _filtered(batch, columns[0], where)
+            yield Batch(entries, lines, None, chosen, tuple(schema.names), found=frozenset(where.found), known=known)
             first += len(batch)
     else:
         rows = chain.from_iterable(map(_rows, scan(columns)))
         for documents in fields.documents(enumerate(rows, first), reading):
-            yield replace(documents, fields=chosen, candidates=tuple(schema.names))
+            yield replace(documents, fields=chosen, candidates=tuple(schema.names), known=known)
+
+
+def _paths(kind: Any, prefix: str = "") -> Iterator[str]:
+    for field in kind:
+        yield from (
+            _paths(field.type, f"{prefix}{field.name}.") if pa.types.is_struct(field.type) else [prefix + field.name]
+        )
+
+
+def _filtered(batch: Any, text: str, where: RecordFilter) -> Any:
+    """The texts as they are if all rows meet the conditions, and else as a list of entries."""
+    if not where.conditions:
+        return batch[text]
+    flat = pa.Table.from_batches([batch]).flatten().flatten()
+    tested = [flat[it.field] for it in where.conditions if it.field in flat.column_names]
+    is_simple = not any(pa.types.is_nested(it.type) or pa.types.is_temporal(it.type) for it in tested)
+    if len(tested) == len(where.conditions) and is_simple and where.all_pass(tested):
+        return batch[text]
+    return [where.verdict(row) or row[text] or "" for row in _rows(batch)]
 
 
 def _rows_at_once(stream: Any, metadata: Any, index: int, columns: list[str] | None) -> int:

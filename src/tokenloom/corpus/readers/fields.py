@@ -4,13 +4,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeVar
-from unicodedata import normalize
 
 from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError, storable
+from tokenloom.corpus.readers import filtering, splits
+from tokenloom.corpus.readers.field_paths import folded, values_at
 from tokenloom.corpus.readers.options import KEEP_BYTES
 from tokenloom.errors import suggestion
 from tokenloom.notices import Notice
@@ -30,28 +30,6 @@ _PARTS_NOTE = Notice(
 )
 T = TypeVar("T")
 Numbered = Iterable[tuple[int, Any]]
-
-
-@lru_cache(4096)
-def folded(name: str) -> str:
-    return normalize("NFC", " ".join(str(name).split()).casefold())
-
-
-def values_at(node: Any, path: str) -> list[Any]:
-    """All that lies at a dotted path. Lists are passed through, and a key may itself hold a dot."""
-    if isinstance(node, list):
-        return [value for item in node for value in values_at(item, path)] if node or path else [None]
-    if not path or node is None:
-        return [node]
-    if not isinstance(node, dict):
-        return [node] if path == "text" and isinstance(node, str) else []  # a chat turn that is not in parts
-    if path in node:
-        return values_at(node[path], "")
-    wanted = folded(path)
-    for key, inner in node.items():
-        if wanted == folded(key) or wanted.startswith(folded(key) + "."):
-            return values_at(inner, wanted[len(folded(key)) + 1 :])
-    return []
 
 
 def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -204,6 +182,11 @@ def fields_for(sample: list[Any], reading: Reading) -> tuple[str, ...]:
     return reading.text
 
 
+def _notes_on_splits(sample: list[Any], reading: Reading) -> dict[Notice, None]:
+    names = {str(value).casefold() for record in sample if type(record) is dict for value in values_at(record, "split")}
+    return dict.fromkeys(splits.notes_on(names, reading))
+
+
 def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = None) -> Iterator[Batch]:
     """For a part of a file whose fields are known to be right, `start` takes the place of the part's own sample."""
     records = iter(numbered)
@@ -218,6 +201,15 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
     texts, only = _Texts(fields, reading.join), fields[0] if len(fields) == 1 else None
     if reading.join == "\n" and any(_are_words(sample, field) for field in fields):
         texts.notes[_WORDS_NOTE] = None
+    texts.notes |= _notes_on_splits(sample, reading)
+    where, known = filtering.RecordFilter(reading.where), tuple(_names(sample)[:200]) if reading.where else ()
+    verdict = where.verdict if reading.where else None
+    if verdict:  # the records that have these may all be left out
+        texts.seen |= {field for field in (*fields, group_by) if field and any(values_at(it, field) for it in sample)}
+
+    def batch(*notes: Notice) -> Batch:
+        return Batch(entries, lines, groups or None, chosen, names, notes, found=frozenset(where.found), known=known)
+
     entries: list[Entry] = []
     lines: list[int] = []
     groups: list[str | None] = []
@@ -226,6 +218,8 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
         entry = record.get(only) if type(record) is dict else None
         if type(entry) is not str:
             entry = texts.of(record)
+        if verdict and (left_out := verdict(record)) and not isinstance(record, Bad | Dropped):
+            entry = left_out
         entries.append(entry)
         lines.append(line)
         if group_by:
@@ -233,7 +227,7 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
         if type(entry) is str:
             size += len(entry)
         if size + 20 * len(entries) > BATCH_CHARACTERS:
-            yield Batch(entries, lines, groups or None, chosen, names)
+            yield batch()
             entries, lines, groups, size, taken = [], [], [], 0, taken + size
     found = texts.seen | ({only} if taken + size or any(type(it) is str for it in entries) else set())
     for field in (*fields, None if reading.detect_language else group_by):
@@ -241,4 +235,4 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
             raise no_such_field(field, list(dict.fromkeys([*_names(sample), *texts.passed_over])))
     if chosen and folded(chosen[0]) != "text" and _is_wrong_guess(sample, chosen[0], texts.passed_over, taken + size):
         raise _unclear([chosen[0], *(path for path, _ in texts.passed_over.most_common())])
-    yield Batch(entries, lines, groups or None, chosen, names, tuple(texts.notes))
+    yield batch(*texts.notes)

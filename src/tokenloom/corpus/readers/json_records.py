@@ -6,11 +6,14 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import Any
 
-from tokenloom.corpus.documents import Batch, Dropped
+from tokenloom.config.spec import Reading
+from tokenloom.corpus.documents import Batch, Dropped, noted
 from tokenloom.corpus.readers import fields
+from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.json_stream import Cursor, parse
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.corpus.readers.plain import line_blocks
+from tokenloom.corpus.readers.splits import is_chosen, notes_on
 
 _BESIDE = Dropped("beside_the_records")
 _MAX_WRAPPERS = 5
@@ -29,6 +32,19 @@ def read_lines(stream: Any, options: FileOptions) -> Iterator[Batch]:
     return fields.documents(numbered_lines(stream, options), options.reading, options.sample)
 
 
+class _Splits:
+    """The keys that a file's tables stand under. For `where`, they are the field `split`."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.is_chosen, self.names = is_chosen(reading), set[str]()
+
+    def labelled(self, key: str, record: Any) -> Any:
+        self.names.add(key.casefold())
+        if not self.is_chosen or not isinstance(record, str | dict):
+            return record
+        return {"split": key, **({"text": record} if isinstance(record, str) else record)}
+
+
 class Shape(Enum):
     RECORD = auto()
     WHOLE = auto()  # columns or rows that make records only together, so they are held in memory at once
@@ -38,7 +54,7 @@ class Shape(Enum):
 
 def _letters(node: Any, name: str | None = None) -> int:
     """In all of a value, or in its fields of one name."""
-    found = (it for path, it in fields.leaves(node) if name is None or fields.folded(path.rpartition(".")[2]) == name)
+    found = (it for path, it in fields.leaves(node) if name is None or folded(path.rpartition(".")[2]) == name)
     return sum(map(fields.count_letters, found))
 
 
@@ -63,7 +79,7 @@ def _holds_records(node: Any) -> bool:
 def _shape(node: dict[str, Any], tops: frozenset[str]) -> Shape:
     """`tops` are the first names in the wanted fields' paths."""
     values = list(node.values())
-    addressed = {fields.folded(key): value for key, value in node.items() if fields.folded(key) in tops}
+    addressed = {folded(key): value for key, value in node.items() if folded(key) in tops}
     if {"columns", "data"} <= node.keys() and isinstance(node["data"], list) and not _holds_records(node["data"]):
         return Shape.WHOLE
     if values and _has_ids(node) and not addressed and not any(isinstance(value, list) for value in values):
@@ -81,21 +97,23 @@ def _shape(node: dict[str, Any], tops: frozenset[str]) -> Shape:
     return Shape.WHOLE if any(isinstance(value, list | dict) for value in values) else Shape.RECORD
 
 
-def _rows(whole: dict[str, Any], tops: frozenset[str]) -> Iterable[Any]:
+def _rows(whole: dict[str, Any], tops: frozenset[str], splits: _Splits) -> Iterable[Any]:
     """The records of an object that is held whole."""
     values = list(whole.values())
     if {"columns", "data"} <= whole.keys():  # pandas, orient="split"
         return (dict(zip(map(str, whole["columns"]), row, strict=False)) for row in whole["data"])
-    is_addressed = bool(tops & set(map(fields.folded, whole)))
+    is_addressed = bool(tops & set(map(folded, whole)))
     lists = [value for value in values if isinstance(value, list)]
-    if lists == values and len(set(map(len, lists))) == 1:  # {"text": […], "label": […]}
+    if (
+        lists == values and len(set(map(len, lists))) == 1 and not (splits.is_chosen and "train" in whole)
+    ):  # {"text": […], "label": […]}
         return (dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True))
     if is_addressed and _is_table(whole) and all(it is None or _has_ids(it) for it in values):  # {"text": {"0": …}}
         rows = dict.fromkeys(row for column in values for row in column or ())
         return ({name: (column or {}).get(row) for name, column in whole.items()} for row in rows)
     is_prose = lists == values and all(any(" " in str(item) for item in each) for each in lists)
     if is_prose and tops == {"text"} and not is_addressed:  # {"train": ["…"], "test": ["…", "…"]}
-        return (item for each in lists for item in each)
+        return (splits.labelled(key, item) for key, each in whole.items() for item in each)
     return [whole]
 
 
@@ -113,16 +131,16 @@ def _as_record(value: Any) -> Any:
     return value
 
 
-def _wrapped(cursor: Cursor, tops: frozenset[str], depth: int) -> Iterator[tuple[int, Any]]:
+def _wrapped(cursor: Cursor, tops: frozenset[str], splits: _Splits, depth: int) -> Iterator[tuple[int, Any]]:
     """The records of every table in a wrapper. Prose that stands beside the tables is counted as left out."""
     for key in _keys(cursor):
-        is_addressed, start = fields.folded(key) in tops, cursor.peek()
+        is_addressed, start = folded(key) in tops, cursor.peek()
         if start in "[{" and _holds_records(cursor.glimpse()[0]):
-            for line, record in _records(cursor, tops, depth + 1):
-                yield line, {key: record} if is_addressed else record
+            for line, record in _records(cursor, tops, splits, depth + 1):
+                yield line, splits.labelled(key, {key: record} if is_addressed else record)
             continue
         line, value = cursor.value()
-        if is_addressed or (isinstance(value, dict) and tops & set(map(fields.folded, value))):
+        if is_addressed or (isinstance(value, dict) and tops & set(map(folded, value))):
             yield line, {key: value} if is_addressed else value
         else:
             yield from (
@@ -130,7 +148,7 @@ def _wrapped(cursor: Cursor, tops: frozenset[str], depth: int) -> Iterator[tuple
             )
 
 
-def _records(cursor: Cursor, tops: frozenset[str], depth: int = 0) -> Iterator[tuple[int, Any]]:
+def _records(cursor: Cursor, tops: frozenset[str], splits: _Splits, depth: int = 0) -> Iterator[tuple[int, Any]]:
     """The records of the value at the cursor."""
     start = cursor.peek()
     if start == "[":
@@ -143,16 +161,16 @@ def _records(cursor: Cursor, tops: frozenset[str], depth: int = 0) -> Iterator[t
     if shape is Shape.TABLE:
         yield from (cursor.value() for _ in _keys(cursor))
     elif shape is Shape.WRAPPER:
-        yield from _wrapped(cursor, tops, depth)
+        yield from _wrapped(cursor, tops, splits, depth)
     elif shape is Shape.RECORD:
         yield cursor.value()
     else:
         line = cursor.line
         whole = {key: _held(cursor) for key in _keys(cursor)}
         if _shape(whole, tops) is Shape.WRAPPER:  # its tables start further down than the glimpse reached
-            yield from ((line, it) for _, it in _wrapped(Cursor(io.StringIO(json.dumps(whole))), tops, depth))
+            yield from ((line, it) for _, it in _wrapped(Cursor(io.StringIO(json.dumps(whole))), tops, splits, depth))
         else:
-            yield from ((line, row) for row in _rows(whole, tops))
+            yield from ((line, row) for row in _rows(whole, tops, splits))
 
 
 def _held(cursor: Cursor) -> Any:
@@ -163,12 +181,14 @@ def _held(cursor: Cursor) -> Any:
 
 
 def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
-    tops = frozenset(fields.folded(field.partition(".")[0]) for field in options.reading.text or ("text",))
+    tops = frozenset(folded(field.partition(".")[0]) for field in options.reading.text or ("text",))
 
     def records() -> Iterator[tuple[int, Any]]:
         cursor = Cursor(options.decoded(stream))
         are_records = cursor.peek() == "{" and cursor.glimpse()[1]  # JSON Lines, or indented records in a row
         while start := cursor.peek():
-            yield from [cursor.value()] if are_records and start == "{" else _records(cursor, tops)
+            yield from [cursor.value()] if are_records and start == "{" else _records(cursor, tops, splits)
 
-    return fields.documents(records(), options.reading)
+    splits = _Splits(options.reading)
+    yield from fields.documents(records(), options.reading)
+    yield noted(*notes_on(splits.names, options.reading))

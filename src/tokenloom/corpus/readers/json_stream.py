@@ -32,6 +32,8 @@ def parse(text: str) -> Any:
     try:
         return json.loads(text.strip().lstrip("\ufeff"))  # files joined by `cat` keep their marks
     except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and error.doc[error.pos] == "{":
+            return Bad("the line holds several records. To read them all, pass --format json", text)
         return Bad(f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})", text)
     except RecursionError:
         return Bad(_TOO_DEEP, text)

@@ -13,6 +13,7 @@ import numpy as np
 from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
 from tokenloom.corpus.readers import archives, fields, json_records, sniffing
+from tokenloom.corpus.readers.field_paths import folded, values_at
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.errors import InputError
 
@@ -80,8 +81,8 @@ def sample_at_start(stream: Any, options: FileOptions) -> list[Any]:
 def _settled_fields(sample: list[Any], reading: Reading) -> tuple[str, ...] | None:
     chosen = fields.fields_for(sample, reading)
     # A guess other than "text" is judged by the whole file, and so is a field that the start does not show.
-    is_sure = bool(reading.text) or fields.folded(chosen[0]) == "text"
-    is_shown = all(any(fields.values_at(it, name) for it in sample) for name in (*chosen, reading.group_by) if name)
+    is_sure = bool(reading.text) or folded(chosen[0]) == "text"
+    is_shown = all(any(values_at(it, name) for it in sample) for name in (*chosen, reading.group_by) if name)
     return chosen if is_sure and is_shown else None
 
 

@@ -22,6 +22,9 @@ _MARKUP_SUFFIXES = {
     **dict.fromkeys([".xml", ".nxml", ".tmx"], "xml"),
     **dict.fromkeys([".wet", ".warc"], "warc"),
 }
+ANNOTATED = dict.fromkeys([".srt", ".vtt", ".ass", ".ssa"], "time codes") | dict.fromkeys(
+    [".conllu", ".conll"], "columns"
+)
 _TAGS = re.compile(r"</(p|div|span|a|li|td|h\d|html)>|<br ?/?>", re.I)
 _HTML_IN_FIELDS = Notice(
     HTML_IN_FIELDS,

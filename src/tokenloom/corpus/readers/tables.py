@@ -12,6 +12,7 @@ from typing import Any
 from tokenloom.config.spec import Reading
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Batch, Dropped, FileError, storable, too_long
 from tokenloom.corpus.readers import archives, fields
+from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.notices import Notice
 
@@ -60,11 +61,11 @@ def _looks_like_data(row: Sequence[str], below: list[Sequence[str]]) -> bool:
 
 def _header_index(rows: list[Sequence[str]], reading: Reading) -> int:
     """The row that names the wanted field; else the first that is about as wide as the table, unless that is data."""
-    wanted = {fields.folded(name) for name in reading.text or ("text",)}
+    wanted = {folded(name) for name in reading.text or ("text",)}
     widths = sorted(filter(None, map(_width, rows)))
     usual = widths[len(widths) * 2 // 3]
     first = next(index for index, row in enumerate(rows) if _width(row) >= max(min(usual, 2), usual * 0.6))
-    naming = [index for index, row in enumerate(rows) if wanted & set(map(fields.folded, row))]
+    naming = [index for index, row in enumerate(rows) if wanted & set(map(folded, row))]
     if not reading.text:
         # Below the first wide row, "text" is a cell's value, unless it stands once, among names alone.
         is_header = len(naming) == 1 and all(len(it.split()) <= 2 and not it.isdigit() for it in rows[naming[0]])
@@ -95,18 +96,14 @@ def _records(rows: Iterator[Row], reading: Reading) -> Iterator[tuple[int, Any]]
         if isinstance(row, Bad) or _filled(row)
     )
     names = [storable(name.strip()) for name in cells[index]]
-    if (
-        not reading.text
-        and "text" not in map(fields.folded, names)
-        and _looks_like_data(cells[index], cells[index + 1 :])
-    ):
+    if not reading.text and "text" not in map(folded, names) and _looks_like_data(cells[index], cells[index + 1 :]):
         raise FileError(
             "this looks like data, where a header should name the columns. Add a header, name the text's column "
             "with --text, or read each line as a document with --format text --split line",
             head[index][0],
         )
     for name in reading.text or ("text",):
-        if list(map(fields.folded, names)).count(fields.folded(name)) > 1:
+        if list(map(folded, names)).count(folded(name)) > 1:
             raise FileError(f"two columns are called {name!r}. Rename one", head[index][0])
     names = [name if name and name not in names[:at] else f"column {at + 1}" for at, name in enumerate(names)]
     for line, row in chain(head[index + 1 :], rows):
@@ -134,8 +131,8 @@ def _separator(sample: str, options: FileOptions) -> str:
         rows = [row for row in rows if _filled(row)]
         return bool(rows) and len(rows[_header_index(list(rows), options.reading)]) > 1
 
-    wanted = {fields.folded(name) for name in options.reading.text or ("text",)}
-    lines = [fields.folded(line.strip('"')) for line in sample.splitlines()[:5] if line.strip()]
+    wanted = {folded(name) for name in options.reading.text or ("text",)}
+    lines = [folded(line.strip('"')) for line in sample.splitlines()[:5] if line.strip()]
     candidates = [] if wanted & set(lines[:1]) else list(filter(splits_header, _SEPARATORS))
     scores = {it: pattern_score(sample, SimpleDialect(it, '"', "")) for it in candidates}
     return max(scores, key=scores.__getitem__, default="\x1f")  # one column: nothing separates
@@ -240,7 +237,7 @@ def read_xlsx(stream: Any, options: FileOptions) -> Iterator[Batch]:
     for sheet in sheets:
         try:
             if (first := next(batches(sheet, options.reading))).entries:
-                fields_of[sheet] = tuple(map(fields.folded, first.fields))
+                fields_of[sheet] = tuple(map(folded, first.fields))
                 letters[fields_of[sheet]] += sum(map(fields.count_letters, first.entries))
         except FileError as error:
             failures.append(error)

@@ -1,0 +1,88 @@
+"""Applies `where` to records, to Arrow's columns, and to the folders in a file's path."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tokenloom.config.conditions import Condition, MismatchError
+from tokenloom.config.spec import Reading
+from tokenloom.corpus.documents import Bad, Batch, Dropped
+from tokenloom.corpus.readers.field_paths import folded, values_at
+
+NOT_MET, NO_FIELD, OTHER_FOLDER = Dropped("where"), Dropped("where_field_missing"), Dropped("file_outside_where")
+_REMEMBERED = 10_000  # values of a field that are known to pass
+parse = lru_cache(256)(Condition.parse)
+
+
+def folder_fields(name: str) -> dict[str, str]:
+    """Hive's way: `lang=de/a.parquet` has the field lang."""
+    found = re.findall(r"(?<=/)([^/=?]+)=([^/]*)(?=/)", name) if "=" in name else []
+    return {folded(unquote(key)): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in found}
+
+
+class RecordFilter:
+    def __init__(self, where: Sequence[str]) -> None:
+        self.conditions = list(map(parse, where))
+        self.found: set[str] = set()  # the fields that some record has had
+        self._tests = [(it, tuple(it.field.split(".")), set[str](), it.order_test) for it in self.conditions]
+
+    def _verdict(self, condition: Condition, values: list[Any]) -> Dropped | Bad | None:
+        if values:
+            self.found.add(condition.field)
+        try:
+            holds = condition.holds([None if isinstance(it, Dropped) else it for it in values])
+        except MismatchError as error:
+            return Bad(str(error))
+        return None if holds else NO_FIELD if holds is None else NOT_MET
+
+    def verdict(self, record: Any) -> Dropped | Bad | None:
+        """None if the record stays. Most records take the short way, at the top of the loop."""
+        first = None
+        for condition, keys, passing, is_in_order in self._tests:
+            value = record
+            for key in keys:
+                value = value.get(key) if type(value) is dict else None
+            if type(value) is str:
+                if value in passing:
+                    continue
+            elif is_in_order and type(value) in (int, float) and is_in_order(value) and condition.field in self.found:
+                continue
+            values = values_at(record, condition.field) if isinstance(record, dict | list) else []
+            if found := self._verdict(condition, values):
+                first = first or found
+            elif type(value) is str and len(passing) < _REMEMBERED and len(value) < 100:
+                passing.add(value)
+        return first
+
+    def _column_passes(self, condition: Condition, column: Any) -> bool:
+        self.found.add(condition.field)
+        if column.null_count:
+            return False
+        if condition.order_test and (column.type == pa.float64() or pa.types.is_integer(column.type)):
+            ends = pc.min_max(column).as_py().values()
+            return all(map(condition.order_test, ends)) and not pc.any(pc.is_nan(column)).as_py()
+        return not any(self._verdict(condition, [value]) for value in pc.unique(column).to_pylist())
+
+    def all_pass(self, columns: Sequence[Any]) -> bool:
+        """Takes a flat Arrow array for each condition. It spares turning rows into records."""
+        return all(map(self._column_passes, self.conditions, columns))
+
+
+def without_fields(batch: Batch, reading: Reading) -> Batch:
+    """Applies `where` to documents that are no records. Only a TMX segment has a field, which is its `lang`."""
+    if not reading.where:
+        return batch
+    where, groups = RecordFilter(reading.where), batch.groups or [None] * len(batch.entries)
+    entries = [
+        (isinstance(entry, str) and where.verdict({"lang": group} if group else {})) or entry
+        for entry, group in zip(batch.listed(), groups, strict=True)
+    ]
+    return replace(
+        batch, entries=entries, groups=batch.groups if reading.group_by else None, found=frozenset(where.found)
+    )

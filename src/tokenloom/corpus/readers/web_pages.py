@@ -1,0 +1,108 @@
+"""From a page's bytes to its text, in a file or in a crawl."""
+
+import math
+import re
+from collections.abc import Iterator
+from email.message import Message
+from typing import Any
+
+import webencodings
+
+from tokenloom.corpus import html_text
+from tokenloom.corpus.documents import MAX_CHARACTERS, Bad, Batch, CutShortError, Dropped, Entry, Metered, check_unicode
+from tokenloom.corpus.readers import xml_documents
+from tokenloom.corpus.readers.options import KEEP_BYTES, FileOptions
+
+_TOO_LARGE = Bad(f"the page is over the limit of {MAX_CHARACTERS:,} bytes")
+_XML_START = re.compile(rb"""\W{0,4}\?xml\b(?:[^>]*encoding=["']([\w-]+))?|.{0,500}<html[^>]*/1999/xhtml""", re.S)
+_SELF_CLOSED = re.compile(
+    r"<(script|title|textarea|style|iframe)(\s[^<>]*)?/>", re.I
+)  # in HTML, these swallow the rest
+_SEARCHED_BYTES, _HEADER_BYTES = 8192, 1 << 21
+
+
+def _decoded(data: bytes, label: str | None) -> str:
+    """A byte-order mark comes before the label."""
+    return str(webencodings.decode(data, webencodings.lookup(label or "") or "utf-8", KEEP_BYTES)[0])
+
+
+def _declared_encoding(data: bytes, otherwise: str | None) -> str | None:
+    """By the HTML standard's rule. The library is slow, so it is given no more than could matter."""
+    import html5lib
+
+    if (last := data[:_SEARCHED_BYTES].lower().rfind(b"charset")) < 0:
+        return otherwise
+    parser = html5lib.HTMLParser()
+    parser.parse(data[: last + 200], likely_encoding=otherwise, default_encoding="utf-8", useChardet=False)
+    return str(parser.documentEncoding).replace("x-user-defined", "windows-1252")
+
+
+def _xhtml_as_html(data: bytes, label: str | None) -> str | Bad:
+    from lxml import etree
+
+    try:
+        parser = etree.XMLParser(**xml_documents.SAFE, encoding=label and "utf-8")
+        root = etree.fromstring(_decoded(data, label).encode(errors="surrogatepass") if label else data, parser)
+    except etree.XMLSyntaxError as error:
+        return xml_documents.problem_in(parser.error_log, error)
+    for element in root.iter(etree.Element):
+        element.tag = element.tag.rpartition("}")[2]
+    return str(etree.tostring(root, method="html", encoding="unicode"))
+
+
+def page_text(data: bytes, label: str | None, *, is_xhtml: bool) -> Entry:
+    """`label` is an encoding that is named from outside. XHTML that is called HTML may be ill-formed, as HTML may."""
+    if len(data) > MAX_CHARACTERS:
+        return _TOO_LARGE
+    start = _XML_START.match(data[:2000])
+    source: Entry | None = _xhtml_as_html(data, label) if is_xhtml or start else None
+    if source is None or (isinstance(source, Bad) and not is_xhtml):
+        in_prolog = start[1].decode() if start and start[1] else None
+        source = check_unicode(_decoded(data, label or _declared_encoding(data, in_prolog)))
+        source = _SELF_CLOSED.sub("", source) if start and isinstance(source, str) else source
+    return html_text.page_text(source) if isinstance(source, str) else source
+
+
+def read_page(stream: Any, options: FileOptions) -> Iterator[Batch]:
+    label = None if options.reading.encoding == "utf-8" else options.reading.encoding
+    yield Batch([page_text(stream.read(MAX_CHARACTERS + 1), label, is_xhtml=options.suffix == ".xhtml")], [1])
+
+
+def _crawled(record: Any) -> Entry:
+    if record.rec_type not in ("conversion", "response", "resource"):
+        return Dropped("crawl_metadata")
+    if record.http_headers and not (status := record.http_headers.get_statuscode()).startswith("2"):
+        return Dropped("http_redirect" if status.startswith("3") else "http_error")
+    (header := Message())["Content-Type"] = (record.http_headers or record.rec_headers).get_header("Content-Type", "")
+    kind, label = header.get_content_type(), header.get_content_charset()
+    label = label if label and webencodings.lookup(label) else None
+    if kind != "text/plain" and "html" not in kind:
+        return Dropped("binary_file")
+    if (record.length or 0) > MAX_CHARACTERS or len(
+        data := record.content_stream().read(MAX_CHARACTERS + 1)
+    ) > MAX_CHARACTERS:
+        return _TOO_LARGE
+    return page_text(data, label, is_xhtml="xhtml" in kind) if "html" in kind else _decoded(data, label)
+
+
+def read_crawl(stream: Any, _: FileOptions) -> Iterator[Batch]:
+    from warcio.archiveiterator import WARCIterator
+    from warcio.exceptions import ArchiveLoadFailed
+
+    metered = Metered(stream, "a record's header", _HEADER_BYTES)
+    try:
+        for number, record in enumerate(records := WARCIterator(metered), 1):
+            metered.allow(math.inf)
+            if (entry := _crawled(record)) is _TOO_LARGE:  # said first, since passing over the rest takes time
+                yield Batch([entry], [number])
+            while record.raw_stream.read(1 << 20):
+                pass
+            if record.length is None or record.raw_stream.tell() != record.length:
+                raise CutShortError("a record is shorter than its header says")
+            if entry is not _TOO_LARGE:
+                yield Batch([entry], [number])
+            metered.allow()
+    except ArchiveLoadFailed as error:
+        raise CutShortError(error) from None
+    if records.err_count:
+        raise CutShortError("a record is longer than its header says")
