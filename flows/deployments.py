@@ -1,10 +1,12 @@
 """A domain as two Prefect deployments, `retrain/<domain>` and `tokenize/<domain>`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, cast
-from uuid import UUID
 
 from prefect import get_client
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron, Interval, Schedule
@@ -19,18 +21,18 @@ from tokenloom.storage.records import check_name
 from tokenloom.storage.store import Store, absolute
 
 
-def _schedules(domain: Domain) -> list[Schedule]:
+def _schedules(domain: Domain, since: datetime) -> list[Schedule]:
     if (schedule := domain.schedule) is None:
         return []
     if schedule.interval:
-        return [Interval(schedule.interval, timezone=schedule.timezone)]
+        return [Interval(schedule.interval, anchor_date=since, timezone=schedule.timezone)]
     try:
         return [Cron(str(schedule.cron), timezone=schedule.timezone)]
     except ValueError:
         raise InputError(f"{domain.domain}: schedule.cron: {schedule.cron!r} is no cron expression.") from None
 
 
-def deployments_for(domain: Domain, store: Store) -> tuple[RunnerDeployment, RunnerDeployment]:
+def deployments_for(domain: Domain, store: Store, since: datetime) -> tuple[RunnerDeployment, RunnerDeployment]:
     """Those of `retrain` and of `tokenize`, which has no schedule, and needs the parameter `out`."""
     options: dict[str, Any] = {
         "tags": ["tokenloom", *domain.tags],
@@ -39,7 +41,7 @@ def deployments_for(domain: Domain, store: Store) -> tuple[RunnerDeployment, Run
     }
     name = domain.domain
     training = retrain.to_deployment(
-        name, parameters={"domain": name, "store": store.url}, schedules=_schedules(domain), **options
+        name, parameters={"domain": name, "store": store.url}, schedules=_schedules(domain, since), **options
     )
     encoding = tokenize.to_deployment(
         name, parameters={"reference": name, "store": store.url, "dask": domain.execution.dask}, **options
@@ -47,7 +49,7 @@ def deployments_for(domain: Domain, store: Store) -> tuple[RunnerDeployment, Run
     return cast(RunnerDeployment, training), cast(RunnerDeployment, encoding)
 
 
-def ours(domain: str, store: Store) -> dict[str, UUID]:
+def ours(domain: str, store: Store) -> dict[str, DeploymentResponse]:
     """The domain's deployments on the server. One of that name that works on another store is refused."""
     found = {}
     with get_client(sync_client=True) as client:
@@ -60,8 +62,18 @@ def ours(domain: str, store: Store) -> dict[str, UUID]:
                         f"The deployment {name} belongs to {owner}, not to {store.url}. Give this domain another "
                         f"name, or first remove that one: prefect deployment delete {name}"
                     )
-                found[name] = deployment.id
+                found[name] = deployment
     return found
+
+
+def resume(earlier: Mapping[str, DeploymentResponse]) -> tuple[list[str], list[str]]:
+    """Resumes those that `serve` paused when it stopped. Returns their names, and those that a person paused."""
+    paused = {name: deployment for name, deployment in earlier.items() if deployment.paused}
+    served = [name for name, deployment in paused.items() if not deployment.work_pool_name]
+    with get_client(sync_client=True) as client:
+        for name in served:
+            client.resume_deployment(paused[name].id)
+    return served, [name for name in paused if name not in served]
 
 
 def remove(domain: str, store: Store) -> list[str]:
@@ -70,7 +82,7 @@ def remove(domain: str, store: Store) -> list[str]:
     if not found and not store.has(deployed.path_of(domain)):
         raise NotFoundError(f"The domain {domain} is not deployed from {store.url}.")
     with get_client(sync_client=True) as client:
-        for identity in found.values():
-            client.delete_deployment(identity)
+        for deployment in found.values():
+            client.delete_deployment(deployment.id)
     store.remove(deployed.path_of(domain))
     return list(found)

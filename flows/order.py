@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from tokenloom.config.credentials import handed_over
 from tokenloom.config.spec import Execution
-from tokenloom.ids.folder import finished
+from tokenloom.ids.folder import finished, locked
 from tokenloom.ids.job import TokenizeJob, TokenizeRequest
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.run import RunRequest
@@ -14,11 +15,11 @@ from tokenloom.pipeline.steps.open_run import opened, with_repair
 from tokenloom.pipeline.steps.register import register
 from tokenloom.pipeline.steps.shard import shard
 from tokenloom.pipeline.steps.sweep import compare_sizes
-from tokenloom.pipeline.steps.tokenize import encode, finish
+from tokenloom.pipeline.steps.tokenize import encode, finish, recorded_in_store
 from tokenloom.pipeline.steps.train import train
 from tokenloom.reporting.measurements import Sweep
+from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.token_ids import Tokenized
-from tokenloom.reporting.versions import RunResult
 
 
 def retrain(executor: Executor, request: RunRequest) -> RunResult:
@@ -29,7 +30,7 @@ def retrain(executor: Executor, request: RunRequest) -> RunResult:
         assessment = evaluate(run, candidate, corpus, evaluation_text)
         return register(run, candidate, assessment, corpus)
 
-    with opened(executor, request) as run:
+    with opened(executor, request, "retrain") as run:
         return with_repair(run, steps)
 
 
@@ -39,14 +40,18 @@ def sweep(executor: Executor, request: RunRequest, sizes: Sequence[int]) -> Swee
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
         return compare_sizes(run, corpus, evaluation_text, count(run, corpus, always=True), sizes)
 
-    with opened(executor, request) as run:
+    with opened(executor, request, "sweep") as run:
         return with_repair(run, steps)
 
 
-def tokenize(executor: Executor, order: TokenizeRequest) -> Tokenized:
-    job = executor.call("plan", TokenizeJob, order.portable())
-    if done := executor.call("find result", finished, job):
-        return done
-    with executor.working(Execution(dask=order.dask)):
-        receipts, reused = encode(executor, job)
-        return finish(executor, job, receipts, reused)
+def tokenize(executor: Executor, request: TokenizeRequest) -> Tokenized:
+    with recorded_in_store(executor, request := request.portable(handed_over.get())) as journal:
+        job = executor.call("plan", TokenizeJob, request)
+        if not (result := executor.call("find result", finished, job)):
+            with locked(job) as check_lock, executor.working(Execution(dask=request.dask)):
+                receipts, reused = encode(executor, job)
+                check_lock()
+                result = finish(executor, job, receipts, reused)
+        if journal:
+            executor.call("record", journal.finish, status="tokenized", version=job.version)
+        return result

@@ -7,7 +7,7 @@ from prefect import flow, runtime
 from tokenloom.flows import order
 from tokenloom.tasks.executor import in_prefect
 
-from tokenloom.config.spec import Algorithm
+from tokenloom.config.recipe import Algorithm
 from tokenloom.pipeline.run import RunRequest
 from tokenloom.storage.records import now
 

@@ -2,8 +2,8 @@
 name: tokenloom
 
 x-tokenloom: &tokenloom
-  image: tokenloom:0.1.0
-  build: {context: .., dockerfile: infra/Dockerfile}
+  image: tokenloom:local
+  pull_policy: never  # the service `prefect` builds it, once
   restart: unless-stopped
   environment: &settings
     PREFECT_API_URL: http://prefect:4200/api
@@ -31,6 +31,7 @@ services:
 
   prefect:
     <<: *tokenloom
+    build: {context: .., dockerfile: infra/Dockerfile}
     command: prefect server start --host 0.0.0.0
     environment:
       PREFECT_API_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD}@postgres/prefect

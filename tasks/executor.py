@@ -18,9 +18,9 @@ from tokenloom.tasks.server import is_embedded
 
 from tokenloom.errors import needing
 from tokenloom.pipeline.executor import DASK_CONNECT_SECONDS, Call, Executor
-from tokenloom.reporting.versions import RunResult
+from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.view import Shown
-from tokenloom.storage.manifest import PrefectRun
+from tokenloom.storage.manifest import PrefectRun, Run
 from tokenloom.storage.retries import RETRY_SECONDS, may_pass
 
 T = TypeVar("T")
@@ -76,7 +76,8 @@ class PrefectExecutor(Executor):
             return None
         # The embedded server has no page to link to, and a login must not reach a manifest.
         url = None if is_embedded.get() else url_for(run)
-        return PrefectRun(id=str(run.id), name=run.name, url=url and re.sub(r"(?<=://)[^/]*@", "", url))
+        url, due = url and re.sub(r"(?<=://)[^/]*@", "", url), run.expected_start_time if run.auto_scheduled else None
+        return PrefectRun(id=str(run.id), name=run.name, url=url, scheduled=due)
 
     @contextmanager
     def _telling(self) -> Iterator[None]:
@@ -96,6 +97,11 @@ class PrefectExecutor(Executor):
                 self._progress = cast(UUID, create_progress_artifact(percent, description=description))
             else:
                 update_progress_artifact(self._progress, percent, description=description)
+
+    def announce_failure(self, run: Run) -> None:
+        if not self.has_lost_server:
+            with self._telling():
+                publishing.announce_failure(run)
 
     def publish(self, result: RunResult) -> None:
         self.has_lost_server = self.has_lost_server and not outage.is_back()

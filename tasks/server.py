@@ -13,9 +13,10 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import Any
 
 from tokenloom.errors import InputError, StorageError
 
@@ -63,6 +64,16 @@ def quiet_console() -> Iterator[None]:
     finally:
         for handler in handlers:
             handler.removeFilter(silence)
+
+
+def tell(announce: Callable[[Any], None]) -> None:
+    """Calls a function with the module `publishing`, if a server is configured. What it tells of stands anyway."""
+    if os.environ.get("PREFECT_API_URL"):
+        without_telemetry()
+        with suppress(Exception), quiet_console():
+            from tokenloom.tasks import publishing
+
+            announce(publishing)
 
 
 @contextmanager

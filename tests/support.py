@@ -103,9 +103,8 @@ def run_flow(store, start, parameters=None, **sections):
     from tokenloom.flows.retrain import retrain
 
     sections = {"domain": "notes", "sources": ["data"], "tokenizer": {"vocab_size": 600}, **sections}
-    resolved, secrets = domains.resolve(Domain.parse(sections), start)
-    os.environ.update(secrets)
-    revision = domains.save(store, resolved, deployed=False)
+    resolved = domains.resolve(Domain.parse(sections), start)
+    revision = domains.save(store, resolved)
     return retrain(resolved.spec.domain, store.url, revision=revision, **(parameters or {}))
 
 

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from heapq import merge
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,7 +12,8 @@ from tokenloom.errors import require_full_install, suggestion
 from tokenloom.machine import expanded, without_collection
 from tokenloom.registry import aliases, runs, withdrawals
 from tokenloom.registry.lookup import Catalog
-from tokenloom.reporting.versions import History, RunResult, Runs, Version, Versions
+from tokenloom.reporting.run_result import RunResult
+from tokenloom.reporting.versions import History, Runs, Version, Versions
 from tokenloom.storage.records import check_name
 from tokenloom.storage.store import Store, StoreArgument, absolute
 
@@ -71,7 +71,7 @@ def run(
     """Run the whole flow for a domain file, or for a dict of the same shape, and register the version.
 
     `direct` does without a Prefect server, `force` ignores what is cached, and `verbose` shows Prefect's log.
-    The keywords after those, and any other key of a domain file's `tokenizer` section, replace the domain's own.
+    The keywords after those, `parallel`, `reference` and any key of the `tokenizer` section replace the domain's own.
     """
     require_full_install("tokenloom.run")
     from tokenloom.config import domain_file
@@ -103,7 +103,7 @@ def train(
     """
     require_full_install("tokenloom.train")
     with without_collection():
-        from tokenloom.config.spec import Source
+        from tokenloom.config.sources import Source
         from tokenloom.corpus.in_memory import InMemoryTexts
         from tokenloom.pipeline import train_in_memory
         from tokenloom.registry.load import Tokenizer
@@ -163,10 +163,12 @@ def documents(
 ) -> Iterator[str]:
     """The cleaned, distinct documents of a version's corpus. They are read from the store as you iterate."""
     require_full_install("tokenloom.documents")
-    from tokenloom.registry import version_text
+    from tokenloom.registry import stale_text, version_text
 
-    place = Store.at(store)
-    return version_text.documents(place, Catalog(place).resolve(reference).manifest, split)
+    manifest = Catalog(place := Store.at(store)).resolve(reference).manifest
+    for note in stale_text.warnings_about(place, [manifest]):
+        warnings.warn(note.text, stacklevel=2)
+    return version_text.documents(place, manifest, split)
 
 
 def audit(reference: str, *, store: StoreArgument = None) -> "Audit":
@@ -210,9 +212,9 @@ def adapt_model(
     store: StoreArgument = None,
     **reading: Any,
 ) -> "Adapted":
-    """Give a model the rows for a tokenizer, save the two in a folder, prove the result and measure its price.
+    """Give a model the embeddings for a tokenizer, save the two in a folder, prove the result and measure its loss.
 
-    `tune` fits the new rows on that many tokens of the version's corpus. `untie` lets input and output rows differ.
+    `tune` fits the new embeddings on that many tokens of the corpus. `untie` lets input and output ones differ.
     The sources in `on` are measured too, and read as the reading options say.
     """
     require_full_install("tokenloom.adapt_model")
@@ -262,14 +264,10 @@ def tokenize(
 
 def _announced(event: str, move: "Promotion") -> "Promotion":
     """Tells a configured Prefect server that production moved. The move stands, whether or not it hears."""
-    if os.environ.get("PREFECT_API_URL") and move.alias == aliases.PRODUCTION and move.previous != move.version:
-        from tokenloom.tasks import server
+    if move.alias == aliases.PRODUCTION and move.previous != move.version:
+        from tokenloom.tasks.server import tell
 
-        server.without_telemetry()
-        with suppress(Exception), server.quiet_console():
-            from tokenloom.tasks.publishing import announce
-
-            announce(event, move.ref.partition("@")[0], move.version, compatibility=move.compatibility)
+        tell(lambda it: it.announce(event, move.ref.partition("@")[0], move.version, compatibility=move.compatibility))
     return move
 
 
@@ -281,6 +279,7 @@ class Registry:
         self._catalog = Catalog(self._store)
 
     def domains(self) -> list[str]:
+        """Their names, sorted."""
         return self._catalog.domains()
 
     def versions(self, domain: str) -> Versions:

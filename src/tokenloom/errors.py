@@ -22,8 +22,10 @@ class TokenloomError(Exception):
     code = "error"
     exit_status = 1
 
-    def __init__(self, *arguments: object, ends_with_command: bool = False) -> None:
-        super().__init__(*arguments)
+    def __init__(self, *arguments: object, ends_with_command: bool = False, for_terminal: str = "") -> None:
+        """`for_terminal` is further advice, which a web page leaves out."""
+        super().__init__(*([f"{arguments[0]} {for_terminal}"] if for_terminal else arguments))
+        self.for_terminal = for_terminal
         self.ends_with_command = ends_with_command  # to which the dashboard adds --store
 
 

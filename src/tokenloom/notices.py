@@ -10,7 +10,7 @@ from typing import Any
 
 # The kinds that other code acts on. Any other is named only where it is raised.
 DAMAGED_TOKENIZER, SENSITIVE_TOKENS = "damaged_tokenizer", "sensitive_tokens"
-DRIFT, HTML_IN_FIELDS = "drift", "html_in_fields"
+DRIFT, HTML_IN_FIELDS, TEXT_KEPT = "drift", "html_in_fields", "text_kept"
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Notice:
 
     @property
     def ends_with_command(self) -> bool:
-        return self.kind in (DAMAGED_TOKENIZER, SENSITIVE_TOKENS)
+        return self.kind in (DAMAGED_TOKENIZER, SENSITIVE_TOKENS, TEXT_KEPT)
 
 
 def as_fields(notices: Iterable[Notice], texts: str = "warnings", kinds: str = "warning_kinds") -> dict[str, Any]:

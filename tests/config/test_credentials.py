@@ -1,7 +1,7 @@
 import pytest
 
 from tokenloom.config.credentials import Access, conceal
-from tokenloom.config.spec import Source
+from tokenloom.config.sources import Source
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ from support import prose, train, write_jsonl
 
 import tokenloom
 from tokenloom.cli import app
-from tokenloom.config.spec import Domain, Reading, Recipe, Source
+from tokenloom.config.recipe import Recipe
+from tokenloom.config.sources import Reading, Source
+from tokenloom.config.spec import Domain
 
 
 @pytest.mark.parametrize("name", ["train", "inspect", "evaluate", "tokenize"])

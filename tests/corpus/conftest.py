@@ -1,6 +1,6 @@
 import pytest
 
-from tokenloom.config.spec import Clean, Source
+from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus.preview import Preview
 
 

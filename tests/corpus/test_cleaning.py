@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenloom.config.spec import Clean
+from tokenloom.config.sources import Clean
 from tokenloom.corpus import cleaning
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Dropped

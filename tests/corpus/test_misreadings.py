@@ -217,7 +217,7 @@ def test_nanoseconds_need_no_pandas(tmp_path):
 
 @pytest.mark.parametrize("kind", ["plain schema", "dictionary schema", "list", "arrow"])
 def test_batches_are_sized_by_decoded_bytes(tmp_path, kind):
-    from tokenloom.config.spec import Source
+    from tokenloom.config.sources import Source
     from tokenloom.corpus.listing import opened
 
     column = pa.DictionaryArray.from_arrays(pa.array([0, 1] * 500, pa.int32()), [it * 50_000 for it in ("a ", "b ")])

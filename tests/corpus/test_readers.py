@@ -13,7 +13,7 @@ import pytest
 from formats import as_tar, as_xlsx, as_zip, written
 
 from tokenloom import InputError
-from tokenloom.config.spec import Clean, Source
+from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus.documents import MAX_CHARACTERS
 from tokenloom.corpus.preview import Preview
 

@@ -1,13 +1,17 @@
 """A source's server says why it failed, and what may pass is tried again."""
 
+import os
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import paramiko
 import pytest
 from support import prose, train, write_jsonl
 
+import tokenloom
 from tokenloom.storage import retries
 
 
@@ -86,3 +90,43 @@ def test_a_variable_is_expanded_in_every_path(direct, monkeypatch, tmp_path):
         evaluate={"terms": "${HERE}/terms.txt", "baselines": "${HERE}/base"},
     )
     assert (result.vocab_size, result.metrics.term_coverage) == (310, 0)
+
+
+@pytest.mark.parametrize("call", ["run", pytest.param("flow", marks=pytest.mark.slow), "evaluate", "tokenize"])
+def test_overlapping_calls_each_send_their_own_secret(direct, call, request):
+    """Each server lets its first request wait until the other call has made its own."""
+    direct(prose(300))
+    if call == "flow":
+        request.getfixturevalue("prefect_server")
+    both, seen = threading.Barrier(2), {"first-secret": set(), "second-secret": set()}
+
+    def work(secret):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                if not seen[secret]:
+                    both.wait(30)
+                seen[secret].add(self.path.partition("token=")[2])
+                self.send_response(200)
+                self.send_header("Content-Length", len(body := "\n".join(prose(50)).encode()))
+                self.send_header("ETag", "one")
+                self.end_headers()
+                self.wfile.write(body if self.command == "GET" else b"")
+
+            do_HEAD, log_message = do_GET, lambda *_: None
+
+        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            url = f"http://127.0.0.1:{server.server_port}/a.txt?token={secret}"
+            if call == "evaluate":
+                tokenloom.evaluate("notes", on=url)
+            elif call == "tokenize":
+                tokenloom.tokenize("notes", secret, on=url, direct=True)
+            else:
+                tokenloom.run({"domain": "web", "sources": url}, vocab_size=300, store=secret, direct=call == "run")
+            server.shutdown()
+
+    with ThreadPoolExecutor(2) as pool:
+        for future in [pool.submit(copy_context().run, work, secret) for secret in seen]:
+            future.result()
+    assert seen == {secret: {secret} for secret in seen}
+    assert not set(seen) & set(os.environ.values())

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bundle_of, from_hub, prose, train
 
-from tokenloom.config.spec import Recipe
+from tokenloom.config.recipe import Recipe
 from tokenloom.counting import bpe_encoder, encoder
 from tokenloom.counting.counter import DocumentCounter, WordCounter
 from tokenloom.counting.encoder import Encoder

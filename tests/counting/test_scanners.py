@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import from_hub
 
-from tokenloom.config.spec import Recipe
+from tokenloom.config.recipe import Recipe
 from tokenloom.counting.count_table import CountTable, split
 from tokenloom.counting.counter import WordCounter, counting_scanner
 from tokenloom.counting.counts import Counts

@@ -183,7 +183,7 @@ def test_the_demo_needs_no_server_and_no_hub_and_loses_no_task_run(installed, st
 
 def test_the_example_domains_are_valid():
     found = {path.stem: domains.resolve_file(path) for path in ROOT.glob("deployments/domains/*.yaml")}
-    assert {name: (it.spec.domain, secrets) for name, (it, secrets) in found.items()} == {
+    assert {name: (it.spec.domain, it.secrets) for name, it in found.items()} == {
         it: (it, {}) for it in ("python", "medical", "legal")
     }
 
@@ -195,4 +195,6 @@ def test_the_compose_file_is_valid_pinned_and_local(missing):
     arguments = ["docker-compose", "-f", ROOT / "infra/compose.yaml", "config", "--format", "json"]
     services = json.loads(subprocess.check_output(arguments, env=os.environ | secrets))["services"].values()
     assert {port["host_ip"] for it in services for port in it.get("ports", [])} == {"127.0.0.1"}
-    assert all(any(map(str.isdigit, it["image"].partition(":")[2])) for it in services)
+    ours = [it for it in services if it["image"] == "tokenloom:local"]
+    assert (len(ours), sum("build" in it for it in ours), {it["pull_policy"] for it in ours}) == (6, 1, {"never"})
+    assert all(any(map(str.isdigit, it["image"].partition(":")[2])) for it in services if it not in ours)

@@ -54,8 +54,8 @@ def test_a_run_that_beats_and_never_ends_is_stuck(three, cli, store, monkeypatch
 
 @pytest.mark.parametrize("schedule", [{"interval": "1d"}, {"cron": "0 3 * * *", "timezone": "Asia/Tokyo"}], ids=str)
 def test_a_schedule_is_overdue_a_quarter_of_an_hour_after_its_time(cli, store, monkeypatch, schedule):
-    resolved, _ = domains.resolve(Domain.parse({"domain": "notes", "sources": ["data"], "schedule": schedule}))
-    domains.save(store, resolved, deployed=True)
+    resolved = domains.resolve(Domain.parse({"domain": "notes", "sources": ["data"], "schedule": schedule}))
+    domains.deploy(store, resolved, now())
     due = status.status(store).domains[0].next_run
     assert (due.hour, due.minute) == (18, 0) or abs(due - now() - timedelta(days=1)) < timedelta(minutes=1)
     for minutes, expected in ((14, []), (16, ["overdue"])):
@@ -64,10 +64,8 @@ def test_a_schedule_is_overdue_a_quarter_of_an_hour_after_its_time(cli, store, m
 
 
 def test_metrics_say_what_status_says_and_have_all_that_the_alerts_use(three, cli, store, tmp_path):
-    resolved, _ = domains.resolve(
-        Domain.parse({"domain": "notes", "sources": ["data"], "schedule": {"interval": "1d"}})
-    )
-    domains.save(store, resolved, deployed=True)
+    resolved = domains.resolve(Domain.parse({"domain": "notes", "sources": ["data"], "schedule": {"interval": "1d"}}))
+    domains.deploy(store, resolved, now())
     cli("train", "notes", "nowhere", "--direct")
     client = TestClient(create_app(store, "secret"), base_url="http://10.0.0.5")
     assert (client.get("/healthz").status_code, client.get("/metrics").status_code) == (200, 401)

@@ -29,7 +29,7 @@ POOL = [*prose(25), "", " "]
 
 def plan_for(store, folder, **sections):
     domain = Domain.parse({"domain": "d", "tokenizer": {"vocab_size": 330}, **sections})
-    return Plan(store, domains.resolve(domain, folder)[0])
+    return Plan(store, domains.resolve(domain, folder))
 
 
 def run(plan, workers=1):

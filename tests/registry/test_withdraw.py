@@ -1,9 +1,11 @@
 """Withdrawn versions, on a store with three."""
 
 import pytest
+from fastapi.testclient import TestClient
 from support import files_in, prose, train
 
 import tokenloom
+from tokenloom.dashboard.app import create_app
 
 
 def test_a_withdrawn_version_fails_with_its_reason_and_loses_its_aliases(three, cli, tmp_path):
@@ -49,3 +51,22 @@ def test_a_chain_of_extensions_is_not_restarted_by_a_withdrawal(direct, cli, tmp
     with pytest.raises(tokenloom.InputError, match="whose version was withdrawn"):
         direct(tokenizer=recipe)
     assert "baseline notes@v2 was skipped" in direct(evaluate={"baselines": ["notes@v2"]}).warnings[0]
+
+
+@pytest.mark.parametrize("named", ["notes@v1", "notes@first", "./pulled"])
+def test_a_withdrawn_base_or_baseline_is_served_nowhere_and_what_was_built_on_it_says_so(direct, cli, store, named):
+    direct(prose(300))
+    cli("promote", "notes@v1", "--alias", "first"), cli("pull", "notes@v1", "pulled")
+    direct(tokenizer={"base": named, "mode": "extend", "new_tokens": 20}, evaluate={"baselines": [named]})
+    direct(tokenizer={"base": "notes@v2", "mode": "extend", "new_tokens": 20}, promote="always")
+    client = TestClient(create_app(store), "http://localhost")
+    assert client.get("/vocabulary/notes@v2~0").status_code == 200
+    assert cli("withdraw", "notes@v1", "--reason", "a name").status == 0
+    for name in ("notes@v2~0", "notes@v2~1"):
+        assert client.get(f"/vocabulary/{name}").status_code == 404
+        assert client.post("/playground", json={"tokenizer": name, "text": "a"}).status_code == 404
+    assert "notes@v2~" not in client.get("/compare?new=notes@v2").text
+    listed = tokenloom.Registry().versions("notes")
+    assert ["built_on_withdrawn" in it.manifest.warning_kinds for it in listed] == [False, True, True]
+    for shown in (cli("show", "notes").out, client.get("/").text, client.get("/api/resolve/notes").text):
+        assert "It is built on" in shown

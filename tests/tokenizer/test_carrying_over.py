@@ -13,7 +13,7 @@ from support import ROOT, bundle_of, edited, prose, train, write_jsonl
 from transformers import AutoTokenizer
 
 import tokenloom
-from tokenloom.config.spec import Recipe
+from tokenloom.config.recipe import Recipe
 from tokenloom.errors import CheckError
 from tokenloom.evaluation.checks import check
 from tokenloom.evaluation.same_as_base import BaseChange
@@ -184,8 +184,7 @@ def test_an_upgrade_corrects_the_versions_that_lost_something_and_no_others(rele
     release(*domains.values(), chain)
     results = {name: tokenloom.run(domain, direct=True) for name, domain in domains.items()}
     assert {name: (result.version, "production" in result.aliases) for name, result in results.items()} == {
-        **dict.fromkeys(("tokens", "roles", "phi3"), (2, False)),
-        "whisper": (2, True),
+        **dict.fromkeys(("tokens", "roles", "phi3", "whisper"), (2, False)),
         **dict.fromkeys(("modernbert", "minilm", "t5"), (1, True)),
     }
     assert results["phi3"].digest == tokenloom.Registry().resolve("phi3@v1").digest

@@ -3,12 +3,13 @@
 import os
 import re
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
-from tokenloom.config.spec import Source
+from tokenloom.config.sources import Source
 from tokenloom.errors import InputError
 from tokenloom.machine import VARIABLE
 from tokenloom.storage.records import key_of
@@ -17,6 +18,9 @@ from tokenloom.storage.remote import connect
 _LOGIN = re.compile(r"(?<=://)(?:[^/?]+|[^/@:]*:(?!\d+[/?])[^@]*)(?=@)")
 _PARAMETER = re.compile(r"(?<=[?&])([^=&]*=)?([^&#]+)")
 _SECRET_KEY = re.compile(r"key|secret|token|pass|credential|auth|sig(?!nature_version)|connection|cookie|header", re.I)
+
+# A flow's parameters are stored by Prefect, so a caller in the same process hands its secrets over beside them.
+handed_over: ContextVar[Mapping[str, str] | None] = ContextVar("handed_over", default=None)
 
 
 def _mapped(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
@@ -30,7 +34,7 @@ def _mapped(value: Any, change: Callable[[str, str], str], key: str = "") -> Any
 
 
 def conceal(source: Source, label: str) -> tuple[Source, dict[str, str]]:
-    """The source with each literal secret replaced by a reference, and the variables that this needs."""
+    """The source with each literal secret replaced by a reference, and the value of each reference."""
     variables: dict[str, str] = {}
 
     def hide(key: str, secret: str) -> str:
@@ -59,7 +63,8 @@ def conceal(source: Source, label: str) -> tuple[Source, dict[str, str]]:
         return address + _PARAMETER.sub(parameter, mark + query) if value.startswith("http") else value
 
     update = {"path": change("", source.path), "storage_options": _mapped(source.storage_options, change)}
-    return source.model_copy(update=update), variables
+    hidden = source.model_copy(update=update)
+    return hidden.with_secrets({**source.secrets, **variables}), variables
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class Access:
         def value_of(reference: re.Match[str]) -> str:
             if reference[1] == "PYTHON_STDLIB":  # real text that every machine has
                 return sysconfig.get_path("stdlib")
-            if (value := os.environ.get(reference[1])) is None:
+            if (value := source.secrets.get(reference[1], os.environ.get(reference[1]))) is None:
                 raise InputError(f"The source {source.path} needs the environment variable {reference[1]}.")
             references[value] = reference[0]
             return value

@@ -20,16 +20,19 @@ class Help:
 
 
 class ReadingOptions:
-    text: Annotated[tuple[str, ...], Help("FIELD", "A field or column with the text; several are joined.")] = ()
+    text: Annotated[
+        tuple[str, ...],
+        Help("FIELD", "A field or column with the text, such as body or messages.content. Several are joined."),
+    ] = ()
     split: Annotated[
         Literal["line", "paragraph", "file"] | None, Help("line|paragraph|file", "What a document is in plain text.")
     ] = None
-    encoding: Annotated[str, Help("E", "Of files with no byte-order mark. Default: utf-8.")] = "utf-8"
+    encoding: Annotated[str, Help("E", "The encoding of files with no byte-order mark. Default: utf-8.")] = "utf-8"
     format: Annotated[
         Format | None, Help("F", "text, csv, jsonl, json, parquet, arrow or xlsx, whatever the suffix.")
     ] = None
     exclude: Annotated[tuple[str, ...], Help("GLOB", "Files or folders to leave out.")] = ()
-    group_by: Annotated[str | None, Help("FIELD", "Also measure each value of this field.")] = None
+    group_by: Annotated[str | None, Help("FIELD", "The field with each document's group, such as its language.")] = None
     on_error: Annotated[Literal["stop", "skip"], Help("stop|skip", "What a bad record does. Default: stop.")] = "stop"
     extract: Annotated[bool, Help("", "Take the text of HTML, XML, TMX, WET, DOCX and PDF files.")] = False
     join: Annotated[str, Help("TEXT", "What joins a list's items. Default: a line break.")] = "\n"

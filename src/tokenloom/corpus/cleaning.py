@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.config.spec import Clean
+from tokenloom.config.sources import Clean
 from tokenloom.corpus import html_text, own_function
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry, check_unicode

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tokenloom.config.spec import Source
+from tokenloom.config.sources import Source
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Batch, Entry
 from tokenloom.errors import InputError
 

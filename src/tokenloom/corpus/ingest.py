@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from tokenloom import progress
 from tokenloom.config.credentials import Access
-from tokenloom.config.spec import Clean, Source
+from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus import cleaning, shards
 from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_in, strings_of
 from tokenloom.corpus.listing import Files, SourceFile

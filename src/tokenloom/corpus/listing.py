@@ -19,7 +19,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import glob_translate
 
 from tokenloom.config.credentials import Access
-from tokenloom.config.spec import Source
+from tokenloom.config.sources import Source
 from tokenloom.corpus import readers, source_errors
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode
 from tokenloom.corpus.readers import filtering, ranges, sniffing

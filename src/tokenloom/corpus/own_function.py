@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import RLock
 from typing import Any
 
-from tokenloom.config.spec import Clean
+from tokenloom.config.sources import Clean
 from tokenloom.corpus.documents import Bad, Dropped, Entry
 from tokenloom.errors import InputError, RefusedError, suggestion
 from tokenloom.storage.records import sha256

@@ -7,7 +7,7 @@ from functools import partial
 from xxhash import xxh3_128_digest
 
 from tokenloom import progress
-from tokenloom.config.spec import Clean, Source
+from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, opened

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from tokenloom.config.spec import Clean, Source
+from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus import languages
 from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_of
 from tokenloom.corpus.cleaning import Cleaner

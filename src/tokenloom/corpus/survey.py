@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Self
 
-from tokenloom.config.spec import Clean, Source
+from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus import ingest, shards
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.corpus.reading import FileStats, Reader, check_source, empty_corpus

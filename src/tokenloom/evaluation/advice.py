@@ -1,6 +1,7 @@
 """What the figures mean, in plain words."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tokenloom.notices import DRIFT, Notice
@@ -8,8 +9,9 @@ from tokenloom.reporting import wording
 from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Corpus, Evaluation, Metrics
 
 _WORTHWHILE_GAIN = 0.10
-_FEW_DOCUMENTS, _FEW_WORDS = 5_000, 1_000_000
+_FEW_WORDS, _FEW_BYTES = 1_000_000, 6_000_000  # code and Chinese have few words for their size
 _WORDS_PER_TOKEN = 50  # with fewer words than this for each token, many tokens are seen only a few times
+_STATEMENT = re.compile(r"[ \t]+(\S+ [-+*|:]?= |.*([;{}]|\w\(.*\):?)$)")
 _DRIFT = 0.03
 _NEARLY_ALL = 0.9
 _FINER_SPLIT = 1.5
@@ -24,13 +26,22 @@ class Situation:
     leaked: int = 0  # evaluation documents that are trained on too
     production_at_release: float | None = None  # its bytes per token
     collapses_whitespace: bool = False
+    weighs_groups: bool = False  # then it gives up tokens on the corpus as it is, on purpose
+    is_code: bool = False  # its white space has a meaning, so a gain from that is real
     pre_tokens: Mapping[str, int] = field(default_factory=dict)  # into how many each named pattern cuts the sample
+
+
+def looks_like_code(texts: Sequence[str]) -> bool:
+    """Whether many lines are indented statements, whatever the files are called."""
+    lines = [line for text in texts[:500] for line in text[:5000].splitlines() if line.strip()]
+    return 10 * sum(bool(_STATEMENT.match(line)) for line in lines) > len(lines)
 
 
 def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
     """One sentence for each cause, about the first comparison that shows it."""
     rivals = sorted(evaluation.comparisons, key=lambda rival: not {"baseline", "base"} & set(rival.roles))
-    if rival := next((it for it in rivals if wording.flatters(it.gain, it.gain_without_whitespace)), None):
+    rival = next((it for it in rivals if wording.flatters(it.gain, it.gain_without_whitespace)), None)
+    if rival and not situation.is_code:
         remedy = "set clean.collapse_whitespace, unless the model must see that spacing"
         if situation.collapses_whitespace:
             remedy = "count on it only if the model's input has the same line breaks"
@@ -95,19 +106,19 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
             "pruning_moves_ids",
             "Pruning moves ids, so a model needs `tokenloom adapt-model`. Other kinds of text will grow longer.",
         )
-    elif baseline and baseline.gain and baseline.gain.value < _WORTHWHILE_GAIN:
+    elif baseline and baseline.gain and baseline.gain.value < _WORTHWHILE_GAIN and not situation.weighs_groups:
         yield Notice(
             "small_gain",
-            f"The gain over {baseline.name} is {baseline.gain.value:.1%}. "
-            f"Under {_WORTHWHILE_GAIN:.0%}, it may not be worth training new embeddings.",
+            f"It needs {wording.change(baseline.gain.value)} than {baseline.name}. "
+            f"To save under {_WORTHWHILE_GAIN:.0%} may not be worth training new embeddings.",
         )
     words = round(corpus.bytes * (metrics.words / metrics.bytes if metrics.words and metrics.bytes else 1 / 6))
     if situation.mode in (None, "retrain"):
-        if corpus.documents < _FEW_DOCUMENTS or words < _FEW_WORDS:
+        if words < _FEW_WORDS and corpus.bytes < _FEW_BYTES:
             yield Notice(
                 "small_corpus",
-                f"The corpus has {corpus.documents:,} documents and about {words:,} words. Under {_FEW_DOCUMENTS:,} "
-                "documents or a million words, extend an existing tokenizer instead (--base B --mode extend).",
+                f"The corpus has about {words:,} words. Under a million, extend an existing tokenizer instead "
+                "(--base B --mode extend).",
             )
         if situation.vocab_size > 1000 and situation.vocab_size * _WORDS_PER_TOKEN > max(words, corpus.bytes // 8):
             yield Notice(

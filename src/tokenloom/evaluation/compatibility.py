@@ -74,6 +74,11 @@ def _corpus(manifest: Manifest) -> dict[str, int]:
     return {"documents": corpus.documents, "bytes": corpus.bytes, **dropped, **sources}
 
 
+def _metrics(manifest: Manifest) -> dict[str, Any]:
+    metrics, costs = manifest.evaluation.metrics, manifest.evaluation.metrics.parallel
+    return metrics.model_dump(exclude={"megabytes_per_second"}) | {"parallel": costs and costs.cost[costs.worst]}
+
+
 def compare(old: Bundle, new: Bundle, manifests: tuple[Manifest, Manifest] | None = None) -> Diff:
     tokens = {
         "added": sorted((token for token in new.vocab if token not in old.vocab), key=new.vocab.__getitem__),
@@ -93,11 +98,10 @@ def compare(old: Bundle, new: Bundle, manifests: tuple[Manifest, Manifest] | Non
     sections: dict[str, Any] = {}
     if manifests:
         was, now = manifests
-        skipped = {"megabytes_per_second"}
         sections = {
             "recipe": _changes(was.recipe | was.clean, now.recipe | now.clean),
             "corpus": _changes(_corpus(was), _corpus(now)),
-            "metrics": _changes(*(it.evaluation.metrics.model_dump(exclude=skipped) for it in manifests)),
+            "metrics": _changes(*map(_metrics, manifests)),
         }
     return Diff(
         compatibility=compatibility,

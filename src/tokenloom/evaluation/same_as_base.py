@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from tokenloom.config.spec import Recipe
+from tokenloom.config.recipe import Recipe
 from tokenloom.errors import failed_check
 from tokenloom.notices import Notice
 from tokenloom.tokenizer import auto

@@ -1,18 +1,26 @@
 """The output folder: whose it is, what is done already, and the summary that marks it complete."""
 
 import json
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from tokenloom.corpus.reading import FileStats
 from tokenloom.errors import DamageError, RefusedError
 from tokenloom.ids.job import OUTPUT, SPLITS, SUMMARY, TokenizeJob, Unit
 from tokenloom.machine import TEMPORARY_SUFFIX
+from tokenloom.notices import TEXT_KEPT, as_fields
+from tokenloom.registry import leases
+from tokenloom.registry.runs import Heartbeat
 from tokenloom.reporting.token_ids import Tokenized
+from tokenloom.reporting.wording import duration
 from tokenloom.storage.records import Record
 
 WORK = ".tokenize"
 _CLAIM = f"{WORK}/job.json"
+_WRITERS, _SILENCE = f"{WORK}/writers", timedelta(minutes=2)
 
 
 class _Claim(Record):
@@ -47,7 +55,7 @@ def _sizes(job: TokenizeJob) -> dict[str, int]:
 
 
 def _clear_work(job: TokenizeJob) -> None:
-    job.out.each(job.out.remove, [name for name in job.out.sizes(WORK) if name != _CLAIM])
+    job.out.each(job.out.remove, [name for name in job.out.sizes(WORK) if not name.startswith((_CLAIM, _WRITERS))])
 
 
 def _summary(job: TokenizeJob) -> Tokenized | None:
@@ -56,10 +64,16 @@ def _summary(job: TokenizeJob) -> Tokenized | None:
     return None
 
 
+def _warnings_today(summary: Tokenized, job: TokenizeJob) -> dict[str, Any]:
+    return as_fields([*(it for it in summary.notices if it.kind != TEXT_KEPT), *job.warnings])
+
+
 def finished(job: TokenizeJob) -> Tokenized | None:
     """The result, if the folder holds that of this very job, whole."""
     if (summary := _summary(job)) and summary.key == job.key and summary.files.items() <= _sizes(job).items():
-        return summary.model_copy(update={"ref": job.ref, "reused": len(job.units), "encoded": 0})
+        return summary.model_copy(
+            update={**_warnings_today(summary, job), "ref": job.ref, "reused": len(job.units), "encoded": 0}
+        )
     return None
 
 
@@ -112,7 +126,23 @@ def complete(job: TokenizeJob, result: Tokenized) -> None:
     _clear_work(job)
     job.out.put(SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
     job.out.remove(_CLAIM)
-    if job.out.is_local:
-        for folder in (*(f"{WORK}/{split}" for split in SPLITS), WORK):
-            with suppress(OSError):
+
+
+@contextmanager
+def locked(job: TokenizeJob) -> Iterator[Callable[[], None]]:
+    """Keeps every other run out of the folder. Gives a function that raises if another may have got in."""
+    check(job)  # so that nothing at all is written to a folder that is refused
+    if isinstance(claimed := leases.claim(job.out, _WRITERS, _SILENCE), Heartbeat):
+        raise RefusedError(
+            f"Another tokenize is writing to {job.out.url}, as process {claimed.process} on "
+            f"{claimed.host.partition('/')[0]}. Wait for it, or choose another folder. If it was killed, the folder is "
+            f"free {duration(_SILENCE)} later."
+        )
+    lapsed = f"tokenize was held up for so long that another may have written to {job.out.url}. Run it again."
+    try:
+        with leases.renewed(job.out, *claimed, _SILENCE, lapsed) as check_lease:
+            yield check_lease
+    finally:
+        for folder in (*(f"{WORK}/{split}" for split in SPLITS), _WRITERS, WORK) if job.out.is_local else ():
+            with suppress(OSError):  # it is not empty
                 Path(job.out.url, folder).rmdir()

@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from tokenloom.config.credentials import conceal
-from tokenloom.config.spec import Clean, Keyword, Many, Reading, Source
+from tokenloom.config.section import Keyword, Many
+from tokenloom.config.sources import Clean, Reading, Source
 from tokenloom.corpus import own_function, shards
 from tokenloom.corpus.ingest import FileGroup, packed, receipts_folder
 from tokenloom.corpus.listing import Files
@@ -20,11 +22,12 @@ from tokenloom.corpus.reading import FileStats, Reader
 from tokenloom.corpus.snapshot import Part
 from tokenloom.errors import InputError
 from tokenloom.machine import expanded
+from tokenloom.registry import stale_text
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.version_text import snapshots_of
 from tokenloom.storage.records import key_of
 from tokenloom.storage.retries import resumed
-from tokenloom.storage.store import Store, absolute, tokenizer_path
+from tokenloom.storage.store import Store, anchored, tokenizer_path
 
 VERSION = 1
 SPLITS = ("train", "held_out")
@@ -46,23 +49,30 @@ class TokenizeRequest(Reading):
     dask: str | None = None
     bos: bool = False
     parse_special: bool = False
+    _secrets: Mapping[str, str] = PrivateAttr(default_factory=dict)
 
     @property
     def sources(self) -> list[Source]:
         reading = self.model_dump(include=set(Reading.model_fields))
-        return [Source.parse({"path": path, **reading}) for path in self.on]
+        return [Source.parse({"path": path, **reading}).with_secrets(self._secrets) for path in self.on]
 
-    def portable(self) -> Self:
-        """With no relative path and no credential. This process's environment gets the credentials."""
-        paths = []
-        for index, path in enumerate(self.on):
-            hidden, secrets = conceal(Source(path=path if path.startswith("${") else absolute(path)), f"on/{index}")
-            os.environ.update(secrets)
-            paths.append(hidden.path)
-        places = {"out": Store.at(self.out).url, "store": Store.at(self.store).url, "on": tuple(paths)}
-        return self.model_copy(
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        return self._secrets
+
+    def portable(self, secrets: Mapping[str, str] | None = None) -> Self:
+        """With no relative path, and with its credentials apart from its fields. `secrets` are any from before."""
+        hidden = [conceal(Source(path=anchored(path)), f"on/{index}")[0] for index, path in enumerate(self.on)]
+        places = {
+            "out": Store.at(self.out).url,
+            "store": Store.at(self.store).url,
+            "on": tuple(it.path for it in hidden),
+        }
+        made = self.model_copy(
             update={"reference": tokenizer_path(expanded(self.reference)) or self.reference, **places}
         )
+        made._secrets = ChainMap(*(dict(it) for it in (self._secrets, secrets or {}, *(it.secrets for it in hidden))))
+        return made
 
 
 @dataclass(frozen=True)
@@ -146,6 +156,8 @@ class TokenizeJob:
         found = find_tokenizer(order.reference, store, whole=False)
         bundle = found.bundle
         self.ref, self.files, self.digest, self.vocab_size = found.name, bundle.files, bundle.digest, bundle.size
+        self.version = found.manifest and found.manifest.version
+        self.warnings = stale_text.warnings_about(store, [found.manifest] if found.manifest and not order.on else [])
         self.eos = bundle.role_id("eos")
         if not order.eos:
             self.eos = None

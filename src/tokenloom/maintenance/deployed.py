@@ -18,6 +18,13 @@ class _Settings(Record):
 class Deployed(Record):
     spec: _Settings
     deployed: datetime | None = None  # Tokenloom 0.1 did not record it
+    scheduled_since: datetime | None = None
+    paused: datetime | None = None
+
+    @property
+    def since(self) -> datetime | None:
+        """When this schedule was first deployed. Before 0.3, each deployment started it anew."""
+        return self.scheduled_since or self.deployed
 
 
 def path_of(domain: str) -> str:

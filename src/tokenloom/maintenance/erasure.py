@@ -106,9 +106,16 @@ def of_corpus(
 
 
 def of_runs(store: Store, recorded: list[Run]) -> Iterator[Rewrite]:
-    """An error may quote a document. Those since the last success stay, since someone may still have to act on them."""
-    succeeded = next((at for at, run in enumerate(recorded) if run.has_succeeded), len(recorded))
-    for run in recorded[succeeded:]:
-        if run.status == "failed" and run.error and {"'", '"'} & set(run.error.message):
+    """An error may quote a document. The newest stay until a run succeeds, since someone must act on them."""
+    succeeded = set()  # the kinds
+    for run in recorded:
+        if run.has_succeeded:
+            succeeded.add(run.kind)
+        elif (
+            {run.kind, "retrain"} & succeeded
+            and run.status == "failed"
+            and run.error
+            and {"'", '"'} & set(run.error.message)
+        ):
             cleared = run.model_copy(update={"error": run.error.model_copy(update={"message": _ERASED_MESSAGE})})
             yield Rewrite(runs.path_of(run), partial(store.write, runs.path_of(run), cleared))

@@ -1,24 +1,22 @@
 """`gc`: removes what no version needs, and the text of versions that are past their retention."""
 
 import secrets
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 
 from tokenloom.corpus import snapshot
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.errors import DamageError, RefusedError, StorageError
+from tokenloom.errors import DamageError, RefusedError
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.maintenance import deployed, erasure, store_layout, sums_in_use
 from tokenloom.notices import Notice, as_fields
-from tokenloom.registry import pack, runs, versions
+from tokenloom.registry import leases, pack, runs, stale_text, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.maintenance import GcResult
 from tokenloom.storage import amendments, result_cache
-from tokenloom.storage.manifest import Erasure, Manifest, Run
+from tokenloom.storage.manifest import Erasure, Run
 from tokenloom.storage.store import Store
 
 
@@ -35,24 +33,6 @@ def _retention(store: Store, domain: str, last: Run | None) -> int | None:
     if last and last.keep_text is not None:
         return last.keep_text
     return found.spec.retention.keep_text if (found := deployed.read(store, domain)) else None
-
-
-def _departed(kept: list[Manifest], last: Run, present: dict[str, Snapshot]) -> Iterator[Notice]:
-    """Someone who has just removed some text must learn that a kept version still has it."""
-
-    def files(keys: tuple[str, ...]) -> dict[str, str]:
-        return {
-            mark: name for key in keys if key in present for each in present[key].files for mark, name in each.items()
-        }
-
-    now = files(last.snapshots)
-    for manifest in kept if now else ():
-        if gone := [name for mark, name in files(manifest.snapshots).items() if mark not in now]:
-            yield Notice(
-                "text_kept",
-                f"{manifest.ref} keeps the text of files that have since changed or gone, such as {min(gone)}. "
-                f"To erase that too, pass --keep-text {kept[-1].version - manifest.version}.",
-            )
 
 
 class _NeededFiles:
@@ -89,7 +69,7 @@ class _NeededFiles:
 
 def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _NeededFiles, plan: _GcPlan) -> None:
     manifests, recorded = [it.manifest for it in Catalog(store).versions(domain)], list(runs.newest(store, domain))
-    last = next((run for run in recorded if run.has_succeeded), None)
+    last = next((run for run in recorded if run.has_succeeded and run.kind != "tokenize"), None)
     limit = _retention(store, domain, last) if keep_text is None else keep_text
     before = versions.erased_through(store, domain)
     expired = [] if limit is None else manifests[: max(len(manifests) - limit, 0)]
@@ -109,27 +89,23 @@ def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _Neede
     if last and limit != 0:
         needs.add_caches(last)
     unreadable = set(runs.names(store, domain)) - set(map(runs.path_of, recorded))
+    unreadable -= set(runs.unreadable_ends(store, domain))  # or gc would switch an alarm off
     own = store_layout.sizes(store, f"domains/{domain}")
     plan.garbage |= {name: size for name, size in own.items() if name.endswith(TEMPORARY_SUFFIX) or name in unreadable}
     if limit is not None or before:  # an erasure that was cut off is finished by any gc
         plan.through[domain] = through
         plan.erased += [manifest.ref for manifest in expired if manifest.version > before and manifest.snapshots]
         plan.rewrites += erasure.of_runs(store, recorded)
-    if limit is not None and last:
-        plan.warnings += _departed(kept, last, needs.snapshots)
-        if recorded[0].error:
-            plan.warnings.append(
-                Notice(
-                    "last_run_failed",
-                    f"The last run of {domain} failed, so the text that stays is that of an earlier one.",
-                )
-            )
+    plan.warnings += stale_text.warnings_about(store, kept)
+    if limit is not None and last and (retrain := next((it for it in recorded if it.kind == "retrain"), last)).error:
+        message = f"The last run of {retrain.domain} failed, so the text that stays is that of an earlier one."
+        plan.warnings.append(Notice("last_run_failed", message))
 
 
-def _plan(store: Store, keep_text: int | None) -> _GcPlan:
+def _plan(store: Store, keep_text: int | None, only: str | None) -> _GcPlan:
     found, needs, plan = store_layout.sizes(store, *store_layout.CACHES, "artifacts"), _NeededFiles(store), _GcPlan()
     for domain in Catalog(store).domains():
-        _plan_domain(store, domain, keep_text, needs, plan)
+        _plan_domain(store, domain, keep_text if only in (None, domain) else None, needs, plan)
     plan.garbage |= {name: size for name, size in found.items() if name not in needs}
     if plan.through:
         plan.rewrites += erasure.of_corpus(store, list(needs.snapshots.values()), needs.receipts, plan.warnings)
@@ -158,49 +134,29 @@ def _refuse_if_running(store: Store) -> None:
             raise RefusedError(f"A run of {domain} is in progress, and may need any stored file. Try again after it.")
 
 
-@contextmanager
-def _locked(store: Store) -> Iterator[Callable[[], None]]:
+def _locked(store: Store) -> AbstractContextManager[Callable[[], None]]:
     """Runs wait while the lock is held. Gives a function that raises if it may have lapsed."""
-    nonce, beaten, ended = secrets.token_hex(8), time.monotonic(), threading.Event()
+    nonce = secrets.token_hex(8)
     if (old := store.read(runs.GC_LOCK, runs.Heartbeat)) and runs.is_dead(old):
         store.remove(runs.GC_LOCK)
     if not store.create(runs.GC_LOCK, runs.heartbeat(nonce).sealed()):
         raise RefusedError("Another gc is at work on this store.")
-
-    def is_held() -> bool:
-        return time.monotonic() - beaten < runs.SILENCE.total_seconds()
-
-    def beat() -> None:
-        nonlocal beaten
-        while not ended.wait(runs.HEARTBEAT.total_seconds()) and is_held():
-            with suppress(StorageError):
-                store.write(runs.GC_LOCK, runs.heartbeat(nonce))
-                beaten = time.monotonic()
-
-    def check() -> None:
-        if not is_held():
-            raise RefusedError("gc was held up for so long that a run may have started. Try again.")
-
-    (beating := threading.Thread(target=beat, daemon=True)).start()
-    try:
-        yield check
-    finally:
-        ended.set()
-        beating.join()
-        if is_held():  # else it may be another's by now
-            store.remove(runs.GC_LOCK)
+    lapsed = "gc was held up for so long that a run may have started. Try again."
+    return leases.renewed(store, runs.GC_LOCK, nonce, runs.SILENCE, lapsed)
 
 
-def collect(store: Store, *, delete: bool, keep_text: int | None = None) -> GcResult:
-    """`keep_text` replaces every domain's own retention."""
+def collect(store: Store, *, delete: bool, keep_text: int | None = None, domain: str | None = None) -> GcResult:
+    """`keep_text` replaces the retention of this domain, or of every one."""
     store.require()
+    if domain:
+        Catalog(store).require(domain)
     _refuse_if_running(store)
     if not delete:
-        plan = _plan(store, keep_text)
+        plan = _plan(store, keep_text, domain)
     else:
         with _locked(store) as check_lock:
             _refuse_if_running(store)
-            _carry_out(store, plan := _plan(store, keep_text), check_lock)
+            _carry_out(store, plan := _plan(store, keep_text, domain), check_lock)
     return GcResult(
         deleted=delete,
         files=tuple(plan.garbage),

@@ -8,7 +8,7 @@ import numpy as np
 
 from tokenloom import progress
 from tokenloom.config import domain_file
-from tokenloom.config.spec import Clean, Source
+from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.parallel import read_parallel
 from tokenloom.corpus.preview import Preview
@@ -39,9 +39,7 @@ def _seen_by(store: Store, tokenizers: Iterable[FoundTokenizer]) -> Callable[[An
 
 def _resolved(sources: Sequence[dict[str, Any]], **evaluate: Any) -> domains.ResolvedDomain:
     given = {"domain": "evaluate", "sources": sources, "evaluate": evaluate}
-    resolved, secrets = domains.resolve(domain_file.from_dict(given))
-    os.environ.update(secrets)
-    return resolved
+    return domains.resolve(domain_file.from_dict(given))
 
 
 def documents_by_source(store: Store, sources: Sequence[dict[str, Any]]) -> dict[str, Iterator[Document]]:
@@ -75,7 +73,11 @@ def compare(
     is_file = isinstance(terms, str | os.PathLike)
     resolved = _resolved(sources or [{"path": "texts"}], terms=terms if is_file else None, **languages)
     settings, seen_by = resolved.spec.evaluate, _seen_by(store, found.values())
-    parallel = read_parallel(settings.parallel).measured_against(settings.reference) if settings.parallel else None
+    parallel = (
+        read_parallel(settings.parallel, resolved.secrets).measured_against(settings.reference)
+        if settings.parallel
+        else None
+    )
     preview, reservoir = Preview(Clean()), Reservoir(_SAMPLE_BYTES)
     given = resolved.spec.sources if sources else ()
     for document in preview.of_texts(texts) if texts else preview.of_sources(given, store.url):

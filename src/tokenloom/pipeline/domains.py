@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from pydantic import Field
 
 from tokenloom.config import domain_file
 from tokenloom.config.credentials import conceal
-from tokenloom.config.spec import Domain, Source
+from tokenloom.config.sources import Source
+from tokenloom.config.spec import Domain
 from tokenloom.corpus.listing import read_lines
-from tokenloom.errors import NotFoundError
+from tokenloom.errors import DamageError, NotFoundError
 from tokenloom.machine import expanded
+from tokenloom.maintenance import deployed
 from tokenloom.storage.records import Record, check_name, key_of, now
 from tokenloom.storage.store import Store, absolute, anchored, tokenizer_path
 from tokenloom.training.recipe_inputs import template_text, with_files_read
@@ -26,6 +29,9 @@ class ResolvedDomain(Record):
     spec: Domain
     terms: tuple[str, ...] = ()
     deployed: datetime | None = Field(default=None, exclude_if=lambda it: it is None)
+    scheduled_since: datetime | None = Field(default=None, exclude_if=lambda it: it is None)
+    paused: datetime | None = Field(default=None, exclude_if=lambda it: it is None)  # when `serve` stopped
+    secrets: dict[str, str] = Field(default={}, exclude=True, repr=False)  # never stored
 
 
 def _typed(value: Any) -> Any:
@@ -58,8 +64,8 @@ def with_overrides(domain: Domain, overrides: Mapping[str, Any]) -> Domain:
     return domain.overridden(**keywords)
 
 
-def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[ResolvedDomain, dict[str, str]]:
-    """Relative paths start at `start`. Also returns the environment variables that now hold its literal secrets."""
+def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> ResolvedDomain:
+    """Relative paths start at `start`."""
     variables: dict[str, str] = {}
 
     def sources(given: tuple[Source, ...], kind: str) -> tuple[Source, ...]:
@@ -95,10 +101,10 @@ def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> tuple[Resolv
         "evaluate": evaluate.model_copy(update=evaluation),
     }
     terms = read_lines(terms_path) if terms_path else ()
-    return ResolvedDomain(spec=domain.model_copy(update=update), terms=terms), variables
+    return ResolvedDomain(spec=domain.model_copy(update=update), terms=terms, secrets=variables)
 
 
-def resolve_file(path: str | os.PathLike[str]) -> tuple[ResolvedDomain, dict[str, str]]:
+def resolve_file(path: str | os.PathLike[str]) -> ResolvedDomain:
     return resolve(domain_file.read(path), Path(path).parent)
 
 
@@ -106,22 +112,40 @@ def _name(domain: str, revision: str) -> str:
     return f"domains/{check_name(domain)}/specs/{check_name(revision, 'revision')}.json"
 
 
-def save(store: Store, resolved: ResolvedDomain, *, deployed: bool) -> str:
-    """Returns the revision. A run by hand gets one of its own, so that it does not change what the schedule runs."""
-    revision = "deployed" if deployed else key_of(resolved)
+def save(store: Store, resolved: ResolvedDomain) -> str:
+    """For a run by hand. It gets a revision of its own, so that it does not change what the schedule runs."""
     store.initialise()
-    store.write(
-        _name(resolved.spec.domain, revision), resolved.model_copy(update={"deployed": now() if deployed else None})
-    )
+    store.write(_name(resolved.spec.domain, revision := key_of(resolved)), resolved)
     return revision
+
+
+def scheduled_since(store: Store, spec: Domain) -> datetime:
+    """An interval counts from its first deployment, or each restart would put the next run off."""
+    with suppress(DamageError):
+        if (earlier := deployed.read(store, spec.domain)) and earlier.spec.schedule == spec.schedule:
+            return earlier.since or now()
+    return now()
+
+
+def deploy(store: Store, resolved: ResolvedDomain, since: datetime) -> None:
+    store.initialise()
+    marked = resolved.model_copy(update={"deployed": now(), "scheduled_since": since})
+    store.write(deployed.path_of(resolved.spec.domain), marked)
+
+
+def note_pause(store: Store, domain: str) -> None:
+    if found := store.read(deployed.path_of(domain), ResolvedDomain):
+        store.write(deployed.path_of(domain), found.model_copy(update={"paused": now()}))
+
+
+def is_file(domain: str) -> bool:
+    return domain.lower().endswith((".yaml", ".yml"))
 
 
 def load(store: Store, domain: str, revision: str | None) -> ResolvedDomain:
     """Finds a domain by its name in the store, or by the path of its file."""
-    if domain.lower().endswith((".yaml", ".yml")):
-        resolved, variables = resolve_file(domain)
-        os.environ.update(variables)
-        return resolved
+    if is_file(domain):
+        return resolve_file(domain)
     if (saved := store.read(_name(domain, revision or "deployed"), ResolvedDomain)) is None:
         raise NotFoundError(
             f"The domain {domain} is not deployed in {store.url}. Run `tokenloom deploy` or `tokenloom serve`."

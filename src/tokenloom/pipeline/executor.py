@@ -12,8 +12,8 @@ from tokenloom.config.spec import Execution
 from tokenloom.corpus.ingest import packed
 from tokenloom.errors import StorageError, needing
 from tokenloom.machine import cores
-from tokenloom.reporting.versions import RunResult
-from tokenloom.storage.manifest import PrefectRun
+from tokenloom.reporting.run_result import RunResult
+from tokenloom.storage.manifest import PrefectRun, Run
 from tokenloom.storage.retries import retried
 
 P = ParamSpec("P")
@@ -114,6 +114,9 @@ class Executor:
         return None
 
     def report_progress(self, percent: int, description: str) -> None:
+        pass
+
+    def announce_failure(self, run: Run) -> None:
         pass
 
     def publish(self, result: RunResult) -> None:

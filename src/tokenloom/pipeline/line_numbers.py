@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate, chain
 from typing import TypeVar
 
-from tokenloom.config.spec import Source
+from tokenloom.config.sources import Source
 from tokenloom.corpus.ingest import FileGroup
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.pipeline.executor import Executor

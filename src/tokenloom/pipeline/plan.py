@@ -3,7 +3,8 @@
 from contextvars import ContextVar
 from functools import cached_property
 
-from tokenloom.config.spec import Recipe, Source
+from tokenloom.config.recipe import Recipe
+from tokenloom.config.sources import Source
 from tokenloom.corpus import own_function, snapshot, survey
 from tokenloom.corpus.parallel import ParallelText, read_parallel
 from tokenloom.corpus.snapshot import Snapshot
@@ -35,6 +36,13 @@ class Plan:
         self.domain = self.spec.domain
         self._warnings: list[Notice] = []
         self._stored: dict[str, Bundle] = {}
+        self.secrets = resolved.secrets
+        if not store.is_safe_for_several_writers:
+            message = (
+                f"A store on {store.url.partition('://')[0]}:// cannot create a file atomically, so two runs or "
+                "promotions at once could overwrite each other. Run one at a time, or use a disk, S3, GCS or Azure."
+            )
+            self._warnings.append(Notice("store_for_one_writer", message))
         self.cache = ResultCache(store, force=force)
         self.repair = Repair(store, self.domain, force=force)
         if versions.is_mirror(store, self.domain):
@@ -43,7 +51,7 @@ class Plan:
             )
         self.parent = self._parent()
         self.base = self._base()
-        self.setup = PreparedRecipe(self.spec.tokenizer, self.base.bundle if self.base else None)
+        self.setup = PreparedRecipe(self.spec.tokenizer, self.base.bundle if self.base else None, self.secrets)
 
     def _parent(self) -> Manifest | None:
         """The version that `continue_from` names, once it exists."""
@@ -86,7 +94,7 @@ class Plan:
     def parallel(self) -> ParallelText | None:
         """The text that each language's cost is measured on."""
         path, reference = self.spec.evaluate.parallel, self.spec.evaluate.reference
-        return read_parallel(path).measured_against(reference) if path else None
+        return read_parallel(path, self.secrets).measured_against(reference) if path else None
 
     @cached_property
     def baselines(self) -> dict[str, Bundle]:
@@ -118,7 +126,8 @@ class Plan:
         return Evaluator(self.store, self.cache, corpus, own, round(self.spec.evaluate.sample_mb * 1e6))
 
     def sources(self, *, for_evaluation: bool) -> tuple[Source, ...]:
-        return self.spec.evaluate.sources if for_evaluation else self.spec.sources
+        sources = self.spec.evaluate.sources if for_evaluation else self.spec.sources
+        return tuple(source.with_secrets(self.secrets) for source in sources)
 
     def survey(self, *, for_evaluation: bool) -> Survey:
         if checked := (checked_surveys.get() or {}).pop(for_evaluation, None):

@@ -1,9 +1,11 @@
 """A run in progress, as each step is given it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from tokenloom import progress
+from tokenloom.config.credentials import handed_over
 from tokenloom.machine import release_memory
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.plan import Plan
@@ -22,6 +24,7 @@ class RunRequest:
     revision: str | None
     force: bool = False
     overrides: dict[str, Any] = field(default_factory=dict)
+    secrets: Mapping[str, str] = field(default_factory=lambda: handed_over.get() or {}, repr=False)
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,11 @@ class ActiveRun:
 
     def begin(self, step: str, total: int | None = None) -> None:
         """Starts the step's clock and its progress bar, which is full at `total` bytes."""
+        if step not in self.journal.run.seconds and step != self.journal.current_step:
+            self.executor.report_progress(_STEPS[step], step)
         self.journal.step(step)
         release_memory()
         progress.begin(step.capitalize(), total)
-        if total and step in _STEPS:
-            self.executor.report_progress(_STEPS[step], step)
 
     def add_work(self, **amounts: int) -> None:
         done = self.journal.run.work

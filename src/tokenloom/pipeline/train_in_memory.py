@@ -13,7 +13,9 @@ from typing import Any
 import pyarrow as pa
 
 from tokenloom.config.domain_file import recipe_keywords
-from tokenloom.config.spec import Execution, Recipe, Source, check_groups
+from tokenloom.config.recipe import Recipe, check_groups
+from tokenloom.config.sources import Source
+from tokenloom.config.spec import Execution
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, opened

@@ -52,6 +52,17 @@ def history(store: Store, domain: str) -> list[Move]:
     return store.read_all([path_of(domain, number) for number in versions.numbers(store, domain, "aliases")], Move)
 
 
+def rollback_of(store: Store, domain: str, version: int) -> Move | None:
+    """The rollback that took a version out of production, unless it was promoted again since."""
+    for number in reversed(versions.numbers(store, domain, "aliases")):
+        entry = store.need(path_of(domain, number), Move)
+        if entry.settled.get(PRODUCTION, 0) < version or entry.aliases.get(PRODUCTION) == version:
+            break
+        if (entry.alias, entry.previous) == (PRODUCTION, version):
+            return entry if entry.kind == "rollback" else None
+    return None
+
+
 def user() -> str:
     try:
         return os.environ.get("TOKENLOOM_USER") or getpass.getuser()

@@ -26,6 +26,7 @@ class Tokenizer:
         return cls(find_tokenizer(name, Store.at(store), whole=False).bundle)
 
     def encode(self, text: str, *, add_special_tokens: bool = False) -> list[int]:
+        """The ids of a text. `add_special_tokens` applies the template, as a model's input would."""
         return list(self._bundle.encode(text, add_special_tokens=add_special_tokens).ids)
 
     def encode_batch(self, texts: Iterable[str], *, add_special_tokens: bool = False) -> list[list[int]]:
@@ -42,10 +43,12 @@ class Tokenizer:
             raise InputError("A text holds half of a surrogate pair, which is no character.") from None
 
     def tokenize(self, text: str, *, add_special_tokens: bool = False) -> list[str]:
+        """The tokens of a text, as the vocabulary spells them."""
         self._bundle.encode(text)  # refuses what is no text
         return compat.tokens(self._bundle.engine, text, add_special_tokens=add_special_tokens)
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = False) -> str:
+        """The text of some ids. One that is outside the vocabulary is an error."""
         numbers = [int(number) for number in ids]
         # The library would pass over an unknown id in silence.
         if outside := [number for number in numbers if not 0 <= number < len(self)]:
@@ -61,6 +64,7 @@ class Tokenizer:
         return len(self)
 
     def get_vocab(self) -> dict[str, int]:
+        """Each token's id."""
         return dict(self._bundle.vocab)
 
     @property
@@ -70,10 +74,12 @@ class Tokenizer:
 
     @property
     def bos_token_id(self) -> int | None:
+        """That of CLS if there is no BOS, and else None."""
         return self._bundle.role_id("bos")
 
     @property
     def eos_token_id(self) -> int | None:
+        """That of SEP if there is no EOS, and else None."""
         return self._bundle.role_id("eos")
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tokenloom.errors import DamageError, NotFoundError, StorageError, suggestion
+from tokenloom.errors import DamageError, InputError, NotFoundError, StorageError, suggestion
 from tokenloom.machine import cache_folder
+from tokenloom.notices import Notice
 from tokenloom.registry import aliases, versions, withdrawals
 from tokenloom.reporting.versions import Version
-from tokenloom.storage.manifest import Manifest
-from tokenloom.storage.records import check_name, key_of
+from tokenloom.storage.manifest import Manifest, NamedArtifact, Withdrawal
+from tokenloom.storage.records import check_name, is_name, key_of
 from tokenloom.storage.store import Store
 
 if TYPE_CHECKING:
@@ -48,12 +49,12 @@ class Catalog:
         self._cache = Store(str(cache_folder() / "stores" / key_of(store.url)))
 
     def domains(self) -> list[str]:
-        return self.store.names("domains") if self.store.exists() else []
+        return list(filter(is_name, self.store.names("domains"))) if self.store.exists() else []
 
     def require(self, domain: str) -> None:
         if check_name(domain) not in (known := self.domains()):
             where = f"{self.store.url}.{suggestion(domain, known)}"
-            raise NotFoundError(f"There is no domain {domain!r} in the store {where} {FORMS}")
+            raise NotFoundError(f"There is no domain {domain!r} in the store {where}", for_terminal=FORMS)
 
     def standing(self, domain: str) -> DomainState:
         # The aliases are read before the versions, so that none can name one that is not listed yet.
@@ -78,10 +79,62 @@ class Catalog:
         self.require(domain)
         standing = self.standing(domain)
         manifests = self.store.read_all([versions.path_of(domain, number) for number in standing.numbers], Manifest)
-        return [self.named(manifest, standing) for manifest in manifests]
+        return self._as_of_today([self.named(manifest, standing) for manifest in manifests])
+
+    def withdrawal_of(self, manifest: Manifest, kept: NamedArtifact) -> Withdrawal | None:
+        """Of the version that a base or baseline is a copy of. Its digest tells, whatever it was named by."""
+        domain, _, selector = kept.name.partition("@")
+        domain = domain if is_name(domain) else manifest.domain
+        found = (withdrawals.read(self.store, domain, it) for it in sorted(aliases.state(self.store, domain).withdrawn))
+        return next(
+            (it for it in found if it.digest == kept.artifact.digest and pinned(selector) in (None, it.version)), None
+        )
+
+    def kept_beside(self, manifest: Manifest) -> dict[str, NamedArtifact]:
+        """Its base and baselines that may be used, each under a name such as `medical@v3~0`."""
+        kept = enumerate({named.name: named for named in manifest.kept_with_it}.values())
+        return {f"{manifest.ref}~{at}": named for at, named in kept if not self.withdrawal_of(manifest, named)}
+
+    def usable_copy(self, name: str) -> tuple[Manifest, NamedArtifact]:
+        """A version's own tokenizer, or with `~` one that is kept beside it."""
+        manifest = self.usable(name.partition("~")[0])
+        if "~" not in name:
+            return manifest, NamedArtifact(name=manifest.ref, artifact=manifest.artifact)
+        if (named := self.kept_beside(manifest).get(name)) is None:
+            raise NotFoundError(f"{manifest.ref} has no such base or baseline, or that one was withdrawn.")
+        return manifest, named
+
+    def of_lineage(self, manifest: Manifest, known: dict[str, list[Notice]] | None = None) -> list[Notice]:
+        """A warning if it has the tokens of a withdrawn version. `known` has the answers for earlier versions."""
+        if not manifest.base or manifest.recipe.get("mode") == "retrain":
+            return []
+        names = (manifest.domain, manifest.base.name.partition("@")[0], str(manifest.recipe["base"]).partition("@")[0])
+        if not any(withdrawals.numbers(self.store, domain) for domain in set(filter(is_name, names))):
+            return []
+        while (base := manifest.base) and manifest.recipe.get("mode") != "retrain":
+            if withdrawal := self.withdrawal_of(manifest, base):
+                message = f"It is built on {base.name} and has its tokens. That was withdrawn {withdrawal.account}"
+                return [Notice("built_on_withdrawn", message)]
+            if known and base.name in known:
+                return known[base.name]
+            domain, _, selector = base.name.partition("@")
+            try:
+                manifest = versions.read(self.store, domain, pinned(selector) or 0)
+            except (InputError, DamageError):  # it is no version, or none that this store has
+                break
+        return []
+
+    def _as_of_today(self, found: list[Version]) -> list[Version]:
+        known: dict[str, list[Notice]] = {}
+        for version in found:
+            known[version.ref] = self.of_lineage(version.manifest, known)
+        return [version.with_warnings(known[version.ref]) for version in found]
 
     def resolve(self, reference: str) -> Version:
         """Finds a withdrawn version too, so that it can be looked at."""
+        return self._as_of_today([self._find(reference)])[0]
+
+    def _find(self, reference: str) -> Version:
         domain, selector = parse_reference(reference)
         self.require(domain)
         standing = self.standing(domain)
@@ -97,7 +150,7 @@ class Catalog:
         return self.named(versions.read(self.store, domain, number), standing)
 
     def usable(self, reference: str) -> Manifest:
-        if (version := self.resolve(reference)).withdrawn:
+        if (version := self._find(reference)).withdrawn:
             with suppress(StorageError):  # or it would load again as soon as the store is down
                 self._cache.remove(versions.path_of(version.domain, version.version))
             raise withdrawals.refusal(version.domain, version.withdrawn)

@@ -1,5 +1,6 @@
 """Judges a version against production as it is now, on the version's own held-out sample."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -105,8 +106,12 @@ def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdi
     # A gate that compares was judged against the production of that time.
     then = f" (against v{manifest.production})" if manifest.production not in (None, number) else ""
     command = wording.promotion(version.ref, change == "breaking")
+    rollback = None
+    with suppress(DamageError):  # `status` reports that
+        rollback = aliases.rollback_of(store, version.domain, version.version)
     return Verdict(
         **answer,
+        rolled_back=rollback and rollback.account,
         against=f"{version.domain}@v{number}" if number else None,
         compatibility=change,
         held_back=tuple(f"{gate.name}{then}: {gate.reason}" for gate in version.gates.missed),

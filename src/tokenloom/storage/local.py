@@ -1,7 +1,8 @@
 """A store in a local folder. It does without fsspec, whose import would be a fifth of a lookup's time."""
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -17,11 +18,23 @@ class LocalBackend:
             raise InputError(f"The store {folder} is a file. Give a folder.")
         self._root = Path(folder)
 
+    @contextmanager
+    def _path(self, name: str) -> Iterator[Path]:
+        """Nothing lies below a stray file."""
+        try:
+            yield self._root / name
+        except NotADirectoryError:
+            if not self._root.is_dir():
+                raise
+            raise FileNotFoundError(name) from None
+
     def read(self, name: str) -> bytes:
-        return (self._root / name).read_bytes()
+        with self._path(name) as path:
+            return path.read_bytes()
 
     def size(self, name: str) -> int:
-        return (self._root / name).stat().st_size
+        with self._path(name) as path:
+            return path.stat().st_size
 
     def open(self, name: str) -> IO[bytes]:
         return (self._root / name).open("rb")
@@ -36,7 +49,8 @@ class LocalBackend:
         (self._root / name).unlink()
 
     def names(self, folder: str) -> list[str]:
-        return os.listdir(self._root / folder)
+        with self._path(folder) as path:
+            return os.listdir(path)
 
     def sizes(self, folder: str) -> dict[str, int]:
         from fsspec.implementations.local import LocalFileSystem

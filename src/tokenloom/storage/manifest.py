@@ -9,6 +9,7 @@ from tokenloom.storage.records import Record, WithWarnings
 from tokenloom.storage.summaries import Corpus, Evaluation, SourceSummary, Training
 
 Compatibility = Literal["identical", "append-only", "breaking"]
+RunKind = Literal["retrain", "sweep", "tokenize"]
 
 
 class Artifact(Record):
@@ -37,6 +38,7 @@ class PrefectRun(Record):
     id: str
     name: str
     url: str | None = None
+    scheduled: datetime | None = Field(default=None, exclude_if=lambda it: it is None)  # when a schedule had it due
 
 
 class Manifest(WithWarnings):
@@ -91,6 +93,10 @@ class Move(Record):
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"aliases", "settled", "nonce"})
 
+    @property
+    def account(self) -> str:
+        return f"on {self.at:%Y-%m-%d} by {self.by}" + (f": {self.reason}" if self.reason else "")
+
 
 class Withdrawal(Record):
     """It has the keys of a move, so that the two make one history."""
@@ -135,7 +141,8 @@ class Failure(Record):
 class Run(WithWarnings):
     id: str
     domain: str
-    status: Literal["running", "registered", "unchanged", "swept", "failed", "crashed"]
+    status: Literal["running", "registered", "unchanged", "swept", "tokenized", "failed", "crashed"]
+    recorded_kind: RunKind | None = None  # Tokenloom 0.2 and earlier had no kinds
     started: datetime
     updated: datetime
     host: str
@@ -154,14 +161,21 @@ class Run(WithWarnings):
 
     @property
     def has_succeeded(self) -> bool:
-        return self.status in ("registered", "unchanged", "swept")
+        return self.status in ("registered", "unchanged", "swept", "tokenized")
+
+    @property
+    def kind(self) -> RunKind:
+        return self.recorded_kind or ("sweep" if self.status == "swept" else "retrain")
 
     def to_dict(self) -> dict[str, Any]:
-        shown = self.model_dump(mode="json", exclude={"host", "process", "snapshots", "sample", "keep_text"})
+        shown = self.model_dump(
+            mode="json", exclude={"host", "process", "snapshots", "sample", "keep_text", "recorded_kind"}
+        )
         measured = shown.pop("evaluation") or {}
         ref = f"{self.domain}@v{self.version}" if self.version else None
         return {
             **shown,
+            "kind": self.kind,
             "ref": ref,
             **{key: measured.get(key) for key in ("metrics", "comparisons", "gates", "advice", "advice_kinds")},
         }

@@ -50,8 +50,12 @@ def check_seal(data: bytes, name: str) -> None:
         raise damaged(name)
 
 
+def is_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name))
+
+
 def check_name(name: str, what: str = "domain") -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+    if not is_name(name):
         raise InputError(
             f"{name!r} cannot name a {what}. Use up to 64 letters, digits, '-', '_' and '.', "
             "starting with a letter or digit."

@@ -1,12 +1,18 @@
 """A store at any fsspec URL, such as a bucket."""
 
+import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any
 
 from tokenloom.errors import InputError, not_installed
+from tokenloom.machine import TEMPORARY_SUFFIX
 
 _S3_ATTEMPTS = 4
+# On these, a small file appears whole or not at all, and "create if absent" is atomic. Others look, and then write.
+ATOMIC = ("s3://", "s3a://", "gs://", "gcs://", "abfs://", "abfss://", "az://", "memory://")
+_COMMITTING = ("s3://", "s3a://", "gs://", "gcs://")  # and these publish a large one only when they are told to
 _WITHOUT_LISTINGS = ("http://", "https://", "sftp://", "ssh://")  # these have no such cache, and refuse the option
 
 
@@ -42,10 +48,17 @@ def connect(url: str, **options: Any) -> tuple[Any, str]:
 
 
 class RemoteBackend:
-    parallel_reads = 16
-
     def __init__(self, url: str) -> None:
-        self._filesystem, self._root = connect(url)
+        self._url, self._of_thread = url, threading.local()
+        self._shared, self._root = connect(url)
+        self.parallel_reads = 16 if self._shared.async_impl else 1
+
+    @property
+    def _filesystem(self) -> Any:
+        """A connection such as SFTP's serves one thread."""
+        if not (self._shared.async_impl or hasattr(self._of_thread, "filesystem")):
+            self._of_thread.filesystem = connect(self._url)[0]
+        return getattr(self._of_thread, "filesystem", self._shared)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"
@@ -61,10 +74,45 @@ class RemoteBackend:
         return file
 
     def write(self, name: str, data: bytes, *, replace: bool) -> None:
-        self._filesystem.pipe_file(self._path(name), data, mode="overwrite" if replace else "create")
+        if self._url.startswith(ATOMIC):
+            self._filesystem.pipe_file(self._path(name), data, mode="overwrite" if replace else "create")
+            return
+        with self._renaming(name, replace=replace) as file:
+            file.write(data)
+
+    def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        return self._committing(name) if self._url.startswith(_COMMITTING) else self._renaming(name, replace=True)
+
+    def _make_folder(self, folder: str) -> None:
+        """Another writer may be making it too, which fails this one at any level."""
+        for attempts_left in reversed(range(folder.count("/") + 1)):
+            try:
+                if not self._filesystem.isdir(folder):
+                    self._filesystem.makedirs(folder, exist_ok=True)
+                return
+            except OSError:
+                if not attempts_left:
+                    raise
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[IO[bytes]]:
+    def _renaming(self, name: str, *, replace: bool) -> Iterator[IO[bytes]]:
+        """Writes under a hidden name, which no reader lists."""
+        filesystem, path = self._filesystem, self._path(name)
+        self._make_folder(folder := path.rpartition("/")[0])
+        temporary = f"{folder}/.{os.urandom(8).hex()}{TEMPORARY_SUFFIX}"
+        try:
+            with filesystem.open(temporary, "wb") as file:
+                yield file
+            if not replace and filesystem.exists(path):
+                raise FileExistsError(path)
+            filesystem.mv(temporary, path)
+        except BaseException:
+            with suppress(Exception):  # the first error is the one to report
+                filesystem.rm_file(temporary)
+            raise
+
+    @contextmanager
+    def _committing(self, name: str) -> Iterator[IO[bytes]]:
         # Left to itself, a file that is closed by an exception publishes what it has.
         file = self._filesystem.open(self._path(name), "wb", autocommit=False)
         try:

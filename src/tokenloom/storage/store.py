@@ -15,7 +15,7 @@ from tokenloom.machine import expanded
 from tokenloom.storage.backend import Backend
 from tokenloom.storage.local import LocalBackend
 from tokenloom.storage.records import Record, damaged
-from tokenloom.storage.remote import RemoteBackend
+from tokenloom.storage.remote import ATOMIC, RemoteBackend
 from tokenloom.storage.request_cache import CachingBackend
 
 FORMAT = 1
@@ -122,6 +122,10 @@ class Store:
                 self.create("format.json", json.dumps({"format": FORMAT}).encode())
             except FileNotFoundError as error:
                 raise NotFoundError(f"Cannot make a store at {self.url}: {error}. Create the bucket.") from None
+
+    @property
+    def is_safe_for_several_writers(self) -> bool:
+        return self.is_local or self.url.startswith(ATOMIC)
 
     def get(self, name: str) -> bytes | None:
         with suppress(FileNotFoundError), self._reaching(name) as backend:

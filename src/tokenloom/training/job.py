@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from tokenloom.config.spec import Recipe
+from tokenloom.config.recipe import Recipe
 from tokenloom.corpus.sample import Document
 from tokenloom.counting.counts import Counts
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle

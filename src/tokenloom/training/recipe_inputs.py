@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tokenloom.config.spec import Recipe
+from tokenloom.config.recipe import Recipe
 from tokenloom.corpus.listing import read_lines
 from tokenloom.errors import InputError
 from tokenloom.machine import expanded

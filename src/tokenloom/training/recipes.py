@@ -8,7 +8,7 @@ from typing import Any
 import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
-from tokenloom.config.spec import Recipe, Template
+from tokenloom.config.recipe import Recipe, Template
 from tokenloom.counting.text_pipeline import PREFIX_SPACE, TextPipeline
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import patterns

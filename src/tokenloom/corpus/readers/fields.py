@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, TypeVar
 
-from tokenloom.config.spec import Reading
+from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError, storable
 from tokenloom.corpus.readers import filtering, splits
 from tokenloom.corpus.readers.field_paths import folded, values_at

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenloom.config.conditions import Condition, MismatchError
-from tokenloom.config.spec import Reading
+from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import Bad, Batch, Dropped
 from tokenloom.corpus.readers.field_paths import folded, values_at
 

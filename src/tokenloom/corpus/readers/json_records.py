@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import Any
 
-from tokenloom.config.spec import Reading
+from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import Batch, Dropped, noted
 from tokenloom.corpus.readers import fields
 from tokenloom.corpus.readers.field_paths import folded

@@ -7,7 +7,7 @@ from typing import Any
 
 import webencodings
 
-from tokenloom.config.spec import Reading
+from tokenloom.config.sources import Reading
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 _PACKED_TARS = {"tgz": ".gz", "tbz": ".bz2", "tbz2": ".bz2", "txz": ".xz", "tzst": ".zst"}

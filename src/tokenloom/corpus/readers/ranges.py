@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.config.spec import Reading
+from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
 from tokenloom.corpus.readers import archives, fields, json_records, sniffing
 from tokenloom.corpus.readers.field_paths import folded, values_at

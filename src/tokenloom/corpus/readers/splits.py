@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from tokenloom.config.spec import Reading
+from tokenloom.config.sources import Reading
 from tokenloom.corpus.readers import filtering
 from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.notices import Notice

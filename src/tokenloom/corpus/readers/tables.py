@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from tokenloom.config.spec import Reading
+from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Batch, Dropped, FileError, storable, too_long
 from tokenloom.corpus.readers import archives, fields
 from tokenloom.corpus.readers.field_paths import folded

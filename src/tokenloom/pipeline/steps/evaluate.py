@@ -29,6 +29,7 @@ class _SampleFacts(Record):
 
     leaked: int  # documents of the evaluation sources that are trained on too
     pre_tokens: dict[str, int]  # with each named pattern
+    is_code: bool
 
 
 def _parallel_warnings(plan: Plan, evaluator: Evaluator) -> tuple[Notice, ...]:
@@ -45,6 +46,7 @@ def _parallel_warnings(plan: Plan, evaluator: Evaluator) -> tuple[Notice, ...]:
 def _sample_facts(plan: Plan, evaluator: Evaluator) -> _SampleFacts:
     corpus = evaluator.corpus if evaluator.own else None
     return _SampleFacts(
+        is_code=advice.looks_like_code(evaluator.sample.texts),
         leaked=sample.count_in_training(plan.store, corpus, evaluator.documents) if corpus else 0,
         pre_tokens={
             name: evaluator.sample.pre_tokens(TextPipeline.splitting_by(it)) or 0 for name, it in NAMED.items()
@@ -151,6 +153,7 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
         mode=plan.spec.tokenizer.mode,
         destroyed=checked.destroyed,
         production_at_release=production.evaluation.metrics.bytes_per_token if production else None,
+        weighs_groups=plan.spec.tokenizer.uses_groups,
         collapses_whitespace=plan.spec.clean.collapse_whitespace,
         **dict(evaluator.cached(_SampleFacts, partial(_sample_facts, plan, evaluator))),
     )

@@ -3,14 +3,14 @@
 from typing import Any, Literal
 
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.notices import as_fields
+from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Assessment, Candidate
 from tokenloom.pipeline.run import ActiveRun
-from tokenloom.registry import promotion, versions
+from tokenloom.registry import aliases, promotion, stale_text, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
-from tokenloom.reporting.versions import RunResult
+from tokenloom.reporting.run_result import RunResult
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.records import now
 from tokenloom.storage.result_cache import libraries
@@ -24,9 +24,9 @@ def _register(
     store, run, evaluation = plan.store, journal.run, assessment.evaluation
     corpus = snapshot.corpus if snapshot else Corpus()
 
-    def warnings_for(version: int) -> dict[str, Any]:
+    def warnings_for(version: int, *more: Notice) -> dict[str, Any]:
         flagged = assessment.flagged.warnings(f"{plan.domain}@v{version}")
-        return as_fields([*plan.warnings, *corpus.notices, *assessment.warnings, *candidate.warnings, *flagged])
+        return as_fields([*plan.warnings, *corpus.notices, *assessment.warnings, *candidate.warnings, *flagged, *more])
 
     def numbered(version: int) -> Manifest:
         return Manifest(
@@ -54,19 +54,24 @@ def _register(
             prefect=run.prefect,
         )
 
+    before = versions.latest(store, plan.domain)
     if candidate.version:
         manifest = versions.read(store, plan.domain, candidate.version)
     else:
         manifest = versions.register(store, plan.domain, candidate.artifact, numbered)
     journal.note(version=manifest.version, sample=assessment.sample)
-    warnings = warnings_for(manifest.version)
+    catalog = Catalog(store)
+    today = [
+        *stale_text.warnings_about(store, [before] if before else [], run.snapshots),
+        *catalog.of_lineage(manifest),
+    ]
+    warnings = warnings_for(manifest.version, *today)
     if evaluation.gates.passed:
         for alias in promotion.advance(
             store, manifest, plan.spec.promote, assessment.production, assessment.compatibility
         ):
             journal.note(moved=(*journal.run.moved, alias))
     status: Literal["registered", "unchanged"] = "registered" if manifest.run == run.id else "unchanged"
-    catalog = Catalog(store)
     named = catalog.named(manifest, catalog.standing(plan.domain))
     journal.finish(status=status, corpus=corpus, evaluation=evaluation.in_brief(), **warnings)
     # An unchanged version is reported with what this run read and measured.
@@ -85,6 +90,7 @@ def _register(
         status,
         run.work,
         journal.run.moved,
+        aliases.rollback_of(store, plan.domain, manifest.version),
         withdrawn=named.withdrawn,
     )
 

@@ -1,19 +1,26 @@
 """Encodes the units that the output folder lacks, joins them, and writes the summary."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from tokenloom import progress
 from tokenloom.corpus.ingest import FileGroup
 from tokenloom.corpus.reading import check_source, empty_corpus, funnel_of
+from tokenloom.errors import StorageError
 from tokenloom.ids import encoding, folder, formats
 from tokenloom.ids.folder import UnitReceipt
-from tokenloom.ids.job import SPLITS, TokenizeJob, Unit
+from tokenloom.ids.job import SPLITS, TokenizeJob, TokenizeRequest, Unit
 from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.line_numbers import numbered
+from tokenloom.pipeline.steps.open_run import closing_on_failure
+from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.token_ids import SplitSize, Tokenized
 from tokenloom.reporting.wording import several
+from tokenloom.storage.records import is_name
+from tokenloom.storage.store import Store
 
 
 def _encode(share: list[Unit], job: TokenizeJob) -> dict[str, UnitReceipt]:
@@ -39,6 +46,7 @@ def encode(executor: Executor, job: TokenizeJob) -> tuple[dict[str, UnitReceipt]
 
 
 def _warnings(job: TokenizeJob, receipts: list[UnitReceipt]) -> Iterator[Notice]:
+    yield from job.warnings
     if job.template_adds_bos and job.bos is None:
         message = "This tokenizer starts each text with BOS, so its model expects that. These ids lack it: pass --bos."
         yield Notice("bos_left_out", message)
@@ -90,6 +98,19 @@ def _finish(job: TokenizeJob, by_name: dict[str, UnitReceipt], reused: int) -> T
     )
     folder.complete(job, result)
     return result
+
+
+@contextmanager
+def recorded_in_store(executor: Executor, request: TokenizeRequest) -> Iterator[RunJournal | None]:
+    """Records the run with its tokenizer's domain. A folder has none, and a reader may be unable to write."""
+    store, domain = Store.at(request.store), request.reference.partition("@")[0]
+    journal = RunJournal(store, domain, executor.flow_run(), "tokenize") if is_name(domain) else None
+    with closing_on_failure(executor, journal):
+        with suppress(StorageError):
+            if journal and domain in Catalog(store).domains():
+                journal.start()
+                journal.step("tokenize")
+        yield journal if journal and journal.is_open else None
 
 
 def finish(executor: Executor, job: TokenizeJob, receipts: dict[str, UnitReceipt], reused: int) -> Tokenized:

@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 
-from tokenloom.config.spec import Recipe
+from tokenloom.config.recipe import Recipe
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.table_names import TrainingTables

@@ -1,0 +1,207 @@
+"""The settings that decide a tokenizer, apart from its text."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from tokenloom.config.section import Fraction, Keyword, Many, Section, optional
+from tokenloom.config.sources import Source
+from tokenloom.errors import InputError
+from tokenloom.storage.records import check_name
+
+MAX_VOCAB_SIZE = 2_000_000
+
+
+def _token(token: str) -> str:
+    if not token.strip() or token != token.strip():
+        raise ValueError(f"the token {token!r} is empty, or starts or ends with white space")
+    return token
+
+
+Token = Annotated[str, AfterValidator(_token)]
+Algorithm = Literal["bpe", "superword", "wordpiece", "unigram", "char"]
+Role = Literal["pad", "bos", "eos", "unk", "cls", "sep", "mask"]
+
+
+class Template(Section):
+    single: str
+    """Of `$A`, special tokens and roles, such as `{bos} $A {eos}`."""
+    pair: str | None = None
+    """The same with `$B`; `:1` sets a type id. By default, `single` twice."""
+
+
+class Parity(Section):
+    parallel: Annotated[str, Field(min_length=1)]
+    """The parallel text that steers. Use other sentences than those of `evaluate.parallel`."""
+    after: Fraction = 0.5
+    """The share of the merges that are learned as usual, before parity starts."""
+
+
+def _balance(given: Any) -> Any:
+    """On the command line, weights are written as hi=4,km=2."""
+    if isinstance(given, str) and "=" in given:
+        given = {name.strip(): weight for name, _, weight in (part.partition("=") for part in given.split(","))}
+    try:
+        found = {str(it): float(given[it]) for it in sorted(given)} if isinstance(given, Mapping) else float(given)
+    except (TypeError, ValueError):
+        raise ValueError("give a power from 0 to 1, such as 0.3, or weights, such as hi=4,km=2") from None
+    if isinstance(found, float) and not 0 <= found <= 1:
+        raise ValueError("a power is from 0, which makes all groups equal, to 1, which leaves them as they are")
+    if isinstance(found, dict) and not all(0.001 <= weight <= 1000 for weight in found.values()):
+        raise ValueError("a weight is from 0.001 to 1000")
+    return found
+
+
+class Recipe(Section):
+    algorithm: Annotated[Algorithm | None, Keyword] = None
+    """The kind of tokenizer. By default, byte-level `bpe`."""
+    vocab_size: int | Literal["auto"] = "auto"
+    """All tokens, special ones too. `auto` goes by the size of the corpus."""
+    min_frequency: Annotated[int, Field(ge=0, lt=2**62)] = 1
+    """How often a pair must occur to be merged; for `unigram` a word, and for `char` a character."""
+    min_documents: Annotated[int, Field(ge=1, le=1_000_000)] | None = optional(None)
+    """How many documents a word must stand in. By default 1, and 3 for a token that spans words."""
+    pre_tokenizer: Annotated[Literal["default", "gpt2", "cl100k", "qwen2", "o200k", "whitespace"], Keyword] = "default"
+    """The split pattern. `cl100k` is recommended, and `o200k` for scripts with vowel marks. `whitespace` makes a BPE
+    over characters."""
+    pattern: str | None = None
+    """A split pattern of your own, as a regular expression."""
+    add_prefix_space: bool = optional(False)
+    """Spell a text's first word like the others, as `is_split_into_words` needs. A text's own leading space is then not
+    decoded."""
+    lowercase: bool = False
+    """Lowercase all text."""
+    normalizers: Annotated[
+        tuple[Annotated[Literal["nfc", "nfkc", "lowercase", "strip_accents"], Keyword], ...], Many
+    ] = ()
+    """Applied in this order. NFKC turns `10⁶` into `106`."""
+    style: Annotated[Literal["gpt", "roberta"] | None, Keyword] = None
+    """The special tokens and the template of a byte-level BPE. By default, `gpt`."""
+    special_tokens: Annotated[tuple[Token, ...], Many] = ()
+    """Control tokens, such as `<|user|>`. They are cut out of the corpus before counting."""
+    add_tokens: Annotated[tuple[Token, ...], Many] = ()
+    """Terms or markers that are never split."""
+    add_tokens_file: str | None = optional(None)  # read into add_tokens when the domain is resolved
+    """More of those, one a line."""
+    roles: dict[Role, Token] = {}
+    """Other spellings for `pad`, `bos`, `eos`, `unk`, `cls`, `sep` and `mask`."""
+    template: Template | None = None
+    """The special tokens around a text or a pair."""
+    reserved_tokens: Annotated[int, Field(ge=0, le=10_000)] = 0
+    """Spare special tokens, `<|reserved_0|>` and on."""
+    pad_to_multiple_of: Annotated[int, Field(ge=1, le=8192)] | None = optional(None)
+    """Add reserved tokens until the size is a multiple of this."""
+    chat_template: str | None = optional(None)  # a file's path, until the domain is resolved; then its text
+    """A Jinja file, or its text. Each control token that it writes must be one id. By default, the base's."""
+    max_token_length: Annotated[int, Field(ge=2, lt=2**31)] | None = None
+    """In bytes if byte-level, else in characters. By default 16 for `unigram`, and 128 for `superword`."""
+    model_max_length: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    """Where transformers truncates. By default the base's; else 512 for encoders, and 2048 for others."""
+    base: str | None = None
+    """A tokenizer to start from: a Hub id, a folder, a file or a version."""
+    mode: Annotated[Literal["retrain", "extend", "prune"] | None, Keyword] = None
+    """`extend` keeps the base's ids, `prune` its useful tokens, and `retrain` only its pipeline."""
+    new_tokens: Annotated[int, Field(ge=0, le=MAX_VOCAB_SIZE)] | None = None
+    """How many tokens an extension learns. By default, 2,000."""
+    continue_from: str | None = None
+    """An alias or version of this domain that an extension starts from, once there is one."""
+    keep_scripts: Annotated[tuple[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z_ -]*$")], ...], Many] = optional(())
+    """When pruning, keep all tokens of these Unicode scripts, with digits and punctuation."""
+    balance: Annotated[float | dict[str, float], BeforeValidator(_balance)] | None = optional(None)
+    """Weigh groups by their bytes to this power, such as 0.3; or give weights, such as `{hi: 4, km: 2}`."""
+    parity: Annotated[Parity, BeforeValidator(lambda it: {"parallel": it} if isinstance(it, str) else it)] | None = (
+        optional(None)
+    )
+    """Give the later merges to the language that is served worst. A path alone stands for `parallel`."""
+    max_distinct_mb: Annotated[float, Field(gt=0, le=2000)] | None = optional(None)
+    """Learn from at most this many MB of distinct words: the common ones, and a sample of the rest."""
+
+    @field_validator("keep_scripts")
+    @classmethod
+    def _in_one_spelling(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted({name.strip().title() for name in names}))
+
+    @field_validator("vocab_size", mode="before")
+    @classmethod
+    def _size(cls, given: Any) -> Any:
+        text = str(given).strip().lower()
+        if text == "auto":
+            return text
+        if not re.fullmatch(r"\d+|\d{1,3}([,_]\d{3})+", text):
+            raise ValueError(f"{given!r} is neither a positive whole number nor 'auto'")
+        if not 0 < (size := int(text.replace(",", ""))) <= MAX_VOCAB_SIZE:
+            raise ValueError(f"{size:,} is not between 1 and {MAX_VOCAB_SIZE:,}")
+        return size
+
+    def _given(self, *names: str) -> str | None:
+        return next((name for name in names if getattr(self, name) != Recipe.model_fields[name].default), None)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.base and not self.mode:
+            raise ValueError(
+                "a base needs a mode: extend keeps its ids, prune its useful tokens, retrain only its pipeline"
+            )
+        if self.mode and not self.base:
+            raise ValueError(f"mode {self.mode} needs a base")
+        pipeline = ("algorithm", "lowercase", "normalizers", "style", "template")
+        if self.base and (name := self._given(*pipeline, "add_prefix_space")):
+            raise ValueError(f"{name} cannot be set with a base, whose pipeline is kept")
+        if self.mode != "extend" and (name := self._given("new_tokens", "continue_from")):
+            raise ValueError(f"{name} needs a base and mode extend")
+        if self.mode != "prune" and self.keep_scripts:
+            raise ValueError("keep_scripts needs a base and mode prune")
+        if self.mode == "extend" and self._given("vocab_size"):
+            raise ValueError("an extension's size is set by new_tokens, not vocab_size")
+        if self.mode == "prune" and not self._given("vocab_size"):
+            raise ValueError("mode prune needs a vocab_size to shrink the base to")
+        if self.algorithm not in (None, "bpe", "superword") and self.style:
+            raise ValueError(f"style is for bpe and superword, not {self.algorithm}")
+        if self.algorithm in ("superword", "char") and (self.pattern or self.pre_tokenizer == "whitespace"):
+            raise ValueError(f"{self.algorithm} takes neither a pattern nor the whitespace pre-tokenizer")
+        is_named = self.pre_tokenizer not in ("default", "whitespace")
+        if is_named and (self.pattern or self.algorithm not in (None, "bpe", "superword")):
+            raise ValueError(
+                f"the {self.pre_tokenizer} pre-tokenizer is for bpe and superword, and is a pattern itself"
+            )
+        if self.add_prefix_space and self.algorithm == "char":
+            raise ValueError("add_prefix_space is for tokenizers of words, not char")
+        is_byte_bpe = self.algorithm in (None, "bpe") and self.pre_tokenizer != "whitespace" and self.mode != "prune"
+        if self.parity and not is_byte_bpe:
+            raise ValueError("parity is for a new byte-level BPE and for an extension; balance works for all")
+        if self.continue_from:
+            check_name(self.continue_from, "version or alias")
+        return self
+
+    @property
+    def names_a_pattern(self) -> bool:
+        return bool(self._given("pre_tokenizer", "pattern"))
+
+    @property
+    def least_documents(self) -> int:
+        """How many documents a pre-token must stand in to be learned from."""
+        return self.min_documents or 1
+
+    @property
+    def needs_corpus(self) -> bool:
+        return self.new_tokens != 0
+
+    @property
+    def uses_groups(self) -> bool:
+        return self.needs_corpus and bool(self._given("balance", "parity"))
+
+
+def check_groups(recipe: Recipe, sources: Iterable[Source]) -> None:
+    if recipe.uses_groups and not any(it.group or it.group_by or it.detect_language for it in sources):
+        raise InputError(
+            f"{'parity' if recipe.parity else 'balance'} needs each document's language or group. "
+            "Pass --group-by FIELD or --detect-language; or give a source in a domain file a `group`."
+        )

@@ -1,0 +1,148 @@
+"""Where the text is, and how it is read and cleaned."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+import webencodings
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from tokenloom.config.conditions import Condition
+from tokenloom.config.reading_options import OPTIONS, ReadingOptions
+from tokenloom.config.section import Keyword, Many, Section, as_keyword, as_list, optional
+
+# Version 0.1 stored these whatever their values. Later reading options are stored only if set, as `optional` does.
+_ALWAYS_STORED = ("text", "split", "encoding", "format", "exclude", "group_by", "on_error")
+
+
+class Reading(Section, ReadingOptions):
+    """How a file becomes documents."""
+
+    @field_validator(*OPTIONS, mode="before")
+    @classmethod
+    def _as_people_write_it(cls, given: Any, info: ValidationInfo) -> Any:
+        option = OPTIONS[str(info.field_name)]
+        return as_list(given) if option.is_list else as_keyword(given) if option.is_choice else given
+
+    @model_serializer(mode="wrap")
+    def _without_unset_options(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unset = {name for name in OPTIONS if getattr(self, name) == getattr(ReadingOptions, name)}
+        return {key: value for key, value in serialize(self).items() if key not in unset or key in _ALWAYS_STORED}
+
+    @field_validator("where")
+    @classmethod
+    def _are_conditions(cls, where: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(Condition.parse(condition).written for condition in where)
+
+    @field_validator("sample", mode="before")
+    @classmethod
+    def _is_a_share(cls, given: Any) -> float | None:
+        with suppress(ValueError):
+            if 0 < (share := float(text[:-1]) / 100 if (text := str(given)).endswith("%") else float(text)) <= 1:
+                return share if share < 1 else None
+        raise ValueError("give a share above 0 and up to 1, such as 0.1 or 10%")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, label: str) -> str:
+        label = label.lower().replace("_", "-").removesuffix("-sig")
+        found = webencodings.lookup(label) or webencodings.lookup(re.sub(r"-(\w+)$", r"\1", label))
+        if found is None:
+            raise ValueError(f"unknown encoding {label!r}; try utf-8, utf-16le, windows-1252 or shift_jis")
+        return str(found.name)
+
+
+class Source(Reading):
+    path: Annotated[str, Field(min_length=1)]
+    """A file, folder or glob, here or at any fsspec URL. `${NAME}` is an environment variable, as in every path."""
+    name: str | None = None
+    """Its label in measurements. By default, the last part of its path."""
+    group: Annotated[str, Field(min_length=1)] | None = optional(None)
+    """The group, such as a language, of all its documents."""
+    weight: Annotated[float, Field(ge=0.001, le=1000)] = 1
+    """How many times its words count."""
+    max_errors: Annotated[int, Field(ge=0)] = 1000
+    """How many bad records `on_error: skip` may set aside before the run stops."""
+    storage_options: dict[str, Any] = Field(default={}, repr=False)
+    """Passed to fsspec. Write a secret as `${NAME}`."""
+
+    _secrets: Mapping[str, str] = PrivateAttr(default_factory=dict)
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        """The values of its `${NAME}`s that are no environment variables. They live only in memory."""
+        return self._secrets
+
+    def with_secrets(self, secrets: Mapping[str, str]) -> Self:
+        (copy := self.model_copy())._secrets = secrets
+        return copy
+
+    @model_validator(mode="after")
+    def _has_one_grouping(self) -> Self:
+        if self.group and (self.group_by or self.detect_language):
+            raise ValueError("group labels all its documents, so it takes neither group_by nor detect_language")
+        return self
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**{name: getattr(self, name) for name in Reading.model_fields})
+
+
+Sources = Annotated[
+    tuple[Annotated[Source, BeforeValidator(lambda it: {"path": it} if isinstance(it, str) else it)], ...],
+    Many,
+]
+
+
+class Clean(Section):
+    nfc: bool = True
+    """Compose accents (Unicode NFC). `±`, `§` and `10⁶` stay as they are."""
+    min_chars: Annotated[int, Field(ge=0)] = 0
+    """Drop shorter documents."""
+    max_chars: Annotated[int, Field(ge=1)] | None = None
+    """Drop longer documents."""
+    strip_html: bool = False
+    """Remove HTML tags from the texts."""
+    fix_mojibake: bool = False
+    """Repair text that was once decoded wrongly: `cafÃ©` becomes `café`."""
+    collapse_whitespace: bool = optional(False)
+    """Strip each line, make runs of spaces and tabs one space, and keep at most one blank line."""
+    redact: Annotated[tuple[Annotated[Literal["email", "phone"], Keyword], ...], Many] = ()
+    """Write `[email]` or `[phone]` in place of these. Patterns miss some, so this is no anonymisation."""
+    redact_patterns: Annotated[tuple[str, ...], Many] = ()
+    """Regular expressions, whose matches become `[redacted]`."""
+
+    function: str | None = optional(None)
+    """Your own rule, as `module:name`. It takes a text, and returns a text, or None to drop the document."""
+    function_folder: str | None = optional(None)
+    """Where its module is looked for, before the installed ones. By default, the domain file's folder."""
+    function_sha256: str | None = optional(None)
+    """The digest of that module's source. Each run sets it."""
+
+    @field_validator("function")
+    @classmethod
+    def _is_importable(cls, name: str) -> str:
+        if not re.fullmatch(r"\w+(\.\w+)*:\w+", name) or name.startswith("__main__:") or ".py:" in name:
+            raise ValueError("name a module that workers can import, and a function in it, such as team.cleaning:scrub")
+        return name
+
+    @field_validator("redact_patterns")
+    @classmethod
+    def _compiles(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for number, pattern in enumerate(patterns, 1):
+            try:
+                if re.fullmatch(pattern, ""):
+                    raise ValueError(f"pattern {number} matches empty text")
+            except re.error as error:
+                raise ValueError(f"pattern {number} is no regular expression: {error}") from None
+        return patterns

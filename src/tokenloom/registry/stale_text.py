@@ -1,0 +1,71 @@
+"""Finds text that a version still holds and the latest run does not, whatever removed it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.corpus import shards, snapshot
+from tokenloom.corpus.snapshot import Mask, Part, Snapshot
+from tokenloom.errors import DamageError
+from tokenloom.notices import TEXT_KEPT, Notice
+from tokenloom.registry import runs, versions
+from tokenloom.reporting.wording import several
+from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.store import Store
+
+
+def _rows(part: Part) -> Mask:
+    return part.mask(held_out=False) | part.mask(held_out=True)
+
+
+def _hashes(store: Store, shard: str, rows: Mask) -> NDArray[np.uint64]:
+    return shards.hash_halves(shards.read_columns(store, shard, ["hash"])["hash"])[rows, 0]
+
+
+def _documents_only_in(store: Store, old: Sequence[Snapshot], new: Sequence[Snapshot]) -> int:
+    """Rows that both have are not read, so a corpus that only grew costs nothing."""
+    present = {part.shard: _rows(part) for taken in new for part in taken.parts}
+    others = ((it.shard, _rows(it) & ~present.get(it.shard, np.False_)) for taken in old for it in taken.parts)
+    found = [_hashes(store, shard, rows) for shard, rows in others if rows.any()]
+    if not found:
+        return 0
+    wanted = np.unique(np.concatenate(found))
+    is_present = np.zeros(len(wanted), bool)
+    for shard, rows in present.items():
+        places = np.minimum(np.searchsorted(wanted, hashes := _hashes(store, shard, rows)), len(wanted) - 1)
+        is_present[places[wanted[places] == hashes]] = True
+    return int((~is_present).sum())
+
+
+def _bad_records(store: Store, snapshots: Sequence[Snapshot]) -> set[bytes]:
+    names = {name for taken in snapshots for name in taken.corpus.rejects}
+    return {line.rpartition(b'"record":')[2] for name in names for line in (store.get(name) or b"").splitlines()}
+
+
+def _held_by(store: Store, manifest: Manifest, current: Sequence[Snapshot]) -> Iterator[str]:
+    own = [snapshot.load(store, key) for key in manifest.snapshots]
+    if documents := _documents_only_in(store, own, current):
+        yield several(documents, "document")
+    if records := _bad_records(store, own) and _bad_records(store, own) - _bad_records(store, current):
+        yield several(len(records), "bad record")
+
+
+def warnings_about(store: Store, manifests: Sequence[Manifest], latest: Sequence[str] | None = None) -> list[Notice]:
+    """About the newest of a domain's versions that holds such text. `latest` are the last run's snapshots."""
+    if latest is None:
+        latest = run.snapshots if manifests and (run := runs.last_success(store, manifests[0].domain)) else ()
+    for manifest in reversed(manifests):
+        if not latest or set(manifest.snapshots) <= set(latest) or versions.why_no_text(store, manifest):
+            continue
+        with suppress(DamageError):  # `verify` reports that
+            if held := " and ".join(_held_by(store, manifest, [snapshot.load(store, key) for key in latest])):
+                newer = versions.numbers(store, manifest.domain)[-1] - manifest.version
+                message = (
+                    f"{manifest.ref} keeps {held} that the latest run has removed or cleaned otherwise. To erase the "
+                    "text of it and of all before it: "
+                    f"tokenloom gc --domain {manifest.domain} --keep-text {newer} --delete"
+                )
+                return [Notice(TEXT_KEPT, message)]
+    return []

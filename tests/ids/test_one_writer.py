@@ -1,0 +1,53 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from support import prose
+
+import tokenloom
+from tokenloom.ids import encoding
+from tokenloom.registry import leases, runs
+from tokenloom.storage.records import now
+from tokenloom.storage.store import Store
+
+
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.slow)])
+def out(request, tmp_path):
+    return (
+        f"s3://tokenloom/{tmp_path.name}"
+        if request.param == "s3" and request.getfixturevalue("s3")
+        else str(tmp_path / "ids")
+    )
+
+
+def test_a_second_run_into_a_folder_is_refused(three, out, monkeypatch):
+    began, may_go_on, encode = threading.Event(), threading.Event(), encoding.encode
+    monkeypatch.setattr(encoding, "encode", lambda *it: (began.set(), may_go_on.wait(30), encode(*it))[-1])
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(tokenloom.tokenize, "notes@v1", out, direct=True)
+        assert began.wait(30)
+        with pytest.raises(tokenloom.InputError, match="Another tokenize is writing"):
+            tokenloom.tokenize("notes@v2", out, direct=True)
+        may_go_on.set()
+    assert first.result().digest == three[0].digest
+    assert tokenloom.tokenize("notes@v2", out, direct=True).digest == three[1].digest
+    assert not Store.at(out).sizes(".tokenize")
+
+
+def test_of_claims_at_the_same_moment_exactly_one_holds(out):
+    together = threading.Barrier(3)
+
+    def claim(_):
+        together.wait()
+        return leases.claim(Store.at(out), "writers", timedelta(minutes=2))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert sum(isinstance(it, tuple) for it in pool.map(claim, range(3))) == 1
+
+
+def test_a_run_that_was_killed_on_another_machine_holds_nothing_for_long(direct, out):
+    direct(prose(300))
+    silent = runs.Heartbeat(updated=now() - timedelta(minutes=3), nonce="a", host="elsewhere/1", process=1)
+    Store.at(out).write(".tokenize/writers/a.json", silent)
+    assert tokenloom.tokenize("notes", out, direct=True).encoded
