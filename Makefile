@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test quick lint benchmark
+.PHONY: install demo test quick lint reference benchmark
 
 # flows/ and tasks/ are linked into the package file by file, so a new file needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find src/tokenloom flows tasks -type d -not -name __pycache__)
@@ -36,6 +36,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src flows tasks
 	$(BIN)/lint-imports
+
+reference: install
+	$(BIN)/python docs/reference/generate.py
 
 benchmark: install
 	$(INSTALL) --quiet --group peers

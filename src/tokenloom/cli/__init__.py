@@ -24,6 +24,7 @@ from tokenloom.cli import (
     tokenize,
     training,
 )
+from tokenloom.cli.help import Command, Group
 from tokenloom.errors import TokenloomError
 from tokenloom.reporting.escapes import printable
 
@@ -38,7 +39,7 @@ _INTERRUPTED = 130  # Typer turns Ctrl-C into this status
 app = typer.Typer(
     name="tokenloom",
     help="Turn a team's text into a versioned Hugging Face tokenizer. Start with `tokenloom demo`.",
-    add_completion=False,
+    cls=Group,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -56,6 +57,8 @@ for _module in (
     deployment,
     dashboard,
 ):
+    for _command in _module.commands.registered_commands:
+        _command.cls = Command
     app.add_typer(_module.commands)
 
 

@@ -19,9 +19,12 @@ def adapt_model(
     model: Annotated[str, argument("MODEL", "A Hub id or a folder, with the tokenizer that it has now.")],
     folder: o.Folder,
     tune: Annotated[
-        int | None, option("--tune", "TOKENS", "Fit the new rows on this much of the corpus; 200 for each is good.")
+        int | None,
+        option("--tune", "TOKENS", "Fit the new embeddings on this much of the corpus; 300 for each is good."),
     ] = None,
-    untie: Annotated[bool, flag("--untie", "Let input and output rows differ. The model grows by one table.")] = False,
+    untie: Annotated[
+        bool, flag("--untie", "Let input and output embeddings differ. The model grows by one matrix.")
+    ] = False,
     on: Annotated[
         list[str] | None, option("--on", "SOURCE...", "Measure on this text too, such as your queries.")
     ] = None,
@@ -29,7 +32,7 @@ def adapt_model(
     as_json: o.AsJson = False,
     **reading: Any,
 ) -> None:
-    """Give a model the rows for a version. Saves the two together, proves them, and shows the price."""
+    """Give a model the embeddings for a version. Saves the two together, proves them, and measures the loss."""
     with output.progress_in_terminal_or_log():
         result = tokenloom.adapt_model(reference, model, folder, tune=tune, untie=untie, on=on, store=store, **reading)
     output.show(result, as_json)

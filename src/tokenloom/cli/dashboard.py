@@ -9,6 +9,7 @@ import typer
 from tokenloom.cli import options as o
 from tokenloom.cli import output
 from tokenloom.cli.options import argument
+from tokenloom.errors import RefusedError
 
 commands = typer.Typer()
 
@@ -27,6 +28,12 @@ def dashboard(
     serve(o.open_store(store), host, port, os.environ.get("TOKENLOOM_DASHBOARD_TOKEN") or None)
 
 
+def _may_replace(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1000)
+    return not start or (start.startswith(b"<!doctype html>") and " · Tokenloom</title>".encode() in start)
+
+
 @commands.command()
 def report(
     reference: o.Reference,
@@ -38,5 +45,7 @@ def report(
     from tokenloom.dashboard.pages import Pages
     from tokenloom.tokenizer.bundle import write_files
 
+    if Path(file).is_file() and not _may_replace(Path(file)):
+        raise RefusedError(f"{file} exists, and is no report of Tokenloom's. Choose another name.")
     write_files(Path(file).parent, {Path(file).name: Pages(o.open_store(store)).report(reference).encode()})
     output.emit({"path": file}) if as_json else output.say(f"Wrote {file}")

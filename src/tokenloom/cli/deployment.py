@@ -15,17 +15,18 @@ commands = typer.Typer()
 
 
 def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
+    """The domains, and the literal secrets of all."""
     from tokenloom.pipeline import domains
     from tokenloom.training.prepared_recipe import PreparedRecipe
 
-    pairs = [domains.resolve_file(file) for file in files]
-    for resolved, _ in pairs:
+    found = [domains.resolve_file(file) for file in files]
+    for resolved in found:
         if not resolved.spec.tokenizer.base:  # now, and not at three in the morning
             PreparedRecipe(resolved.spec.tokenizer, None)
-    names = [resolved.spec.domain for resolved, _ in pairs]
+    names = [resolved.spec.domain for resolved in found]
     if twice := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two of the files are for the domain {min(twice)}.")
-    return [resolved for resolved, _ in pairs], {name: it for _, secrets in pairs for name, it in secrets.items()}
+    return found, {name: secret for resolved in found for name, secret in resolved.secrets.items()}
 
 
 def _require_server() -> None:
@@ -39,16 +40,30 @@ def _require_server() -> None:
     prefect_server.check_answers()
 
 
-def _deployments(resolved_domains: list[Any], store: Any) -> list[Any]:
+def _deployments(resolved_domains: list[Any], store: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Each domain's pair of deployments, and those of them that the server has already."""
     from tokenloom.flows.deployments import deployments_for, ours
     from tokenloom.pipeline import domains
 
-    for resolved in resolved_domains:
-        ours(resolved.spec.domain, store)
-    deployments = [deployments_for(resolved.spec, store) for resolved in resolved_domains]
-    for resolved in resolved_domains:
-        domains.save(store, resolved, deployed=True)
-    return deployments
+    earlier = {name: it for resolved in resolved_domains for name, it in ours(resolved.spec.domain, store).items()}
+    starts = [(resolved, domains.scheduled_since(store, resolved.spec)) for resolved in resolved_domains]
+    deployments = [deployments_for(resolved.spec, store, since) for resolved, since in starts]
+    for resolved, since in starts:
+        domains.deploy(store, resolved, since)
+    return deployments, earlier
+
+
+def _resume(earlier: dict[str, Any]) -> tuple[list[str], list[tuple[str, str]]]:
+    """The names of those that were resumed, and what to say."""
+    from tokenloom.flows.deployments import resume
+
+    resumed, paused = resume(earlier)
+    facts = [("Resumed", f"{name}, which `serve` paused when it stopped") for name in resumed]
+    facts += [
+        ("Warning", f"{name} was paused in Prefect, and runs on no schedule until it is resumed there.")
+        for name in paused
+    ]
+    return resumed, facts
 
 
 @commands.command()
@@ -63,11 +78,14 @@ def serve(
     from tokenloom.tasks import server as prefect_server
 
     resolved_domains, secrets = _read(files)
-    os.environ.update(secrets)
+    os.environ.update(secrets)  # each run is a child process, and no two of these domains share a name
     with prefect_server.server(port) as started:
         import prefect
 
-        deployments = _deployments(resolved_domains, o.open_store(store))
+        from tokenloom.pipeline.domains import note_pause
+
+        deployments, earlier = _deployments(resolved_domains, place := o.open_store(store))
+        output.facts(None, _resume(earlier)[1])
         if started:
             output.say(
                 f"Started Prefect at {started.removesuffix('/api')}. In other shells: export PREFECT_API_URL={started}"
@@ -75,7 +93,11 @@ def serve(
         for resolved in resolved_domains:
             print(f"Serving; to run now: prefect deployment run retrain/{resolved.spec.domain}", flush=True)
         os.environ.update(prefect_server.PATIENCE | os.environ)  # for the runs; this process has read its settings
-        prefect.serve(*chain.from_iterable(deployments), print_starting_message=False)
+        try:
+            prefect.serve(*chain.from_iterable(deployments), print_starting_message=False)
+        finally:
+            for resolved in resolved_domains:
+                note_pause(place, resolved.spec.domain)
 
 
 @commands.command()
@@ -105,15 +127,17 @@ def deploy(
             raise InputError(
                 f"There is no work pool {pool!r}. `prefect worker start --pool {pool} --type process` makes it."
             ) from None
-    deployments = _deployments(resolved_domains, o.open_store(store))
+    deployments, earlier = _deployments(resolved_domains, o.open_store(store))
     made = []
     for training, encoding in deployments:
         training.job_variables = encoding.job_variables = {"env": PATIENCE}
         made.append({"name": f"retrain/{training.name}", "id": str(training.apply(work_pool_name=pool))})
         encoding.apply(work_pool_name=pool)
+    resumed, facts = _resume(earlier)
     if as_json:
-        return output.emit(made)
-    return output.facts(f"Deployed to {pool}", [("Run now", f"prefect deployment run {it['name']}") for it in made])
+        return output.emit([{**it, "resumed": it["name"] in resumed} for it in made])
+    commands = [("Run now", f"prefect deployment run {it['name']}") for it in made]
+    return output.facts(f"Deployed to {pool}", [*facts, *commands])
 
 
 @commands.command()

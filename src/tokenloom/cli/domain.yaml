@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=tokenloom.schema.json
 # Run it with `tokenloom run DOMAIN.yaml`. Commented lines show a default or an example.
 domain: "DOMAIN"
 
@@ -8,7 +9,9 @@ sources:
     # extract: true           # the text of HTML, XML, DOCX and PDF; needs the extra [extract]
     # encoding: utf-8
     # exclude: [drafts]
-    # group_by: lang          # also measure each value of this field
+    # where: ["lang = de, fr", "score >= 3"]
+    # sample: 0.1
+    # group_by: lang          # the field with each document's language or group
     # weight: 1               # how many times its words count
     # on_error: stop          # or skip, which keeps bad records in a rejects file
 
@@ -21,9 +24,11 @@ clean:                        # line ends, NFC, control characters, empty docume
 
 tokenizer:
   algorithm: bpe              # or superword, wordpiece, unigram, char
-  pre_tokenizer: cl100k       # Llama 3's, which other libraries know; o200k for many scripts. For bpe and superword only
+  pre_tokenizer: cl100k       # for bpe and superword; o200k for scripts with vowel marks, unless llama.cpp must run it
   vocab_size: auto
   # min_documents: 3          # keeps what only one or two documents hold out of the vocabulary
+  # balance: 0.3              # more weight for small groups
+  # max_distinct_mb: 100      # bounds memory on a large corpus
   # special_tokens: ["<|user|>"]
   # chat_template: chat.jinja
   # pad_to_multiple_of: 128
@@ -40,6 +45,7 @@ tokenizer:
 evaluate:
   # baselines: [openai-community/gpt2]
   # terms: terms.txt          # one a line
+  # parallel: flores/devtest  # the same text in several languages
   # holdout: 0.05
 
 gates:                        # a version that misses one is kept, and not staged

@@ -49,13 +49,14 @@ def gc(
     keep_text: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Erase the text of all but each domain's newest N versions.")
     ] = None,
+    domain: Annotated[str | None, option("--domain", "DOMAIN", "Apply --keep-text to this domain alone.")] = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Find files that no version or latest run needs, and text that is past its retention."""
     from tokenloom.maintenance import gc
 
-    output.show(gc.collect(o.open_store(store), delete=delete, keep_text=keep_text), as_json)
+    output.show(gc.collect(o.open_store(store), delete=delete, keep_text=keep_text, domain=domain), as_json)
 
 
 @commands.command()

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import textwrap
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,14 +17,15 @@ if TYPE_CHECKING:
     from tokenloom.reporting.versions import PrintableList
     from tokenloom.reporting.view import Shown, Table, View
 
-_LOG_SECONDS = 30
+_LOG_SECONDS, _MOST_COLUMNS = 30, 120
 _COLOURS = {
     "Warning": "yellow",
     "Missed gate": "red",
     "Held back": "red",
     "Withdrawn": "red",
     "Advice": "cyan",
-    "Gain": "green",
+    "Rolled back": "red",
+    "Next": "green",
 }
 
 
@@ -37,17 +37,22 @@ def say(text: str) -> None:
     print(printable(text))
 
 
-def facts(title: str | None, lines: Iterable[tuple[str, str]], label_width: int = 0) -> None:
-    """A pipe gets whole lines, for grep, and no colour."""
+def facts(
+    title: str | None, lines: Iterable[tuple[str, str]], label_width: int = 0, columns: int | None = None
+) -> None:
+    """A pipe gets no colour and, unless `columns` is given, whole lines, for grep."""
+    from tokenloom.reporting.view import fold
+
     if title:
         typer.secho(printable(title), bold=True)
     lines = list(lines)
     indent = max([label_width, *(len(label) for label, _ in lines)]) + 4
-    width = max(typer.get_terminal_size().columns - indent, 30) if sys.stdout.isatty() else sys.maxsize
+    on_screen = min(typer.get_terminal_size().columns, _MOST_COLUMNS) if sys.stdout.isatty() else None
     for label, text in lines:
-        wrapped = textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
         start = typer.style(f"  {label}".ljust(indent), _COLOURS.get(label), dim=label not in _COLOURS)
-        typer.echo(start + ("\n" + " " * indent).join(wrapped) if wrapped else label)
+        typer.echo(
+            start + fold(text, indent, on_screen or (None if label == "Warning" else columns)) if text else label
+        )
 
 
 def _table(table: "Table", indent: int) -> None:
@@ -71,7 +76,10 @@ def draw(view: "View") -> None:
 
     facts(view.title, ())
     for block in view.blocks:
-        _table(block, 2 if view.title else 0) if isinstance(block, Table) else facts(None, block, view.label_width)
+        if isinstance(block, Table):
+            _table(block, 2 if view.title else 0)
+        else:
+            facts(None, block, view.label_width, view.columns)
 
 
 def show(result: "Shown | PrintableList[Any]", as_json: bool) -> None:

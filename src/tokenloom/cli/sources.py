@@ -1,7 +1,6 @@
 """The commands init and inspect, which prepare a run."""
 
 import json
-import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,7 +23,8 @@ _GROUPS_SHOWN = 200
 
 @commands.command()
 def init(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
-    """Write a commented domain file, DOMAIN.yaml."""
+    """Write a commented domain file, DOMAIN.yaml. Editors check it by the schema that is written beside it."""
+    from tokenloom.config import schema
     from tokenloom.storage.records import check_name
 
     path = Path(f"{check_name(domain)}.yaml")
@@ -34,6 +34,7 @@ def init(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = Fal
             file.write(template.replace("DOMAIN", domain))
     except FileExistsError:
         raise RefusedError(f"{path} exists already.") from None
+    Path(schema.FILE).write_text(json.dumps(schema.json_schema(), indent=1) + "\n")
     message = f"Wrote {path}. Point its source at your text, then: tokenloom run {path}"
     output.emit({"path": str(path)}) if as_json else output.say(message)
 
@@ -62,12 +63,9 @@ def inspect(
             raise InputError(
                 "A domain file has its own settings for reading, such as `on_error: skip`. Set them there."
             )
-        resolved, secrets = domains.resolve_file(sources[0])
+        resolved = domains.resolve_file(sources[0])
     else:
-        resolved, secrets = domains.resolve(
-            Domain.parse({"domain": "inspect", "sources": o.sources_from(sources, reading)})
-        )
-    os.environ.update(secrets)
+        resolved = domains.resolve(Domain.parse({"domain": "inspect", "sources": o.sources_from(sources, reading)}))
     preview, first = Preview(own_function.pinned(resolved.spec.clean)), list[str]()
     with output.progress_bar(shown=not dump):
         for document in preview.of_sources(resolved.spec.sources, o.open_store(store).url):

@@ -29,7 +29,8 @@ def demo(
     # Not its tests: many systems leave them out, and some are broken on purpose.
     left_out = ["site-packages", "dist-packages", "test", "tests"]
     source = {"path": "${PYTHON_STDLIB}/**/*.py", "name": "stdlib", "exclude": left_out, "on_error": "skip"}
-    settings = {"tokenizer": {"vocab_size": 16_000}, "evaluate": {"baselines": ["openai-community/gpt2"]}}
+    recipe = {"vocab_size": 16_000, "pre_tokenizer": "cl100k", "min_documents": 3}
+    settings = {"tokenizer": recipe, "evaluate": {"baselines": ["openai-community/gpt2"]}}
     _run({"domain": "python", "sources": [source], **settings}, as_json, verbose=verbose, store=store, direct=direct)
 
 
@@ -125,7 +126,7 @@ def run(
     as_json: o.AsJson = False,
     verbose: o.Verbose = False,
 ) -> None:
-    """The same, from a domain file."""
+    """Train and register a tokenizer as a domain file says."""
     _run(file, as_json, verbose=verbose, store=store, force=force, direct=direct, dask=dask)
 
 
@@ -142,7 +143,7 @@ def sweep(
 ) -> None:
     """Compare vocabulary sizes, and recommend one. Counts once, and registers nothing."""
     from tokenloom.config import domain_file
-    from tokenloom.config.spec import Recipe
+    from tokenloom.config.recipe import Recipe
     from tokenloom.flows.launch import Launcher
     from tokenloom.storage.store import anchored
 

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from tokenloom.reporting.view import Result, View
+from tokenloom.reporting.wording import label
 from tokenloom.storage.manifest import Compatibility
 from tokenloom.storage.records import Record
 
@@ -40,7 +41,10 @@ class Diff(Result):
                 shown = " ".join(map(repr, examples[:_EXAMPLES]))
                 facts.append((kind.capitalize(), f"{getattr(self, kind):,}, such as {shown}"))
         for section in ("recipe", "corpus", "metrics"):
-            facts += [(section.capitalize(), f"{key}: {change}") for key, change in getattr(self, section).items()]
+            facts += [
+                (section.capitalize(), f"{label(key) if section == 'metrics' else key}: {change}")
+                for key, change in getattr(self, section).items()
+            ]
         return View(f"{' → '.join(self.names)}: {self.compatibility}", facts)
 
 

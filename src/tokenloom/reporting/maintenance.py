@@ -60,6 +60,7 @@ class DomainStatus(Record):
     last_success: datetime | None = None
     next_run: datetime | None = None
     problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()  # worth knowing, and no cause for alarm
 
 
 class Status(Result):
@@ -75,6 +76,7 @@ class Status(Result):
                 times = {"last run": domain.last_run, "next run": domain.next_run}
                 notes += [f"{what} {when:%Y-%m-%d %H:%M} UTC" for what, when in times.items() if when]
                 facts.append((domain.name, "; ".join(["fine", *notes])))
+            facts += [(domain.name, note) for note in domain.notes]
         troubled = sum(bool(domain.problems) for domain in self.domains)
         return View(
             f"Attention is needed in {several(troubled, 'domain')}" if troubled else "Nothing needs attention", facts

@@ -30,7 +30,12 @@ class Verdict(Record):
     worst_group: SliceGain | None = None
     compatibility: Compatibility | None = None
     held_back: tuple[str, ...] = ()  # the gates and guards that it missed when it was registered
+    rolled_back: str | None = None  # when it was taken out of production, by whom and why
     command: str | None = None
+
+    @property
+    def is_advised_against(self) -> bool:
+        return bool(self.held_back or self.rolled_back or self.outcome == "worse")
 
     @property
     def change(self) -> str:
@@ -38,11 +43,12 @@ class Verdict(Record):
 
     def facts(self) -> list[Fact]:
         lines = [
+            ("Rolled back", self.rolled_back),
             ("Verdict", f"{self.summary}. {self.basis}"),
             ("", self.breakdown),
             ("Change", self.compatibility and f"{self.compatibility}. {self.change}"),
             *(("Held back", reason) for reason in self.held_back),
-            ("Take it anyway" if self.held_back or self.outcome == "worse" else "Take it", self.command),
+            ("Take it anyway" if self.is_advised_against else "Take it", self.command),
         ]
         return [(label, text) for label, text in lines if text]
 
@@ -60,5 +66,4 @@ class Judged(Version):
         then = [("", ""), ("Registered", f"{self.created:%Y-%m-%d %H:%M} UTC. What follows was measured then.")]
         # The verdict on any other version lists its missed gates itself.
         missed = self._outcome() if self.verdict.outcome == "in_production" else ()
-        measured = [*self._input(), *self._measured(), *missed, *self._notes()]
-        return View(self._title(), [*self.verdict.facts(), *then, *measured], self._by_language())
+        return View(self._title(), [*self.verdict.facts(), *then], self._record(*missed))

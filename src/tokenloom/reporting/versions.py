@@ -1,14 +1,14 @@
 """A version, a run's result, and the lists of them that the registry gives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from tokenloom.notices import Notice, as_fields
-from tokenloom.reporting import languages, wording
+from tokenloom.reporting import gains_table, languages, wording
 from tokenloom.reporting.view import Fact, Shown, Table, View
-from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Withdrawal, Work
+from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Withdrawal
 from tokenloom.storage.summaries import (
     LEAST_FOR_WORST,
     Comparison,
@@ -30,8 +30,6 @@ class Version(Shown):
     aliases: list[str]
     _store_url: str
     withdrawn: Withdrawal | None = field(default=None, kw_only=True)
-
-    _rival: ClassVar[str] = "production then"
 
     @property
     def domain(self) -> str:
@@ -102,6 +100,18 @@ class Version(Shown):
     def __repr__(self) -> str:
         return f"<Version {self.ref} {self.aliases}>"
 
+    def with_warnings(self, more: Sequence[Notice]) -> Self:
+        if not more:
+            return self
+        return replace(self, manifest=self.manifest.model_copy(update=as_fields([*self.manifest.notices, *more])))
+
+    def _sampled_words(self) -> Iterator[Fact]:
+        if (training := self.manifest.training) and self.manifest.recipe.get("max_distinct_mb"):
+            yield "Words", wording.sampled_words(training)
+
+    def _rivals(self) -> list[Comparison]:
+        return [rival for rival in self.comparisons if rival.name != self.ref and rival.gain]
+
     def _title(self) -> str:
         aliases = f" ({', '.join(self.aliases)})" if self.aliases else ""
         return f"{self.ref}{aliases}: {self.manifest.algorithm}, {self.vocab_size:,} tokens"
@@ -109,9 +119,8 @@ class Version(Shown):
     def _input(self) -> Iterator[Fact]:
         if self.corpus.read:
             yield from wording.funnel(self.corpus)
-        if (training := self.manifest.training) and self.manifest.recipe.get("max_distinct_mb"):
-            yield "Words", wording.sampled_words(training)
-        if training and training.weights:
+        yield from self._sampled_words()
+        if (training := self.manifest.training) and training.weights:
             yield "Weights", wording.listed([f"{name} {weight:.3g}" for name, weight in training.weights.items()], 200)
         if rejects := self.corpus.rejects:
             yield "Rejects", f"in the store, {rejects[0]}" + (f" and {len(rejects) - 1} more" if rejects[1:] else "")
@@ -142,12 +151,9 @@ class Version(Shown):
             rate = wording.figure("bytes_per_token", worst.metrics.bytes_per_token)
             documents = wording.several(worst.metrics.documents or 0, "document")
             yield f"Worst {worst.kind}", f"{worst.name}: bytes per token {rate}, on {documents}"
-        for rival in self.comparisons:
-            if rival.name != self.ref and rival.gain:
-                name = f"{rival.name} ({self._rival})" if "production" in rival.roles else rival.name
-                details = wording.basis(rival, self.vocab_size, metrics.unk_rate)
-                yield "Gain", f"{wording.change(rival.gain.value)} than {name} ({details})"
-                yield "", wording.companions(rival)
+        for rival in self._rivals():
+            worst_case = f"; {wording.worst(rival.worst_group)}" if rival.worst_group else ""
+            yield "Against", f"{rival.name}: {wording.basis(rival, self.vocab_size, metrics.unk_rate)}{worst_case}"
 
     def _by_language(self) -> list[Table]:
         rivals = {it.name: it.metrics.parallel for it in self.comparisons if it.metrics.parallel}
@@ -161,59 +167,24 @@ class Version(Shown):
             is_holding = gate.guard and "production" not in self.aliases
             yield "Held back" if is_holding else "Missed gate", f"{gate.name}: {gate.reason}"
 
-    def _notes(self) -> Iterator[Fact]:
+    def _warnings(self) -> Iterator[Fact]:
         store_option = wording.store_option(self._store_url)
         for warning in self.manifest.notices:
             yield "Warning", warning.text + (store_option if warning.ends_with_command else "")
+
+    def _notes(self) -> Iterator[Fact]:
+        yield from self._warnings()
         yield from (("Advice", advice) for advice in self.advice)
         if not self.withdrawn:
             yield "Load it", wording.loading_line(self.ref, self._store_url)
 
+    def _record(self, *outcome: Fact) -> list[Table | Sequence[Fact]]:
+        """All that was measured at registration."""
+        gains = gains_table.table(self._rivals(), self.domain, " then")
+        return [[*self._input(), *self._measured()], *gains, *self._by_language(), [*outcome, *self._notes()]]
+
     def _view(self) -> View:
-        return View(
-            self._title(), [*self._input(), *self._measured(), *self._outcome(), *self._notes()], self._by_language()
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class RunResult(Version):
-    """The version that a run registered or found unchanged, with what this run read and measured."""
-
-    status: Literal["registered", "unchanged"]
-    work: Work
-    moved: tuple[str, ...]  # the aliases that the run moved
-    _rival = "production"
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `tokenloom run --json` prints."""
-        return {"status": self.status, **super().to_dict(), "work": self.work.model_dump()}
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _outcome(self) -> Iterator[Fact]:
-        yield from super()._outcome()
-        if "production" not in self.aliases and not self.withdrawn:
-            if self.compatibility:
-                yield "Change", f"{self.compatibility} for models on v{self.manifest.production}"
-            command = wording.promotion(self.ref, self.compatibility == "breaking")
-            yield "Take it" if self.gates.passed else "Take it anyway", command + wording.store_option(self._store_url)
-
-    def with_warning(self, warning: Notice) -> Self:
-        return replace(self, manifest=self.manifest.model_copy(update=as_fields([*self.manifest.notices, warning])))
-
-    def _title(self) -> str:
-        return ("Registered " if self.status == "registered" else "Unchanged: still ") + super()._title()
-
-    def _input(self) -> Iterator[Fact]:
-        yield from super()._input()
-        if self.corpus.read:
-            work = self.work
-            read = f"read {wording.several(work.files_read, 'file')} ({wording.size(work.bytes_read)})"
-            yield (
-                "Work",
-                f"{read}; counted {wording.several(work.shards_counted, 'shard')}, reused {work.shards_reused:,}",
-            )
+        return View(self._title(), parts=self._record(*self._outcome()))
 
 
 class PrintableList(list[T]):
@@ -263,12 +234,13 @@ class Versions(PrintableList[Version]):
 
 
 class Runs(PrintableList[Run]):
-    header = ("Started (UTC)", "Status", "Version", "Seconds", "Files read", "")
-    left = (0, 1, 5)
+    header = ("Started (UTC)", "Kind", "Status", "Version", "Seconds", "Files read", "")
+    left = (0, 1, 2, 6)
 
     def _row(self, item: Run) -> tuple[str, ...]:
         return (
             f"{item.started:%Y-%m-%d %H:%M:%S}",
+            item.kind,
             item.status,
             f"v{item.version}" if item.version else "",
             f"{sum(item.seconds.values()):.1f}",

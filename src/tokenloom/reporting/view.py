@@ -1,5 +1,6 @@
 """How a result looks, once for the terminal, a notebook and Prefect."""
 
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,17 @@ Fact = tuple[str, str]  # a label and a sentence
 
 def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def fold(text: str, indent: int, columns: int | None) -> str:
+    """For a text that starts at `indent`. A command goes on after a backslash, so that it can still be pasted."""
+    is_command, text = text.startswith(("tokenloom ", "prefect ")), printable(text)
+    if not columns or indent + len(text) <= columns:
+        return text
+    if is_command:
+        return text.replace(" --store ", " \\\n    --store ")
+    lines = textwrap.wrap(text, max(columns - indent, 30), break_long_words=False, break_on_hyphens=False)
+    return ("\n" + " " * indent).join(lines)
 
 
 def _html(text: str) -> str:
@@ -55,6 +67,7 @@ class View:
     title: str = ""
     facts: Sequence[Fact] = ()
     parts: Sequence[Table | Sequence[Fact]] = ()
+    columns: int | None = None  # that its lines are folded to. A warning stays one line, for those who search a log
 
     @property
     def blocks(self) -> list[Table | Sequence[Fact]]:
@@ -70,7 +83,9 @@ class View:
             if isinstance(block, Table):
                 lines += [f"  {line}" if self.title else line for line in block.lines()]
             else:
-                lines += [f"  {label.ljust(self.label_width)}  {printable(text)}".rstrip() for label, text in block]
+                for label, text in block:
+                    folded = fold(text, self.label_width + 4, None if label == "Warning" else self.columns)
+                    lines.append(f"  {label.ljust(self.label_width)}  {folded}".rstrip())
         return "\n".join(lines)
 
     def html(self) -> str:

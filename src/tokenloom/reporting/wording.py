@@ -34,6 +34,16 @@ GAINS = {
 }
 
 
+_OTHER_LABELS = {"parallel": "Cost of the dearest language", "vocab_size": "Vocabulary size", "nfc": "NFC"}
+
+
+def label(key: str) -> str:
+    """Of a metric or a setting, as a person would say it."""
+    if key.startswith("length_"):
+        return f"Tokens per document, {key.removeprefix('length_p')}th percentile"
+    return METRICS[key][0] if key in METRICS else _OTHER_LABELS.get(key, key[:1].upper() + key[1:].replace("_", " "))
+
+
 def figure(name: str, value: float | None) -> str:
     return "–" if value is None else format(value, METRICS[name][1])
 
@@ -119,13 +129,18 @@ def _span(low: float, high: float) -> str:
     return f"{_percent(least)} to {_percent(most)}"
 
 
+def certainty(comparison: Comparison) -> str:
+    documents, bounds = several(comparison.metrics.documents or 0, "document"), interval(comparison)
+    return f"95% interval {_span(*bounds)}, on {documents}" if bounds else f"on only {documents}"
+
+
+def worst(group: SliceGain) -> str:
+    return f"worst for {group.name}: {gained(group)}, on {several(group.documents, 'document')}"
+
+
 def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> str:
     """How sure a gain is, and the vocabulary sizes, without which it says little."""
-    documents, bounds = several(comparison.metrics.documents or 0, "document"), interval(comparison)
-    parts = [
-        f"95% interval {_span(*bounds)}, on {documents}" if bounds else f"on only {documents}",
-        f"vocabulary {vocab_size:,} against {comparison.vocab_size:,}",
-    ]
+    parts = [certainty(comparison), f"vocabulary {vocab_size:,} against {comparison.vocab_size:,}"]
     if unk_rate or comparison.metrics.unk_rate:
         parts.append("an UNK counts as the bytes it hides")
     return "; ".join(parts)
@@ -138,8 +153,8 @@ def companions(comparison: Comparison) -> str:
         f"without white space: {gained(comparison.gain_without_whitespace)}",
         f"on new text: {'there is none' if is_all_seen else gained(comparison.gain_on_new_text)}",
     ]
-    if worst := comparison.worst_group:
-        parts.append(f"worst for {worst.name}: {gained(worst)}, on {several(worst.documents, 'document')}")
+    if comparison.worst_group:
+        parts.append(worst(comparison.worst_group))
     return "; ".join(parts)
 
 

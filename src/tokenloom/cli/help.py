@@ -1,0 +1,59 @@
+"""`--help`, with commands and options grouped by what they are for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+from tokenloom.config.reading_options import OPTIONS
+
+COMMAND_GROUPS = {
+    "Make a tokenizer": "demo inspect train init run sweep",
+    "Look at versions": "list show runs history dashboard report",
+    "Examine tokenizers": "evaluate diff encode audit",
+    "Decide what gets loaded": "promote rollback withdraw",
+    "Use a version": "pull export push adapt-model tokenize",
+    "Run on a schedule": "serve deploy undeploy status",
+    "Look after the store": "verify gc mirror",
+}
+# By the parameters' names. A command's other options come first.
+_OPTION_GROUPS = {
+    "Start from a base": "base mode new_tokens keep_scripts",
+    "Special tokens and terms": "special_tokens add_tokens add_tokens_file chat_template multiple",
+    "Several languages": "balance parity parallel reference",
+    "Measure": "baselines terms holdout",
+    "Read the sources": " ".join(OPTIONS),
+    "How it runs": "max_distinct_mb dask force direct verbose store as_json help",
+}
+_FEW_OPTIONS = 12
+
+
+def grouped_parameters(command: Any, context: Any) -> Iterator[tuple[str, list[Any]]]:
+    parameters = command.get_params(context)
+    group_of = {name: title for title, names in _OPTION_GROUPS.items() for name in names.split()}
+
+    def title_of(parameter: Any) -> str:
+        if parameter.param_type_name == "argument":
+            return "Arguments"
+        return group_of.get(parameter.name, "Options") if len(parameters) > _FEW_OPTIONS else "Options"
+
+    for title in ("Arguments", "Options", *_OPTION_GROUPS):
+        if found := [parameter for parameter in parameters if title_of(parameter) == title]:
+            yield title, found
+
+
+class Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        for title, parameters in grouped_parameters(self, ctx):
+            with formatter.section(title):
+                formatter.write_dl([record for it in parameters if (record := it.get_help_record(ctx))])
+
+
+class Group(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in COMMAND_GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(it.ljust(width), self.commands[it].get_short_help_str(95)) for it in names.split()]
+                )
