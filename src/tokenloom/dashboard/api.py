@@ -1,5 +1,7 @@
 """The JSON API. Routes under /api are public; the others serve the pages' scripts."""
 
+import io
+import zipfile
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query
@@ -52,6 +54,17 @@ def routes(store: Store) -> APIRouter:
             file.rpartition(".")[2], "text/plain"
         )
         return Response(artifacts.get_file(store, manifest.artifact, file), 200, {"ETag": f'"{digests[file]}"'}, kind)
+
+    @router.get("/download/{reference}.zip", include_in_schema=False)
+    def folder(reference: str) -> Response:
+        manifest, buffer = catalog.usable(reference), io.BytesIO()
+        name = f"{manifest.domain}-v{manifest.version}"
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            for file in manifest.artifact.files:
+                archive.writestr(f"{name}/{file}", artifacts.get_file(store, manifest.artifact, file))
+        return Response(
+            buffer.getvalue(), 200, {"Content-Disposition": f'attachment; filename="{name}.zip"'}, "application/zip"
+        )
 
     @router.get("/vocabulary/{name}", include_in_schema=False)
     def vocabulary(name: str) -> Response:

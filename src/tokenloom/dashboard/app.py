@@ -7,17 +7,20 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exception_handlers import http_exception_handler, request_validation_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tokenloom import __version__
 from tokenloom.dashboard import api, playground, prometheus
+from tokenloom.dashboard.notices import for_a_page
 from tokenloom.dashboard.pages import HERE, Pages
+from tokenloom.dashboard.presence import Presence
 from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
 from tokenloom.storage.store import Store
 
@@ -61,10 +64,28 @@ def _refusal(request: Request, token: str | None) -> Response | None:
     return None
 
 
+class _HeadAsGet:
+    """FastAPI's routes answer only the methods that they list. The server leaves the body out."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app({**scope, "method": "GET"} if scope.get("method") == "HEAD" else scope, receive, send)
+
+
 def create_app(store: Store, token: str | None = None) -> FastAPI:
     # FastAPI's own pages for the API load from a CDN.
-    app = FastAPI(title="Tokenloom", version=__version__, docs_url=None, redoc_url=None)
-    pages = Pages(store)
+    presence, pages = Presence(store), Pages(store)
+    with suppress(TokenloomError):  # each request says so
+        presence.check()
+
+    def require_store(request: Request) -> None:
+        if request.url.path not in ("/healthz", "/docs"):
+            presence.check()
+
+    needs = [Depends(require_store)]
+    app = FastAPI(title="Tokenloom", version=__version__, docs_url=None, redoc_url=None, dependencies=needs)
     app.include_router(api.routes(store))
     app.mount("/static", StaticFiles(directory=HERE / "static", follow_symlink=True))  # an editable install links them
 
@@ -73,6 +94,8 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
         response = _refusal(request, token) or await proceed(request)
         response.headers.update(_HEADERS)
         return response
+
+    app.add_middleware(_HeadAsGet)
 
     def page_for(request: Request, status: int, message: str, ends_with_command: bool = False) -> Response | None:
         if request.url.path.split("/")[1] in _FOR_PROGRAMS:
@@ -85,7 +108,7 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
     def explain(request: Request, error: TokenloomError) -> Response:
         statuses = {NotFoundError: 404, InputError: 400, StorageError: 503, TokenloomError: 500}
         status = next(status for kind, status in statuses.items() if isinstance(error, kind))
-        return page_for(request, status, str(error), error.ends_with_command) or _failure(
+        return page_for(request, status, for_a_page(error), error.ends_with_command) or _failure(
             status, error.code, str(error)
         )
 
@@ -107,7 +130,7 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
     def health() -> Response:
         """It says nothing of the store but whether that answers."""
         try:
-            store.exists()
+            presence.check()
         except TokenloomError as error:
             return JSONResponse({"ok": False, "status": error.code}, 503)
         return JSONResponse({"ok": True, "status": "ok"})
@@ -117,8 +140,9 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
         return Response(prometheus.exposition(store), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/docs", include_in_schema=False)
-    def docs() -> Response:
-        return HTMLResponse(pages.render("docs.html", schema=app.openapi()))
+    def docs(request: Request) -> Response:
+        address = str(request.base_url).rstrip("/")
+        return HTMLResponse(pages.render("docs.html", schema=app.openapi(), address=address, has_token=bool(token)))
 
     by_path: dict[str, Callable[..., str]] = {
         "/": pages.overview,

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tokenloom.reporting import wording
+from tokenloom.reporting.languages import dearest_first
 from tokenloom.storage.manifest import Manifest, Run
+from tokenloom.storage.summaries import Evaluation, LanguageCosts, Metrics
 
 Points = dict[int, float]  # by version
 _MOST_DOTS, _MOST_RIVALS = 40, 3
@@ -25,6 +27,15 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Marks:
+    """The versions that stand out."""
+
+    production: int | None
+    withdrawn: frozenset[int] = frozenset()
+    shown: int | None = None  # whose figures a chart opens on, if not production's
+
+
+@dataclass(frozen=True)
 class Chart:
     title: str
     hint: str
@@ -33,6 +44,15 @@ class Chart:
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     production: int | None
+    withdrawn: list[int]
+    shown: int
+
+
+@dataclass(frozen=True)
+class Bar:
+    tokens: int
+    cost: float
+    width: float
 
 
 def round_step(span: float, most: int) -> float:
@@ -62,7 +82,7 @@ def _chart(
     show: Callable[[float], str],
     units: dict[str, float],
     numbers: list[int],
-    production: int | None,
+    marks: Marks,
 ) -> Chart:
     """An axis with a unit starts at zero, and takes the largest unit that its values reach twice."""
     values = [value for points in lines.values() for value in points.values()]
@@ -93,25 +113,32 @@ def _chart(
         {version: x(version) for version in numbers},
         [(x(version), f"v{version}") for version in _version_ticks(numbers[0], numbers[-1])],
         [(y(tick), f"{tick:,.{digits}f}{'' if unit in ('', '%') else ' '}{unit}") for tick in ticks],
-        production if production in numbers else None,
+        marks.production if marks.production in numbers else None,
+        sorted(marks.withdrawn.intersection(numbers)),
+        next(it for it in (marks.shown, marks.production, max(series[0].values)) if it and it in numbers),
     )
+
+
+def _value(metrics: Metrics, metric: str) -> float | None:
+    found = getattr(metrics, metric)
+    return found.cost[found.worst] if isinstance(found, LanguageCosts) else found
 
 
 def _quality(manifests: list[Manifest], metric: str) -> dict[str, Points]:
     """Held-out text grows with the corpus, so each version stands beside what was measured with it."""
-    own = {it.version: value for it in manifests if (value := getattr(it.evaluation.metrics, metric)) is not None}
+    own = {it.version: value for it in manifests if (value := _value(it.evaluation.metrics, metric)) is not None}
     rivals: dict[str, Points] = {}
     for manifest in manifests:
         for rival in manifest.evaluation.comparisons:
             names = {"production": "production then", "baseline": rival.name, "base": "its base"}
             name = next((it for role, it in names.items() if role in rival.roles), None)
-            if name and (value := getattr(rival.metrics, metric)) is not None:
+            if name and (value := _value(rival.metrics, metric)) is not None:
                 rivals.setdefault(name, {})[manifest.version] = value
     newest = sorted(rivals, key=lambda name: (name != "production then", -max(rivals[name])))[:_MOST_RIVALS]
-    return {"this version": own, **{name: rivals[name] for name in newest}}
+    return {"itself": own, **{name: rivals[name] for name in newest}}
 
 
-def by_version(manifests: list[Manifest], runs: list[Run], production: int | None) -> list[Chart]:
+def by_version(manifests: list[Manifest], runs: list[Run], marks: Marks) -> list[Chart]:
     """The oldest manifest first. A chart with nothing but zeros is left out."""
     by_id = {run.id: run for run in runs}
     sizes: Points = {it.version: it.corpus.bytes for it in manifests}
@@ -122,6 +149,7 @@ def by_version(manifests: list[Manifest], runs: list[Run], production: int | Non
 
     wanted: list[tuple[str, str, dict[str, Points], Callable[[float], str], dict[str, float]]] = [
         ("Bytes per token", "higher is better", _quality(manifests, "bytes_per_token"), figure("bytes_per_token"), {}),
+        ("Dearest language", "times the reference's tokens", _quality(manifests, "parallel"), "{:.2f}×".format, {}),
         ("Corpus size", "text kept", {"corpus": sizes}, wording.size, _SIZE_UNITS),
         ("Run time", "of the run that made it", {"run": times}, "{:.1f} s".format, _TIME_UNITS),
         (
@@ -134,4 +162,17 @@ def by_version(manifests: list[Manifest], runs: list[Run], production: int | Non
         ("Unknown rate", "lower is better", _quality(manifests, "unk_rate"), figure("unk_rate"), {"%": 0.01}),
     ]
     numbers = [manifest.version for manifest in manifests]
-    return [_chart(*it, numbers, production) for it in wanted if any(next(iter(it[2].values())).values())]
+    return [_chart(*it, numbers, marks) for it in wanted if any(next(iter(it[2].values())).values())]
+
+
+def by_language(evaluation: Evaluation) -> tuple[list[str], dict[str, list[Bar]]] | None:
+    """The tokenizers' names, and each language's bars, the dearest first. All bars have one scale, which is tokens."""
+    if not (own := evaluation.metrics.parallel):
+        return None
+    rivals = [(it.name, it.metrics.parallel) for it in evaluation.comparisons if it.metrics.parallel]
+    costs = dict([("This version", own), *rivals[:_MOST_RIVALS]])
+    most = max(tokens for it in costs.values() for tokens in it.tokens.values()) or 1
+    return list(costs), {
+        name: [Bar(it.tokens[name], it.cost[name], round(100 * it.tokens[name] / most, 1)) for it in costs.values()]
+        for name in dearest_first(own)
+    }

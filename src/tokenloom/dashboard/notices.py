@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from tokenloom.errors import TokenloomError
 from tokenloom.maintenance import status
 from tokenloom.notices import DRIFT
 from tokenloom.registry import runs
@@ -18,7 +19,11 @@ class Banner:
     ends_with_command: bool = False
 
 
-def notices(store: Store, domain: str, latest: Version | None) -> Iterator[Banner]:
+def for_a_page(error: TokenloomError) -> str:
+    return str(error).removesuffix(error.for_terminal).strip()
+
+
+def notices(store: Store, domain: str, latest: Version | None, is_rolled_back: bool) -> Iterator[Banner]:
     state = status.of_domain(store, domain)
     for problem in state.problems:
         if problem.kind != "held_back":  # the verdict says that
@@ -28,9 +33,9 @@ def notices(store: Store, domain: str, latest: Version | None) -> Iterator[Banne
     production, staging = state.aliases.get("production", 0), state.aliases.get("staging", 0)
     if latest and not latest.gates.passed and latest.version not in (production, staging):
         yield Banner("warn", f"v{latest.version} missed a gate.")
-    if staging > production:
-        yield Banner("plain", f"v{staging} waits in staging.")
-    run = next(runs.newest(store, domain), None)
+    if not (latest and latest.version == staging and is_rolled_back):  # the verdict says that
+        yield from (Banner("plain", note) for note in state.notes)
+    run = next(runs.newest(store, domain, "retrain"), None)
     # Drift that was found in an earlier production no longer matters.
     if (
         run

@@ -6,44 +6,66 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from tokenloom.dashboard import charts, playground
-from tokenloom.dashboard.notices import Banner, notices
-from tokenloom.dashboard.store_view import StoreView, kept_beside
+from tokenloom.dashboard.notices import Banner, for_a_page, notices
+from tokenloom.dashboard.store_view import StoreView
 from tokenloom.errors import DamageError, InputError
 from tokenloom.registry import aliases, pack, runs, verdict, versions, withdrawals
 from tokenloom.registry.lookup import DomainState
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.reporting.escapes import printable
-from tokenloom.storage.manifest import Manifest, Move, Withdrawal
-from tokenloom.storage.records import now
+from tokenloom.storage.manifest import Move, Withdrawal
+from tokenloom.storage.records import is_name, now
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Evaluation
+from tokenloom.storage.summaries import Evaluation, compared_slices, share_a_script
 
 HERE = Path(__file__).parent
 _ROWS = 25
+_SHOWN_ALIASES = ("production", "latest")
 
 
 def _age(moment: datetime) -> str:
     return f"{wording.duration(span)} ago" if (span := now() - moment).total_seconds() >= 60 else "just now"
 
 
-def _charts(store: Store, name: str, standing: DomainState) -> list[charts.Chart]:
-    manifests = store.read_all([versions.path_of(name, it) for it in standing.numbers[-pack.NEWEST :]], Manifest)
+def _with_code(text: str) -> Markup:
+    """What a message has between backticks is code. All of it is escaped."""
+    parts = [escape(part) for part in str(text).split("`")]
+    if len(parts) % 2 == 0:
+        return escape(text)
+    return Markup().join(Markup("<code>{}</code>").format(it) if at % 2 else it for at, it in enumerate(parts))
+
+
+def _charts(library: StoreView, name: str, standing: DomainState, shown: int | None = None) -> list[charts.Chart]:
+    manifests = library.manifests(name, standing.numbers[-pack.NEWEST :])
     made_by = {f"{manifest.run}.json" for manifest in manifests}
-    recorded = [it for it in runs.names(store, name)[: pack.NEWEST] if it.rpartition("/")[2] in made_by]
-    return charts.by_version(manifests, runs.readable(store, recorded), standing.aliases.get("production"))
+    recorded = [it for it in runs.names(library.store, name)[: pack.NEWEST] if it.rpartition("/")[2] in made_by]
+    marks = charts.Marks(standing.aliases.get("production"), standing.withdrawn, shown)
+    return charts.by_version(manifests, runs.readable(library.store, recorded), marks)
 
 
-def _groups(evaluation: Evaluation) -> list[tuple[Any, list[float | None]]]:
-    """Each source and group with what it saves against each rival, the worst first."""
-    costs = [{(it.kind, it.name): it.cost for it in rival.slices} for rival in evaluation.comparisons]
+def _damage(library: StoreView) -> list[Banner]:
+    message = f"Damaged, and left out of this page: {wording.listed(sorted(library.damaged))}. Run: tokenloom verify"
+    return [Banner("bad", message, ends_with_command=True)] if library.damaged else []
+
+
+def _groups(evaluation: Evaluation, production: str) -> tuple[list[tuple[Any, list[float | None]]], int | None]:
+    """Each source and group with what it saves against each rival, and the rival whose worst come first.
+
+    That is today's production, else a base or baseline. With neither, they go by their names.
+    """
+    rivals = evaluation.comparisons
+    costs = [{(it.kind, it.name): it.cost for it in rival.slices} for rival in rivals]
     rows = [
         (part, [1 - part.cost / cost if (cost := rival.get((part.kind, part.name))) else None for rival in costs])
         for part in evaluation.slices
     ]
-    return sorted(rows, key=lambda row: (row[1][0] or 0) if costs else row[0].metrics.bytes_per_token or 0)
+    rival = next((it for it in rivals if it.name == production), evaluation.against("base", "baseline"))
+    column = rivals.index(rival) if rival else None
+    return sorted(rows, key=lambda row: row[0].name if column is None else row[1][column] or 0), column
 
 
 class Pages:
@@ -57,6 +79,7 @@ class Pages:
             lstrip_blocks=True,
         )
         self._templates.filters |= {"age": _age, "number": "{:,}".format, "size": wording.size, "printable": printable}
+        self._templates.filters["with_code"] = _with_code
         self._templates.globals["store_option"] = wording.store_option(store.url, always=True)
         self._templates.globals |= {"wording": wording, "store": store.url, "standalone": False}
 
@@ -65,40 +88,51 @@ class Pages:
 
     def _summary(self, library: StoreView, name: str) -> dict[str, Any]:
         library.open_domain(name)
-        store, pointers = library.store, library.catalog.aliases(name)
-        latest = library.catalog.resolve(f"{name}@latest") if "latest" in pointers else None
-        in_use = versions.read(store, name, pointers["production"]) if "production" in pointers else None
+        store, pointers = library.store, (standing := library.catalog.standing(name)).aliases
+        sound = {
+            it.version: it for it in library.manifests(name, [pointers[it] for it in _SHOWN_ALIASES if it in pointers])
+        }
+        latest = library.catalog.resolve(f"{name}@latest") if pointers.get("latest") in sound else None
+        in_use, judged = (
+            sound.get(pointers.get("production", 0)),
+            latest and verdict.judge(store, latest, names_store=True),
+        )
+        lineage = [
+            Banner("warn", f"{it.ref}: {note.text}") for it in sound.values() for note in library.catalog.of_lineage(it)
+        ]
         return {
             "name": name,
             "pointers": pointers,
-            "run": next(runs.newest(store, name), None),
+            "withdrawn": sorted(standing.withdrawn),
+            "run": next(runs.newest(store, name, "retrain"), None),
             "latest": latest,
-            "verdict": latest and verdict.judge(store, latest, names_store=True),
+            "verdict": judged,
             "baseline": in_use and in_use.evaluation.against("baseline", "base"),
-            "notices": list(notices(store, name, latest)),
+            "notices": [*notices(store, name, latest, bool(judged and judged.rolled_back)), *lineage],
         }
 
     def overview(self) -> str:
-        library, domains = StoreView(self._store), []
-        for name in library.catalog.domains():
+        library, domains, strays = StoreView(self._store), [], []
+        for name in library.store.names("domains") if library.store.exists() else ():
+            if not is_name(name) or not {"versions", "runs", "specs"} & set(library.store.names(f"domains/{name}")):
+                strays.append(name)
+                continue
+            library.damaged.clear()
             try:
-                domains.append(self._summary(library, name))
+                domains.append(summary := self._summary(library, name))
+                summary["notices"] += _damage(library)
             except DamageError as error:  # one damaged domain must not hide the others
-                domains.append(
-                    {
-                        "name": name,
-                        "run": None,
-                        "latest": None,
-                        "notices": [Banner("bad", str(error), error.ends_with_command)],
-                    }
-                )
-        return self.render("overview.html", domains=domains)
+                banner = Banner("bad", str(error), error.ends_with_command)
+                domains.append({"name": name, "run": None, "latest": None, "withdrawn": [], "notices": [banner]})
+        message = f"These lie in the store's folder domains/, and are no domains: {wording.listed(strays)}."
+        return self.render("overview.html", domains=domains, strays=[Banner("plain", message)] if strays else [])
 
     def domain(self, name: str, page: int = 1) -> str:
         summary = self._summary(library := StoreView(self._store), name)
         store, standing, page = library.store, library.catalog.standing(name), max(page, 1)
         shown, run_names = slice((page - 1) * _ROWS, page * _ROWS), runs.names(store, name)
-        listed = store.read_all([versions.path_of(name, number) for number in standing.numbers[::-1][shown]], Manifest)
+        listed, drawn = library.manifests(name, standing.numbers[::-1][shown]), _charts(library, name, standing)
+        summary["notices"] += _damage(library)
         numbers = versions.numbers(store, name, "aliases")
         history: list[Move | Withdrawal] = [
             *store.read_all([aliases.path_of(name, number) for number in numbers[: -shown.stop - 1 : -1]], Move),
@@ -107,7 +141,7 @@ class Pages:
         return self.render(
             "domain.html",
             domain=summary,
-            charts=_charts(store, name, standing),
+            charts=drawn,
             charted=min(len(standing.numbers), pack.NEWEST),
             version_count=len(standing.numbers),
             versions=[library.catalog.named(manifest, standing) for manifest in listed],
@@ -125,16 +159,30 @@ class Pages:
         embedded, drawn = None, []
         if standalone:
             library.open_domain(version.domain)
-            drawn = _charts(store, version.domain, standing)
+            drawn = _charts(library, version.domain, standing, version.version)
             if not version.withdrawn:
                 embedded = {"vocabulary": library.vocabulary(version.ref), "audit": self.audit(version.ref)}
+        evaluation = version.manifest.evaluation
+        groups, sorted_by = _groups(evaluation, f"{version.domain}@v{standing.aliases.get('production')}")
+        withdrawn = {f"{version.domain}@v{number}" for number in standing.withdrawn}
+        withdrawn |= {
+            it.name for it in version.manifest.kept_with_it if library.catalog.withdrawal_of(version.manifest, it)
+        }
         return self.render(
             "version.html",
+            withdrawn=withdrawn,
+            notices=[
+                *_damage(library),
+                *(Banner("warn", it.text) for it in library.catalog.of_lineage(version.manifest)),
+            ],
+            languages=charts.by_language(evaluation),
+            sorted_by=sorted_by,
+            is_one_script=share_a_script(compared_slices(evaluation.slices)),
             version=version,
             manifest=version.manifest,
             evaluation=version.manifest.evaluation,
             verdict=verdict.judge(store, version, names_store=True),
-            groups=_groups(version.manifest.evaluation),
+            groups=groups,
             no_text=versions.why_no_text(store, version.manifest),
             numbers=standing.numbers,
             kinds=KINDS,
@@ -168,8 +216,8 @@ class Pages:
                 label = library.find(name)[0]
                 sides.append((name if "~" in name else label, label))
                 choices.setdefault(name.partition("@")[0], {}).setdefault(*sides[-1])
-            except InputError as error:
-                problems.append(Banner("bad", str(error), error.ends_with_command))
+            except (InputError, DamageError) as error:
+                problems.append(Banner("bad", for_a_page(error), error.ends_with_command))
                 sides.append((name, name))
                 choices.setdefault("Not usable", {})[name] = name
         difference = None if problems else library.compare(sides[0][0], sides[1][0])
@@ -190,9 +238,9 @@ def _choices_of(library: StoreView, domain: str) -> dict[str, str]:
         return {}
     marks = {at: f" ({', '.join(it for it in pointers if pointers[it] == at)})" for at in pointers.values()}
     usable = (number for number in reversed(standing.numbers) if number not in standing.withdrawn)
-    latest = versions.read(library.store, domain, pointers["latest"])
     own = {f"{domain}@v{at}": f"{domain}@v{at}{marks.get(at, '')}" for at in usable}
-    return own | {key: named.name for key, named in kept_beside(latest).items()}
+    kept = (library.catalog.kept_beside(latest) for latest in library.manifests(domain, [pointers["latest"]]))
+    return own | {key: named.name for key, named in next(kept, {}).items()}
 
 
 def _choices(library: StoreView) -> dict[str, dict[str, str]]:
@@ -208,7 +256,7 @@ def _natural_rival(library: StoreView, name: str) -> str:
     """Production, else the version before, else a base or baseline."""
     try:
         manifest = library.catalog.usable(name.partition("~")[0])
-    except InputError:
+    except (InputError, DamageError):
         return name
     number = library.rival_of(manifest)
-    return f"{manifest.domain}@v{number}" if number else next(iter(kept_beside(manifest)), name)
+    return f"{manifest.domain}@v{number}" if number else next(iter(library.catalog.kept_beside(manifest)), name)

@@ -1,9 +1,10 @@
 """One look at the store, for one request."""
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from tokenloom.errors import NotFoundError
+from tokenloom.errors import DamageError
 from tokenloom.evaluation import compatibility
 from tokenloom.registry import artifacts, pack, versions
 from tokenloom.registry.lookup import Catalog
@@ -23,16 +24,10 @@ def _bundle(url: str, artifact: str) -> Bundle:
     return artifacts.get(Store(url), Artifact.model_validate_json(artifact))
 
 
-def kept_beside(manifest: Manifest) -> dict[str, NamedArtifact]:
-    """Its base and baselines, each under the name by which the dashboard loads it."""
-    kept = {named.name: named for named in manifest.kept_with_it}
-    return {f"{manifest.ref}~{index}": named for index, named in enumerate(kept.values())}
-
-
 class StoreView:
     def __init__(self, store: Store) -> None:
         self.store = store.caching("look")
-        self.catalog = Catalog(self.store)
+        self.catalog, self.damaged = Catalog(self.store), set[str]()
 
     def open_domain(self, name: str) -> None:
         self.catalog.require(name)
@@ -43,13 +38,20 @@ class StoreView:
 
     def find(self, name: str) -> tuple[str, Bundle, Manifest | None]:
         """Only what the store holds: never a path, and never the Hub."""
-        reference, mark, _ = name.partition("~")
-        manifest = self.catalog.usable(reference)
-        if not mark:
-            return manifest.ref, self.bundle(manifest.artifact), manifest
-        if (named := kept_beside(manifest).get(name)) is None:
-            raise NotFoundError(f"{manifest.ref} names no such base or baseline.")
-        return named.name, self.bundle(named.artifact), None
+        manifest, named = self.catalog.usable_copy(name)
+        return named.name, self.bundle(named.artifact), None if "~" in name else manifest
+
+    def manifests(self, domain: str, numbers: Sequence[int]) -> list[Manifest]:
+        """Those that are sound. The others are noted in `damaged`."""
+
+        def read(number: int) -> Manifest | None:
+            try:
+                return versions.read(self.store, domain, number)
+            except DamageError:
+                self.damaged.add(f"v{number}")
+                return None
+
+        return list(filter(None, self.store.each(read, numbers)))
 
     def compare(self, old: str, new: str) -> Diff:
         (_, was, first), (_, now, second) = self.find(old), self.find(new)
@@ -65,9 +67,12 @@ class StoreView:
 
     def _predecessor(self, manifest: Manifest) -> NamedArtifact | None:
         """What a version's tokens count as added to."""
+        if manifest.base and self.catalog.withdrawal_of(manifest, manifest.base):
+            return None
         if manifest.base or (number := self.rival_of(manifest)) is None:
             return manifest.base
-        return NamedArtifact(name=f"v{number}", artifact=versions.read(self.store, manifest.domain, number).artifact)
+        found = self.manifests(manifest.domain, [number])
+        return NamedArtifact(name=f"v{number}", artifact=found[0].artifact) if found else None
 
     def vocabulary(self, name: str) -> dict[str, Any]:
         _, bundle, manifest = self.find(name)

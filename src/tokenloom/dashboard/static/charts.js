@@ -7,12 +7,13 @@ for (const chart of document.querySelectorAll(".chart")) {
   const places = Object.entries(JSON.parse(chart.dataset.places));
   const series = [...chart.querySelectorAll("[data-values]")].map((it) => [it.querySelector("b"), JSON.parse(it.dataset.values)]);
   const home = places.findIndex(([version]) => version === chart.dataset.shown);
+  const withdrawn = JSON.parse(chart.dataset.withdrawn);
   let current = home;
 
   function show(index, isPointed = true) {
     current = Math.max(0, Math.min(index, places.length - 1));
     const [version, place] = places[current];
-    chart.querySelector(".at").textContent = `v${version}`;
+    chart.querySelector(".at").textContent = `v${version}${withdrawn.includes(Number(version)) ? ", withdrawn" : ""}`;
     series.forEach(([element, values]) => (element.textContent = values[version] ?? "–"));
     cursor.style.left = `${place}%`;
     cursor.hidden = !isPointed;

@@ -8,6 +8,7 @@ let timer;
 function element(span, index) {
   const node = document.createElement("span");
   node.textContent = span.text;
+  if (span.ids.length) node.dataset.ids = span.ids.join(" ");
   if (span.ids.length) {
     node.className = `t${span.ids.length > 1 ? " split" : ""}${span.unknown ? " unknown" : ""}`;
     node.style.setProperty("--hue", HUES[index % HUES.length]);
@@ -18,11 +19,15 @@ function element(span, index) {
 
 async function fill(side, request) {
   const body = JSON.stringify({ tokenizer: side.dataset.tokenizer, text: input.value });
-  const response = await fetch("/playground", { method: "POST", headers: { "Content-Type": "application/json" }, body });
-  const result = await response.json();
+  let [isFine, result] = [false, { error: { message: "The server gave no answer. Type again to retry." } }];
+  try {
+    const response = await fetch("/playground", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    [isFine, result] = [response.ok, await response.json()];
+  } catch {} // the message above stands
   if (request !== latest) return; // a later answer is on its way
-  side.querySelector(".count").textContent = response.ok ? `${result.count} token${result.count === 1 ? "" : "s"}` : "";
-  side.querySelector(".tokens").replaceChildren(...(response.ok ? result.spans.map(element) : [result.error.message]));
+  side.classList.remove("stale");
+  side.querySelector(".count").textContent = isFine ? `${result.count} token${result.count === 1 ? "" : "s"}` : "";
+  side.querySelector(".tokens").replaceChildren(...(isFine ? result.spans.map(element) : [result.error.message]));
 }
 
 // The text stands after the #, which a browser does not send, so that no server's log has it.
@@ -34,6 +39,7 @@ function refresh() {
   document.getElementById("too-long").textContent =
     length > limit ? `The text is too long: it has ${length.toLocaleString("en")} characters, and the limit is ${limit.toLocaleString("en")}.` : "";
   for (const side of document.querySelectorAll(".side")) {
+    side.classList.toggle("stale", length <= limit);
     if (length <= limit) fill(side, latest);
     else side.querySelectorAll(".count, .tokens").forEach((it) => it.replaceChildren());
   }
@@ -62,4 +68,6 @@ form.addEventListener("change", (event) => {
 form.elements[sessionStorage.getItem("focus")]?.focus();
 sessionStorage.removeItem("focus");
 addEventListener("hashchange", restore);
+// After Back, a browser shows the picker as it was left, and so names another pair than this page counts.
+addEventListener("pageshow", () => form.reset());
 restore();

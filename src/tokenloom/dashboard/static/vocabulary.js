@@ -15,7 +15,10 @@
     state.textContent = list.textContent = failure.message;
     return;
   }
-  const folded = tokens.map((token) => token.toLowerCase());
+  const written = (token) => token.replaceAll(" ", "␣").replace(/[\0-\x1f]/g, (it) => JSON.stringify(it).slice(1, -1));
+  // A token is found by its text or as this page writes it, in any normal form.
+  const fold = (text) => written(text).normalize("NFKD").toLowerCase();
+  const folded = tokens.map(fold);
   const filters = { all: [...tokens.keys()], added };
   const number = (value) => value.toLocaleString("en");
   let limit = PAGE;
@@ -25,12 +28,12 @@
     const small = document.createElement("small");
     element.className = "token";
     small.textContent = note;
-    element.append(tokens[id].replaceAll(" ", "␣").replace(/[\0-\x1f]/g, (it) => JSON.stringify(it).slice(1, -1)), small);
+    element.append(written(tokens[id]), small);
     return element;
   }
 
   function show() {
-    const wanted = search.value.toLowerCase();
+    const wanted = fold(search.value);
     const found = filters[filter.value].filter((id) => folded[id].includes(wanted) || String(id) === wanted);
     // At first, a spread across the ids says more than the alphabet at their start.
     const step = wanted || filter.value !== "all" ? 1 : Math.ceil(found.length / limit);
