@@ -34,7 +34,7 @@ pytest_plugins = ["stand_in_hub"]
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"stack", "hub", "corpora", "stand_in", "missing"} & set(item.fixturenames):
+        if {"stack", "browser", "hub", "corpora", "stand_in", "missing"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

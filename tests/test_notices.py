@@ -36,14 +36,15 @@ def test_the_dashboard_knows_drift_by_its_kind_and_only_for_todays_production(di
     given = [Notice("drift", "Reworded."), Notice("other", "Production has drifted on new text: notes@v1 gets less.")]
     monkeypatch.setattr(advice, "advise", lambda *_: given)
     direct(tokenizer={"vocab_size": 500})
-    assert [banner.text for banner in notices(store, "notes", None)] == ["v2 waits in staging.", "Reworded."]
+    staged, drift = notices(store, "notes", None, False)
+    assert (staged.text.startswith("v2 waits in staging"), drift.text) == (True, "Reworded.")
     tokenloom.Registry().promote("notes@v2")
-    assert not list(notices(store, "notes", None))
+    assert not list(notices(store, "notes", None, False))
 
 
 def test_only_a_warning_that_ends_with_a_command_names_the_store(cli, tmp_path):
     write_jsonl(tmp_path / "tokenloom verify.jsonl", [f"<p>{text} 4111111111111111</p>" for text in prose(200)])
     domain = {"domain": "notes", "sources": "tokenloom verify.jsonl", "tokenizer": {"pre_tokenizer": "gpt2"}}
     shown = str(tokenloom.run(domain, vocab_size=600, store="other", direct=True))
-    assert f"See: tokenloom audit notes@v1 --store {tmp_path}/other\n" in shown
+    assert f"See: tokenloom audit notes@v1 --store {tmp_path}/other" in shown.splitlines()[-1]
     assert "tokenloom verify.jsonl has HTML tags" in shown

@@ -48,7 +48,7 @@ def test_a_summary_leads_with_the_decision(run, cli):
 
 def test_a_worse_version_is_not_offered_and_its_summary_still_fits(run):
     run(700)
-    worse = run(500, "--lowercase", "--sample", 0.7, "--store", Path("store").absolute())
+    worse = run(500, "--lowercase", "--sample", 0.7, "--holdout", 0.2, "--store", Path("store").absolute())
     assert (worse["Better?"][:3], worse["Safe?"][:3], worse["Next"]) == ("No.", "No,", "tokenloom show notes@v2")
     assert "more tokens than production" in worse["Better?"]
 

@@ -110,7 +110,7 @@ def test_a_chart_has_few_round_ticks_that_enclose_its_values(direct, count):
         )
         for at in range(1, count + 1)
     ]
-    quality, size = charts.by_version(grown, [], production=count)
+    quality, size = charts.by_version(grown, [], charts.Marks(count))
     last = {1: ("v1", "4 MB"), 3: ("v3", "10 MB"), 1000: ("v1000", "4 GB")}[count]
     assert (size.x_ticks[-1][1], size.y_ticks[-1][1]) == last
     for chart in (quality, size):

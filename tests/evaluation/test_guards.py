@@ -28,12 +28,9 @@ def test_half_a_share_is_registered_and_held_back_until_a_person_accepts_it(dire
     assert (half.status, half.aliases, production()) == ("registered", ["latest"], 1)
     [guard] = half.gates.missed
     assert (guard.name, guard.value) == ("max_shrink", pytest.approx(1 - half.corpus.bytes / first.corpus.bytes))
-    for expected in (
-        f"{first.corpus.bytes / 1000:.1f} kB",
-        f"{half.corpus.bytes / 1000:.1f} kB",
-        "promote notes@v2 --breaking",
-    ):
+    for expected in (f"{first.corpus.bytes / 1000:.1f} kB", f"{half.corpus.bytes / 1000:.1f} kB", "show notes@v2"):
         assert expected in str(half)
+    assert "promote notes@v2 --breaking" in cli("show", "notes@v2").out
     assert direct(**ALWAYS).aliases == ["latest"]
     assert cli("promote", "notes@v2", "--breaking").status == 0
     assert direct(**ALWAYS).gates.passed

@@ -2,6 +2,7 @@
 
 import random
 import re
+import re
 import zipfile
 
 import numpy as np
@@ -112,7 +113,7 @@ def test_few_documents_give_no_interval_and_can_miss_a_gate(direct, baseline):
     result = direct(prose(300), evaluate={"baselines": "./baseline"}, gates={"min_measured": 100})
     gain = result.comparisons[0].gain
     assert (gain.low, gain.high, gain.documents) == (None, None, result.corpus.held_out)
-    assert f"on only {gain.documents} documents" in str(result)
+    assert (f"Tokens in {gain.documents} documents" in str(result), "few_measured" in result.to_dict()["advice_kinds"]) == (True, True)
     assert [gate.name for gate in result.gates.missed] == ["min_measured"]
 
 
@@ -137,7 +138,7 @@ def test_the_floor_of_gpt2s_pattern_is_named_for_hindi(direct):
     splitter = tokenizers.pre_tokenizers.Split(tokenizers.Regex(patterns.GPT2), "isolated")
     pieces = sum(len(splitter.pre_tokenize_str(text)) for text in tokenloom.documents("notes", split="held_out"))
     assert result.metrics.pre_tokens == pieces == 6 * result.metrics.words
-    assert any("6.0 pre-tokens a word" in line and "default pattern" in line for line in result.advice)
+    assert any("6.0 pre-tokens a word" in line and "--pre-tokenizer o200k" in line for line in result.advice)
 
 
 def test_a_leak_is_found_in_a_document_that_the_sample_cut(direct):
@@ -149,6 +150,6 @@ def test_a_leak_is_found_in_a_document_that_the_sample_cut(direct):
 
 def test_versions_of_the_first_release_show_the_new_figures_as_not_measured(cli):
     zipfile.ZipFile(ROOT / "tests/registry/format-1.zip").extractall()
-    assert "without white space: not measured; on new text: not measured" in cli("show", "notes@v2").out
+    assert re.search(r"fewer +– +– ", cli("show", "notes@v2").out)
     shown = cli("show", "notes@v2", "--json").json
     assert (shown["metrics"]["seen_share"], shown["comparisons"][0]["gain_on_new_text"]) == (None, None)

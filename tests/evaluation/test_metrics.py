@@ -18,7 +18,7 @@ def test_each_metric_on_a_case_worked_by_hand():
     bundle = bundle_of(train(["ab ab a b"], algorithm="wordpiece", vocab_size=9))
     documents = [Document("ab abb", "x", "one"), Document("a ééé", "x", "two")]  # ab ab ##b; a [UNK]
     measured = measure(bundle, Sample(documents), ["ab", "a b", "abbb", "é"])
-    assert measured.metrics.model_dump(exclude={"megabytes_per_second", "round_trip"}) == pytest.approx(
+    assert measured.metrics.model_dump(exclude={"megabytes_per_second", "round_trip", "parallel"}) == pytest.approx(
         {
             **{"documents": 2, "tokens": 5, "words": 4, "bytes": 14, "fertility": 5 / 4, "bytes_per_token": 14 / 5},
             **{"unk_rate": 1 / 5, "term_coverage": 2 / 4, "single_token_words": 2 / 4, "vocab_used": 4 / 9},
@@ -117,7 +117,8 @@ def test_relative_gates_are_skipped_while_there_is_no_production():
     [
         ([rival("baseline", 0.2), rival(bytes_per_token=4)], {"production_at_release": 4.05}, None),
         ([rival("baseline", 0.09)], {}, "may not be worth"),
-        ([], {"corpus": Corpus(documents=4000, bytes=10**8)}, "extend an existing"),
+        ([], {"corpus": Corpus(documents=4000, bytes=10**6), "vocab_size": 1000}, "extend an existing"),
+        ([], {"corpus": Corpus(documents=400, bytes=10**8)}, None),
         ([], {"vocab_size": 900_000}, "too large"),
         ([], {"destroyed": "⁶≠"}, "destroyed these characters: ⁶ ≠"),
         ([], {"leaked": 3}, "in the training text too"),

@@ -114,7 +114,7 @@ def test_one_file_added_to_a_hundred_is_all_that_is_read(retrain, tmp_path):
         ("train notes data --min-frequence 2", "--min-frequency"),
         ("train notes data --text body", "no field 'body'"),
         ("train notes data --algorithm bbpe", "'bpe'"),
-        ("train notes data --base ./nowhere --mode extend", "no tokenizer.json"),
+        ("train notes data --base ./nowhere --mode extend", "Found no tokenizer"),
         ("train notes data --baseline gpt2", "org/name"),
         ("train notes data --new-tokens 5", "mode extend"),
         ("train notes data --terms nowhere.txt", "does not exist"),

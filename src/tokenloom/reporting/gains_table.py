@@ -27,5 +27,7 @@ def table(rivals: Sequence[Comparison], domain: str, then: str = "") -> list[Tab
         (_name(rival, domain, then), *(_cell(getattr(rival, name)) for name in wording.GAINS), f"{rival.vocab_size:,}")
         for rival in rivals
     ]
-    header = ["Tokens, against", "Held out", "Without white space", "On new text", "Its vocabulary"]
-    return [Table(header, rows)] if rows else []
+    if not rows:
+        return []
+    documents = wording.several(rivals[0].metrics.documents or 0, "document")
+    return [Table([f"Tokens in {documents}, against", "Held out", "Without white space", "On new text", "Its size"], rows)]

@@ -78,6 +78,9 @@ class RunResult(Version):
         yield from self._sampled_words()
 
     def _if_there_is_room(self) -> Iterator[Fact]:
+        rival = self.manifest.evaluation.against("production") or self.manifest.evaluation.against("baseline", "base")
+        if rival and rival.worst_group:
+            yield "Groups", f"Against {wording.short(rival.name)}, it is {wording.worst(rival.worst_group)}."
         if self.corpus.read:
             read = f"read {wording.several(self.work.files_read, 'file')} ({wording.size(self.work.bytes_read)})"
             counted = f"counted {wording.several(self.work.shards_counted, 'shard')}"
