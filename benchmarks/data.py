@@ -6,8 +6,10 @@ import os
 import random
 import tarfile
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from xxhash import xxh3_128_intdigest
@@ -72,7 +74,20 @@ def _tenth():
     return (text for text in documents(path("code")) if chance.random() < 0.106)
 
 
+def _made_up_cjk(megabytes):
+    """The manuals' text, cut every three characters and shuffled. Nearly every pre-token is distinct, as in real text."""
+    points = np.frombuffer("".join(documents(path("cjk"))).encode("utf-32-le"), "<u4")
+    chance, made = np.random.default_rng(0), 0
+    while made < megabytes * 1e6:
+        starts = chance.integers(len(points) - 3, size=1000)
+        text = points[starts[:, None] + np.arange(3)].tobytes().decode("utf-32-le")
+        made += len(text.encode())
+        yield text
+
+
 _TEXTS = {
+    "made-up-cjk": lambda: _made_up_cjk(1000),
+    "made-up-cjk-tenth": lambda: _made_up_cjk(100),
     "code": lambda: _archived(_existing(KERNEL)),
     "code-tenth": _tenth,
     "prose": _dictionaries,
@@ -84,14 +99,11 @@ _TEXTS = {
 
 
 def _write_parquet(texts, target):
-    with pq.ParquetWriter(target, pa.schema([("text", pa.string())]), compression="lz4") as writer:
-        batch, size = [], 0
-        for text in filter(None, texts):
-            batch.append(text)
-            if (size := size + len(text)) > 8_000_000:
-                writer.write_table(pa.table({"text": batch}))
-                batch, size = [], 0
-        writer.write_table(pa.table({"text": pa.array(batch, pa.string())}))
+    """As `datasets` writes it: with pyarrow's defaults, Snappy and dictionaries, in row groups of 1,000."""
+    texts = filter(None, texts)
+    with pq.ParquetWriter(target, pa.schema([("text", pa.string())])) as writer:
+        while batch := list(islice(texts, 1000)):
+            writer.write_table(pa.table({"text": batch}))
 
 
 def path(name, suffix="parquet"):

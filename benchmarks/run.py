@@ -1,8 +1,9 @@
 """Every figure in docs/performance.md: `python benchmarks/run.py [SECTION...]` prints them as Markdown."""
 
+import os
 import sys
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import data
@@ -15,7 +16,7 @@ from timing import PYTHONS, once, side_by_side, table
 from trainers import PATTERNS, TRAINERS
 
 SIZE = 32_000
-PEERS = ["tokenizers", "gigabpe", "ffbpe"]
+PEERS = ["tokenizers", "gigabpe", "gigatoken", "ffbpe"]
 SLOW_PEERS = ["sentencepiece", "rustbpe"]  # each takes minutes on the largest corpus
 OURS = ["tokenloom", "tokenloom, default pattern", "tokenloom, plain file", "tokenloom, superword"]
 COMPARED = ["tokenloom", "tokenloom, plain file", "tokenloom, unigram"]  # with an earlier release
@@ -65,6 +66,22 @@ def patterns():
     table("Patterns, against gpt2's time", ["Trainer", "100 MB", "1 GB", "Merges of tokenizers"], rows)
 
 
+def bases():
+    """Each is extended by 2,000 tokens. Tekken's file is converted before the clock starts."""
+    import tokenloom
+
+    with tempfile.TemporaryDirectory() as tekken:
+        tokenloom.Tokenizer.load(f"{os.environ['TOKENLOOM_VENDORS']}/mistral_common/data/tekken_240911.json").save(
+            tekken
+        )
+        named = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+        named |= {"Phi-3": f"{os.environ['TOKENLOOM_BASES']}/phi3", "Tekken": tekken}
+        for corpus in ("prose", "code-tenth"):
+            found = side_by_side({name: _command(it, data.path(corpus), size=2000) for name, it in named.items()}, 1)
+            rows = [(name, it, f"{it.seconds / found['GPT-2'].seconds:.2f}") for name, it in found.items()]
+            table(f"Extending a base on {corpus}", ["Base", "Time, peak memory", "Of GPT-2's time"], rows)
+
+
 def algorithms():
     pairs = [("medical+legal", f"tokenloom, {it}", f"tokenizers, {it}") for it in ("wordpiece", "unigram")]
     pairs += [(corpus, "tokenloom, superword", "tokenizers") for corpus in ("medical", "legal", "medical+legal")]
@@ -106,12 +123,13 @@ def unigram():
 SECTIONS = {
     "bpe": bpe,
     "patterns": patterns,
+    "bases": bases,
     "tokenize": encoders.report,
     "algorithms": algorithms,
     "kernels": kernels,
     "unigram": unigram,
     "flow": lambda: pipeline.flow(_bpe("code")["tokenizers"].seconds),
-    "scale": scale.report,
+    **{f"scale-{name}": partial(scale.report, name) for name in ("code", "dask", "cjk")},
     "direct": pipeline.direct,
     "ingest": pipeline.ingest,
     "lookups": pipeline.lookups,

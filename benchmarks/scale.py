@@ -1,22 +1,22 @@
-"""The flow on 1 GB and on 10 GB of distinct text, with each step's time and memory. Each run is made once."""
+"""The flow on 10 GB of code and on 1 GB of Chinese and Japanese, with each step's time and memory. Each run is made once."""
 
 import json
-import shutil
 import sys
 import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import data
 import psutil
-import pyarrow.compute as pc
 from pipeline import SILENT, Stack, last_run, train_command
 from timing import once, table
 
 STEPS = ("ingest", "shard", "count", "train", "evaluate")
 _SAMPLE_SECONDS = 0.05
+_CODE_BOUND = 40
 
 
 @contextmanager
@@ -50,59 +50,49 @@ def _by_step(run, samples):
     return [cells[step] for step in STEPS]
 
 
-def _row(name, stack, corpus, store, on_dask):
+def _row(name, stack, corpus, store, bound=None, on_dask=False):
     """The cluster is new for each run, so that no worker holds memory from an earlier one."""
     with Stack(stack.folder) as cluster:
         cluster.environment |= stack.environment
         options = ["--dask", cluster.start_dask()] if on_dask else []
+        options += ["--max-distinct-mb", bound] if bound else []
         workers = [psutil.Process(it.popen.pid) for key, it in cluster.processes.items() if key != "dask"]
         with _watching(workers) as samples:
             command = train_command(sys.executable, "code", corpus, store, "--vocab-size", 32_000, *options)
             timing = once(command, **stack.environment, **SILENT)
     result = json.loads(timing.output)
-    text = f"{result['corpus']['bytes'] / 1e9:.2f} GB, {result['corpus']['documents']:,} documents"
-    where = "Dask" if on_dask else "Threads"
-    return f"{where}, {name}", text, result["digest"][:8], timing, *_by_step(last_run(store), samples)
-
-
-def _distinct_words(store):
-    from tokenloom.corpus import snapshot
-    from tokenloom.counting.stored_tables import weighted_total
-    from tokenloom.counting.table_names import ANCHORS, WeightedTable
-    from tokenloom.storage.store import Store
-
-    place = Store.at(store)
-    parts = snapshot.load(place, last_run(store).snapshots[0]).parts
-    names = place.paths("counts") - {ANCHORS.name_for(part) for part in parts}
-    words = weighted_total(place, [WeightedTable(name) for name in names if "/sum-" not in name]).words
-    return f"{len(words):,}, of {pc.sum(pc.binary_length(words)).as_py() / 1e6:,.0f} MB"
+    words = "{kept_bytes:,} of {distinct_bytes:,}".format(**result["training"])
+    figures = f"{result['corpus']['bytes']:,}", words, result["digest"][:8], f"{result['metrics']['tokens']:,}"
+    return name, *figures, timing, *_by_step(last_run(store), samples)
 
 
 def _stored(store):
-    def megabytes(folder):
-        return f"{sum(it.stat().st_size for it in (store / folder).iterdir()) / 1e6:,.0f} MB"
+    folders = ("corpus/shards", "corpus/index", "counts")
+    sizes = [f"{sum(it.stat().st_size for it in (store / folder).iterdir()) / 1e6:,.0f} MB" for folder in folders]
+    table("The store", ["Shards", "Index", "Counts"], [sizes])
 
-    return [*map(megabytes, ("corpus/shards", "corpus/index", "counts")), _distinct_words(store)]
 
-
-def report():
-    files, rows, stored = data.tenths(), [], {}
+def _code(stack, folder, on_dask=False):
+    (corpus := folder / "corpus").mkdir()
+    for file in data.tenths():
+        (corpus / file.name).symlink_to(file.absolute())
+    row = partial(_row, stack=stack, corpus=corpus, store=folder / "store", on_dask=on_dask)
+    yield row("Bounded, cold", bound=_CODE_BOUND)
+    _stored(folder / "store")
     with data.path("prose", "jsonl").open() as prose:
-        addition = "".join(prose.readlines(10_000_000))
+        (corpus / "new.jsonl").write_text("".join(prose.readlines(10_000_000)))
+    yield row("Bounded, with 10 MB more", bound=_CODE_BOUND)
+    yield row("Exact, from the same counts")
+
+
+def _cjk(stack, folder):
+    for name, bound in (("cjk", None), ("cjk", 2.5), ("made-up-cjk-tenth", 20), ("made-up-cjk", 80)):
+        yield _row(f"{name}, bound {bound}", stack, data.path(name), folder / name, bound)
+
+
+def report(name):
     with tempfile.TemporaryDirectory(dir=data.FOLDER) as folder, Stack(folder) as stack:
         stack.start_prefect()
-        corpus, store = Path(folder, "corpus"), Path(folder, "store")
-        for on_dask in (False, True):
-            for name, some in {"a tenth": files[:1], "all": files}.items():
-                corpus.mkdir()
-                for file in some:
-                    (corpus / file.name).symlink_to(file.absolute())
-                rows.append(_row(name, stack, corpus, store, on_dask))
-                stored[name] = stored.get(name) or _stored(store)
-                (corpus / "new.jsonl").write_text(addition)
-                rows.append(_row(f"{name}, again with 10 MB more", stack, corpus, store, on_dask))
-                shutil.rmtree(corpus)
-                shutil.rmtree(store)
-    table("Scale; memory is the flow's / the largest worker's", ["Run", "Text", "Digest", "Whole", *STEPS], rows)
-    rows = [(name, *sizes) for name, sizes in stored.items()]
-    table("The store", ["Text", "Shards", "Index", "Counts", "Distinct words"], rows)
+        rows = list({"code": _code, "dask": partial(_code, on_dask=True), "cjk": _cjk}[name](stack, Path(folder)))
+    header = ["Run", "Bytes", "Bytes of distinct words", "Digest", "Held-out tokens", "Whole", *STEPS]
+    table(f"Scale, {name}; memory is the flow's / the largest worker's", header, rows)

@@ -1,4 +1,7 @@
-"""One training in a process of its own: `python trainers.py TRAINER FILE SIZE`. Prints a digest of the merges."""
+"""One training in a process of its own: `python trainers.py TRAINER FILE SIZE`. Prints a digest of the merges.
+
+In place of a trainer, a base may be named. It is then extended by SIZE tokens.
+"""
 
 import hashlib
 import json
@@ -6,6 +9,7 @@ import os
 import sys
 import tempfile
 from functools import partial
+from pathlib import Path
 
 
 def _documents(path):
@@ -26,6 +30,12 @@ def tokenloom(path, size, **recipe):
         trained.save(folder)
         with open(f"{folder}/tokenizer.json", "rb") as file:
             return _merges(file.read())
+
+
+def extension(path, size, base):
+    import tokenloom
+
+    tokenloom.train(files=[path], base=base, mode="extend", new_tokens=size)
 
 
 def tokenizers(path, size, algorithm="bpe", pattern=None):
@@ -83,6 +93,12 @@ def gigabpe(path, size):
     gigabpe.train_bpe([path], size, pretokenizer="bytelevel")
 
 
+def gigatoken(path, size):
+    import gigatoken
+
+    gigatoken.train_bpe(Path(path), size, [])
+
+
 def ffbpe(path, size):
     import ffbpe
 
@@ -103,6 +119,7 @@ TRAINERS = {
     "sentencepiece": (sentencepiece, "txt"),
     "rustbpe": (rustbpe, "parquet"),
     "gigabpe": (gigabpe, "txt"),
+    "gigatoken": (gigatoken, "txt"),
     "ffbpe": (ffbpe, "parquet"),
 }
 PATTERNS = ("cl100k", "qwen2", "o200k")
@@ -111,5 +128,6 @@ for _name in PATTERNS:
     TRAINERS[f"tokenizers, {_name}"] = (partial(tokenizers, pattern=_name), "parquet")
 
 if __name__ == "__main__":
-    merges = TRAINERS[sys.argv[1]][0](sys.argv[2], int(sys.argv[3]))
+    trainer = TRAINERS[sys.argv[1]][0] if sys.argv[1] in TRAINERS else partial(extension, base=sys.argv[1])
+    merges = trainer(sys.argv[2], int(sys.argv[3]))
     print(hashlib.sha256(json.dumps(merges).encode()).hexdigest()[:8] if merges else "")

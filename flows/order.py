@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from tokenloom.config.credentials import handed_over
 from tokenloom.config.spec import Execution
+from tokenloom.counting.table_names import TrainingTables
 from tokenloom.ids.folder import finished, locked
 from tokenloom.ids.job import TokenizeJob, TokenizeRequest
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.run import RunRequest
 from tokenloom.pipeline.steps.count import count
-from tokenloom.pipeline.steps.evaluate import evaluate
+from tokenloom.pipeline.steps.evaluate import evaluate, preparing_evaluation
 from tokenloom.pipeline.steps.ingest import ingest
 from tokenloom.pipeline.steps.open_run import opened, with_repair
 from tokenloom.pipeline.steps.register import register
@@ -26,9 +27,12 @@ def retrain(executor: Executor, request: RunRequest) -> RunResult:
     def steps() -> RunResult:
         corpus = shard(run, ingest(run))
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
-        candidate = train(run, corpus, count(run, corpus))
-        assessment = evaluate(run, candidate, corpus, evaluation_text)
-        return register(run, candidate, assessment, corpus)
+        counted = count(run, corpus)
+        with preparing_evaluation(
+            run, corpus, evaluation_text, will_train=isinstance(counted, TrainingTables)
+        ) as evaluator:
+            candidate = train(run, corpus, counted)
+        return register(run, candidate, evaluate(run, evaluator, candidate), corpus)
 
     with opened(executor, request, "retrain") as run:
         return with_repair(run, steps)

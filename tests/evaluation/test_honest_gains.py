@@ -2,7 +2,6 @@
 
 import random
 import re
-import re
 import zipfile
 
 import numpy as np
@@ -113,7 +112,10 @@ def test_few_documents_give_no_interval_and_can_miss_a_gate(direct, baseline):
     result = direct(prose(300), evaluate={"baselines": "./baseline"}, gates={"min_measured": 100})
     gain = result.comparisons[0].gain
     assert (gain.low, gain.high, gain.documents) == (None, None, result.corpus.held_out)
-    assert (f"Tokens in {gain.documents} documents" in str(result), "few_measured" in result.to_dict()["advice_kinds"]) == (True, True)
+    assert (
+        f"Tokens in {gain.documents} documents" in str(result),
+        "few_measured" in result.to_dict()["advice_kinds"],
+    ) == (True, True)
     assert [gate.name for gate in result.gates.missed] == ["min_measured"]
 
 

@@ -255,8 +255,8 @@ class Files:
             return
         with self._reaching(file.name), self._open(file) as stream:
             groups = readers.row_group_ranges(stream, file.name, size)
-        for rows in groups:
-            yield replace(file, row_groups=rows, size=file.size // len(groups))
+        for rows, share in groups.items():
+            yield replace(file, row_groups=rows, size=round(file.size * share))
 
 
 def _marked_among_code(files: list[SourceFile]) -> list[SourceFile]:

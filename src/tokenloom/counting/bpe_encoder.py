@@ -9,16 +9,29 @@ from tokenloom.counting.count_table import CountTable, bounds_of
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.ragged import RaggedArray, grown
 from tokenloom.kernels import encoder as kernel
-from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Bundle, bytes_of, token_of
+from tokenloom.kernels.primitives import Array
+from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Bundle, Json, bytes_of, token_of
 
 _BLOCK = 16_384  # words in one call
 _MOST_WORDS = 2_500_000  # then the remembered words are forgotten, which bounds memory
 
 
+def is_plain_bpe(model: Json) -> bool:
+    options = ("dropout", "continuing_subword_prefix", "end_of_word_suffix")
+    return "merges" in model and not any(map(model.get, options))
+
+
 def can_merge(bundle: Bundle) -> bool:
     model = bundle.document["model"]
-    is_plain = not any(model.get(it) for it in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"))
-    return bundle.kind == "BPE" and bundle.is_byte_level and is_plain and set(BYTE_CHARACTERS) <= model["vocab"].keys()
+    return is_plain_bpe(model) and bundle.is_byte_level and set(BYTE_CHARACTERS) <= model["vocab"].keys()
+
+
+def merge_table(model: Json) -> Array:
+    ids = model["vocab"]
+    rows = np.array([(ids[left], ids[right], ids[left + right]) for left, right in model["merges"]], np.int64)
+    merges = np.zeros(8 << len(rows).bit_length(), np.int64)
+    kernel.index_merges(rows.reshape(-1, 3), merges)
+    return merges
 
 
 class ByteBpeEncoder:
@@ -27,11 +40,8 @@ class ByteBpeEncoder:
     def __init__(self, bundle: Bundle, library_model: Any) -> None:
         model, self._library_model = bundle.document["model"], library_model
         ids, alphabet = model["vocab"], set(BYTE_CHARACTERS)
-        rows = np.array([(ids[left], ids[right], ids[left + right]) for left, right in model["merges"]], np.int64)
-        merges = np.zeros(8 << len(rows).bit_length(), np.int64)
-        kernel.index_merges(rows.reshape(-1, 3), merges)
         byte_ids = np.array([ids[character] for character in BYTE_CHARACTERS], np.int32)
-        self._model = byte_ids, merges, np.empty(kernel.LONGEST, np.int64)
+        self._model = byte_ids, merge_table(model), np.empty(kernel.LONGEST, np.int64)
         whole = (token for token in ids if model.get("ignore_merges") and token and alphabet.issuperset(token))
         self._whole = Counts.of({bytes_of(token): ids[token] + 1 for token in whole})
         self._keys = np.empty(_BLOCK, np.int64)

@@ -95,7 +95,7 @@ class _BaseAndResult:
             old_ids = by_file[index].ids if is_file_alone else old["input_ids"][index]
             old_tokens = self._old.convert_ids_to_tokens(old_ids)
             new_tokens = self._new.convert_ids_to_tokens(new["input_ids"][index])
-            if set(old_tokens) - self._bundle.vocab.keys() or set(new_tokens) - self._base.vocab.keys():
+            if set(old_tokens).difference(self._bundle.vocab) or set(new_tokens).difference(self._base.vocab):
                 continue
             others = [] if is_file_alone else old.keys() - {"input_ids"}
             has_moved = self._recipe.mode == "extend" and old_ids != new["input_ids"][index]

@@ -72,6 +72,18 @@ def _merged(pool: Ints, start: int, length: int, merges: Longs, options: Longs) 
 
 
 @kernel
+def merge_words(ids: Ints, offsets: Longs, merges: Longs, options: Longs) -> None:
+    """Merges each word's ids, of which it has 1 to LONGEST. Both arrays are rewritten in place."""
+    start = 0
+    for index in range(len(offsets) - 1):
+        stop, filled = load(offsets, index + 1), load(offsets, index)
+        for at in range(stop - start):
+            ids[filled + at] = load(ids, start + at)
+        offsets[index + 1] = filled + _merged(ids, filled, stop - start, merges, options)
+        start = stop
+
+
+@kernel
 def encode(
     slots: Longs,
     arena: Longs,

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, cycle
+from statistics import median
 from threading import Lock
 from typing import Any
 
@@ -28,7 +29,7 @@ from tokenloom.counting.table_names import WEIGHT_UNIT, TrainingTables, Weighted
 from tokenloom.counting.tallies import Tally
 from tokenloom.errors import InputError
 from tokenloom.evaluation.same_as_base import BaseChange, same_as_base
-from tokenloom.machine import cores, release_memory
+from tokenloom.machine import arrow_on_system_allocator, cores, release_memory
 from tokenloom.notices import Notice
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.sums import SumTree, training_words
@@ -45,7 +46,7 @@ from tokenloom.training.selection import Selection, TrainingWords
 
 Taker = Callable[[Documents], None]  # each is used by one thread at a time
 _PART_BYTES = 16 << 20
-_SPILL_BYTES = 32_000_000  # of text in one thread's tables, under a bound
+_SPILL_BYTES = 32_000_000  # of text, after which a thread frees memory, and under a bound its tables too
 
 
 def _share_streams(streams: list[Iterator[Any]], takers: list[Taker]) -> None:
@@ -70,6 +71,15 @@ def _share_streams(streams: list[Iterator[Any]], takers: list[Taker]) -> None:
         work(takers[0])
         for other in others:
             other.result()
+
+
+def _read_files(streams: list[tuple[Iterator[Any], SourceFile]], takers: list[Taker]) -> None:
+    """A Parquet page is held whole. So large ones are read one at a time, and first, while the tables are small."""
+    usual = median(part.size for _, part in streams) if streams else 0
+    for stream, part in streams:
+        if part.row_groups and part.size > 1.5 * usual:
+            _share_streams([stream], takers)
+    _share_streams([stream for stream, _ in streams], takers)
 
 
 def _hand_out(stream: Iterator[Any], takers: list[Taker]) -> None:
@@ -99,14 +109,17 @@ class _ThreadTables:
             labelled = zip(documents.texts.to_pylist(), groups or cycle([None]), strict=False)
             self._reservoir.add(Document(text, group=group) for text, group in labelled if text)
         self._bytes += documents.texts.nbytes
-        if self._spill and self._bytes > _SPILL_BYTES:
-            self.move_to(self._spill)
+        if self._bytes > _SPILL_BYTES:
+            self._bytes = 0
+            if self._spill:
+                self.move_to(self._spill)
+            release_memory()
 
     def move_to(self, store: Store) -> None:
         for kind, files, counts in zip(self._kinds, self.spilled, self.tally.finish(), strict=True):
             name = f"{kind.kind}-{self._name}-{len(files)}"
             files[name] = table_files.write(store, name, counts)
-        self.tally, self._bytes = Tally(self._kinds), 0
+        self.tally = Tally(self._kinds)
 
 
 def _sum(tables: list[Counts]) -> Counts:
@@ -144,7 +157,7 @@ def _count(feed: Callable[[list[Taker]], None], setup: PreparedRecipe) -> tuple[
     needs_sample = is_superword or setup.recipe.pattern or (setup.base and setup.base.sentencepiece_file)
     budget = superword.SAMPLE_BYTES if is_superword else recipe_checks.SAMPLE_BYTES
     reservoir = Reservoir(budget) if needs_sample else None
-    with ExitStack() as stack:
+    with arrow_on_system_allocator(), ExitStack() as stack:
         spill = Store(stack.enter_context(tempfile.TemporaryDirectory())) if setup.recipe.max_distinct_mb else None
         threads = [_ThreadTables(setup, reservoir, spill, str(number)) for number in range(cores())]
         feed([thread.take for thread in threads])
@@ -178,9 +191,8 @@ def train(
         found = [opened(source, Store.at(store).url) for source in sources or ()]
         listed = [(files, file) for files, in_source in found for file in in_source]
         parts = [(files, part) for files, file in listed for part in files.row_groups(file, _PART_BYTES)]
-        feed = partial(
-            _share_streams, [stream(files.source, resumed(partial(files.read, part)), part) for files, part in parts]
-        )
+        streams = [(stream(files.source, resumed(partial(files.read, it)), it), it) for files, it in parts]
+        feed = partial(_read_files, streams)
     else:
         feed = partial(_hand_out, stream(texts.source, texts))
     words, reservoir = _count(feed, setup)

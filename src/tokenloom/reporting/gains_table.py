@@ -30,4 +30,6 @@ def table(rivals: Sequence[Comparison], domain: str, then: str = "") -> list[Tab
     if not rows:
         return []
     documents = wording.several(rivals[0].metrics.documents or 0, "document")
-    return [Table([f"Tokens in {documents}, against", "Held out", "Without white space", "On new text", "Its size"], rows)]
+    return [
+        Table([f"Tokens in {documents}, against", "Held out", "Without white space", "On new text", "Its size"], rows)
+    ]

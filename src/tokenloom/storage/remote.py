@@ -133,4 +133,6 @@ class RemoteBackend:
     def sizes(self, folder: str) -> dict[str, int]:
         found = self._filesystem.find(self._path(folder), detail=True)
         # Some servers list an empty folder as if it were a file.
-        return {path.removeprefix(self._path("")): it["size"] for path, it in found.items() if it["type"] != "directory"}
+        return {
+            path.removeprefix(self._path("")): it["size"] for path, it in found.items() if it["type"] != "directory"
+        }

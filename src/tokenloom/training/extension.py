@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from tokenloom.counting.character_classes import class_table
 from tokenloom.counting.counts import Counts
-from tokenloom.counting.encoder import segment
 from tokenloom.kernels.scanners import OTHER, SPACE
-from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, engine_of, steps_of, token_of
+from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, steps_of
 from tokenloom.training import superword, unigram, words
 from tokenloom.training.job import TrainingJob
 from tokenloom.training.merges import Merge
+from tokenloom.training.segmentation import segmented
 from tokenloom.training.words import Words
 
 DEFAULT_NEW_TOKENS = 2000
@@ -60,14 +60,16 @@ class _Model:
         return model
 
 
-def _missing_characters(model: _Model, texts: list[str], counts: list[int], least: int) -> list[tuple[str, int]]:
+def _missing_characters(model: _Model, characters: Words, least: int) -> list[tuple[str, int]]:
     """The characters that the base loses or spells in bytes, the most frequent first."""
     missing: Counter[str] = Counter()
-    ids, prefix = model.ids, model.prefix
-    for text, count in zip(texts, counts, strict=True):
-        for at, character in enumerate(text):
-            if (symbol := prefix + character if at else character) not in ids:
-                missing[symbol] += count
+    for prefix, is_first in (("", True), (model.prefix, False)):
+        are_unknown = np.array([prefix + character not in model.ids for character in characters.alphabet], bool)
+        places = np.flatnonzero(are_unknown[characters.symbols])
+        owners = np.searchsorted(characters.offsets, places, "right") - 1
+        chosen, totals = (characters.offsets[owners] == places) == is_first, np.zeros(len(are_unknown), np.int64)
+        np.add.at(totals, characters.symbols[places[chosen]], characters.counts[owners[chosen]])
+        missing.update({prefix + characters.alphabet[symbol]: int(totals[symbol]) for symbol in totals.nonzero()[0]})
     return sorted((pair for pair in missing.items() if pair[1] >= max(least, 1)), key=lambda pair: (-pair[1], pair[0]))
 
 
@@ -92,14 +94,14 @@ def _marks_spaces(base: Bundle) -> bool:
 def _learn(job: TrainingJob, base: Bundle, model: _Model, wanted: int) -> None:
     lines = superword.lines_of(job) if job.blueprint.algorithm == "superword" else None
     found = Counts(lines.texts.cast(pa.large_binary()), lines.counts) if lines else job.counts
-    texts = [token_of(word) for word in found.words.to_pylist()] if job.blueprint.is_byte_level else found.strings()
-    counts, total = found.counts.tolist(), max(int(found.counts.sum()), 1)
-    characters = _missing_characters(model, texts, counts, job.recipe.min_frequency)[: (wanted + 1) // 2]
+    is_byte_level, total = job.blueprint.is_byte_level, max(int(found.counts.sum()), 1)
+    spelled = (words.of_bytes if is_byte_level else words.of_characters)(found)
+    characters = _missing_characters(model, spelled, job.recipe.min_frequency)[: (wanted + 1) // 2]
     for character, count in characters:
         model.append(character, math.log(count / total))
 
-    ids = segment(engine_of(model=model.json()).model, texts)
-    tokens = model.tokens
+    ids, tokens = segmented(model.json(), found, spelled, is_byte_level=is_byte_level), model.tokens
+    del spelled
     opaque = [*base.added, *(model.ids[piece] for piece in BYTE_PIECES if piece in model.ids)]
     opaque += [] if base.unk_id is None else [base.unk_id]
     sequences = Words(ids.values, ids.offsets, found.counts, tokens, model.prefix, steering=job.steering)

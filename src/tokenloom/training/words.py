@@ -66,7 +66,7 @@ def of_characters(counts: Counts) -> Words:
     points = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), "<u4")
     is_present = np.bincount(points, minlength=1) > 0
     symbols = (np.cumsum(is_present, dtype=np.int32) - 1)[points]
-    starts = np.r_[0, np.cumsum(data & 0xC0 != 0x80)][offsets]
+    starts = offsets - np.searchsorted(np.flatnonzero(data & 0xC0 == 0x80), offsets)
     return Words(symbols, starts, counts.counts, [chr(point) for point in np.flatnonzero(is_present).tolist()])
 
 
@@ -84,7 +84,9 @@ def without(words: Words, unwanted: Sequence[int]) -> Words:
 
 def cut(words: Words, places: Array) -> Words:
     """Split before the symbols at these places."""
-    offsets = np.unique(np.concatenate([words.offsets, places]))
+    is_bound = np.zeros(len(words.symbols) + 1, bool)
+    is_bound[words.offsets] = is_bound[places] = True
+    offsets = np.flatnonzero(is_bound)
     owners = np.searchsorted(words.offsets, offsets[:-1], side="right") - 1
     spread = words.spread
     if spread.least > 1:

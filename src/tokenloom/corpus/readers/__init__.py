@@ -80,7 +80,7 @@ def _naming(name: str) -> Iterator[None]:
         raise InputError(f"{name} is cut short, damaged, or not what its name says: {error}") from None
 
 
-def row_group_ranges(stream: IO[bytes], name: str, size: int) -> list[range]:
+def row_group_ranges(stream: IO[bytes], name: str, size: int) -> dict[range, float]:
     with _naming(name):
         return columnar.row_group_ranges(stream, size)
 

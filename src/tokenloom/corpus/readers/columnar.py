@@ -17,19 +17,22 @@ from tokenloom.corpus.readers.filtering import RecordFilter
 from tokenloom.corpus.readers.options import FileOptions
 
 _BATCH_BYTES = 2 << 20
-_MOST_BYTES = 32 << 20  # of a batch, if every row in it were the longest
+_MOST_BYTES = 64 << 20  # of a batch, if every row in it were the longest
+_FEW_VALUES = 4096
 Scan = Callable[[list[str] | None], Iterator[Any]]  # record batches, of some columns or of all
 
 
-def row_group_ranges(stream: Any, size: int) -> list[range]:
+def row_group_ranges(stream: Any, size: int) -> dict[range, float]:
+    """Each with its share of the file's data."""
     metadata = pq.read_metadata(stream)
-    ranges, start, filled = [], 0, 0
+    ranges, start, filled = {}, 0, 1
     for index in range(metadata.num_row_groups):
         filled += metadata.row_group(index).total_byte_size
-        if filled >= size or index == metadata.num_row_groups - 1:
-            ranges.append(range(start, index + 1))
-            start, filled = index + 1, 0
-    return ranges or [range(0)]
+        if filled > size or index == metadata.num_row_groups - 1:
+            ranges[range(start, index + 1)] = filled
+            start, filled = index + 1, 1
+    total = sum(ranges.values())
+    return {rows: filled / total for rows, filled in ranges.items()} or {range(0): 1.0}
 
 
 def _has_column(field: str, names: list[str]) -> str | None:
@@ -74,6 +77,18 @@ def _sliced(batch: Any) -> Iterator[Any]:
     size = batch.nbytes + len(batch) * sum(map(_longest, batch.columns))
     rows = max(len(batch) * 2 * _BATCH_BYTES // (size + 1), 1)
     return (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+
+def _joined(batches: Iterator[Any]) -> Iterator[Any]:
+    """Small batches as larger ones."""
+    waiting, size = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        if (size := size + batch.get_total_buffer_size()) >= _BATCH_BYTES // 2:
+            yield pa.concat_batches(waiting) if len(waiting) > 1 else batch
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def _documents(
@@ -140,6 +155,9 @@ def _rows_at_once(stream: Any, metadata: Any, index: int, columns: list[str] | N
         longest, path = 0, chunk.path_in_schema
         if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a value may repeat the one before it
             longest = min(chunk.total_uncompressed_size, _BATCH_BYTES)
+        elif chunk.has_dictionary_page and chunk.num_values <= _FEW_VALUES:
+            # Such a dictionary may hold all of the text, and many small batches cost less than reading it twice.
+            longest = chunk.total_uncompressed_size
         elif chunk.has_dictionary_page:
             pages = chunk.total_compressed_size - (chunk.data_page_offset - chunk.dictionary_page_offset)
             # Where long values outgrew the dictionary, the stated size is about right, and this second read is spared.
@@ -162,7 +180,7 @@ def read_parquet(stream: Any, options: FileOptions) -> Iterator[Batch]:
     def scan(columns: list[str] | None, among: range = groups) -> Iterator[Any]:
         for index in among:
             rows, read = _rows_at_once(stream, metadata, index, columns), 0
-            for batch in file.iter_batches(rows, [index], columns, use_threads=False):
+            for batch in _joined(file.iter_batches(rows, [index], columns, use_threads=False)):
                 read += len(batch)
                 yield from _sliced(batch)
             if read != metadata.row_group(index).num_rows:

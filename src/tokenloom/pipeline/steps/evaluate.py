@@ -1,7 +1,10 @@
 """Checks a candidate, measures it beside its rivals on the same documents, and applies the gates."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
@@ -68,10 +71,7 @@ def _check(plan: Plan, evaluator: Evaluator, candidate: Candidate) -> checks.Che
     recipe, change = plan.spec.tokenizer, None
     if base and recipe.mode != "retrain":
         change = BaseChange(recipe, base, (plan.base and plan.base.original) or base.files)
-    with ThreadPoolExecutor(1) as pool:
-        checking = pool.submit(checks.check, plan.stored(candidate.artifact), texts, base, change)
-        _ = evaluator.sample  # it is needed next, and is made on the other core
-        return checking.result()
+    return checks.check(plan.stored(candidate.artifact), texts, base, change)
 
 
 def _flag_tokens(plan: Plan, corpus: Snapshot | None, candidate: Candidate) -> FlaggedTokens:
@@ -90,14 +90,24 @@ def _in_use(plan: Plan) -> dict[str, Manifest]:
     return {alias: versions.read(plan.store, plan.domain, pointers[alias]) for alias in wanted}
 
 
+def _rivals(plan: Plan, in_use: dict[str, Manifest], base: NamedArtifact | None) -> list[tuple[str, NamedArtifact]]:
+    """Each with its role."""
+    return [
+        *((alias, NamedArtifact(name=it.ref, artifact=it.artifact)) for alias, it in in_use.items()),
+        *([("base", base)] if base else []),
+        *(("baseline", NamedArtifact(name=name, artifact=plan.keep(it))) for name, it in plan.baselines.items()),
+    ]
+
+
+def _measure(plan: Plan, evaluator: Evaluator, artifact: Artifact) -> Measurement:
+    return evaluator.measure(artifact.digest, partial(plan.stored, artifact), plan.terms, plan.parallel)
+
+
 def _compared(
     plan: Plan, evaluator: Evaluator, candidate: Artifact, rivals: list[tuple[str, NamedArtifact]]
 ) -> tuple[Measurement, dict[str, Comparison]]:
     """A rival may stand in several roles, and is measured once."""
-
-    def measure(artifact: Artifact) -> Measurement:
-        return evaluator.measure(artifact.digest, partial(plan.stored, artifact), plan.terms, plan.parallel)
-
+    measure = partial(_measure, plan, evaluator)
     ours, comparisons = measure(candidate), {}
     for name, artifact in {rival.name: rival.artifact for _, rival in rivals}.items():
         theirs = ours if artifact.digest == candidate.digest else measure(artifact)
@@ -113,18 +123,11 @@ def _to_beat(plan: Plan, candidate: Candidate, production: Manifest | None) -> M
     return None if candidate.version or versions.latest(plan.store, plan.domain) == production else production
 
 
-def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Snapshot | None) -> Assessment:
-    evaluator, in_use = plan.evaluator(corpus, own), _in_use(plan)
-    baselines = tuple(NamedArtifact(name=name, artifact=plan.keep(it)) for name, it in plan.baselines.items())
-    rivals = [
-        (alias, NamedArtifact(name=manifest.ref, artifact=manifest.artifact)) for alias, manifest in in_use.items()
-    ]
-    rivals += [("base", candidate.base)] if candidate.base else []
-    rivals += [("baseline", baseline) for baseline in baselines]
-    checked = evaluator.cached(
-        checks.Checked, partial(_check, plan, evaluator, candidate), candidate, plan.spec.tokenizer
-    )
-    production = in_use.get(aliases.PRODUCTION)
+def _evaluate(plan: Plan, evaluator: Evaluator, candidate: Candidate) -> Assessment:
+    corpus, own, in_use = evaluator.corpus, evaluator.own, _in_use(plan)
+    rivals, production = _rivals(plan, in_use, candidate.base), in_use.get(aliases.PRODUCTION)
+    check = partial(_check, plan, evaluator, candidate)
+    checked = evaluator.cached(checks.Checked, check, candidate, plan.spec.tokenizer)
     ours, comparisons = _compared(plan, evaluator, candidate.artifact, rivals)
     to_beat, measured = _to_beat(plan, candidate, production), bool(ours.costs.documents)
     evaluation = Evaluation(
@@ -164,14 +167,36 @@ def _evaluate(plan: Plan, candidate: Candidate, corpus: Snapshot | None, own: Sn
         flagged=evaluator.cached(FlaggedTokens, partial(_flag_tokens, plan, corpus, candidate), candidate),
         sample=evaluator.sample_key,
         warnings=(*(own.corpus.notices if own else ()), *checked.warnings, *_parallel_warnings(plan, evaluator)),
-        baselines=baselines,
+        baselines=tuple(rival for role, rival in rivals if role == "baseline"),
         production=production.version if production else None,
         compatibility=production
         and compatibility.cached(plan.cache, production.artifact, candidate.artifact, plan.stored),
     )
 
 
-def evaluate(run: ActiveRun, candidate: Candidate, corpus: Snapshot | None, own: Snapshot | None) -> Assessment:
-    """`own` is the text of `evaluate.sources`. Where there is any, it replaces the held-out text."""
+def _prepare(plan: Plan, evaluator: Evaluator) -> None:
+    _ = import_module("transformers").PreTrainedTokenizerFast
+    evaluator.cached(_SampleFacts, partial(_sample_facts, plan, evaluator))
+    for _, rival in _rivals(plan, _in_use(plan), None):
+        _measure(plan, evaluator, rival.artifact)
+    _ = evaluator.sample
+
+
+@contextmanager
+def preparing_evaluation(
+    run: ActiveRun, corpus: Snapshot | None, own: Snapshot | None, *, will_train: bool
+) -> Iterator[Evaluator]:
+    """Training leaves a core free, which does all that needs no candidate: the imports, the sample and the rivals.
+
+    `own` is the text of `evaluate.sources`. An error here is dropped, since `evaluate` meets it again, and retries.
+    """
+    evaluator = run.plan.evaluator(corpus, own)
+    with ThreadPoolExecutor(1) as pool:
+        if will_train:
+            pool.submit(_prepare, run.plan, evaluator)
+        yield evaluator
+
+
+def evaluate(run: ActiveRun, evaluator: Evaluator, candidate: Candidate) -> Assessment:
     run.begin("evaluate")
-    return run.executor.call("evaluate", _evaluate, run.plan, candidate, corpus, own)
+    return run.executor.call("evaluate", _evaluate, run.plan, evaluator, candidate)

@@ -1,8 +1,6 @@
 """Trains from stored counts, once for each corpus and recipe."""
 
-import threading
 from contextlib import suppress
-from importlib import import_module
 
 from tokenloom.config.recipe import Recipe
 from tokenloom.corpus import sample
@@ -59,13 +57,7 @@ def job_for(plan: Plan, snapshot: Snapshot | None, words: TrainingWords) -> Trai
 
 
 def _train(plan: Plan, snapshot: Snapshot | None, words: TrainingWords) -> Candidate:
-    # The checks will need transformers, and training leaves a core free to import it.
-    warming = threading.Thread(target=lambda: import_module("transformers").PreTrainedTokenizerFast)
-    warming.start()
-    try:
-        trained = trainer.train(job_for(plan, snapshot, words))
-    finally:
-        warming.join()
+    trained = trainer.train(job_for(plan, snapshot, words))
     base = plan.base and NamedArtifact(
         name=plan.base.name, artifact=plan.keep(plan.base.bundle), commit=plan.base.commit
     )
