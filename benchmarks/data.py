@@ -75,7 +75,7 @@ def _tenth():
 
 
 def _made_up_cjk(megabytes):
-    """The manuals' text, cut every three characters and shuffled. Nearly every pre-token is distinct, as in real text."""
+    """Random runs of three characters from the manuals. Nearly every pre-token is distinct, as in real text."""
     points = np.frombuffer("".join(documents(path("cjk"))).encode("utf-32-le"), "<u4")
     chance, made = np.random.default_rng(0), 0
     while made < megabytes * 1e6:

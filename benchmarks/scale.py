@@ -1,4 +1,4 @@
-"""The flow on 10 GB of code and on 1 GB of Chinese and Japanese, with each step's time and memory. Each run is made once."""
+"""The flow on 10 GB of code and on 1 GB of Chinese and Japanese: each step's time and memory, from one run."""
 
 import json
 import sys

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from tokenloom.config.credentials import handed_over
 from tokenloom.config.spec import Execution
-from tokenloom.counting.table_names import TrainingTables
 from tokenloom.ids.folder import finished, locked
 from tokenloom.ids.job import TokenizeJob, TokenizeRequest
 from tokenloom.pipeline.executor import Executor
@@ -28,9 +27,7 @@ def retrain(executor: Executor, request: RunRequest) -> RunResult:
         corpus = shard(run, ingest(run))
         evaluation_text = shard(run, ingest(run, for_evaluation=True))
         counted = count(run, corpus)
-        with preparing_evaluation(
-            run, corpus, evaluation_text, will_train=isinstance(counted, TrainingTables)
-        ) as evaluator:
+        with preparing_evaluation(run, corpus, evaluation_text, counted) as evaluator:
             candidate = train(run, corpus, counted)
         return register(run, candidate, evaluate(run, evaluator, candidate), corpus)
 

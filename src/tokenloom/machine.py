@@ -57,19 +57,6 @@ def release_memory() -> None:
         trim(0)
 
 
-@contextmanager
-def arrow_on_system_allocator() -> Iterator[None]:
-    """Arrow's own allocator keeps every large page of a Parquet file that a thread has freed."""
-    import pyarrow as pa
-
-    before = pa.default_memory_pool()
-    pa.set_memory_pool(pa.system_memory_pool())
-    try:
-        yield
-    finally:
-        pa.set_memory_pool(before)
-
-
 def cache_folder() -> Path:
     if chosen := os.environ.get("TOKENLOOM_CACHE"):
         return Path(chosen).expanduser()

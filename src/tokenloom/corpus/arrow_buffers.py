@@ -3,7 +3,8 @@
 Arrow's own conversions import pandas wherever that is installed, which costs a run a third of a second and 40 MB.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -49,3 +50,14 @@ def column_of(values: NDArray[Any]) -> Any:
     """From integers or booleans."""
     data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+@contextmanager
+def arrow_on_system_allocator() -> Iterator[None]:
+    """Arrow's own allocator keeps every large page of a Parquet file that a thread has freed."""
+    before = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    try:
+        yield
+    finally:
+        pa.set_memory_pool(before)

@@ -17,6 +17,7 @@ from tokenloom.training.selection import Selection, TrainingWords
 _FAN_IN = 8  # how many tables a sum has, on average
 # Small tables are summed faster than a task starts.
 _SMALL_BYTES, _SMALL_FAN_IN = 24_000_000, 64
+_SLACK = 0.5  # by which the words may exceed their bound until the last range is in, since each trimming sorts them
 
 _Piece = tuple[Sequence[WeightedTable], str, range]
 
@@ -78,8 +79,7 @@ def training_words(executor: Executor, store: Store, tables: TrainingTables, set
     ranges, parts = ranges_of(ALL_HASHES, pieces), []
     for done in range(0, pieces, executor.workers):
         wave, least = ranges[done : done + executor.workers], max((it.threshold for it in parts), default=0)
-        parts = selection.trimmed(
-            [*parts, *executor.map("select words", _select, wave, store, tables, selection, least)]
-        )
+        parts += executor.map("select words", _select, wave, store, tables, selection, least)
+        parts = selection.trimmed(parts, slack=_SLACK if done + len(wave) < pieces else 0)
         memory.check(setup, parts, share=(done + len(wave)) / pieces)
     return selection.finish(parts)

@@ -17,6 +17,7 @@ from tokenloom.config.domain_file import recipe_keywords
 from tokenloom.config.recipe import Recipe, check_groups
 from tokenloom.config.sources import Source
 from tokenloom.config.spec import Execution
+from tokenloom.corpus.arrow_buffers import arrow_on_system_allocator
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, opened
@@ -29,7 +30,7 @@ from tokenloom.counting.table_names import WEIGHT_UNIT, TrainingTables, Weighted
 from tokenloom.counting.tallies import Tally
 from tokenloom.errors import InputError
 from tokenloom.evaluation.same_as_base import BaseChange, same_as_base
-from tokenloom.machine import arrow_on_system_allocator, cores, release_memory
+from tokenloom.machine import cores, release_memory
 from tokenloom.notices import Notice
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.sums import SumTree, training_words

@@ -69,7 +69,9 @@ def _missing_characters(model: _Model, characters: Words, least: int) -> list[tu
         owners = np.searchsorted(characters.offsets, places, "right") - 1
         chosen, totals = (characters.offsets[owners] == places) == is_first, np.zeros(len(are_unknown), np.int64)
         np.add.at(totals, characters.symbols[places[chosen]], characters.counts[owners[chosen]])
-        missing.update({prefix + characters.alphabet[symbol]: int(totals[symbol]) for symbol in totals.nonzero()[0]})
+        missing.update(
+            {prefix + characters.alphabet[symbol]: int(totals[symbol]) for symbol in np.flatnonzero(totals).tolist()}
+        )
     return sorted((pair for pair in missing.items() if pair[1] >= max(least, 1)), key=lambda pair: (-pair[1], pair[0]))
 
 

@@ -17,7 +17,7 @@ from tokenloom.training.words import Steering, Words
 MAX_SYMBOLS = 2**31 - 2  # positions are 32 bits
 _MAP_NORESERVE = 0x4000  # in `mmap` only from Python 3.13
 _BLOCK = 1 << 18  # symbols that are laid out at once
-_PLACES_A_CELL = 1.3  # above this, the stale ones are dropped
+_PLACES_A_CELL = 1.25  # above this, the stale ones are dropped
 
 
 @dataclass(frozen=True)

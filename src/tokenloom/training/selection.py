@@ -96,13 +96,12 @@ class Selection:
             common = documents.take(np.flatnonzero(documents.counts >= self._least_documents * WEIGHT_UNIT))
             words = words.take(numbers_in(pc.indices_nonzero(pc.is_in(words.counts.words, common.words))))
         characters = _characters(words.counts) if self._needs_characters else frozenset()
-        return self.trimmed([replace(words, all_bytes=words.counts.size, threshold=threshold, characters=characters)])[
-            0
-        ]
+        words = replace(words, all_bytes=words.counts.size, threshold=threshold, characters=characters)
+        return self.trimmed([words])[0]
 
-    def trimmed(self, parts: list[TrainingWords]) -> list[TrainingWords]:
-        """Within the bound, if there is one."""
-        if not self._budget:
+    def trimmed(self, parts: list[TrainingWords], slack: float = 0) -> list[TrainingWords]:
+        """Within the bound, if there is one. With `slack`, parts that exceed it by less than that share are left."""
+        if not self._budget or (slack and sum(it.counts.size for it in parts) < self._budget * (1 + slack)):
             return parts
         words = TrainingWords.joined(parts)
         rows, threshold = word_sample.above(words.counts, self._scales_of(words), words.threshold, self._budget)

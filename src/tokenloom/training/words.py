@@ -57,6 +57,12 @@ def of_bytes(counts: Counts) -> Words:
     """All 256 bytes, so that every string comes back whole, in the order that `tokenizers` gives them."""
     alphabet = sorted(BYTE_CHARACTERS)
     data, offsets = string_buffers(counts.words)
+    if (
+        not counts.words.offset
+        and len(counts.words)
+        and not (own := np.frombuffer(counts.words.buffers()[1], np.int64))[0]
+    ):
+        offsets = own[: len(offsets)]  # no copy, which would be half as large as the words
     ranks = bytes(alphabet.index(character) for character in BYTE_CHARACTERS)
     return Words(np.frombuffer(data.tobytes().translate(ranks), np.uint8), offsets, counts.counts, alphabet)
 

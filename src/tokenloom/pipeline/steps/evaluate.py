@@ -8,6 +8,7 @@ from importlib import import_module
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.counting.table_names import TrainingTables, pieces_for
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates, language_costs
 from tokenloom.evaluation.evaluator import Evaluator
@@ -184,7 +185,7 @@ def _prepare(plan: Plan, evaluator: Evaluator) -> None:
 
 @contextmanager
 def preparing_evaluation(
-    run: ActiveRun, corpus: Snapshot | None, own: Snapshot | None, *, will_train: bool
+    run: ActiveRun, corpus: Snapshot | None, own: Snapshot | None, counted: TrainingTables | Candidate
 ) -> Iterator[Evaluator]:
     """Training leaves a core free, which does all that needs no candidate: the imports, the sample and the rivals.
 
@@ -192,7 +193,8 @@ def preparing_evaluation(
     """
     evaluator = run.plan.evaluator(corpus, own)
     with ThreadPoolExecutor(1) as pool:
-        if will_train:
+        # Beside a large training, the memory that this takes matters more than the seconds that it saves.
+        if isinstance(counted, TrainingTables) and pieces_for(counted.words, counted.sizes) <= 2:
             pool.submit(_prepare, run.plan, evaluator)
         yield evaluator
 

@@ -8,6 +8,7 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.counting.table_names import TrainingTables
 from tokenloom.errors import DamageError
 from tokenloom.evaluation.same_as_base import behaves_as
+from tokenloom.machine import release_memory
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.results import Candidate
 from tokenloom.pipeline.run import ActiveRun
@@ -57,6 +58,7 @@ def job_for(plan: Plan, snapshot: Snapshot | None, words: TrainingWords) -> Trai
 
 
 def _train(plan: Plan, snapshot: Snapshot | None, words: TrainingWords) -> Candidate:
+    release_memory()
     trained = trainer.train(job_for(plan, snapshot, words))
     base = plan.base and NamedArtifact(
         name=plan.base.name, artifact=plan.keep(plan.base.bundle), commit=plan.base.commit
