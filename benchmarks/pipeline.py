@@ -102,6 +102,21 @@ def ingest():
     table("Many small documents", ["Source", "Documents", "Ingest, s", "Shard, s"], rows)
 
 
+def choosing():
+    """Conditions and a sample that keep everything. Runs take turns, and the fastest of each counts."""
+    with tempfile.TemporaryDirectory() as folder:
+        texts = data.documents(data.path("code-tenth"))
+        (source := Path(folder, "a.jsonl")).write_text("".join(json.dumps({"text": it, "n": 1}) + "\n" for it in texts))
+        choices = {"Neither": [], "`where`": ["--where", "n >= 1"], "`sample`": ["--sample", 0.99999999]}
+        seconds = defaultdict(list)
+        for _ in range(5):
+            for name, options in choices.items():
+                once(_train("code", source, store := f"{folder}/store", "--direct", "--vocab-size", 300, *options))
+                seconds[name].append(last_run(store).seconds["ingest"])
+                shutil.rmtree(store)
+    table("Ingest of 102 MB, s", list(seconds), [[f"{min(found):.2f}" for found in seconds.values()]])
+
+
 def _multiply(store, times):
     """A real version and run, stored again under other numbers."""
     from tokenloom.registry import runs, versions

@@ -132,6 +132,7 @@ SECTIONS = {
     **{f"scale-{name}": partial(scale.report, name) for name in ("code", "dask", "cjk")},
     "direct": pipeline.direct,
     "ingest": pipeline.ingest,
+    "choosing": pipeline.choosing,
     "lookups": pipeline.lookups,
     "quality": quality.report,
     "languages": languages.trade,

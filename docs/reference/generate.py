@@ -91,10 +91,9 @@ def _entry(name, function):
     if isinstance(function, property):
         return [f"### {name}", inspect.getdoc(function) or ""]
     parameters = [it for it in inspect.signature(function).parameters.values() if it.name != "self"]
-    own = [it.replace(annotation=it.empty) for it in parameters if it.name not in OPTIONS or name == "export"]
-    more = " It also takes the [reading options](commands.md#reading-options), as keywords." * (
-        len(own) < len(parameters)
-    )
+    reads = set(OPTIONS) <= {it.name for it in parameters}
+    own = [it.replace(annotation=it.empty) for it in parameters if not (reads and it.name in OPTIONS)]
+    more = " It also takes the [reading options](commands.md#reading-options), as keywords." if reads else ""
     return [f"### {name}", f"```text\n{name}{inspect.Signature(own)}\n```", inspect.getdoc(function) + more]
 
 

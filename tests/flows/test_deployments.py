@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from stack import Process, free_port, wait_until
+from stack import Process, Stack, free_port, wait_until
 from support import ROOT, TOKENLOOM, command, prose, write_jsonl
 
 import tokenloom
@@ -120,6 +120,24 @@ def test_a_worker_runs_deployments_from_both_commands(installed, prefect_server,
         prefect("deployment", "run", "retrain/legal", *watch)
     found = [tokenloom.Registry(store.url).resolve(name).to_dict() for name in ("medical", "legal")]
     assert [(it["algorithm"], it["vocab_size"]) for it in found] == [("wordpiece", 500), ("bpe", 2000)]
+
+
+def test_a_chosen_corpus_gives_one_digest_directly_on_dask_and_as_a_deployment(prefect_server, corpora, cli, tmp_path):
+    Path("rules.py").write_text("def clean(text):\n    return text.replace('LibreOffice', 'Office')\n")
+    Path("shared.yaml").write_text("tokenizer: {vocab_size: 4000, pre_tokenizer: cl100k}")
+    source = {"path": str(corpora / "multilingual/office_help.jsonl.gz"), "where": "lang = de, ru", "sample": 0.5}
+    settings = {"domain": "help", "extends": "shared.yaml", "sources": [source], "clean": {"function": "rules:clean"}}
+    Path("help.yaml").write_text(json.dumps(settings))
+    first, second = (cli("run", "help.yaml", "--direct", "--json").json for _ in range(2))
+    assert (first["vocab_size"], second["status"], second["work"]["files_read"]) == (4000, "unchanged", 0)
+    assert first["corpus"]["dropped"]["sample"] == pytest.approx(first["corpus"]["documents"], rel=0.1)
+    assert not any("LibreOffice" in text for text in tokenloom.documents("help", split="all"))
+    with Stack(tmp_path) as cluster:
+        tokenloom.run("help.yaml", store="on-dask", dask=cluster.start_dask(), direct=True)
+    with Process([*TOKENLOOM, "serve", "help.yaml", "--store", "served"], tmp_path / "log", EAGER, cwd=tmp_path):
+        wait_until(lambda: httpx.get(f"{prefect_server}/deployments/name/tokenize/help").is_success)
+        prefect("deployment", "run", "retrain/help", "--watch", "--watch-interval", "1")
+    assert {tokenloom.Registry(it).resolve("help").digest for it in ("on-dask", "served")} == {first["digest"]}
 
 
 def test_a_deployment_of_another_store_is_neither_taken_over_nor_removed(prefect_server, cli, tmp_path):

@@ -63,7 +63,7 @@ def adapt(
     other_text: Mapping[str, Iterable[sample.Document]],
 ) -> Adapted:
     if not isinstance(tune, int) or not 0 <= tune <= _MOST_TUNED:
-        raise InputError(f"--tune takes a number of tokens, up to {_MOST_TUNED:,}; try 200 for each new token.")
+        raise InputError(f"--tune takes a number of tokens, up to {_MOST_TUNED:,}; try 300 for each new token.")
     path = model if os.path.exists(model) else tokenizer_path(model)
     name, _, revision = (path, "", "") if path else model.partition("@")
     staging.check_target(folder, name)

@@ -57,7 +57,7 @@ class MeasuredText(Record):
         facts = [("Tokens", f"{saved}: {tokens.before:,} before, {tokens.after:,} after, on {where}")]
         if price:
             facts.append(
-                ("Price", f"{price.change:+.1%} bits per byte: {price.before:.3f} before, {price.after:.3f} after")
+                ("Loss", f"{price.change:+.1%} bits per byte: {price.before:.3f} before, {price.after:.3f} after")
             )
         if cosine := self.similarity:
             facts.append(
@@ -133,7 +133,7 @@ class Adapted(Result, WithWarnings):
             if is_pruned and not self.new_controls:
                 remedy = " Or prune less: a larger vocab_size or keep_scripts keeps the tokens that this text needs."
             elif self.documents and self.rows_to_learn and not self.tuned_tokens:
-                remedy = f" --tune {200 * self.rows_to_learn} cuts the price."
+                remedy = f" --tune {300 * self.rows_to_learn} lowers that loss."
             return f"Train this model further before you use it: {why}.{remedy}"
         found = max(self.measured, key=lambda text: text.loss).finding if self.measured else "nothing was measured"
         advice = "Check it on your own task."
@@ -148,15 +148,15 @@ class Adapted(Result, WithWarnings):
         same = "for the old ids" if self.keeps_ids else "for the shared tokens, whose ids moved"
         vectors = "; in sentence-transformers, the same vectors" * self.proved_vectors
         facts = [
-            ("Rows", "; ".join(rows)),
-            ("Proof", f"loaded again, it has the original's rows and outputs {same}{vectors}"),
+            ("Embeddings", "; ".join(rows)),
+            ("Proof", f"loaded again, it has the original's embeddings and outputs {same}{vectors}"),
             *(fact for text in self.measured for fact in text.facts()),
         ]
         if self.embeds and not self.measured:
             facts.append(("Similarity", "not measured: it needs held-out text, or --on"))
         elif not any(text.bits_per_byte or text.similarity for text in self.measured):
             facts.append(
-                ("Price", "not measured: bits per byte need a causal language model, and held-out text or --on")
+                ("Loss", "not measured: bits per byte need a causal language model, and held-out text or --on")
             )
         facts += [("Verdict", self._verdict()), *(("Warning", warning) for warning in self.warnings)]
         return View(f"Saved {self.model} with {self.ref} to {self.folder}", facts)
