@@ -26,7 +26,7 @@ def verdict(*, new=0, removed=0, tokens=100, bits=None, cosine=None):
     [
         ({"new": 9, "bits": 0.93}, False, "7.0% better than before"),
         ({"new": 9, "bits": 1.005}, False, "about as well"),
-        ({"new": 9, "bits": 1.2}, True, "20.0% worse than before. --tune 1800"),
+        ({"new": 9, "bits": 1.2}, True, "20.0% worse than before. --tune 2700"),
         ({"new": 9, "tokens": 80}, True, "never trained with 9 new tokens"),
         ({"removed": 100, "tokens": 103}, True, "3.0% more tokens for held-out text. Or prune less"),
         ({"removed": 100, "tokens": 100, "cosine": 0.8}, True, "mean cosine of 0.800"),

@@ -101,6 +101,7 @@ def outcome(read, name, data):
     return None if read.preview.funnel.dropped else found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_no_document_is_lost_in_silence(read, name):
     chance = random.Random(name)

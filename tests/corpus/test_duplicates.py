@@ -93,6 +93,7 @@ def test_no_task_holds_more_than_its_share_of_the_index(direct, copies, monkeypa
     assert max(sizes) < 200
 
 
+@pytest.mark.slow
 def test_a_cluster_settles_the_ranges_as_one_process_does(direct, copies, monkeypatch, calls):
     from distributed import LocalCluster
 

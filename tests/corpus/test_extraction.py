@@ -90,6 +90,7 @@ def test_a_scanned_encrypted_or_cut_pdf_is_a_counted_bad_record(read):
     assert "has scanned pages" in read.preview.funnel.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_folder_of_mixed_documents_trains(cli, tmp_path):
     (tmp_path / "d").mkdir()
     writers = {"pdf": as_pdf, "DOCX": as_docx, "html": lambda text: f"<nav>Menu</nav><p>{text}".encode()}

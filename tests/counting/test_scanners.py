@@ -83,6 +83,7 @@ def test_a_scanner_agrees_on_every_short_text_of_hard_characters(scanner, patter
     assert split(pa.array(documents), scanner)[0].to_pylist() == by_library(pattern, documents)
 
 
+@pytest.mark.slow
 @SCANNERS
 def test_a_scanner_agrees_on_long_runs_of_plain_ascii(scanner, pattern):
     """Such text is cut many bytes at once, and a window may start or end at any place in it."""
@@ -129,6 +130,7 @@ def check_route(pipeline, documents):
     assert as_dict(counter.finish()) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [

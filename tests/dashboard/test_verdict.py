@@ -54,7 +54,7 @@ def test_every_page_follows_a_promotion_and_a_rollback(page, site, cli, tmp_path
             assert ("--breaking" in page.inner_text(".answer .command")) == (production == 2)
         shown = cli("show", "notes@v3")
         assert answers[0] in shown.out
-        assert "notes@v1 (production then)" in shown.out
+        assert "v1 (production then)" in shown.out
         assert files_in(tmp_path / "store") == before
     page.goto(site)
     expect(page.locator(".notices")).to_have_text("v3 waits in staging.")

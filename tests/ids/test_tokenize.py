@@ -53,6 +53,7 @@ def test_every_kind_gives_the_ids_of_transformers(direct, recipe):
     assert result.dtype == ("uint8" if recipe.get("algorithm") == "char" else "uint16")
 
 
+@pytest.mark.slow
 def test_parquet_loads_in_datasets_and_a_special_token_in_the_text_stays_text(direct, cli, tmp_path):
     import datasets
 
@@ -151,6 +152,7 @@ def test_a_file_that_is_replaced_between_its_parts_gives_no_result(large_file, t
     assert not (tmp_path / "out/tokenize.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["parquet", "megatron"])
 def test_an_interrupted_run_goes_on_and_gives_the_same_files(direct, tmp_path, monkeypatch, kind):
     direct(prose(3000), execution=SMALL_SHARDS)

@@ -107,6 +107,7 @@ def test_kernels_are_compiled_once_and_again_after_a_change_or_damage(call, tmp_
     assert call(addend=2) == ["Compiling", "3"]
 
 
+@pytest.mark.slow
 def test_an_error_in_a_kernel_reaches_the_caller(call):
     assert " ".join(call(program=EITHER_WAY)) == "2 3 ValueError('below zero') False"
 

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import pytest
 import xxhash
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -49,6 +50,7 @@ edits = st.one_of(
 runs = st.tuples(st.lists(edits, min_size=1, max_size=4), st.sampled_from([0.0001, 0.001, 32]), st.integers(1, 3))
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(history=st.lists(runs, min_size=2, max_size=4), weight=st.sampled_from([3, 1.5]))
 def test_any_history_of_edits_ends_where_a_cold_run_does(history, weight):

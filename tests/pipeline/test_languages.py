@@ -70,6 +70,7 @@ def test_parity_extends_a_base_and_keeps_its_ids(run):
     assert fair.metrics.parallel.tokens["hin_Deva"] < 0.97 * plain.metrics.parallel.tokens["hin_Deva"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -91,6 +92,7 @@ def test_a_power_evens_groups_out_and_a_tiny_one_is_capped():
     assert "km (200)" in warning.text
 
 
+@pytest.mark.slow
 def test_counts_are_kept_by_group_and_the_bytes_depend_on_no_file_or_shard(run):
     run({"balance": 0.5})
     first = run(recipe := {"balance": 0.3, "parity": "dev"})

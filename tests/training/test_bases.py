@@ -144,6 +144,7 @@ def test_truncation_and_padding_in_a_file_are_cleared(tmp_path):
 @pytest.mark.parametrize("name", [T5, XLMR])
 def test_an_extension_of_a_metaspace_base_glues_no_punctuation_to_words(hub, medical, name):
     new = bundle_of(train(medical[0], base=hub(name), mode="extend", new_tokens=300))
-    tokens = [token.strip("▁") for token, at in new.vocab.items() if at >= from_hub(name).size]
+    first_new = from_hub(name).size
+    tokens = [token.strip("▁") for token, token_id in new.vocab.items() if token_id >= first_new]
     assert [it for it in tokens if any(map(str.isalnum, it)) and not it.isalnum()] == []
     assert sum(map(str.isalnum, tokens)) > 270

@@ -78,6 +78,7 @@ def in_many_ranges(monkeypatch):
     monkeypatch.setattr(train_in_memory, "_SPILL_BYTES", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [
