@@ -57,7 +57,7 @@ def test_every_page_follows_a_promotion_and_a_rollback(page, site, cli, tmp_path
         assert "v1 (production then)" in shown.out
         assert files_in(tmp_path / "store") == before
     page.goto(site)
-    expect(page.locator(".notices")).to_have_text("v3 waits in staging.")
+    expect(page.locator(".notices")).to_have_text(f"v3 waits in staging, with {answers[0]}.")
     assert cli(*shlex.split(page.inner_text(".command"))[1:]).status == 0
     page.reload()
     expect(page.locator(".notices, .command")).to_have_count(0)
