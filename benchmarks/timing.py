@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 
 REPEATS = 3
-LONG_SECONDS = 25  # a run this long is not repeated
+LONG_SECONDS = 12  # a run this long is not repeated
 LIMIT_SECONDS = 600  # and one this long is stopped
 # What to add to a row's name, for this Tokenloom and for one that is installed for another Python.
 PYTHONS = {"": sys.executable}
