@@ -75,7 +75,8 @@ services:
 
   dask-worker:
     <<: *tokenloom
-    command: dask worker tcp://dask:8786 --nthreads 1 --no-dashboard
+    # Dask would otherwise allow one core's share of the machine's memory, and a task can need 1 GB.
+    command: dask worker tcp://dask:8786 --nthreads 1 --memory-limit 2GB --no-dashboard
     deploy: {replicas: 2}
 
   dashboard:

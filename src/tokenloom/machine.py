@@ -1,6 +1,7 @@
 """What this machine offers: cores, memory, variables, a cache folder, and atomic files."""
 
 import gc
+import math
 import os
 import re
 import sys
@@ -16,23 +17,35 @@ OWN_GROUPS, CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _container_limits() -> Iterator[int]:
-    """Those of this process's control group and of all above it, in both versions of Linux's interface."""
+def _control_groups(controller: str) -> Iterator[Path]:
+    """The folders of this process's control group and of all above it, in both versions of Linux's interface."""
     for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
         _, controllers, group = line.split(":", 2)
-        if controllers in ("", "memory"):
+        if not controllers or controller in controllers.split(","):
             for folder in (Path(group), *Path(group).parents):
-                name = "memory.limit_in_bytes" if controllers else "memory.max"
-                with suppress(OSError, ValueError):  # with no limit, the file is missing or says "max"
-                    yield int((CONTROL_GROUPS / controllers / folder.relative_to("/") / name).read_text())
+                yield CONTROL_GROUPS / controllers / folder.relative_to("/")
+
+
+def _limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """For each control group that sets a limit, the numbers in its files of these names."""
+    for folder in _control_groups(controller):
+        with suppress(OSError, ValueError):  # with no limit, a file is missing, or says "max" or -1
+            numbers = [int(word) for name in names for word in (folder / name).read_text().split()]
+            if min(numbers) > 0:
+                yield numbers
+
+
+def cores() -> int:
+    """Those that this process may run on, or as many as its container's CPU limit pays for."""
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [*_limits("cpu", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return min([available, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def memory_limit() -> int:
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()])
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = [*_limits("memory", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+    return min([installed, *(limit for (limit,) in limits)])
 
 
 @contextmanager

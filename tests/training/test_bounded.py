@@ -151,6 +151,26 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, groups, file):
     assert machine.memory_limit() == 5000
 
 
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/pod/run\n", {"pod/cpu.max": "200000 100000\n", "pod/run/cpu.max": "max 100000\n"}, 2),
+        ("0::/\n", {"cpu.max": "50000 100000\n"}, 1),
+        ("0::/\n", {"cpu.max": "max 100000\n"}, 64),
+        ("3:cpu,cpuacct:/\n", {"cpu,cpuacct/cpu.cfs_quota_us": "250", "cpu,cpuacct/cpu.cfs_period_us": "100"}, 3),
+        ("3:cpu:/\n", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 64),
+    ],
+)
+def test_the_workers_follow_a_containers_cpu_limit(tmp_path, monkeypatch, groups, files, expected):
+    for name, text in {"own": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    assert machine.cores() == expected
+
+
 def test_a_fifth_of_the_words_costs_little_on_real_text(real):
     texts = real("medical/medquad")
     exact, bounded = (train(texts[::2], vocab_size=4000, max_distinct_mb=it) for it in (None, 0.06))
