@@ -1,6 +1,6 @@
 """A domain as two Prefect deployments, `retrain/<domain>` and `tokenize/<domain>`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, cast
@@ -32,8 +32,13 @@ def _schedules(domain: Domain, since: datetime) -> list[Schedule]:
         raise InputError(f"{domain.domain}: schedule.cron: {schedule.cron!r} is no cron expression.") from None
 
 
-def deployments_for(domain: Domain, store: Store, since: datetime) -> tuple[RunnerDeployment, RunnerDeployment]:
-    """Those of `retrain` and of `tokenize`, which has no schedule, and needs the parameter `out`."""
+def deployments_for(
+    domain: Domain, store: Store, since: datetime, job_variables: Callable[[str], dict[str, Any]]
+) -> tuple[RunnerDeployment, RunnerDeployment]:
+    """Those of `retrain` and of `tokenize`, which has no schedule, and needs the parameter `out`.
+
+    `job_variables` gives those of a deployment, by its name.
+    """
     options: dict[str, Any] = {
         "tags": ["tokenloom", *domain.tags],
         "concurrency_limit": 1,
@@ -41,10 +46,17 @@ def deployments_for(domain: Domain, store: Store, since: datetime) -> tuple[Runn
     }
     name = domain.domain
     training = retrain.to_deployment(
-        name, parameters={"domain": name, "store": store.url}, schedules=_schedules(domain, since), **options
+        name,
+        parameters={"domain": name, "store": store.url},
+        schedules=_schedules(domain, since),
+        job_variables=job_variables(f"retrain/{name}"),
+        **options,
     )
     encoding = tokenize.to_deployment(
-        name, parameters={"reference": name, "store": store.url, "dask": domain.execution.dask}, **options
+        name,
+        parameters={"reference": name, "store": store.url, "dask": domain.execution.dask},
+        job_variables=job_variables(f"tokenize/{name}"),
+        **options,
     )
     return cast(RunnerDeployment, training), cast(RunnerDeployment, encoding)
 

@@ -2,27 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from typing import Any, cast
 
-from tokenloom.flows import order
-from tokenloom.tasks import server as prefect_server
+from tokenloom.flows import server as prefect_server
 
-from tokenloom import progress
-from tokenloom.config.credentials import handed_over
-from tokenloom.config.sources import Reading
+from tokenloom import progress, stopping
 from tokenloom.config.spec import Domain
 from tokenloom.errors import BadRecordError, InputError, StorageError
 from tokenloom.ids import folder
 from tokenloom.ids.job import TokenizeJob, TokenizeRequest
 from tokenloom.kernels.loader import compile_ahead
 from tokenloom.notices import Notice
-from tokenloom.pipeline import domains
-from tokenloom.pipeline.executor import Executor
-from tokenloom.pipeline.plan import Plan, checked_surveys
+from tokenloom.pipeline import direct, domains
+from tokenloom.pipeline.plan import Plan, check_new_files, make_plan
 from tokenloom.pipeline.run import RunRequest
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
@@ -35,33 +30,57 @@ from tokenloom.storage.retries import retried
 from tokenloom.storage.store import Store
 from tokenloom.training.prepared_recipe import check_size
 
+_SERVER_LOST = Notice(
+    "prefect_lost", "The Prefect server stopped answering, and may show this run as running. The store has its result."
+)
+
 
 @contextmanager
-def _prefect(*, verbose: bool) -> Iterator[None]:
-    """Provides a server: that of the caller's own flow, the configured one, or else one for this run alone."""
+def _prefect(*, verbose: bool) -> Iterator[bool]:
+    """Provides a server: that of the caller's own flow, the configured one, or else an embedded one. Says if that."""
+    if prefect_server.is_in_flow():
+        yield False
+        return
+    progress.begin("Starting Prefect")
     with ExitStack() as stack:
-        if not prefect_server.is_in_flow():
-            progress.begin("Starting Prefect")
-            embedded = stack.enter_context(prefect_server.server())
-            if not verbose:
-                stack.enter_context(prefect_server.quiet_console())
-            if not embedded:
-                stack.enter_context(prefect_server.impatient())
-            else:
-                from tokenloom.tasks.draining import flush
+        is_embedded = bool(stack.enter_context(prefect_server.server()))
+        if not verbose:
+            stack.enter_context(prefect_server.quiet_console())
+        if is_embedded:
+            from tokenloom.tasks.draining import flush
 
-                stack.callback(flush)
-                stack.enter_context(_set(prefect_server.is_embedded, True))
-        yield
+            stack.callback(flush)
+        else:
+            stack.enter_context(prefect_server.impatient())
+        yield is_embedded
 
 
-@contextmanager
-def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+def _call_flow(name: str, first: str, checked: Plan | TokenizeJob, parameters: dict[str, Any], *, verbose: bool) -> Any:
+    """Returns the flow's result, even if the server could not be told of it."""
+    with _prefect(verbose=verbose) as is_embedded:
+        from tokenloom.tasks.connection import is_outage
+        from tokenloom.tasks.draining import wait_until_recorded
+        from tokenloom.tasks.launch import Launch
+
+        # The parameters are checked, and validation would make plain text of the first.
+        flow = getattr(import_module(f"tokenloom.flows.{name}"), name).with_options(validate_parameters=False)
+        launch = Launch(first, checked, has_embedded_server=is_embedded)
+        try:
+            flow(launch, **parameters)
+        except Exception as error:
+            if not is_outage(error):
+                raise
+            if launch.result is None:
+                never_began = StorageError(
+                    "The Prefect server was lost before the run began. No version was registered."
+                )
+                raise launch.error or never_began from None
+            if isinstance(launch.result, RunResult):
+                return launch.result.with_warnings([_SERVER_LOST])
+        finally:
+            if is_embedded and launch.last_task:
+                wait_until_recorded(launch.last_task)
+        return launch.result
 
 
 @dataclass(frozen=True)
@@ -86,56 +105,45 @@ class Launcher:
                     prefect_server.tell(lambda publishing: publishing.announce_failure(journal.run))
             raise
 
-    @contextmanager
     def _checked(
-        self, domain: Domain, start: str, kind: RunKind, *, force: bool = False, sizes: Sequence[int] = ()
-    ) -> Iterator[RunRequest]:
+        self, domain: Domain, kind: RunKind, *, force: bool = False, sizes: Sequence[int] = ()
+    ) -> tuple[Plan, str]:
+        """The plan, and the revision under which the store keeps this run's settings."""
         progress.begin("Checking the input")
         compile_ahead()
         self.store.exists()
         with self._recording_refusals(domain.domain, kind):
-            plan = Plan(self.store, resolved := domains.resolve(domain, start), force=force)
+            resolved = domains.resolve(domain)
+            plan = retried(partial(make_plan, self.store, resolved))
             for size in sizes:
-                check_size(size, plan.setup.least_size)
-            surveys = retried(plan.preflight)
-        revision = domains.save(self.store, resolved)
-        with _set(checked_surveys, surveys), _set(handed_over, resolved.secrets):
-            yield RunRequest(domain.domain, self.store.url, revision, force)
+                check_size(size, plan.training.setup.least_size)
+            retried(partial(check_new_files, self.store, plan.text, force=force))
+        return plan, domains.save(self.store, resolved)
 
-    def _flow(self, name: str, **parameters: Any) -> Any:
-        with _prefect(verbose=self.verbose):
-            from tokenloom.tasks.outage import survived
+    @stopping.unwinding_on_sigterm()
+    def retrain(self, domain: Domain, *, force: bool) -> RunResult:
+        plan, revision = self._checked(domain, "retrain", force=force)
+        if self.direct:
+            return direct.retrain(RunRequest(domain.domain, self.store, force=force, plan=plan))
+        parameters = {"store": self.store.url, "revision": revision, "force": force}
+        return cast(RunResult, _call_flow("retrain", domain.domain, plan, parameters, verbose=self.verbose))
 
-            with survived() as outcome:
-                getattr(import_module(f"tokenloom.flows.{name}"), name)(store=self.store.url, **parameters)
-                return outcome.result
-        lost = "The Prefect server stopped answering, and may show this run as running. The store has its result."
-        return (
-            result.with_warnings([Notice("prefect_lost", lost)])
-            if isinstance(result := outcome.result, RunResult)
-            else result
-        )
+    @stopping.unwinding_on_sigterm()
+    def sweep(self, domain: Domain, sizes: list[int]) -> Sweep:
+        plan, revision = self._checked(domain, "sweep", sizes=sizes)
+        if self.direct:
+            return direct.sweep(RunRequest(domain.domain, self.store, plan=plan), sizes)
+        parameters = {"store": self.store.url, "revision": revision, "sizes": sizes}
+        return cast(Sweep, _call_flow("sweep", domain.domain, plan, parameters, verbose=self.verbose))
 
-    def retrain(self, domain: Domain, start: str, *, force: bool) -> RunResult:
-        """Relative paths in the domain start at `start`."""
-        with self._checked(domain, start, "retrain", force=force) as request:
-            if self.direct:
-                return order.retrain(Executor(), request)
-            return cast(RunResult, self._flow("retrain", domain=request.domain, revision=request.revision, force=force))
-
-    def sweep(self, domain: Domain, start: str, sizes: list[int]) -> Sweep:
-        with self._checked(domain, start, "sweep", sizes=sizes) as request:
-            if self.direct:
-                return order.sweep(Executor(), request, sizes)
-            return cast(Sweep, self._flow("sweep", domain=request.domain, revision=request.revision, sizes=sizes))
-
-    def tokenize(self, given: TokenizeRequest) -> Tokenized:
+    @stopping.unwinding_on_sigterm()
+    def tokenize(self, request: TokenizeRequest) -> Tokenized:
         progress.begin("Checking the input")
         if self.direct:
-            return order.tokenize(Executor(), given)
-        with self._recording_refusals(given.reference.partition("@")[0], "tokenize"):
-            folder.check(retried(partial(TokenizeJob, given := given.portable())))
-        reading = given.model_dump(include=set(Reading.model_fields), exclude_defaults=True)
-        parameters = given.model_dump(mode="json", exclude={"store", *Reading.model_fields})
-        with _set(handed_over, given.secrets):
-            return cast(Tokenized, self._flow("tokenize", reading=reading, **parameters))
+            return direct.tokenize(request)
+        with self._recording_refusals(request.reference.partition("@")[0], "tokenize"):
+            job = retried(partial(TokenizeJob, request))
+            folder.check(job)
+        parameters = request.model_dump(mode="json", exclude={"reference", *request.reading}, exclude_unset=True)
+        parameters["reading"] = request.reading
+        return cast(Tokenized, _call_flow("tokenize", request.reference, job, parameters, verbose=self.verbose))

@@ -4,11 +4,9 @@ from pathlib import PurePath
 from typing import Any, Literal
 
 from prefect import flow, runtime
-from tokenloom.flows import order
-from tokenloom.tasks.executor import in_prefect
 
+from tokenloom import tasks
 from tokenloom.config.recipe import Algorithm
-from tokenloom.pipeline.run import RunRequest
 from tokenloom.storage.records import now
 
 
@@ -44,7 +42,7 @@ def retrain(
         force: Read, count, train and measure again, whatever is cached.
         revision: Set by `tokenloom run`. Leave it empty for the deployed domain file.
     """
-    overrides = {
+    overrides: dict[str, Any] = {
         "vocab_size": vocab_size,
         "algorithm": algorithm,
         "min_frequency": min_frequency,
@@ -52,4 +50,13 @@ def retrain(
         "holdout": holdout,
         "dask": dask,
     }
-    return in_prefect(order.retrain, RunRequest(domain, store, revision, force, overrides))
+    with tasks.open_run(domain, store, force=force, revision=revision, **overrides) as run:
+        for attempt in run.attempts():
+            with attempt:
+                listings = tasks.ingest(run)
+                corpora = tasks.shard(run, listings)
+                tables = tasks.count(run, corpora)
+                candidate = tasks.train(run, corpora, tables)
+                assessment = tasks.evaluate(run, corpora, candidate)
+                result = tasks.register(run, corpora, candidate, assessment)
+        return run.hand_back(result)

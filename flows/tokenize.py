@@ -3,10 +3,15 @@
 from typing import Any
 
 from prefect import flow
-from tokenloom.flows import order
-from tokenloom.tasks.executor import in_prefect
+from tokenloom.tasks import token_ids as tasks
+from tokenloom.tasks.connection import Connection
+from tokenloom.tasks.executor import PrefectExecutor
+from tokenloom.tasks.launch import checked_by_launcher
 
-from tokenloom.ids.job import OutputFormat, TokenizeRequest
+from tokenloom.config.spec import Execution
+from tokenloom.ids.folder import locked
+from tokenloom.ids.job import OutputFormat, TokenizeJob, TokenizeRequest
+from tokenloom.pipeline.steps.tokenize import journal_for, start
 
 
 @flow(name="tokenize", flow_run_name="{reference}-tokenize", persist_result=False)
@@ -38,4 +43,18 @@ def tokenize(
     """
     given = dict(reference=reference, out=out, store=store, on=on, output_format=output_format, eos=eos, dask=dask)
     given |= dict(bos=bos, parse_special=parse_special)
-    return in_prefect(order.tokenize, TokenizeRequest.parse({**(reading or {}), **given}))
+    checked = checked_by_launcher(reference, TokenizeJob)
+    request = checked.order if checked else TokenizeRequest.parse({**(reading or {}), **given})
+    connection, executor = Connection(reference), PrefectExecutor()
+    journal = journal_for(request, connection.flow_run())
+    with connection.closing(journal):
+        start(journal, request)
+        job = checked or tasks.plan(request)
+        result = tasks.find_result(job)
+        if result is None:
+            with locked(job) as check_lock, executor.working(Execution(dask=dask)):
+                encoded = tasks.encode(job, executor)
+                check_lock()
+                result = tasks.join(job, encoded)
+        tasks.record(journal, job, connection)
+        return connection.hand_back(result)

@@ -5,24 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from uuid import UUID
 
-from prefect import get_client, task
-from prefect.cache_policies import NO_CACHE
+from prefect import get_client
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
-from prefect.runtime import task_run
 
 _PATIENCE_SECONDS = 60
 
 
-@task(name="close", task_run_name="close", cache_policy=NO_CACHE, persist_result=False)
-def _close() -> str:
-    return str(task_run.id)
-
-
-def drain() -> None:
-    """Events are recorded in order, so once a last task is on record, all before it are."""
-    last, deadline = UUID(_close()), time.monotonic() + _PATIENCE_SECONDS
+def wait_until_recorded(last: UUID) -> None:
+    """Events are recorded in order, so once the last task is on record, all before it are."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     with get_client(sync_client=True) as client:
         while time.monotonic() < deadline:
             with suppress(ObjectNotFound):

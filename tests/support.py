@@ -14,7 +14,7 @@ from pathlib import Path
 from stack import Process, free_port
 
 import tokenloom
-from tokenloom.config.spec import Domain
+from tokenloom.config import domain_file
 from tokenloom.pipeline import domains
 from tokenloom.registry.find import find_tokenizer
 from tokenloom.storage.store import Store
@@ -103,7 +103,7 @@ def run_flow(store, start, parameters=None, **sections):
     from tokenloom.flows.retrain import retrain
 
     sections = {"domain": "notes", "sources": ["data"], "tokenizer": {"vocab_size": 600}, **sections}
-    resolved = domains.resolve(Domain.parse(sections), start)
+    resolved = domains.resolve(domain_file.from_dict(sections, str(start)))
     revision = domains.save(store, resolved)
     return retrain(resolved.spec.domain, store.url, revision=revision, **(parameters or {}))
 
@@ -134,3 +134,12 @@ def write_parallel(folder, sentences):
     for name, lines in sentences.items():
         Path(folder, name if "." in name else f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
     return str(folder)
+
+
+def is_within(old, new):
+    """Keys may be added, and so may the kinds of warnings that had none."""
+    if isinstance(old, dict):
+        return all(
+            key in new and is_within(value, new[key]) for key, value in old.items() if value or "_kinds" not in key
+        )
+    return len(old) == len(new) and all(map(is_within, old, new)) if isinstance(old, list) else old == new

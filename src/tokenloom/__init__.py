@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tokenloom.api import Registry, adapt_model, audit, diff, documents, evaluate, export, run, tokenize, train
     from tokenloom.registry.load import Tokenizer, load
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "DamageError",
     "InputError",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tokenloom.config.reading_options import OPTIONS, takes_reading_options
 from tokenloom.errors import require_full_install, suggestion
-from tokenloom.machine import expanded, without_collection
+from tokenloom.machine import without_collection
 from tokenloom.registry import aliases, runs, withdrawals
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.run_result import RunResult
@@ -76,15 +76,11 @@ def run(
     require_full_install("tokenloom.run")
     from tokenloom.config import domain_file
     from tokenloom.flows.launch import Launcher
-    from tokenloom.pipeline.domains import with_overrides
 
-    if isinstance(domain, Mapping):
-        spec, start = domain_file.from_dict(domain), "."
-    else:
-        spec, start = domain_file.read(domain), os.path.dirname(domain)
+    spec = domain_file.from_dict(domain) if isinstance(domain, Mapping) else domain_file.read(domain)
     recipe |= dict(vocab_size=vocab_size, algorithm=algorithm, min_frequency=min_frequency, new_tokens=new_tokens)
-    spec = with_overrides(spec, {**recipe, "holdout": holdout, "dask": dask})
-    return Launcher(Store.at(store), direct, verbose).retrain(spec, start, force=force)
+    spec = spec.overridden(holdout=holdout, dask=dask, **domain_file.recipe_keywords(recipe))
+    return Launcher(Store.at(store), direct, verbose).retrain(spec, force=force)
 
 
 @takes_reading_options
@@ -109,7 +105,7 @@ def train(
         from tokenloom.registry.load import Tokenizer
 
     reading = {name: recipe.pop(name) for name in OPTIONS if name in recipe}
-    sources = [Source.parse({"path": absolute(expanded(os.fspath(path))), **reading}) for path in _several(files)]
+    sources = [Source.parse({"path": os.fspath(path), **reading}) for path in _several(files)]
     column = None if texts is None else InMemoryTexts(texts, reading)
     bundle, notes = train_in_memory.train(None if files is None else sources, column, recipe, store)
     for note in notes:
@@ -265,7 +261,7 @@ def tokenize(
 def _announced(event: str, move: "Promotion") -> "Promotion":
     """Tells a configured Prefect server that production moved. The move stands, whether or not it hears."""
     if move.alias == aliases.PRODUCTION and move.previous != move.version:
-        from tokenloom.tasks.server import tell
+        from tokenloom.flows.server import tell
 
         tell(lambda it: it.announce(event, move.ref.partition("@")[0], move.version, compatibility=move.compatibility))
     return move

@@ -58,6 +58,7 @@ class RefusedError(InputError):
 
 class StorageError(TokenloomError):
     code = "storage"
+    is_final = False  # it has been tried often enough
 
 
 class DamageError(TokenloomError):

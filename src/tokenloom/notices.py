@@ -1,11 +1,10 @@
 """Warnings and advice. Each has a kind, as an error has a class, so that no code must read its sentence.
 
-Records and JSON hold the sentences in one list, and their kinds in another. Those of version 0.2 have no kinds.
+Records and JSON hold the sentences in one list, and their kinds in another.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any
 
 # The kinds that other code acts on. Any other is named only where it is raised.
@@ -30,4 +29,4 @@ def as_fields(notices: Iterable[Notice], texts: str = "warnings", kinds: str = "
 
 
 def from_fields(texts: Sequence[str], kinds: Sequence[str]) -> tuple[Notice, ...]:
-    return tuple(Notice(kind, text) for kind, text in zip_longest(kinds, texts, fillvalue="unknown"))
+    return tuple(Notice(kind, text) for kind, text in zip(kinds, texts, strict=True))

@@ -1,5 +1,7 @@
 """Reading options reach every command and function that reads, and any key of a recipe can be overridden."""
 
+import json
+
 import pytest
 import typer
 from support import prose, train, write_jsonl
@@ -7,8 +9,9 @@ from support import prose, train, write_jsonl
 import tokenloom
 from tokenloom.cli import app
 from tokenloom.config.recipe import Recipe
-from tokenloom.config.sources import Reading, Source
+from tokenloom.config.sources import Reading
 from tokenloom.config.spec import Domain
+from tokenloom.pipeline import domains
 
 
 @pytest.mark.parametrize("name", ["train", "inspect", "evaluate", "tokenize"])
@@ -32,11 +35,11 @@ def test_exclude_works_wherever_text_is_read(cli, tmp_path):
         tokenloom.evaluate("./made", on="data", exlude="drafts")
 
 
-def test_a_source_is_stored_with_the_keys_of_the_first_release_and_those_that_are_set():
-    first = {"text", "split", "encoding", "format", "group_by", "on_error", "exclude"}
-    first |= {"path", "name", "weight", "max_errors", "storage_options"}
-    assert set(Source(path="a").model_dump()) == first
-    assert set(Source(path="a", join=" ").model_dump()) == first | {"join"}
+def test_only_what_was_written_is_stored(store):
+    written = {"domain": "notes", "sources": [{"path": "/data", "join": " "}], "clean": {"nfc": True}}
+    revision = domains.save(store, domains.resolve(Domain.parse(written)))
+    assert json.loads(store.get(f"domains/notes/specs/{revision}.json"))["spec"] == written
+    assert domains.load(store, "notes", revision).spec.model_dump(mode="json", exclude_unset=True) == written
 
 
 @pytest.mark.parametrize("key", Recipe.model_fields)

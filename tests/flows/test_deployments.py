@@ -15,6 +15,7 @@ from stack import Process, Stack, free_port, wait_until
 from support import ROOT, TOKENLOOM, command, prose, write_jsonl
 
 import tokenloom
+from tokenloom.config.credentials import secrets_in
 from tokenloom.pipeline import domains
 from tokenloom.registry import runs
 from tokenloom.storage.store import Store
@@ -159,6 +160,43 @@ def test_a_deployment_of_another_store_is_neither_taken_over_nor_removed(prefect
     assert cli("undeploy", "shared", "--store", "first").status == 2
 
 
+def test_deploy_keeps_job_variables_and_changes_those_that_are_given(prefect_server, cli, tmp_path):
+    httpx.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
+    deploy = ["deploy", domain(tmp_path, "kept"), "--pool", "idle"]
+
+    def variables(flow="retrain"):
+        return httpx.get(f"{prefect_server}/deployments/name/{flow}/kept").json()["job_variables"]
+
+    given = ["working_dir=/srv", "env.SHARD=1", "stream_output=false", "env.PREFECT_CLIENT_MAX_RETRIES=9"]
+    assert cli(*deploy, *(f"--job-variable={assignment}" for assignment in given)).status == 0
+    first = variables()
+    assert (first["working_dir"], first["stream_output"]) == ("/srv", False)
+    assert (first["env"]["SHARD"], first["env"]["PREFECT_CLIENT_MAX_RETRIES"]) == ("1", "9")
+    assert (cli(*deploy).status, variables(), variables("tokenize")) == (0, first, first)
+    cli(*deploy, "--job-variable", "env.SHARD=null", "--job-variable", "working_dir=/data")
+    assert (variables()["working_dir"], first["env"].keys() - variables()["env"].keys()) == ("/data", {"SHARD"})
+    refused = cli(*deploy, "--job-variable", "hunter2")
+    assert (refused.status, "KEY=VALUE" in refused.err, "hunter2" in refused.err) == (2, True, False)
+
+
+@pytest.mark.parametrize("kind", ["docker", "kubernetes"])
+def test_a_pool_of_containers_needs_an_image_and_a_remote_store(prefect_server, s3, cli, tmp_path, kind):
+    template = {
+        "job_configuration": {"image": "{{ image }}", "env": "{{ env }}"},
+        "variables": {"type": "object", "properties": {"image": {"type": "string"}, "env": {"type": "object"}}},
+    }
+    httpx.post(f"{prefect_server}/work_pools/", json={"name": kind, "type": kind, "base_job_template": template})
+    deploy, remote = ["deploy", domain(tmp_path, kind), "--pool", kind], Store.at(f"s3://tokenloom/{kind}")
+    image = ["--job-variable", "image=team/tokenloom:1"]
+    for arguments, cause in ((image, "would be lost"), (["--store", remote.url], "needs an image")):
+        refused = cli(*deploy, *arguments)
+        assert (refused.status, cause in refused.err) == (2, True)
+    assert not remote.exists()
+    assert [cli(*deploy, "--store", remote.url, *arguments).status for arguments in (image, [])] == [0, 0]
+    found = httpx.get(f"{prefect_server}/deployments/name/retrain/{kind}").json()
+    assert found["job_variables"]["image"] == "team/tokenloom:1"
+
+
 def test_the_automation_for_dead_workers_outwaits_prefects_heartbeat(prefect_server):
     from prefect.settings import get_current_settings
 
@@ -191,17 +229,28 @@ def test_a_schedule_fires_and_registers_once_a_file_lands(retrain, s3, tmp_path)
 def test_the_demo_needs_no_server_and_no_hub_and_loses_no_task_run(installed, store, tmp_path):
     settings = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
     result = command("demo", "--store", store.url, cwd=tmp_path, **installed, **settings)
-    assert (result.status, result.err) == (0, "")
+    assert result.status == 0
+    assert "Trained a bpe tokenizer of 16,000 tokens." in result.err
     assert "Registered python@v1" in result.out
     assert "The baseline openai-community/gpt2 was skipped" in result.out
     recorded = dict(sqlite3.connect(tmp_path / "prefect.db").execute("select name, state_type from task_run"))
-    assert {"open", "ingest 1", "shard", "count 1", "train", "evaluate", "register"} <= recorded.keys()
+    assert {
+        "plan",
+        "ingest",
+        "read files 1",
+        "shard",
+        "count",
+        "count shards 1",
+        "train",
+        "evaluate",
+        "register",
+    } <= recorded.keys()
     assert set(recorded.values()) == {"COMPLETED"}
 
 
 def test_the_example_domains_are_valid():
     found = {path.stem: domains.resolve_file(path) for path in ROOT.glob("deployments/domains/*.yaml")}
-    assert {name: (it.spec.domain, it.secrets) for name, it in found.items()} == {
+    assert {name: (it.spec.domain, secrets_in(it)) for name, it in found.items()} == {
         it: (it, {}) for it in ("python", "medical", "legal")
     }
 
@@ -213,6 +262,8 @@ def test_the_compose_file_is_valid_pinned_and_local(missing):
     arguments = ["docker-compose", "-f", ROOT / "infra/compose.yaml", "config", "--format", "json"]
     services = json.loads(subprocess.check_output(arguments, env=os.environ | secrets))["services"].values()
     assert {port["host_ip"] for it in services for port in it.get("ports", [])} == {"127.0.0.1"}
+    [worker] = [it["command"] for it in services if it.get("command") and it["command"][:2] == ["dask", "worker"]]
+    assert worker[worker.index("--memory-limit") + 1] == "2GB"
     ours = [it for it in services if it["image"] == "tokenloom:local"]
     assert (len(ours), sum("build" in it for it in ours), {it["pull_policy"] for it in ours}) == (6, 1, {"never"})
     assert all(any(map(str.isdigit, it["image"].partition(":")[2])) for it in services if it not in ours)

@@ -125,23 +125,39 @@ def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(tmp_path, how
     with Stack(tmp_path) as own:
         own.start_prefect()
         arguments = [sys.executable, "-c", LOSES_PREFECT, str(own.processes["prefect"].popen.pid), str(int(how))]
-        # The limit only tells an end from Prefect's own six minutes of trying.
+        impatient = {"PREFECT_CLIENT_MAX_RETRIES": "0", "PREFECT_API_REQUEST_TIMEOUT": "5"}
         done = subprocess.run(
-            arguments, cwd=tmp_path, env=os.environ | own.environment, capture_output=True, text=True, timeout=150
+            arguments,
+            cwd=tmp_path,
+            env=os.environ | own.environment | impatient,
+            capture_output=True,
+            text=True,
+            timeout=150,
         )
     assert done.returncode == 0, done.stderr
     assert "Registered notes@v1" in done.stdout
     assert "Prefect server stopped answering" in done.stdout
 
 
-def test_a_prefect_without_the_private_attributes_only_loses_the_short_wait(monkeypatch):
-    from tokenloom.tasks import outage
+@pytest.mark.parametrize("after", ["plan", "register"])
+def test_a_server_that_is_too_busy_loses_no_result(prefect_server, tmp_path, after):
+    write_jsonl(tmp_path / "data/a.jsonl", prose(200))
+    mark = tmp_path / "store/domains/notes" / ("runs" if after == "plan" else "versions")
 
-    monkeypatch.setattr(outage, "EventsWorker", object)
-    monkeypatch.setattr(outage, "APILogWorker", object)
-    monkeypatch.setattr(outage, "FlowRunContext", SimpleNamespace(get=lambda: SimpleNamespace(client=object())))
-    with outage.survived() as outcome:
-        outcome.result = "registered"
-        outage.stop_asking()
-        raise httpx.ConnectError("gone")
-    assert outcome.result == "registered"
+    class Busy(Proxy):
+        def answer(self):
+            self.server.rate = int(mark.exists())
+            self.forward()
+
+        do_GET = do_PUT = do_POST = do_PATCH = answer
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Busy) as server:
+        server.upstream = httpx.URL(prefect_server).netloc.decode()
+        server.requests, server.faults = [], []
+        server.chance = SimpleNamespace(random=lambda: 0.5, choice=lambda _: 429)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = {"PREFECT_API_URL": f"http://127.0.0.1:{server.server_port}/api", "PREFECT_CLIENT_MAX_RETRIES": "0"}
+        result = command("train", "notes", "data", "--store", "store", "--json", cwd=tmp_path, **settings)
+        server.shutdown()
+    assert (result.status, 429 in server.faults) == (0, True), result.err
+    assert (result.json["status"], result.json["warning_kinds"][-1]) == ("registered", "prefect_lost")

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -7,7 +8,7 @@ from support import prose
 
 import tokenloom
 from tokenloom.ids import encoding
-from tokenloom.registry import leases, runs
+from tokenloom.registry import leases
 from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
@@ -36,18 +37,33 @@ def test_a_second_run_into_a_folder_is_refused(three, out, monkeypatch):
 
 
 def test_of_claims_at_the_same_moment_exactly_one_holds(out):
-    together = threading.Barrier(3)
+    together, all_have_tried = threading.Barrier(3), threading.Barrier(3)
 
     def claim(_):
         together.wait()
-        return leases.claim(Store.at(out), "writers", timedelta(minutes=2))
+        try:
+            with leases.Lock(Store.at(out), "writers", timedelta(minutes=2)).held(lambda _: "taken", "lapsed"):
+                all_have_tried.wait()
+                return True
+        except tokenloom.InputError:
+            all_have_tried.wait()
+            return False
 
     with ThreadPoolExecutor(3) as pool:
-        assert sum(isinstance(it, tuple) for it in pool.map(claim, range(3))) == 1
+        assert sum(pool.map(claim, range(3))) == 1
+
+
+def test_a_holder_that_was_held_up_learns_that_its_lock_may_be_gone(tmp_path, monkeypatch):
+    later = time.time() + 121
+    with leases.Lock(Store.at(tmp_path), "writers", timedelta(minutes=2)).held(lambda _: "taken", "lapsed") as check:
+        check()
+        monkeypatch.setattr(leases.time, "time", lambda: later)
+        with pytest.raises(tokenloom.InputError, match="lapsed"):
+            check()
 
 
 def test_a_run_that_was_killed_on_another_machine_holds_nothing_for_long(direct, out):
     direct(prose(300))
-    silent = runs.Heartbeat(updated=now() - timedelta(minutes=3), nonce="a", host="elsewhere/1", process=1)
+    silent = leases.Holder(updated=now() - timedelta(minutes=3), host="elsewhere/1", process=1)
     Store.at(out).write(".tokenize/writers/a.json", silent)
     assert tokenloom.tokenize("notes", out, direct=True).encoded

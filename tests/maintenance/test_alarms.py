@@ -100,17 +100,17 @@ def test_neither_a_restart_nor_a_run_by_hand_hides_a_schedule_that_does_not_fire
 @pytest.mark.parametrize("failures", [1, 9])
 def test_an_open_that_is_tried_again_leaves_no_heartbeat(direct, cli, monkeypatch, failures):
     monkeypatch.setattr(retries, "RETRY_SECONDS", (0, 0, 0))
-    left, get, threads = [failures], Store.get, set(threading.enumerate())
+    left, get, threads = [failures], Store.names, set(threading.enumerate())
 
     def flaky(store, name):
-        if name == runs.GC_LOCK and left[0]:
+        if name == runs.gc_lock(store).folder and left[0]:
             left[0] -= 1
             raise tokenloom.StorageError("no answer")
         return get(store, name)
 
     write_jsonl("data/a.jsonl", prose(300))
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "get", flaky)
+        patch.setattr(Store, "names", flaky)
         cli("train", "notes", "data", "--direct")
     assert [it.status for it in tokenloom.Registry().runs("notes")] == ["registered" if failures == 1 else "failed"]
     assert cli("gc", "--delete").status == 0

@@ -11,17 +11,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bundle_of, prose, train, write_jsonl
 
-from tokenloom.config.spec import Domain, Execution
+from tokenloom.config import domain_file
+from tokenloom.config.spec import Execution
 from tokenloom.corpus import ingest, sample, shards
 from tokenloom.corpus.listing import Files
 from tokenloom.pipeline import domains
 from tokenloom.pipeline.executor import Executor
-from tokenloom.pipeline.plan import Plan
-from tokenloom.pipeline.run import ActiveRun
+from tokenloom.pipeline.plan import make_plan
+from tokenloom.pipeline.run import RunRequest, Services
 from tokenloom.pipeline.steps import count
 from tokenloom.pipeline.steps import ingest as ingest_step
 from tokenloom.pipeline.steps import train as train_step
 from tokenloom.pipeline.steps.shard import shard
+from tokenloom.pipeline.workspace import Workspace
 from tokenloom.registry.runs import RunJournal
 from tokenloom.storage.store import Store
 
@@ -29,16 +31,20 @@ POOL = [*prose(25), "", " "]
 
 
 def plan_for(store, folder, **sections):
-    domain = Domain.parse({"domain": "d", "tokenizer": {"vocab_size": 330}, **sections})
-    return Plan(store, domains.resolve(domain, folder))
+    domain = domain_file.from_dict({"domain": "d", "tokenizer": {"vocab_size": 330}, **sections}, str(folder))
+    return RunRequest("d", store, plan=make_plan(store, domains.resolve(domain)))
 
 
-def run(plan, workers=1):
-    executor = Executor()
+def run(request, workers=1):
+    plan, executor = request.plan, Executor()
     with executor.working(Execution(workers=workers)):
-        started = ActiveRun(plan, RunJournal(plan.store, plan.domain, None), executor)
-        taken = shard(started, ingest_step.ingest(started))
-        return taken, train_step.train(started, taken, count.count(started, taken)).artifact.digest
+        workspace = Workspace(request.store, "d", force=False)
+        services = Services(workspace, executor, RunJournal(request.store, "d", None))
+        corpora = shard(ingest_step.ingest(plan.text, services), services)
+        tables = count.count(plan.training.setup, corpora, services)
+        return corpora.training, train_step.train(
+            plan.training, corpora, tables, services, lambda: None
+        ).artifact.digest
 
 
 names = st.sampled_from([f"{source}/{number}.jsonl" for source in ("light", "heavy") for number in range(3)])

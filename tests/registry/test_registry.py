@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import bundle_of, files_in, flip_a_byte, prose, run_flow, write_jsonl
+from support import bundle_of, files_in, flip_a_byte, is_within, prose, run_flow, write_jsonl
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import tokenloom
@@ -187,13 +187,6 @@ def test_a_store_of_format_1_still_opens(cli, tmp_path):
     assert cli("verify", *options).json["ok"]
     for arguments, output in expected.items():
         assert is_within(output, cli(*arguments.split(), *options).json), arguments
-
-
-def is_within(old, new):
-    """Keys may be added."""
-    if isinstance(old, dict):
-        return all(key in new and is_within(value, new[key]) for key, value in old.items())
-    return len(old) == len(new) and all(map(is_within, old, new)) if isinstance(old, list) else old == new
 
 
 def test_gc_removes_only_what_nothing_needs(cli, retrain, root, store, tmp_path):

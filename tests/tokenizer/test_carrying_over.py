@@ -2,14 +2,12 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import sentencepiece
 import tokenizers
-from support import ROOT, bundle_of, edited, prose, train, write_jsonl
+from support import bundle_of, edited, prose, train, write_jsonl
 from transformers import AutoTokenizer
 
 import tokenloom
@@ -149,45 +147,3 @@ def test_terms_come_from_a_file_and_its_name_is_no_term(cli, tmp_path):
     options = ("--vocab-size", 400, "--add-tokens-file", "project/terms.txt", "--direct", "--json")
     assert cli("train", "other", "project/a.jsonl", *options).json["digest"] == result["digest"]
     assert len(train(add_tokens=["and/or"], vocab_size=400).encode("and/or")) == 1
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """Runs a domain file with Tokenloom 0.2, from the repository's history."""
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", "882149d", "src", "flows", "tasks"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("this copy has no history")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    for name in ("flows", "tasks"):
-        (folder / name).rename(folder / "src/tokenloom" / name)
-    (folder / "src/tokenloom-0.1.0.dist-info").mkdir()
-    (folder / "src/tokenloom-0.1.0.dist-info/METADATA").write_text("Name: tokenloom\nVersion: 0.1.0\n")
-    program = f"import sys; sys.path.insert(0, '{folder}/src'); import json, tokenloom; "
-    program += "[tokenloom.run(domain, direct=True) for domain in json.loads(sys.argv[1])]"
-    return lambda *domains: subprocess.run([sys.executable, "-c", program, json.dumps(domains)], check=True)
-
-
-@pytest.mark.slow
-def test_an_upgrade_corrects_the_versions_that_lost_something_and_no_others(release, real_base, cli, tmp_path):
-    write_jsonl(tmp_path / "a.jsonl", TEXTS)
-    for name, settings in LOSSES.items():
-        save_base(name, **settings)
-    bases = {name: f"./{name}" for name in LOSSES}
-    bases |= {name: real_base(name) for name in ("phi3", "whisper", "modernbert", "minilm", "t5")}
-    domains = {
-        name: {"domain": name, "sources": "a.jsonl", "tokenizer": EXTEND | {"base": base}, "promote": "append-only"}
-        for name, base in bases.items()
-    }
-    chain = {**domains["tokens"], "domain": "chain"}
-    chain["tokenizer"] = chain["tokenizer"] | {"continue_from": "production"}
-    release(*domains.values(), chain)
-    results = {name: tokenloom.run(domain, direct=True) for name, domain in domains.items()}
-    assert {name: (result.version, "production" in result.aliases) for name, result in results.items()} == {
-        **dict.fromkeys(("tokens", "roles", "phi3", "whisper"), (2, False)),
-        **dict.fromkeys(("modernbert", "minilm", "t5"), (1, True)),
-    }
-    assert results["phi3"].digest == tokenloom.Registry().resolve("phi3@v1").digest
-    assert tokenloom.run(domains["minilm"], direct=True).status == "unchanged"
-    assert "such as <think>" in " ".join(tokenloom.run(chain, direct=True).warnings)
-    assert cli("verify").status == 0

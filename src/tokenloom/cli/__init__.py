@@ -58,7 +58,7 @@ for _module in (
     dashboard,
 ):
     for _command in _module.commands.registered_commands:
-        _command.cls = Command
+        _command.cls = _command.cls if issubclass(_command.cls or object, Command) else Command
     app.add_typer(_module.commands)
 
 

@@ -1,6 +1,7 @@
 """The commands serve, deploy and undeploy, which run domains unattended."""
 
 import os
+from collections.abc import Callable
 from itertools import chain
 from typing import Annotated, Any
 
@@ -16,6 +17,7 @@ commands = typer.Typer()
 
 def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
     """The domains, and the literal secrets of all."""
+    from tokenloom.config.credentials import secrets_in
     from tokenloom.pipeline import domains
     from tokenloom.training.prepared_recipe import PreparedRecipe
 
@@ -26,11 +28,11 @@ def _read(files: list[str]) -> tuple[list[Any], dict[str, str]]:
     names = [resolved.spec.domain for resolved in found]
     if twice := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two of the files are for the domain {min(twice)}.")
-    return found, {name: secret for resolved in found for name, secret in resolved.secrets.items()}
+    return found, secrets_in(found)
 
 
 def _require_server() -> None:
-    from tokenloom.tasks import server as prefect_server
+    from tokenloom.flows import server as prefect_server
 
     prefect_server.without_telemetry()
     from prefect import settings
@@ -40,17 +42,23 @@ def _require_server() -> None:
     prefect_server.check_answers()
 
 
-def _deployments(resolved_domains: list[Any], store: Any) -> tuple[list[Any], dict[str, Any]]:
-    """Each domain's pair of deployments, and those of them that the server has already."""
-    from tokenloom.flows.deployments import deployments_for, ours
+def _earlier(resolved_domains: list[Any], store: Any) -> dict[str, Any]:
+    """The domains' deployments that the server has already, by their names."""
+    from tokenloom.flows.deployments import ours
+
+    return {name: found for resolved in resolved_domains for name, found in ours(resolved.spec.domain, store).items()}
+
+
+def _deployments(resolved_domains: list[Any], store: Any, job_variables: Callable[[str], dict[str, Any]]) -> list[Any]:
+    """Each domain's pair of deployments. The store gets the domains once all are made, so a refusal changes nothing."""
+    from tokenloom.flows.deployments import deployments_for
     from tokenloom.pipeline import domains
 
-    earlier = {name: it for resolved in resolved_domains for name, it in ours(resolved.spec.domain, store).items()}
     starts = [(resolved, domains.scheduled_since(store, resolved.spec)) for resolved in resolved_domains]
-    deployments = [deployments_for(resolved.spec, store, since) for resolved, since in starts]
+    deployments = [deployments_for(resolved.spec, store, since, job_variables) for resolved, since in starts]
     for resolved, since in starts:
         domains.deploy(store, resolved, since)
-    return deployments, earlier
+    return deployments
 
 
 def _resume(earlier: dict[str, Any]) -> tuple[list[str], list[tuple[str, str]]]:
@@ -75,7 +83,7 @@ def serve(
     store: o.StoreUrl = None,
 ) -> None:
     """Run domains on their schedules and on request, until stopped. Starts Prefect if none is configured."""
-    from tokenloom.tasks import server as prefect_server
+    from tokenloom.flows import server as prefect_server
 
     resolved_domains, secrets = _read(files)
     os.environ.update(secrets)  # each run is a child process, and no two of these domains share a name
@@ -84,7 +92,10 @@ def serve(
 
         from tokenloom.pipeline.domains import note_pause
 
-        deployments, earlier = _deployments(resolved_domains, place := o.open_store(store))
+        place = o.open_store(store)
+        earlier = _earlier(resolved_domains, place)
+        kept = {name: deployment.job_variables for name, deployment in earlier.items()}
+        deployments = _deployments(resolved_domains, place, lambda name: kept.get(name, {}))
         output.facts(None, _resume(earlier)[1])
         if started:
             output.say(
@@ -104,6 +115,10 @@ def serve(
 def deploy(
     files: o.DomainFiles,
     pool: Annotated[str, option("--pool", "POOL", "The work pool whose workers run them.")],
+    assignments: Annotated[
+        list[str] | None,
+        option("--job-variable", "KEY=VALUE", "Such as image=IMAGE or env.NAME=VALUE. Earlier ones are kept."),
+    ] = None,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -115,22 +130,20 @@ def deploy(
             "Write it as ${VARIABLE}, and set that variable for the workers."
         )
     _require_server()
-    from prefect import get_client
-    from prefect.exceptions import ObjectNotFound
+    from tokenloom.flows import work_pools
 
-    from tokenloom.tasks.server import PATIENCE
+    work_pool, place = work_pools.read_pool(pool), o.open_store(store)
+    earlier = _earlier(resolved_domains, place)
 
-    with get_client(sync_client=True) as client:
-        try:
-            client.read_work_pool(pool)
-        except ObjectNotFound:
-            raise InputError(
-                f"There is no work pool {pool!r}. `prefect worker start --pool {pool} --type process` makes it."
-            ) from None
-    deployments, earlier = _deployments(resolved_domains, o.open_store(store))
+    def job_variables(name: str) -> dict[str, Any]:
+        # A deployment that is new runs where its domain's training does.
+        like = earlier.get(name) or earlier.get(f"retrain/{name.partition('/')[2]}")
+        variables = work_pools.job_variables(like.job_variables if like else {}, assignments or ())
+        work_pools.check_pool(work_pool, variables, place)
+        return variables
+
     made = []
-    for training, encoding in deployments:
-        training.job_variables = encoding.job_variables = {"env": PATIENCE}
+    for training, encoding in _deployments(resolved_domains, place, job_variables):
         made.append({"name": f"retrain/{training.name}", "id": str(training.apply(work_pool_name=pool))})
         encoding.apply(work_pool_name=pool)
     resumed, facts = _resume(earlier)
@@ -143,7 +156,7 @@ def deploy(
 @commands.command()
 def undeploy(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
     """Remove a domain's deployments and schedule. Its versions stay."""
-    from tokenloom.tasks import server as prefect_server
+    from tokenloom.flows import server as prefect_server
 
     with prefect_server.server():  # with none configured, it is the database that `serve` used
         from tokenloom.flows.deployments import remove

@@ -16,14 +16,14 @@ COMMAND_GROUPS = {
     "Run on a schedule": "serve deploy undeploy status",
     "Look after the store": "verify gc mirror",
 }
-# By the parameters' names. A command's other options come first.
+# By the parameters' names. A recipe's keys name their own headings, and a command's other options come first.
 _OPTION_GROUPS = {
-    "Start from a base": "base mode new_tokens keep_scripts",
-    "Special tokens and terms": "special_tokens add_tokens add_tokens_file chat_template multiple",
-    "Several languages": "balance parity parallel reference",
+    "Start from a base": "",
+    "Special tokens and terms": "",
+    "Several languages": "parallel reference",
     "Measure": "baselines terms holdout",
     "Read the sources": " ".join(OPTIONS),
-    "How it runs": "max_distinct_mb dask force direct verbose store as_json help",
+    "How it runs": "dask force direct verbose store as_json help",
 }
 _FEW_OPTIONS = 12
 
@@ -35,7 +35,9 @@ def grouped_parameters(command: Any, context: Any) -> Iterator[tuple[str, list[A
     def title_of(parameter: Any) -> str:
         if parameter.param_type_name == "argument":
             return "Arguments"
-        return group_of.get(parameter.name, "Options") if len(parameters) > _FEW_OPTIONS else "Options"
+        if len(parameters) <= _FEW_OPTIONS:
+            return "Options"
+        return getattr(parameter, "rich_help_panel", None) or group_of.get(parameter.name, "Options")
 
     for title in ("Arguments", "Options", *_OPTION_GROUPS):
         if found := [parameter for parameter in parameters if title_of(parameter) == title]:

@@ -67,4 +67,5 @@ def open_store(url: str | None) -> "Store":
 
 
 def sources_from(paths: list[str] | None, reading: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{"path": path, **reading} for path in paths or ()]
+    given = {name: value for name, value in reading.items() if value is not False}  # a flag that was left out
+    return [{"path": path, **given} for path in paths or ()]

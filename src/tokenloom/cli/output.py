@@ -1,6 +1,7 @@
 """The terminal. Nothing given to these functions is taken for markup, and control characters are spelled out."""
 
 import json
+import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -154,3 +155,27 @@ def progress_bar(*, shown: bool = True) -> Iterator[None]:
     display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     with display, progress.listening(_Bar(display)):
         yield
+
+
+class _RunLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_warning = record.levelno >= logging.WARNING
+        line = f"{time.strftime('%H:%M:%S')} {'Warning: ' if is_warning else ''}{record.getMessage()}"
+        # While the progress bar is shown, it stands in for `sys.stderr`, and prints above itself.
+        print(typer.style(line, dim=True) if sys.stderr.isatty() else line, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def following_a_run(*, in_prefects_log: bool) -> Iterator[None]:
+    """Shows the lines that the steps log, and a progress bar. Prefect's own log has those lines already."""
+    if in_prefects_log:
+        yield
+        return
+    log, handler = logging.getLogger("tokenloom.run"), _RunLog()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        with progress_bar():
+            yield
+    finally:
+        log.removeHandler(handler)

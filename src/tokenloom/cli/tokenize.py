@@ -34,7 +34,7 @@ def tokenize(
     **reading: Any,
 ) -> None:
     """Write a version's corpus, or other text, as token ids."""
-    with output.progress_bar(shown=not verbose):
+    with output.following_a_run(in_prefects_log=verbose and not direct):
         result = tokenloom.tokenize(
             reference,
             out,

@@ -4,12 +4,13 @@ import os
 import re
 import sysconfig
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
-from tokenloom.config.sources import Source
+from pydantic import BaseModel
+
 from tokenloom.errors import InputError
 from tokenloom.machine import VARIABLE
 from tokenloom.storage.records import key_of
@@ -19,8 +20,26 @@ _LOGIN = re.compile(r"(?<=://)(?:[^/?]+|[^/@:]*:(?!\d+[/?])[^@]*)(?=@)")
 _PARAMETER = re.compile(r"(?<=[?&])([^=&]*=)?([^&#]+)")
 _SECRET_KEY = re.compile(r"key|secret|token|pass|credential|auth|sig(?!nature_version)|connection|cookie|header", re.I)
 
-# A flow's parameters are stored by Prefect, so a caller in the same process hands its secrets over beside them.
-handed_over: ContextVar[Mapping[str, str] | None] = ContextVar("handed_over", default=None)
+
+class Concealed(str):
+    """A text in which `${REFERENCE}`s stand for its secrets. It is shown and stored as that text alone."""
+
+    secrets: Mapping[str, str]  # by their references; they live only in memory
+
+    def __new__(cls, text: str, secrets: Mapping[str, str] | None = None) -> Self:
+        concealed = super().__new__(cls, text)
+        concealed.secrets = secrets or {}
+        return concealed
+
+
+class SecretNames:
+    """Names a domain's secrets by their places. So a name gives nothing away, and stays when a password changes."""
+
+    def __init__(self, domain: str = "") -> None:
+        self._domain, self._numbers = domain, count()
+
+    def next(self, key: str) -> str:
+        return f"TOKENLOOM_SECRET_{key_of(self._domain, key, next(self._numbers))[:8].upper()}"
 
 
 def _mapped(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
@@ -33,15 +52,17 @@ def _mapped(value: Any, change: Callable[[str, str], str], key: str = "") -> Any
     return change(key, value) if isinstance(value, str) else value
 
 
-def conceal(source: Source, label: str) -> tuple[Source, dict[str, str]]:
-    """The source with each literal secret replaced by a reference, and the value of each reference."""
-    variables: dict[str, str] = {}
+def conceal(text: str, names: SecretNames, key: str = "") -> Concealed:
+    """Hides the secrets in a URL; or all of the text, if its `key` says that it is one."""
+    if isinstance(text, Concealed):
+        return text
+    secrets: dict[str, str] = {}
 
     def hide(key: str, secret: str) -> str:
         if VARIABLE.search(secret) or not secret:
             return secret
-        name = f"TOKENLOOM_SECRET_{key_of(label, key, len(variables))[:8].upper()}"
-        variables[name] = secret
+        name = names.next(key)
+        secrets[name] = secret
         return f"${{{name}}}"
 
     def login(found: re.Match[str]) -> str:
@@ -55,16 +76,27 @@ def conceal(source: Source, label: str) -> tuple[Source, dict[str, str]]:
         name, value = found[1] or "", found[2]
         return name + (hide(name, value) if len(value) >= 12 or _SECRET_KEY.search(name) else value)
 
-    def change(key: str, value: str) -> str:
-        if _SECRET_KEY.search(key):
-            return hide(key, value)
-        value = _LOGIN.sub(login, value)
-        address, mark, query = value.partition("?")
-        return address + _PARAMETER.sub(parameter, mark + query) if value.startswith("http") else value
+    if _SECRET_KEY.search(key):
+        return Concealed(hide(key, text), secrets)
+    text = _LOGIN.sub(login, text)
+    if text.startswith("http"):
+        address, mark, query = text.partition("?")
+        text = address + _PARAMETER.sub(parameter, mark + query)
+    return Concealed(text, secrets)
 
-    update = {"path": change("", source.path), "storage_options": _mapped(source.storage_options, change)}
-    hidden = source.model_copy(update=update)
-    return hidden.with_secrets({**source.secrets, **variables}), variables
+
+def conceal_options(options: dict[str, Any], names: SecretNames) -> Any:
+    return _mapped(options, lambda key, text: conceal(text, names, key))
+
+
+def secrets_in(value: Any) -> dict[str, str]:
+    """All that are concealed in some settings, by their references."""
+    if isinstance(value, Concealed):
+        return dict(value.secrets)
+    if isinstance(value, BaseModel | dict):
+        value = list(dict(value).values())
+    parts = value if isinstance(value, list | tuple) else ()
+    return {name: secret for part in parts for name, secret in secrets_in(part).items()}
 
 
 @dataclass(frozen=True)
@@ -76,19 +108,20 @@ class Access:
     references: dict[str, str] = field(repr=False)  # by the secret that each stands for
 
     @classmethod
-    def to(cls, source: Source) -> Self:
+    def to(cls, path: str, storage_options: dict[str, Any]) -> Self:
+        secrets = secrets_in([path, storage_options])
         references: dict[str, str] = {}
 
         def value_of(reference: re.Match[str]) -> str:
             if reference[1] == "PYTHON_STDLIB":  # real text that every machine has
                 return sysconfig.get_path("stdlib")
-            if (value := source.secrets.get(reference[1], os.environ.get(reference[1]))) is None:
-                raise InputError(f"The source {source.path} needs the environment variable {reference[1]}.")
+            if (value := secrets.get(reference[1], os.environ.get(reference[1]))) is None:
+                raise InputError(f"The source {path} needs the environment variable {reference[1]}.")
             references[value] = reference[0]
             return value
 
-        url = VARIABLE.sub(value_of, source.path)
-        options = _mapped(source.storage_options, lambda _, value: VARIABLE.sub(value_of, value))
+        url = str(VARIABLE.sub(value_of, path))
+        options = _mapped(storage_options, lambda _, value: str(VARIABLE.sub(value_of, value)))
         if login := _LOGIN.search(url):
             user, _, password = login[0].partition(":")
             references.setdefault(password, "***")

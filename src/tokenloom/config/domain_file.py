@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from tokenloom.config.inheritance import Merged
+from tokenloom.config.paths import locate, written_in
 from tokenloom.config.spec import Domain
 from tokenloom.errors import InputError, NotFoundError
 
@@ -30,6 +31,8 @@ _Loader.yaml_implicit_resolvers = {
 
 
 def _load(path: str) -> dict[str, Any]:
+    if "://" in path:
+        raise InputError(f"A domain file must be on this machine. Download {locate(path)}, and give its path.")
     try:
         data = yaml.load(Path(path).read_bytes(), _Loader)
     except OSError as error:
@@ -41,7 +44,7 @@ def _load(path: str) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(data, dict):
         raise InputError(f"{path} is no domain file. `tokenloom init DOMAIN` writes one.")
-    return data
+    return dict(written_in(os.path.dirname(path), data))
 
 
 def _parse(data: Mapping[str, Any], chain: list[str]) -> Domain:
@@ -53,20 +56,12 @@ def read(path: str | os.PathLike[str]) -> Domain:
     return _parse(_load(os.fspath(path)), [os.fspath(path)])
 
 
-def _with_paths_as_text(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _with_paths_as_text(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_paths_as_text(inner) for inner in value]
-    return os.path.abspath(os.path.expanduser(value)) if isinstance(value, os.PathLike) else value
-
-
 def recipe_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
     """Python keywords as a recipe's keys. A path may be a `Path`, and a list may have the command line's name."""
     singular = {"special_token": "special_tokens", "add_token": "add_tokens"}
-    return {singular.get(name, name): _with_paths_as_text(value) for name, value in given.items()}
+    return {singular.get(name, name): written_in(".", value) for name, value in given.items()}
 
 
-def from_dict(given: Mapping[str, Any]) -> Domain:
-    """A domain from a dict of the file's shape, in which a path may be a `Path`."""
-    return _parse(_with_paths_as_text(given), [])
+def from_dict(given: Mapping[str, Any], folder: str = ".") -> Domain:
+    """A domain from a dict of the file's shape, in which a path may be a `Path`. Relative ones start at `folder`."""
+    return _parse(written_in(folder, given), [])

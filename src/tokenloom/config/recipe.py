@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -12,12 +13,22 @@ from pydantic import (
     model_validator,
 )
 
-from tokenloom.config.section import Fraction, Keyword, Many, Section, optional
+from tokenloom.config.paths import Location, LocationOrJinja, TokenizerName, WithFolder
+from tokenloom.config.section import Fraction, Keyword, Many, Section
 from tokenloom.config.sources import Source
 from tokenloom.errors import InputError
 from tokenloom.storage.records import check_name
 
 MAX_VOCAB_SIZE = 2_000_000
+_BASE, _TOKENS, _LANGUAGES = "Start from a base", "Special tokens and terms", "Several languages"
+
+
+@dataclass(frozen=True)
+class Option:
+    """Makes a key an option of `tokenloom train` too. The key's docstring is its help."""
+
+    metavar: str  # empty for a flag
+    heading: str = "Options"  # in `--help`
 
 
 def _token(token: str) -> str:
@@ -27,6 +38,7 @@ def _token(token: str) -> str:
 
 
 Token = Annotated[str, AfterValidator(_token)]
+Script = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z_ -]*$")]
 Algorithm = Literal["bpe", "superword", "wordpiece", "unigram", "char"]
 Role = Literal["pad", "bos", "eos", "unk", "cls", "sep", "mask"]
 
@@ -39,7 +51,7 @@ class Template(Section):
 
 
 class Parity(Section):
-    parallel: Annotated[str, Field(min_length=1)]
+    parallel: Annotated[Location, Field(min_length=1)]
     """The parallel text that steers. Use other sentences than those of `evaluate.parallel`."""
     after: Fraction = 0.5
     """The share of the merges that are learned as usual, before parity starts."""
@@ -60,24 +72,32 @@ def _balance(given: Any) -> Any:
     return found
 
 
+Balance = Annotated[float | dict[str, float], BeforeValidator(_balance)]
+ParityOrPath = Annotated[
+    Parity, BeforeValidator(lambda given: {"parallel": given} if isinstance(given, str) else given)
+]
+
+
 class Recipe(Section):
-    algorithm: Annotated[Algorithm | None, Keyword] = None
+    algorithm: Annotated[Algorithm | None, Keyword, Option("A")] = None
     """The kind of tokenizer. By default, byte-level `bpe`."""
-    vocab_size: int | Literal["auto"] = "auto"
+    vocab_size: Annotated[int | Literal["auto"], Option("N|auto")] = "auto"
     """All tokens, special ones too. `auto` goes by the size of the corpus."""
-    min_frequency: Annotated[int, Field(ge=0, lt=2**62)] = 1
+    min_frequency: Annotated[int, Field(ge=0, lt=2**62), Option("N")] = 1
     """How often a pair must occur to be merged; for `unigram` a word, and for `char` a character."""
-    min_documents: Annotated[int, Field(ge=1, le=1_000_000)] | None = optional(None)
+    min_documents: Annotated[int | None, Field(ge=1, le=1_000_000), Option("K")] = None
     """How many documents a word must stand in. By default 1, and 3 for a token that spans words."""
-    pre_tokenizer: Annotated[Literal["default", "gpt2", "cl100k", "qwen2", "o200k", "whitespace"], Keyword] = "default"
+    pre_tokenizer: Annotated[
+        Literal["default", "gpt2", "cl100k", "qwen2", "o200k", "whitespace"], Keyword, Option("P")
+    ] = "default"
     """The split pattern. `cl100k` is recommended, and `o200k` for scripts with vowel marks. `whitespace` makes a BPE
     over characters."""
     pattern: str | None = None
     """A split pattern of your own, as a regular expression."""
-    add_prefix_space: bool = optional(False)
+    add_prefix_space: Annotated[bool, Option("")] = False
     """Spell a text's first word like the others, as `is_split_into_words` needs. A text's own leading space is then not
     decoded."""
-    lowercase: bool = False
+    lowercase: Annotated[bool, Option("")] = False
     """Lowercase all text."""
     normalizers: Annotated[
         tuple[Annotated[Literal["nfc", "nfkc", "lowercase", "strip_accents"], Keyword], ...], Many
@@ -85,43 +105,41 @@ class Recipe(Section):
     """Applied in this order. NFKC turns `10⁶` into `106`."""
     style: Annotated[Literal["gpt", "roberta"] | None, Keyword] = None
     """The special tokens and the template of a byte-level BPE. By default, `gpt`."""
-    special_tokens: Annotated[tuple[Token, ...], Many] = ()
+    special_tokens: Annotated[tuple[Token, ...], Many, Option("T", _TOKENS)] = ()
     """Control tokens, such as `<|user|>`. They are cut out of the corpus before counting."""
-    add_tokens: Annotated[tuple[Token, ...], Many] = ()
+    add_tokens: Annotated[tuple[Annotated[Token, WithFolder], ...], Many, Option("T", _TOKENS)] = ()
     """Terms or markers that are never split."""
-    add_tokens_file: str | None = optional(None)  # read into add_tokens when the domain is resolved
-    """More of those, one a line."""
+    add_tokens_file: Annotated[Location | None, Option("FILE", _TOKENS)] = None
+    """A file of such terms, one a line."""
     roles: dict[Role, Token] = {}
     """Other spellings for `pad`, `bos`, `eos`, `unk`, `cls`, `sep` and `mask`."""
     template: Template | None = None
     """The special tokens around a text or a pair."""
     reserved_tokens: Annotated[int, Field(ge=0, le=10_000)] = 0
     """Spare special tokens, `<|reserved_0|>` and on."""
-    pad_to_multiple_of: Annotated[int, Field(ge=1, le=8192)] | None = optional(None)
+    pad_to_multiple_of: Annotated[int | None, Field(ge=1, le=8192), Option("N", _TOKENS)] = None
     """Add reserved tokens until the size is a multiple of this."""
-    chat_template: str | None = optional(None)  # a file's path, until the domain is resolved; then its text
+    chat_template: Annotated[LocationOrJinja | None, Option("FILE", _TOKENS)] = None
     """A Jinja file, or its text. Each control token that it writes must be one id. By default, the base's."""
     max_token_length: Annotated[int, Field(ge=2, lt=2**31)] | None = None
     """In bytes if byte-level, else in characters. By default 16 for `unigram`, and 128 for `superword`."""
     model_max_length: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     """Where transformers truncates. By default the base's; else 512 for encoders, and 2048 for others."""
-    base: str | None = None
+    base: Annotated[TokenizerName | None, Option("TOKENIZER", _BASE)] = None
     """A tokenizer to start from: a Hub id, a folder, a file or a version."""
-    mode: Annotated[Literal["retrain", "extend", "prune"] | None, Keyword] = None
+    mode: Annotated[Literal["retrain", "extend", "prune"] | None, Keyword, Option("M", _BASE)] = None
     """`extend` keeps the base's ids, `prune` its useful tokens, and `retrain` only its pipeline."""
-    new_tokens: Annotated[int, Field(ge=0, le=MAX_VOCAB_SIZE)] | None = None
+    new_tokens: Annotated[int | None, Field(ge=0, le=MAX_VOCAB_SIZE), Option("N", _BASE)] = None
     """How many tokens an extension learns. By default, 2,000."""
     continue_from: str | None = None
     """An alias or version of this domain that an extension starts from, once there is one."""
-    keep_scripts: Annotated[tuple[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z_ -]*$")], ...], Many] = optional(())
+    keep_scripts: Annotated[tuple[Script, ...], Many, Option("SCRIPT", _BASE)] = ()
     """When pruning, keep all tokens of these Unicode scripts, with digits and punctuation."""
-    balance: Annotated[float | dict[str, float], BeforeValidator(_balance)] | None = optional(None)
-    """Weigh groups by their bytes to this power, such as 0.3; or give weights, such as `{hi: 4, km: 2}`."""
-    parity: Annotated[Parity, BeforeValidator(lambda it: {"parallel": it} if isinstance(it, str) else it)] | None = (
-        optional(None)
-    )
-    """Give the later merges to the language that is served worst. A path alone stands for `parallel`."""
-    max_distinct_mb: Annotated[float, Field(gt=0, le=2000)] | None = optional(None)
+    balance: Annotated[Balance | None, Option("X", _LANGUAGES)] = None
+    """Weigh groups by their bytes to this power, such as 0.3; or give weights, such as `hi=4,km=2`."""
+    parity: Annotated[ParityOrPath | None, Option("PARALLEL", _LANGUAGES)] = None
+    """Give the later merges to the language that a parallel text shows to pay most. Its path is enough."""
+    max_distinct_mb: Annotated[float | None, Field(gt=0, le=2000), Option("N", "How it runs")] = None
     """Learn from at most this many MB of distinct words: the common ones, and a sample of the rest."""
 
     @field_validator("keep_scripts")

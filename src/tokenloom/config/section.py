@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from tokenloom.config.credentials import SecretNames
 from tokenloom.errors import InputError, suggestion
 from tokenloom.storage.records import Record
 
@@ -21,11 +22,6 @@ def as_list(value: Any) -> Any:
 
 def as_keyword(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
-
-
-def optional(default: Any) -> Any:
-    """A key that is stored only if it is set, so that older records and cache keys, which lack it, still match."""
-    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 Many = BeforeValidator(as_list)  # one value stands for a list of one
@@ -54,11 +50,17 @@ class Section(Record):
                 raise _UnknownKeyError(key, cls.model_fields)
         return {key: value for key, value in given.items() if value is not None}
 
+    @property
+    def written(self) -> dict[str, Any]:
+        """The keys that were given, with their values."""
+        return {key: getattr(self, key) for key in self.model_fields_set}
+
     @classmethod
     def parse(cls, given: Any, origin: str | Callable[[tuple[Any, ...]], str] = "") -> Self:
         """`origin` names where the data is from, or says so for the keys that lead to a wrong value."""
+        domain = given.get("domain") if isinstance(given, Mapping) else None
         try:
-            return cls.model_validate(given)
+            return cls.model_validate(given, context=SecretNames(str(domain)))
         except ValidationError as error:
             first = error.errors()[0]  # its input is not shown: that may be a credential
             if callable(origin):

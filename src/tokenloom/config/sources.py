@@ -9,20 +9,16 @@ import webencodings
 from pydantic import (
     BeforeValidator,
     Field,
-    PrivateAttr,
-    SerializerFunctionWrapHandler,
     ValidationInfo,
     field_validator,
-    model_serializer,
     model_validator,
 )
 
 from tokenloom.config.conditions import Condition
+from tokenloom.config.credentials import SecretNames, conceal_options
+from tokenloom.config.paths import Location, Written, folder_of
 from tokenloom.config.reading_options import OPTIONS, ReadingOptions
-from tokenloom.config.section import Keyword, Many, Section, as_keyword, as_list, optional
-
-# Version 0.1 stored these whatever their values. Later reading options are stored only if set, as `optional` does.
-_ALWAYS_STORED = ("text", "split", "encoding", "format", "exclude", "group_by", "on_error")
+from tokenloom.config.section import Keyword, Many, Section, as_keyword, as_list
 
 
 class Reading(Section, ReadingOptions):
@@ -33,11 +29,6 @@ class Reading(Section, ReadingOptions):
     def _as_people_write_it(cls, given: Any, info: ValidationInfo) -> Any:
         option = OPTIONS[str(info.field_name)]
         return as_list(given) if option.is_list else as_keyword(given) if option.is_choice else given
-
-    @model_serializer(mode="wrap")
-    def _without_unset_options(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        unset = {name for name in OPTIONS if getattr(self, name) == getattr(ReadingOptions, name)}
-        return {key: value for key, value in serialize(self).items() if key not in unset or key in _ALWAYS_STORED}
 
     @field_validator("where")
     @classmethod
@@ -62,12 +53,23 @@ class Reading(Section, ReadingOptions):
         return str(found.name)
 
 
+def _typed(value: Any) -> Any:
+    """Storage options go to a library as they are, so they need YAML's own types."""
+    if isinstance(value, dict):
+        return {key: _typed(inner) for key, inner in value.items()}
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"0|[1-9]\d*", value):
+        return int(value)
+    return {"true": True, "false": False}.get(value.lower(), value)
+
+
 class Source(Reading):
-    path: Annotated[str, Field(min_length=1)]
+    path: Annotated[Location, Field(min_length=1)]
     """A file, folder or glob, here or at any fsspec URL. `${NAME}` is an environment variable, as in every path."""
     name: str | None = None
     """Its label in measurements. By default, the last part of its path."""
-    group: Annotated[str, Field(min_length=1)] | None = optional(None)
+    group: Annotated[str, Field(min_length=1)] | None = None
     """The group, such as a language, of all its documents."""
     weight: Annotated[float, Field(ge=0.001, le=1000)] = 1
     """How many times its words count."""
@@ -76,16 +78,10 @@ class Source(Reading):
     storage_options: dict[str, Any] = Field(default={}, repr=False)
     """Passed to fsspec. Write a secret as `${NAME}`."""
 
-    _secrets: Mapping[str, str] = PrivateAttr(default_factory=dict)
-
-    @property
-    def secrets(self) -> Mapping[str, str]:
-        """The values of its `${NAME}`s that are no environment variables. They live only in memory."""
-        return self._secrets
-
-    def with_secrets(self, secrets: Mapping[str, str]) -> Self:
-        (copy := self.model_copy())._secrets = secrets
-        return copy
+    @field_validator("storage_options")
+    @classmethod
+    def _typed_and_concealed(cls, options: dict[str, Any], info: ValidationInfo) -> Any:
+        return conceal_options(_typed(options), info.context or SecretNames())
 
     @model_validator(mode="after")
     def _has_one_grouping(self) -> Self:
@@ -115,19 +111,26 @@ class Clean(Section):
     """Remove HTML tags from the texts."""
     fix_mojibake: bool = False
     """Repair text that was once decoded wrongly: `cafÃ©` becomes `café`."""
-    collapse_whitespace: bool = optional(False)
+    collapse_whitespace: bool = False
     """Strip each line, make runs of spaces and tabs one space, and keep at most one blank line."""
     redact: Annotated[tuple[Annotated[Literal["email", "phone"], Keyword], ...], Many] = ()
     """Write `[email]` or `[phone]` in place of these. Patterns miss some, so this is no anonymisation."""
     redact_patterns: Annotated[tuple[str, ...], Many] = ()
     """Regular expressions, whose matches become `[redacted]`."""
 
-    function: str | None = optional(None)
+    function: str | None = None
     """Your own rule, as `module:name`. It takes a text, and returns a text, or None to drop the document."""
-    function_folder: str | None = optional(None)
+    function_folder: Location | None = None
     """Where its module is looked for, before the installed ones. By default, the domain file's folder."""
-    function_sha256: str | None = optional(None)
+    function_sha256: str | None = None
     """The digest of that module's source. Each run sets it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _looks_beside_its_file(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and given.get("function") and not given.get("function_folder"):
+            return {**given, "function_folder": Written(".", folder_of(given["function"]))}
+        return given
 
     @field_validator("function")
     @classmethod

@@ -12,8 +12,9 @@ from pydantic import (
     model_validator,
 )
 
+from tokenloom.config.paths import Location, TokenizerName
 from tokenloom.config.recipe import Recipe, check_groups
-from tokenloom.config.section import Fraction, Keyword, Many, Section, optional
+from tokenloom.config.section import Fraction, Keyword, Many, Section
 from tokenloom.config.sources import Clean, Sources
 from tokenloom.errors import InputError, suggestion
 from tokenloom.storage.records import check_name
@@ -24,15 +25,15 @@ class Evaluate(Section):
     """The share of the documents that is kept out of training, to measure on."""
     sources: Sources = ()
     """Text to measure on in place of the held-out text. Each is written as in `sources`."""
-    baselines: Annotated[tuple[str, ...], Many] = ()
+    baselines: Annotated[tuple[TokenizerName, ...], Many] = ()
     """Tokenizers to compare with."""
-    terms: str | None = None
+    terms: Location | None = None
     """A file of terms, one a line, whose coverage is measured."""
     sample_mb: Annotated[float, Field(gt=0, le=1000)] = 2
     """How much of the text is measured."""
-    parallel: str | None = optional(None)
+    parallel: Location | None = None
     """The same text in several languages, on which each one's cost is measured."""
-    reference: str | None = optional(None)
+    reference: str | None = None
     """The language that those costs are against. By default, English."""
 
     @model_validator(mode="after")
@@ -54,11 +55,11 @@ class Gates(Section):
     max_group_regression: Annotated[float, Field(ge=0)] | None = None
     """The share of tokens that any language of the parallel text, else any group or source, may need beyond
     production's."""
-    max_language_cost: Annotated[float, Field(ge=1)] | None = optional(None)
+    max_language_cost: Annotated[float, Field(ge=1)] | None = None
     """The most tokens that any language may need, as a multiple of the reference language's."""
-    max_shrink: Fraction = optional(0.25)
+    max_shrink: Fraction = 0.25
     """The share by which the corpus or a source may be smaller than production's. 1 turns this guard off."""
-    min_measured: Annotated[int, Field(ge=0)] | None = optional(None)
+    min_measured: Annotated[int, Field(ge=0)] | None = None
     """How many documents must have been measured."""
 
 
@@ -121,7 +122,7 @@ class Domain(Section):
     """When a run may move production to a version that passed its gates. `manual` means never, after the first."""
     schedule: Schedule | None = None
     """For `tokenloom serve` and `tokenloom deploy`."""
-    retention: Retention = Field(default_factory=Retention, exclude_if=lambda it: it.keep_text is None)
+    retention: Retention = Field(default_factory=Retention)
     """How long the text of old versions stays."""
     tags: Annotated[tuple[str, ...], Many] = ()
     """For the deployments in Prefect."""
@@ -141,10 +142,11 @@ class Domain(Section):
         """With some of the recipe's keys, or `holdout`, `parallel`, `reference` or `dask`, replaced, unless by None."""
         sections = dict.fromkeys(Recipe.model_fields, "tokenizer") | {"dask": "execution"}
         sections |= dict.fromkeys(("holdout", "parallel", "reference"), "evaluate")
-        data = self.model_dump()
+        changed: dict[str, dict[str, Any]] = {}
         for name, value in overrides.items():
             if name not in sections:
                 raise InputError(f"There is no setting {name!r} to override.{suggestion(name, sections)}")
             if value is not None:
-                data[sections[name]][name] = value
-        return self.parse(data)
+                section = sections[name]
+                changed.setdefault(section, getattr(self, section).written)[name] = value
+        return self.parse(self.written | changed) if changed else self

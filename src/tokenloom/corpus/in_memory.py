@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tokenloom.config.credentials import Concealed
 from tokenloom.config.sources import Source
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Batch, Entry
 from tokenloom.errors import InputError
@@ -46,7 +47,7 @@ class InMemoryTexts:
     """Takes strings, batches of strings, or a column of pandas, Arrow or `datasets`."""
 
     def __init__(self, texts: Iterable[Any], reading: Mapping[str, Any] | None = None) -> None:
-        self.source = Source.parse({"path": _NAME, **(reading or {})})
+        self.source = Source.parse({"path": Concealed(_NAME), **(reading or {})})
         if self.source.where:
             raise InputError("where needs records with fields, and texts has none. Filter them first, or pass files.")
         if not _is_column(texts):

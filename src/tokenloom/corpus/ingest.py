@@ -81,9 +81,8 @@ def _libraries(extract: bool, detect_language: bool, rules: Clean) -> dict[str, 
 def receipts_folder(source: Source, rules: Clean) -> str:
     made_by = (VERSION, unicodedata.unidata_version, _libraries(source.extract, source.detect_language, rules))
     reading = source.reading.model_dump(mode="json", exclude={"exclude"})  # that only chooses the files
-    reading |= {"group": source.group} if source.group else {}
     cleaned_by = rules.model_dump(mode="json", exclude={"function_folder"})
-    return f"corpus/receipts/{key_of(made_by, source.path, reading, cleaned_by)}"
+    return f"corpus/receipts/{key_of(made_by, source.path, source.group, reading, cleaned_by)}"
 
 
 def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Receipt]:

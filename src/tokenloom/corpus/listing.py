@@ -99,7 +99,7 @@ class Files:
     """The files of one source."""
 
     def __init__(self, source: Source, access: Access | None = None) -> None:
-        self.source, self.access = source, access or Access.to(source)
+        self.source, self.access = source, access or Access.to(source.path, source.storage_options)
         self._reading = source.reading
         with self._reaching(source.path):  # SFTP and FTP log in here
             self._filesystem, self._path = self.access.connect()
@@ -217,6 +217,11 @@ class Files:
                     batch = replace(batch, groups=[folders[folded(group_by)] or None] * len(batch.entries))
                 yield name, batch
 
+    def read_whole(self) -> bytes:
+        """For a source that is one small file."""
+        with self._reaching(self.source.path):
+            return bytes(self._filesystem.cat_file(self._path))
+
     def _options(self, file: SourceFile) -> FileOptions:
         """What a folder's name settles is not asked of the file."""
         reading = self._reading
@@ -273,6 +278,11 @@ def _marked_among_code(files: list[SourceFile]) -> list[SourceFile]:
 def opened(source: Source, store_url: str | None = None) -> tuple[Files, list[SourceFile]]:
     """For callers outside a run, whose executor would try again for them."""
     return retried(lambda: (files := Files(source), files.listed(store_url)))
+
+
+def read_whole(path: str) -> bytes:
+    files = Files(Source(path=path))
+    return retried(files.read_whole)
 
 
 def read_lines(path: str) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import RLock
 from typing import Any
 
+from tokenloom import stopping
 from tokenloom.config.sources import Clean
 from tokenloom.corpus.documents import Bad, Dropped, Entry
 from tokenloom.errors import InputError, RefusedError, suggestion
@@ -71,6 +72,7 @@ def pinned(settings: Clean) -> Clean:
 
 
 def apply(settings: Clean, text: str) -> Entry:
+    stopping.check()  # a batch may take minutes
     function = load(settings)
     try:
         result = function(text) if text.strip() else text

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -119,8 +119,8 @@ def _from_records(files: Files, listed: list[SourceFile]) -> dict[str, dict[str,
     return found
 
 
-def read_parallel(path: str, secrets: Mapping[str, str] | None = None) -> ParallelText:
-    files, listed = opened(Source(path=path).with_secrets(secrets or {}))
+def read_parallel(path: str) -> ParallelText:
+    files, listed = opened(Source(path=path))
     listed = [file for file in listed if file.named or not _NO_TEXT.match(file.name.rpartition("/")[2])]
     if sum(file.size for file in listed) > _MOST_BYTES:
         raise InputError(f"{path} is over the limit of {wording.size(_MOST_BYTES)} for parallel text.")

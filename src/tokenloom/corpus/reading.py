@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128_digest
 
+from tokenloom import stopping
 from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus import languages
 from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_of
@@ -227,6 +228,7 @@ class Reader:
     def read(self, batches: Iterable[tuple[str, Batch]]) -> Iterator[Documents]:
         """Each batch comes with the name of its file."""
         for name, batch in batches:
+            stopping.check()
             self._read += len(batch.entries)
             self._changed.update(batch.changed)
             self._found |= batch.found or set()

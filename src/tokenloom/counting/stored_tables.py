@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tokenloom import progress
+from tokenloom import progress, stopping
 from tokenloom.corpus import shards
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.snapshot import Part
@@ -19,6 +19,7 @@ def tabulate(store: Store, part: Part, kinds: Sequence[TableKind]) -> list[Count
     tally = Tally(kinds)
     columns = ["text", "group"] if tally.needs_groups else ["text"]
     for texts, *groups in shards.read_rows(store, part.shard, part.mask(held_out=False), columns):
+        stopping.check()
         tally.add(texts, *groups)
         progress.advance(len(string_buffers(texts)[0]))
     return tally.finish()
@@ -33,6 +34,7 @@ def count(store: Store, part: Part, kinds: Sequence[TableKind]) -> dict[str, int
 def sum_within(store: Store, addends: Sequence[WeightedTable], hashes: range) -> Counts:
     table = CountTable()
     for addend in addends:
+        stopping.check()
         for name, own in addend.files.items():
             if own.start < hashes.stop and hashes.start < own.stop:
                 table.add(table_files.read(store, name, hashes), addend.factor)

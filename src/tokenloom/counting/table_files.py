@@ -39,7 +39,7 @@ def write(store: Store, name: str, counts: Counts, hashes: range = ALL_HASHES) -
     """`hashes` are those that its words can have. Returns the file's size."""
     slices = ranges_of(hashes, _SLICES if counts.size > _SLICED_ABOVE else 1)
     described = {"groups": counts.groups, "slices": [(it.start, it.stop) for it in slices]}
-    layout = json.dumps(described, sort_keys=True).encode() if counts.groups or slices != [ALL_HASHES] else b""
+    layout = json.dumps(described, sort_keys=True).encode()
     parts, buffer = _sliced(counts, slices), io.BytesIO()
     facts = json.dumps([counts.occurrences, counts.tokens_cut, *(_checksum(part, layout) for part in parts)])
     schema = pa.schema({"word": BINARY, "count": pa.int64()}, {"tokenloom": facts, "layout": layout})

@@ -61,8 +61,7 @@ class TableKind:
     pipeline: TextPipeline | None = None
 
     def name_for(self, part: Part) -> str:
-        settings = (self.pipeline,) if self.kind == "words" else (self.pipeline, self.kind)
-        return f"counts/{part.key}-{key_of(VERSION, tokenizers.__version__, *settings)[:16]}.parquet"
+        return f"counts/{part.key}-{key_of(VERSION, tokenizers.__version__, self.pipeline, self.kind)[:16]}.parquet"
 
 
 ANCHORS = TableKind("anchors")

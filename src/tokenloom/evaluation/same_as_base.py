@@ -130,34 +130,3 @@ def same_as_base(loaded: Any, bundle: Bundle, change: BaseChange, texts: Sequenc
         if problem := next(problems, None):
             raise failed_check("same_as_base", problem)
     return both.warnings
-
-
-def faults(made: Bundle, base: Bundle) -> list[str]:
-    """What a tokenizer lost of its base, as those of Tokenloom 0.2 and earlier may have."""
-    found = []
-    if lost := [token["content"] for token in base.added.values() if token["content"] not in made.vocab]:
-        found.append(f"it lacks {len(lost):,} of the base's added tokens, such as {lost[0]}")
-    if (keys := sorted(made.config["model_input_names"])) != sorted(base.config["model_input_names"]):
-        found.append(f"it returns {', '.join(keys)}, unlike the base")
-    if lost := sorted(base.named_tokens.keys() - made.named_tokens.keys()):
-        found.append(f"it lacks the roles {', '.join(lost)}")
-    if base.class_name != made.class_name and auto.changes_encoding(base.class_name):
-        found.append(f"it is no {base.class_name}")
-    return found
-
-
-def behaves_as(old: Bundle, new: Bundle) -> bool:
-    """For two tokenizers with one tokenizer.json: whether the old one's users would gain nothing from the new."""
-
-    def settings(bundle: Bundle) -> list[Any]:
-        sides = [bundle.config.get(side, "right") for side in ("padding_side", "truncation_side")]
-        return [*sides, bundle.config.get("chat_template"), bool(bundle.config.get("split_special_tokens"))]
-
-    # Those releases limited a base of no stated length to the default one.
-    is_as_long = new.config["model_max_length"] in (old.config["model_max_length"], auto.NO_LIMIT)
-    return (
-        is_as_long
-        and settings(old) == settings(new)
-        and new.roles.items() <= old.roles.items()
-        and not faults(old, new)
-    )

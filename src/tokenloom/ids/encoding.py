@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from tokenloom import progress
+from tokenloom import progress, stopping
 from tokenloom.corpus.reading import FileStats
 from tokenloom.counting.counter import holds_any
 from tokenloom.counting.encoder import Encoder
@@ -54,6 +54,7 @@ class _Worker:
 
     def _batches(self, unit: Unit, sums: Counter[str], accounts: list[FileStats]) -> Iterator[RaggedArray]:
         for texts in filter(len, unit.text.read(accounts)):
+            stopping.check()
             plain = self._encoder.encode(texts)
             ids = plain.between(self._job.bos, self._job.eos, self._job.dtype)
             if self._specials:

@@ -12,8 +12,7 @@ from tokenloom.errors import DamageError, RefusedError
 from tokenloom.ids.job import OUTPUT, SPLITS, SUMMARY, TokenizeJob, Unit
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.notices import TEXT_KEPT, as_fields
-from tokenloom.registry import leases
-from tokenloom.registry.runs import Heartbeat
+from tokenloom.registry.leases import Holder, Lock
 from tokenloom.reporting.token_ids import Tokenized
 from tokenloom.reporting.wording import duration
 from tokenloom.storage.records import Record
@@ -132,15 +131,17 @@ def complete(job: TokenizeJob, result: Tokenized) -> None:
 def locked(job: TokenizeJob) -> Iterator[Callable[[], None]]:
     """Keeps every other run out of the folder. Gives a function that raises if another may have got in."""
     check(job)  # so that nothing at all is written to a folder that is refused
-    if isinstance(claimed := leases.claim(job.out, _WRITERS, _SILENCE), Heartbeat):
-        raise RefusedError(
-            f"Another tokenize is writing to {job.out.url}, as process {claimed.process} on "
-            f"{claimed.host.partition('/')[0]}. Wait for it, or choose another folder. If it was killed, the folder is "
+
+    def if_taken(holder: Holder) -> str:
+        return (
+            f"Another tokenize is writing to {job.out.url}, as process {holder.process} on "
+            f"{holder.host.partition('/')[0]}. Wait for it, or choose another folder. If it was killed, the folder is "
             f"free {duration(_SILENCE)} later."
         )
-    lapsed = f"tokenize was held up for so long that another may have written to {job.out.url}. Run it again."
+
+    if_lapsed = f"tokenize was held up for so long that another may have written to {job.out.url}. Run it again."
     try:
-        with leases.renewed(job.out, *claimed, _SILENCE, lapsed) as check_lease:
+        with Lock(job.out, _WRITERS, _SILENCE).held(if_taken, if_lapsed) as check_lease:
             yield check_lease
     finally:
         for folder in (*(f"{WORK}/{split}" for split in SPLITS), _WRITERS, WORK) if job.out.is_local else ():

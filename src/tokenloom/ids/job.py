@@ -2,17 +2,16 @@
 
 import os
 import re
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, PrivateAttr
+from pydantic import AfterValidator, Field
 
-from tokenloom.config.credentials import conceal
+from tokenloom.config.paths import Location, TokenizerName
 from tokenloom.config.section import Keyword, Many
 from tokenloom.config.sources import Clean, Reading, Source
 from tokenloom.corpus import own_function, shards
@@ -21,13 +20,12 @@ from tokenloom.corpus.listing import Files
 from tokenloom.corpus.reading import FileStats, Reader
 from tokenloom.corpus.snapshot import Part
 from tokenloom.errors import InputError
-from tokenloom.machine import expanded
 from tokenloom.registry import stale_text
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.version_text import snapshots_of
 from tokenloom.storage.records import key_of
 from tokenloom.storage.retries import resumed
-from tokenloom.storage.store import Store, anchored, tokenizer_path
+from tokenloom.storage.store import Store
 
 VERSION = 1
 SPLITS = ("train", "held_out")
@@ -40,39 +38,23 @@ OutputFormat = Literal["parquet", "megatron", "bin"]
 class TokenizeRequest(Reading):
     """The parameters of the flow. The reading options are for the sources in `on`."""
 
-    reference: str
-    out: Annotated[str, Field(min_length=1)]
+    reference: TokenizerName
+    out: Annotated[str, Field(min_length=1), AfterValidator(lambda url: Store.at(url).url)]
     store: str | None = None
-    on: Annotated[tuple[str, ...], Many] = ()
+    on: Annotated[tuple[Location, ...], Many] = ()
     output_format: Annotated[OutputFormat, Keyword] = "parquet"
     eos: bool = True
     dask: str | None = None
     bos: bool = False
     parse_special: bool = False
-    _secrets: Mapping[str, str] = PrivateAttr(default_factory=dict)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Reading.model_fields), exclude_unset=True)
 
     @property
     def sources(self) -> list[Source]:
-        reading = self.model_dump(include=set(Reading.model_fields))
-        return [Source.parse({"path": path, **reading}).with_secrets(self._secrets) for path in self.on]
-
-    @property
-    def secrets(self) -> Mapping[str, str]:
-        return self._secrets
-
-    def portable(self, secrets: Mapping[str, str] | None = None) -> Self:
-        """With no relative path, and with its credentials apart from its fields. `secrets` are any from before."""
-        hidden = [conceal(Source(path=anchored(path)), f"on/{index}")[0] for index, path in enumerate(self.on)]
-        places = {
-            "out": Store.at(self.out).url,
-            "store": Store.at(self.store).url,
-            "on": tuple(it.path for it in hidden),
-        }
-        made = self.model_copy(
-            update={"reference": tokenizer_path(expanded(self.reference)) or self.reference, **places}
-        )
-        made._secrets = ChainMap(*(dict(it) for it in (self._secrets, secrets or {}, *(it.secrets for it in hidden))))
-        return made
+        return [Source.parse({"path": path, **self.reading}) for path in self.on]
 
 
 @dataclass(frozen=True)
@@ -171,9 +153,8 @@ class TokenizeJob:
         if self.dtype.itemsize == 4 and order.output_format == "megatron":  # its index has no code for uint32
             self.dtype = np.dtype("<i4")
         texts: list[_ShardSplit | _SourceFiles] = list(_files(order, found) if order.on else _corpus(store, found))
-        # Options that are off stay out of the key, so that a folder from a release without them is still resumed.
-        options = [self.bos, order.parse_special] if order.bos or order.parse_special else []
-        self.key = key_of(VERSION, self.digest, self.eos, order.output_format, [text.key for text in texts], *options)
+        marks = (self.bos, self.eos, order.parse_special)
+        self.key = key_of(VERSION, self.digest, marks, order.output_format, [text.key for text in texts])
         self.workers: dict[int, Any] = {}  # by thread, so that each keeps the words that it has encoded
         width = max(len(str(len(texts))), 5)
         self.units = [

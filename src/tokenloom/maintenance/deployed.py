@@ -6,6 +6,7 @@ from pydantic import Field
 
 from tokenloom.config.spec import Retention, Schedule
 from tokenloom.registry.versions import folder_of
+from tokenloom.storage import upgrades
 from tokenloom.storage.records import Record
 from tokenloom.storage.store import Store
 
@@ -16,15 +17,12 @@ class _Settings(Record):
 
 
 class Deployed(Record):
+    upgrade = upgrades.domain
+
     spec: _Settings
-    deployed: datetime | None = None  # Tokenloom 0.1 did not record it
+    deployed: datetime | None = None
     scheduled_since: datetime | None = None
     paused: datetime | None = None
-
-    @property
-    def since(self) -> datetime | None:
-        """When this schedule was first deployed. Before 0.3, each deployment started it anew."""
-        return self.scheduled_since or self.deployed
 
 
 def path_of(domain: str) -> str:

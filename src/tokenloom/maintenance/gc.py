@@ -1,6 +1,5 @@
 """`gc`: removes what no version needs, and the text of versions that are past their retention."""
 
-import secrets
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from tokenloom.errors import DamageError, RefusedError
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.maintenance import deployed, erasure, store_layout, sums_in_use
 from tokenloom.notices import Notice, as_fields
-from tokenloom.registry import leases, pack, runs, stale_text, versions
+from tokenloom.registry import pack, runs, stale_text, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.maintenance import GcResult
 from tokenloom.storage import amendments, result_cache
@@ -136,13 +135,10 @@ def _refuse_if_running(store: Store) -> None:
 
 def _locked(store: Store) -> AbstractContextManager[Callable[[], None]]:
     """Runs wait while the lock is held. Gives a function that raises if it may have lapsed."""
-    nonce = secrets.token_hex(8)
-    if (old := store.read(runs.GC_LOCK, runs.Heartbeat)) and runs.is_dead(old):
-        store.remove(runs.GC_LOCK)
-    if not store.create(runs.GC_LOCK, runs.heartbeat(nonce).sealed()):
-        raise RefusedError("Another gc is at work on this store.")
-    lapsed = "gc was held up for so long that a run may have started. Try again."
-    return leases.renewed(store, runs.GC_LOCK, nonce, runs.SILENCE, lapsed)
+    return runs.gc_lock(store).held(
+        if_taken=lambda _: "Another gc is at work on this store.",
+        if_lapsed="gc was held up for so long that a run may have started. Try again.",
+    )
 
 
 def collect(store: Store, *, delete: bool, keep_text: int | None = None, domain: str | None = None) -> GcResult:

@@ -39,15 +39,15 @@ def _next(schedule: Schedule, since: datetime, after: datetime) -> datetime:
 
 def _last_proof(found: deployed.Deployed, retrains: Iterator[Run]) -> Iterator[datetime]:
     """When the schedule was last known to work. A run by hand shows nothing, unless a new deployment goes with it."""
-    yield from filter(None, [found.since])
+    yield from filter(None, [found.scheduled_since])
     for run in retrains:
         due = run.prefect and run.prefect.scheduled
-        if due or not run.recorded_kind:  # earlier releases did not record what started a run
+        if due or run.may_be_scheduled:
             yield max(run.started, due or run.started)
             return
         if found.deployed:
             yield min(run.started, found.deployed)
-        if found.since and run.started < found.since:
+        if found.scheduled_since and run.started < found.scheduled_since:
             return
 
 
@@ -57,13 +57,13 @@ def _of_schedule(store: Store, domain: str, is_busy: bool) -> tuple[datetime | N
         return None, []
     if not (last := max(_last_proof(found, runs.newest(store, domain, "retrain")), default=None)):
         return None, []
-    due = _next(schedule, found.since or last, last)
+    due = _next(schedule, found.scheduled_since or last, last)
     if found.paused:
         message = (
             f"The schedule is paused, since `serve` stopped at {found.paused:%Y-%m-%d %H:%M} UTC. Serve or deploy it."
         )
         return due, [Problem(kind="overdue", message=message)]
-    if not is_busy and now() > min(due + _GRACE, _next(schedule, found.since or last, due)):
+    if not is_busy and now() > min(due + _GRACE, _next(schedule, found.scheduled_since or last, due)):
         message = (
             f"The schedule is overdue: a run was due at {due:%Y-%m-%d %H:%M} UTC. Are Prefect and a worker up, and is "
             "the deployment active? Its next scheduled run clears this, as does a new deployment together with a run."
@@ -74,7 +74,7 @@ def _of_schedule(store: Store, domain: str, is_busy: bool) -> tuple[datetime | N
 
 def _of_runs(recent: list[Run], kind: RunKind) -> Iterator[Problem]:
     """Takes runs of one kind, since a sweep that works says nothing of a retrain that does not."""
-    ended, called = next((run for run in recent if run.status != "running"), None), _CALLED[kind]
+    ended, called = next((run for run in recent if run.has_outcome), None), _CALLED[kind]
     if ended and ended.error and ended.status == "crashed":
         silence = f"has been silent for {duration(now() - ended.updated)}"
         yield Problem(
@@ -124,7 +124,7 @@ def _of_domain(store: Store, domain: str) -> DomainStatus:
     by_kind = {kind: list(islice(runs.newest(store, domain, kind), _RECENT)) for kind in runs.KINDS}
     recent = by_kind["retrain"]
     success = next((run for run in runs.newest(store, domain, "retrain") if run.has_succeeded), None)
-    ended = next((run for run in recent if run.status != "running"), None)
+    ended = next((run for run in recent if run.has_outcome), None)
     due, of_schedule = _of_schedule(store, domain, any(run.status == "running" for run in recent))
     problems = [problem for kind, found in by_kind.items() for problem in _of_runs(found, kind)]
     problems += [*_held_back(success, standing), *of_schedule]

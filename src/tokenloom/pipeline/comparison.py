@@ -8,6 +8,7 @@ import numpy as np
 
 from tokenloom import progress
 from tokenloom.config import domain_file
+from tokenloom.config.resolved import ResolvedDomain
 from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.parallel import read_parallel
@@ -37,7 +38,7 @@ def _seen_by(store: Store, tokenizers: Iterable[FoundTokenizer]) -> Callable[[An
     )
 
 
-def _resolved(sources: Sequence[dict[str, Any]], **evaluate: Any) -> domains.ResolvedDomain:
+def _resolved(sources: Sequence[dict[str, Any]], **evaluate: Any) -> ResolvedDomain:
     given = {"domain": "evaluate", "sources": sources, "evaluate": evaluate}
     return domains.resolve(domain_file.from_dict(given))
 
@@ -73,11 +74,7 @@ def compare(
     is_file = isinstance(terms, str | os.PathLike)
     resolved = _resolved(sources or [{"path": "texts"}], terms=terms if is_file else None, **languages)
     settings, seen_by = resolved.spec.evaluate, _seen_by(store, found.values())
-    parallel = (
-        read_parallel(settings.parallel, resolved.secrets).measured_against(settings.reference)
-        if settings.parallel
-        else None
-    )
+    parallel = read_parallel(settings.parallel).measured_against(settings.reference) if settings.parallel else None
     preview, reservoir = Preview(Clean()), Reservoir(_SAMPLE_BYTES)
     given = resolved.spec.sources if sources else ()
     for document in preview.of_texts(texts) if texts else preview.of_sources(given, store.url):

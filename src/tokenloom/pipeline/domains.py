@@ -1,111 +1,33 @@
 """Makes a domain into something that a worker anywhere can run, and keeps that in the store."""
 
 import os
-import re
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
-from typing import Any
-
-from pydantic import Field
 
 from tokenloom.config import domain_file
-from tokenloom.config.credentials import conceal
-from tokenloom.config.sources import Source
+from tokenloom.config.credentials import Concealed
+from tokenloom.config.resolved import ResolvedDomain
 from tokenloom.config.spec import Domain
 from tokenloom.corpus.listing import read_lines
 from tokenloom.errors import DamageError, NotFoundError
-from tokenloom.machine import expanded
 from tokenloom.maintenance import deployed
-from tokenloom.storage.records import Record, check_name, key_of, now
-from tokenloom.storage.store import Store, absolute, anchored, tokenizer_path
-from tokenloom.training.recipe_inputs import template_text, with_files_read
+from tokenloom.storage.records import check_name, key_of, now
+from tokenloom.storage.store import Store
+from tokenloom.training.recipe_inputs import with_files_read
 
 
-class ResolvedDomain(Record):
-    """A domain with no relative path and no credential, and the terms that it names."""
-
-    spec: Domain
-    terms: tuple[str, ...] = ()
-    deployed: datetime | None = Field(default=None, exclude_if=lambda it: it is None)
-    scheduled_since: datetime | None = Field(default=None, exclude_if=lambda it: it is None)
-    paused: datetime | None = Field(default=None, exclude_if=lambda it: it is None)  # when `serve` stopped
-    secrets: dict[str, str] = Field(default={}, exclude=True, repr=False)  # never stored
-
-
-def _typed(value: Any) -> Any:
-    """Storage options go to a library as they are, so they need YAML's own types."""
-    if isinstance(value, dict):
-        return {key: _typed(inner) for key, inner in value.items()}
-    if isinstance(value, str) and re.fullmatch(r"0|[1-9]\d*", value):
-        return int(value)
-    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
-
-
-def _tokenizer_name(name: str, start: str | os.PathLike[str]) -> str:
-    return tokenizer_path(expanded(name), start) or expanded(name)
-
-
-def with_overrides(domain: Domain, overrides: Mapping[str, Any]) -> Domain:
-    """A path among a caller's keywords starts at the current folder, wherever the domain's file is."""
-    keywords = domain_file.recipe_keywords(overrides)
-    recipe = domain.overridden(**keywords).tokenizer
-    if recipe.base and keywords.get("base"):
-        keywords["base"] = _tokenizer_name(recipe.base, ".")
-    if recipe.chat_template and keywords.get("chat_template"):
-        keywords["chat_template"] = template_text(recipe.chat_template)
-    if recipe.add_tokens_file and keywords.get("add_tokens_file"):
-        keywords["add_tokens_file"] = absolute(expanded(recipe.add_tokens_file))
-    if keywords.get("parallel"):
-        keywords["parallel"] = anchored(keywords["parallel"])
-    if recipe.parity and keywords.get("parity"):
-        keywords["parity"] = {"parallel": anchored(recipe.parity.parallel), "after": recipe.parity.after}
-    return domain.overridden(**keywords)
-
-
-def resolve(domain: Domain, start: str | os.PathLike[str] = ".") -> ResolvedDomain:
-    """Relative paths start at `start`."""
-    variables: dict[str, str] = {}
-
-    def sources(given: tuple[Source, ...], kind: str) -> tuple[Source, ...]:
-        found = []
-        for index, source in enumerate(given):
-            path = anchored(source.path, start)
-            placed = source.model_copy(update={"path": path, "storage_options": _typed(source.storage_options)})
-            hidden, secrets = conceal(placed, f"{domain.domain}/{kind}/{index}")
-            variables.update(secrets)
-            found.append(hidden)
-        return tuple(found)
-
-    def address(path: str, kind: str) -> str:
-        return sources((Source(path=path),), kind)[0].path
-
-    recipe, evaluate = with_files_read(domain.tokenizer, start), domain.evaluate
-    if parity := recipe.parity:
-        parity = parity.model_copy(update={"parallel": address(parity.parallel, "parity")})
-    terms_path = evaluate.terms and anchored(evaluate.terms, start)
-    evaluation = {
-        "parallel": evaluate.parallel and address(evaluate.parallel, "parallel"),
-        "sources": sources(evaluate.sources, "evaluate"),
-        "baselines": tuple(_tokenizer_name(name, start) for name in evaluate.baselines),
-        "terms": terms_path and conceal(Source(path=terms_path), "terms")[0].path,
-    }
-    folder = absolute(domain.clean.function_folder or ".", start) if domain.clean.function else None
-    update = {
-        "clean": domain.clean.model_copy(update={"function_folder": folder}),
-        "sources": sources(domain.sources, "train"),
-        "tokenizer": recipe.model_copy(
-            update={"base": recipe.base and _tokenizer_name(recipe.base, start), "parity": parity}
-        ),
-        "evaluate": evaluate.model_copy(update=evaluation),
-    }
-    terms = read_lines(terms_path) if terms_path else ()
-    return ResolvedDomain(spec=domain.model_copy(update=update), terms=terms, secrets=variables)
+def resolve(domain: Domain) -> ResolvedDomain:
+    """Reads the small files that a domain names."""
+    spec = domain.model_copy(update={"tokenizer": with_files_read(domain.tokenizer)})
+    if not domain.evaluate.terms:
+        return ResolvedDomain(spec=spec)
+    # No worker reads that file, so none needs its secrets.
+    evaluate = domain.evaluate.model_copy(update={"terms": Concealed(domain.evaluate.terms)})
+    return ResolvedDomain(spec=spec.model_copy(update={"evaluate": evaluate}), terms=read_lines(domain.evaluate.terms))
 
 
 def resolve_file(path: str | os.PathLike[str]) -> ResolvedDomain:
-    return resolve(domain_file.read(path), Path(path).parent)
+    return resolve(domain_file.read(path))
 
 
 def _name(domain: str, revision: str) -> str:
@@ -123,7 +45,7 @@ def scheduled_since(store: Store, spec: Domain) -> datetime:
     """An interval counts from its first deployment, or each restart would put the next run off."""
     with suppress(DamageError):
         if (earlier := deployed.read(store, spec.domain)) and earlier.spec.schedule == spec.schedule:
-            return earlier.since or now()
+            return earlier.scheduled_since or now()
     return now()
 
 

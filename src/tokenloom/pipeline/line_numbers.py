@@ -14,7 +14,7 @@ from tokenloom.pipeline.executor import Executor
 G = TypeVar("G", bound=FileGroup)
 
 
-def _count_lines(share: list[FileGroup]) -> list[tuple[str, int]]:
+def count_lines(share: Sequence[FileGroup]) -> list[tuple[str, int]]:
     return [(file.fingerprint, Files(it.source, it.access).count_lines(file)) for it in share for file in it.files]
 
 
@@ -28,7 +28,7 @@ def numbered(executor: Executor, groups: Sequence[G], listed: Iterable[tuple[Sou
                 by_file[source.path, file.name][file.fingerprint] = file
     jobs = [replace(needed[key], files=(file,)) for key, parts in by_file.items() for file in parts.values()]
     shares = executor.shares(jobs, lambda job: job.size)
-    lines = dict(chain.from_iterable(executor.map("count lines", _count_lines, shares)))
+    lines = dict(chain.from_iterable(executor.map(count_lines, shares)))
     first_lines: dict[str, int] = {}
     for parts in by_file.values():
         first_lines |= dict(zip(parts, accumulate((lines[mark] for mark in parts), initial=1), strict=False))

@@ -1,11 +1,43 @@
 """What steps hand each other."""
 
+from dataclasses import dataclass
+from typing import Final
+
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.corpus.survey import Survey
 from tokenloom.notices import SENSITIVE_TOKENS, Notice
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Artifact, Compatibility, NamedArtifact
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import Evaluation, Training
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Files that are all in the store as shards. Their snapshot is there too, if a run has seen just these before."""
+
+    survey: Survey
+    snapshot: Snapshot | None
+
+
+# These two are no dataclasses, because Prefect would search those for futures, file by file and shard by shard.
+
+
+class Listings:
+    """Of `sources`, and of `evaluate.sources`."""
+
+    def __init__(self, training: Listing | None, evaluation: Listing | None) -> None:
+        self.training: Final = training
+        self.evaluation: Final = evaluation
+
+
+class Corpora:
+    """The documents that are kept of `sources`, and of `evaluate.sources`."""
+
+    def __init__(self, training: Snapshot | None, evaluation: Snapshot | None) -> None:
+        self.training: Final = training
+        self.evaluation: Final = evaluation
 
 
 class FlaggedTokens(Record):
@@ -36,6 +68,7 @@ class Assessment(Record):
 
 class Candidate(Record):
     artifact: Artifact
+    algorithm: str
     base: NamedArtifact | None
     warnings: tuple[Notice, ...]
     training: Training | None = None

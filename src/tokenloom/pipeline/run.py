@@ -1,46 +1,133 @@
-"""A run in progress, as each step is given it."""
+"""Opens and closes a run, and gives its steps their services."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
-from tokenloom import progress
-from tokenloom.config.credentials import handed_over
+from tokenloom import progress, stopping
+from tokenloom.errors import DamageError
 from tokenloom.machine import release_memory
+from tokenloom.maintenance import repair
+from tokenloom.notices import Notice
+from tokenloom.pipeline import domains
 from tokenloom.pipeline.executor import Executor
-from tokenloom.pipeline.plan import Plan
+from tokenloom.pipeline.plan import Plan, make_plan
+from tokenloom.pipeline.workspace import Workspace
 from tokenloom.registry.runs import RunJournal
+from tokenloom.reporting.escapes import printable
+from tokenloom.storage.retries import retried
+from tokenloom.storage.store import Store
 
-# How far along a run typically is when each step starts, in per cent.
-_STEPS = {"ingest": 0, "shard": 35, "count": 40, "train": 70, "evaluate": 80, "register": 95}
+
+def _as_plain_text(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), ()
+    return True
+
+
+# Each step says here what it did. The command line and Prefect both listen.
+log = logging.getLogger("tokenloom.run")
+log.addFilter(_as_plain_text)
+log.addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
 class RunRequest:
-    """What a flow is asked to do."""
-
     domain: str  # a name in the store, or the path of a domain file
-    store: str | None
-    revision: str | None
+    store: Store
+    revision: str | None = None
     force: bool = False
-    overrides: dict[str, Any] = field(default_factory=dict)
-    secrets: Mapping[str, str] = field(default_factory=lambda: handed_over.get() or {}, repr=False)
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    plan: Plan | None = None  # if the caller has made it already, to check its input
+
+    @property
+    def name(self) -> str:
+        """For a file, it is a guess until that has been read."""
+        return PurePath(self.domain).stem if domains.is_file(self.domain) else str(self.domain)
 
 
 @dataclass(frozen=True)
-class ActiveRun:
-    plan: Plan
-    journal: RunJournal
+class Services:
+    """What steps work with. They hold no settings."""
+
+    workspace: Workspace
     executor: Executor
+    journal: RunJournal
+    warnings: list[Notice] = field(default_factory=list)  # those of the run so far
 
     def begin(self, step: str, total: int | None = None) -> None:
         """Starts the step's clock and its progress bar, which is full at `total` bytes."""
-        if step not in self.journal.run.seconds and step != self.journal.current_step:
-            self.executor.report_progress(_STEPS[step], step)
         self.journal.step(step)
         release_memory()
         progress.begin(step.capitalize(), total)
 
-    def add_work(self, **amounts: int) -> None:
-        done = self.journal.run.work
-        self.journal.note(work=done.model_copy(update={key: getattr(done, key) + it for key, it in amounts.items()}))
+    def warn(self, warnings: Iterable[Notice]) -> None:
+        """Logs each new warning, and keeps it for the result."""
+        for warning in warnings:
+            if warning not in self.warnings:
+                self.warnings.append(warning)
+                log.warning(warning.text)
+
+
+def start(request: RunRequest, journal: RunJournal, executor: Executor) -> tuple[Plan, Services]:
+    """Starts the run's record, and makes the plan. Safe to repeat after a storage error."""
+    store = request.store.caching("run")
+    if request.plan:
+        journal.start()
+        plan = request.plan
+    else:
+        domain = domains.load(store, request.domain, request.revision)
+        journal.note(domain=domain.spec.domain)
+        journal.start()
+        plan = make_plan(store, domain.model_copy(update={"spec": domain.spec.overridden(**request.overrides)}))
+    journal.note(keep_text=plan.spec.retention.keep_text)
+    services = Services(Workspace(store, plan.spec.domain, force=request.force), executor, journal)
+    services.workspace.repair.inspect(repair.CHECKED_BYTES)
+    log.info("Run %s of %s, in the store %s.", journal.run.id, plan.spec.domain, store.url)
+    services.warn(plan.warnings)
+    return plan, services
+
+
+@contextmanager
+def closing(journal: RunJournal, is_cancellation: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """However the block ends, the run's record says so. `is_cancellation` is asked about a signal."""
+    try:
+        yield
+    except BaseException as error:
+        is_cancelled = stopping.is_request_to_stop(error) and is_cancellation()
+        if journal.run.status == "running" and not is_cancelled:
+            journal.fail(error)
+        raise
+    finally:
+        if journal.run.status == "running":
+            journal.cancel()
+            log.info("The run was cancelled. The next one goes on from what it has stored.")
+
+
+def attempts(services: Services) -> Iterator[AbstractContextManager[None]]:
+    """If the steps meet a damaged cache file, it and its like are discarded, and another attempt follows.
+
+    Use it as: `for attempt in attempts(services): with attempt: ...`
+    """
+    damaged: list[str] = []
+
+    @contextmanager
+    def attempt() -> Iterator[None]:
+        try:
+            yield
+        except DamageError as error:
+            if not repair.is_cache(error.name) or error.name in damaged:
+                raise
+            damaged.append(error.name)
+
+    yield attempt()
+    for name in damaged:  # each attempt that fails adds one
+        log.info("%s is damaged. The steps start again, and make it anew.", name)
+        retried(partial(services.workspace.repair.discard, name))
+        if name == damaged[0]:
+            retried(services.workspace.repair.inspect)
+        services.journal.note(snapshots=())
+        yield attempt()

@@ -22,7 +22,7 @@ _SLACK = 0.5  # by which the words may exceed their bound until the last range i
 _Piece = tuple[Sequence[WeightedTable], str, range]
 
 
-def _add_up(share: list[_Piece], store: Store) -> dict[str, int]:
+def add_counts(share: list[_Piece], store: Store) -> dict[str, int]:
     return {name: stored_tables.add_up(store, addends, name, hashes) for addends, name, hashes in share}
 
 
@@ -47,14 +47,16 @@ class SumTree:
         while len(addends) > (_SMALL_FAN_IN if is_small else _FAN_IN):
             groups = list(stable_groups(addends, lambda addend: addend.name, lambda _: 1 / _FAN_IN, is_stored))
             lacking = [piece for group in groups for piece in self._lacking(group)]
-            for written in executor.map("sum", _add_up, executor.shares(lacking, lambda _: 1), self._store):
+            for written in executor.map(add_counts, executor.shares(lacking, lambda _: 1), self._store):
                 self._sizes |= written
             addends = [sum_of(group, self._sizes) for group in groups]
             self.in_use += [name for group in groups if len(group) > 1 for name in sum_of(group, self._sizes).files]
         return addends
 
 
-def _select(hashes: range, store: Store, tables: TrainingTables, selection: Selection, least: float) -> TrainingWords:
+def select_words(
+    hashes: range, store: Store, tables: TrainingTables, selection: Selection, least: float
+) -> TrainingWords:
     documents = stored_tables.sum_within(store, tables.documents, hashes) if tables.documents else None
     return selection.of(stored_tables.sum_within(store, tables.words, hashes), documents, least)
 
@@ -69,17 +71,17 @@ def _group_sizes(store: Store, tables: Sequence[WeightedTable]) -> dict[str, int
 
 def training_words(executor: Executor, store: Store, tables: TrainingTables, setup: PreparedRecipe) -> TrainingWords:
     """The last sum. Of each range, only the words that training will learn from come to this process."""
-    sizes = executor.call("find groups", _group_sizes, store, tables.words) if setup.recipe.uses_groups else {}
+    sizes = _group_sizes(store, tables.words) if setup.recipe.uses_groups else {}
     selection, pieces = Selection(setup, sizes), pieces_for([*tables.words, *tables.documents], tables.sizes)
     tables = TrainingTables(tables.words, tables.documents, {})  # the workers need no sizes
     if pieces == 1:
-        parts = [executor.call("select words", _select, ALL_HASHES, store, tables, selection, 0)]
+        parts = [select_words(ALL_HASHES, store, tables, selection, 0)]
         memory.check(setup, parts)
         return selection.finish(parts)
     ranges, parts = ranges_of(ALL_HASHES, pieces), []
     for done in range(0, pieces, executor.workers):
         wave, least = ranges[done : done + executor.workers], max((it.threshold for it in parts), default=0)
-        parts += executor.map("select words", _select, wave, store, tables, selection, least)
+        parts += executor.map(select_words, wave, store, tables, selection, least)
         parts = selection.trimmed(parts, slack=_SLACK if done + len(wave) < pieces else 0)
         memory.check(setup, parts, share=(done + len(wave)) / pieces)
     return selection.finish(parts)

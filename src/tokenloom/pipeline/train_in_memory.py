@@ -143,7 +143,7 @@ def _in_memory(threads: list[_ThreadTables], setup: PreparedRecipe) -> TrainingW
 
 def _through_files(threads: list[_ThreadTables], setup: PreparedRecipe, store: Store) -> TrainingWords:
     with (executor := Executor()).working(Execution()):
-        executor.map("spill", _ThreadTables.move_to, threads, store)
+        executor.map(_ThreadTables.move_to, threads, store)
         sizes = {name: size for thread in threads for files in thread.spilled for name, size in files.items()}
         tree = SumTree(executor, store, sizes)
         words, *documents = (

@@ -1,70 +1,141 @@
-"""A claim that lasts while its holder keeps renewing it, so that a killed process holds nothing for long."""
+"""Leases: records that last while their holder renews them, so that a killed process holds nothing for long.
 
+A run's record is one. So are the locks of `gc` and of a folder that `tokenize` writes to.
+"""
+
+import os
 import random
 import secrets
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from tokenloom.errors import DamageError, RefusedError, StorageError
-from tokenloom.registry.runs import Heartbeat, heartbeat, is_dead
+from tokenloom.storage.manifest import Run
+from tokenloom.storage.records import Record, now
 from tokenloom.storage.store import Store
 
+_RENEWALS = 20  # in the time after which a silent holder is taken for dead
 _ATTEMPTS, _PAUSE_SECONDS = 5, 0.4
 
 
-@contextmanager
-def renewed(store: Store, name: str, nonce: str, silence: timedelta, lapsed: str) -> Iterator[Callable[[], None]]:
-    """Keeps a heartbeat fresh, and removes it at the end. Gives a function that raises `lapsed` if it may have."""
-    beaten, ended = time.time(), threading.Event()
+class Holder(Record):
+    updated: datetime
+    host: str
+    process: int
 
-    def is_held() -> bool:
-        return time.time() - beaten < silence.total_seconds()
 
-    def beat() -> None:
-        nonlocal beaten
-        while not ended.wait(silence.total_seconds() / 12) and is_held():
-            with suppress(StorageError):
-                store.write(name, heartbeat(nonce))
-                beaten = time.time()
+def this_process() -> Holder:
+    # Containers may share a name, and not their process numbers.
+    namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
+    return Holder(updated=now(), host=f"{socket.gethostname()}/{namespace}", process=os.getpid())
 
-    def check() -> None:
-        if not is_held():
-            raise RefusedError(lapsed)
 
-    (beating := threading.Thread(target=beat, daemon=True)).start()
+def is_dead(holder: Holder | Run, silence: timedelta) -> bool:
+    if now() - holder.updated > silence:
+        return True
+    if holder.host != this_process().host:
+        return False
     try:
-        yield check
-    finally:
-        ended.set()
-        beating.join()
-        if is_held():  # else it may be another's by now
+        os.kill(holder.process, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+class Lease:
+    """Writes what `record` gives, again and again. After `silence` without that, others take its holder for dead."""
+
+    def __init__(self, store: Store, name: str, record: Callable[[], Record], silence: timedelta) -> None:
+        self._store, self._name, self._record = store, name, record
+        self._seconds = silence.total_seconds()
+        self._renewed = time.time()
+        self._longest_gap = 0.0
+        self._writing, self._ended = threading.Lock(), threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
+
+    @property
+    def has_started(self) -> bool:
+        return self._renewer.ident is not None
+
+    @property
+    def has_lapsed(self) -> bool:
+        return max(self._longest_gap, time.time() - self._renewed) >= self._seconds
+
+    def renew(self) -> None:
+        with self._writing:
+            self._store.write(self._name, self._record())
+            self._longest_gap = max(self._longest_gap, time.time() - self._renewed)
+            self._renewed = time.time()
+
+    def start(self) -> None:
+        """It may be called again after an error."""
+        self.renew()
+        if not self.has_started:
+            self._renewer.start()
+
+    def stop(self) -> None:
+        self._ended.set()
+        if self.has_started:
+            self._renewer.join()
+
+    def _keep_renewing(self) -> None:
+        while not self._ended.wait(self._seconds / _RENEWALS):
             with suppress(StorageError):
-                store.remove(name)
+                self.renew()
 
 
-def _others(store: Store, folder: str, own: str, silence: timedelta) -> Iterator[Heartbeat]:
-    for name in store.paths(folder) - {own}:
-        with suppress(DamageError):
-            if (found := store.read(name, Heartbeat)) and not is_dead(found, silence):
-                yield found
-                continue
-        store.remove(name)
-
-
-def claim(store: Store, folder: str, silence: timedelta) -> tuple[str, str] | Heartbeat:
-    """The name and nonce of a claim that nobody else has; or else the heartbeat of its holder.
+@dataclass(frozen=True)
+class Lock:
+    """A folder of leases, in which only one may be alive.
 
     Each claimant shows itself and then looks for others, which needs no atomic write. Two that meet both step back.
     """
-    own = f"{folder}/{(nonce := secrets.token_hex(8))}.json"
-    for _ in range(_ATTEMPTS):
-        store.write(own, heartbeat(nonce))
-        if not (other := next(_others(store, folder, own, silence), None)):
-            return own, nonce
-        store.remove(own)
-        time.sleep(random.Random().uniform(0, _PAUSE_SECONDS))
-    assert other is not None
-    return other
+
+    store: Store
+    folder: str
+    silence: timedelta
+
+    def holder(self, besides: str = "") -> Holder | None:
+        for name in self.store.paths(self.folder) - {besides}:
+            with suppress(DamageError):
+                found = self.store.read(name, Holder)
+                if found and not is_dead(found, self.silence):
+                    return found
+            self.store.remove(name)
+        return None
+
+    def _claim(self, name: str, lease: Lease) -> Holder | None:
+        """Returns the holder that is in the way, if there is one."""
+        for _ in range(_ATTEMPTS):
+            lease.renew()
+            other = self.holder(besides=name)
+            if other is None:
+                break
+            self.store.remove(name)
+            time.sleep(random.Random().uniform(0, _PAUSE_SECONDS))
+        return other
+
+    @contextmanager
+    def held(self, if_taken: Callable[[Holder], str], if_lapsed: str) -> Iterator[Callable[[], None]]:
+        """Gives a function that raises if another may have taken the lock since. The arguments are the messages."""
+        name = f"{self.folder}/{secrets.token_hex(8)}.json"
+        lease = Lease(self.store, name, this_process, self.silence)
+
+        def check() -> None:
+            if lease.has_lapsed:
+                raise RefusedError(if_lapsed)
+
+        try:
+            if other := self._claim(name, lease):
+                raise RefusedError(if_taken(other))
+            lease.start()
+            yield check
+        finally:
+            lease.stop()
+            with suppress(StorageError):
+                self.store.remove(name)

@@ -1,59 +1,32 @@
 """The record of every run. It is written at the start and kept fresh, so that a killed run shows as crashed."""
 
-import os
 import secrets
-import socket
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
+from functools import cached_property
 from typing import Any, get_args
 
+from tokenloom import stopping
 from tokenloom.errors import DamageError, StorageError, TokenloomError
 from tokenloom.registry import pack
+from tokenloom.registry.leases import Lease, Lock, is_dead, this_process
 from tokenloom.registry.versions import folder_of
 from tokenloom.storage.manifest import Failure, PrefectRun, Run, RunKind
-from tokenloom.storage.records import Record, now
+from tokenloom.storage.records import is_name, now
 from tokenloom.storage.store import Store
 
-HEARTBEAT = timedelta(seconds=30)
 SILENCE = timedelta(minutes=10)  # after which a run, or gc, is taken for dead
-GC_LOCK = "gc.json"
 KINDS: tuple[RunKind, ...] = get_args(RunKind)
 
 
-class Heartbeat(Record):
-    updated: datetime
-    nonce: str
-    host: str = ""
-    process: int = 0
-
-
-def _host() -> str:
-    # Containers may share a name, and not their process numbers.
-    namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
-    return f"{socket.gethostname()}/{namespace}"
-
-
-def heartbeat(nonce: str) -> Heartbeat:
-    return Heartbeat(updated=now(), nonce=nonce, host=_host(), process=os.getpid())
-
-
-def is_dead(run: Run | Heartbeat, silence: timedelta | None = None) -> bool:
-    if now() - run.updated > (silence or SILENCE):
-        return True
-    if run.host != _host():
-        return False
-    try:
-        os.kill(run.process, 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False
+def gc_lock(store: Store) -> Lock:
+    return Lock(store, "gc.lock", SILENCE)
 
 
 def as_of_now(run: Run) -> Run:
-    if run.status != "running" or not is_dead(run):
+    if run.status != "running" or not is_dead(run, SILENCE):
         return run
     error = Failure(code="crashed", message="The process ended without a word: it was killed, or lost the store.")
     return run.model_copy(update={"status": "crashed", "error": error})
@@ -108,7 +81,7 @@ def unreadable_ends(store: Store, domain: str) -> list[str]:
         for name in names(store, domain, kind):
             if not (run := next(iter(readable(store, [name])), None)):
                 found.append(name)
-            elif run.status != "running" and run.kind == kind:
+            elif run.has_outcome and run.kind == kind:
                 break
     return found
 
@@ -120,27 +93,26 @@ class RunJournal:
         started = now()
         name = f"{started:%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}" + ("" if kind == "retrain" else f"-{kind}")
         self.run = Run(
-            id=name, domain=domain, status="running", started=started, updated=started,
-            host=_host(), process=os.getpid(), prefect=prefect, recorded_kind=kind,
-        )  # fmt: skip
-        self._store, self._lock, self._ended = store, threading.Lock(), threading.Event()
+            id=name,
+            domain=domain,
+            kind=kind,
+            status="running",
+            started=started,
+            prefect=prefect,
+            **dict(this_process()),
+        )
+        self._store = store
         self._step: tuple[str, float] | None = None
-        self._beating = threading.Thread(target=self._beat, daemon=True)
+
+    @cached_property
+    def _lease(self) -> Lease:
+        """It is made late, since a domain file must be read before its domain is known."""
+        return Lease(self._store, path_of(self.run), lambda: self.run.model_copy(update={"updated": now()}), SILENCE)
 
     @property
-    def is_open(self) -> bool:
-        """Whether the store has its record, and that says that it is running."""
-        return self._beating.ident is not None and not self._ended.is_set()
-
-    def _write(self) -> None:
-        with self._lock:
-            fresh = self.run.model_copy(update={"updated": now()})
-            self._store.write(path_of(self.run), fresh)
-
-    def _beat(self) -> None:
-        while not self._ended.wait(HEARTBEAT.total_seconds()):
-            with suppress(StorageError):
-                self._write()
+    def has_started(self) -> bool:
+        """Whether the store has its record."""
+        return is_name(self.run.domain) and self._lease.has_started
 
     def start(self) -> None:
         """gc takes its lock and then looks for runs; a run shows itself and then looks for the lock.
@@ -148,18 +120,16 @@ class RunJournal:
         It may be called again after an error.
         """
         self._store.initialise()
-        self._write()
-        if not self.is_open:
-            self._beating.start()
-        while (lock := self._store.read(GC_LOCK, Heartbeat)) and not is_dead(lock):
+        self._lease.start()
+        while gc_lock(self._store).holder():
             time.sleep(1)
 
     def note(self, **facts: Any) -> None:
         self.run = self.run.model_copy(update=facts)
 
-    @property
-    def current_step(self) -> str | None:
-        return self._step[0] if self._step else None
+    def add_work(self, **amounts: int) -> None:
+        done = self.run.work
+        self.note(work=done.model_copy(update={key: getattr(done, key) + more for key, more in amounts.items()}))
 
     def step(self, name: str | None) -> None:
         if self._step:
@@ -170,19 +140,27 @@ class RunJournal:
 
     def finish(self, **facts: Any) -> None:
         self.step(None)
-        self._ended.set()
+        self._lease.stop()
         self.note(**facts)
         if not (self.run.error and self.run.error.code == StorageError.code):
             pack.update(self._store, self.run.domain)  # while this run still keeps gc away
-        self._write()
+        self._lease.renew()
 
     def fail(self, error: BaseException) -> None:
         if isinstance(error, TokenloomError):
             failure = Failure(code=error.code, message=str(error), ends_with_command=error.ends_with_command)
+        elif stopping.is_request_to_stop(error):
+            failure = Failure(code="terminated", message="Its process was told to end, and nobody had cancelled it.")
         else:
             failure = Failure(code="error", message=f"{type(error).__name__}: {error}")
-        self.note(status="failed", error=failure)
+        self._end(status="failed", error=failure)
+
+    def cancel(self) -> None:
+        self._end(status="cancelled")
+
+    def _end(self, **facts: Any) -> None:
+        self.note(**facts)
         with suppress(TokenloomError, OSError):  # the first error is the one to report
-            # A run that failed before it began leaves no new domain behind.
-            if self._beating.ident is not None or self.run.domain in self._store.names("domains"):
+            # A run that ended before it began leaves no new domain behind.
+            if self.has_started or self.run.domain in self._store.names("domains"):
                 self.finish()

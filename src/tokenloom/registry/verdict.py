@@ -46,7 +46,7 @@ def _comparison(store: Store, manifest: Manifest, production: Manifest) -> Compa
     if manifest.evaluation.measured_on == "nothing":
         return "It has no held-out text."
     stored = next((it for it in manifest.evaluation.comparisons if it.name == production.ref and it.gain), None)
-    if stored and stored.gain_without_whitespace:  # Tokenloom 0.1 measured only the plain gain
+    if stored and stored.gain_without_whitespace:  # else it is incomplete, and is measured again
         return stored
     try:
         if why := versions.why_no_text(store, manifest):

@@ -87,8 +87,16 @@ class RunResult(Version):
             yield "Work", f"{read}; {counted}, reused {self.work.shards_reused:,}"
         yield from (("Advice", advice) for advice in self.advice)
 
+    def _headline(self) -> str:
+        return ("Registered " if self.status == "registered" else "Unchanged: still ") + self._title()
+
+    def _in_one_line(self) -> str:
+        """For the log."""
+        verdict = [f"{label}{'' if label.endswith('?') else ':'} {text}" for label, text in self._decision()]
+        return " ".join([f"{self._headline()}.", *verdict])
+
     def _view(self) -> View:
-        title = ("Registered " if self.status == "registered" else "Unchanged: still ") + self._title()
+        title = self._headline()
         rivals = [it for it in self._rivals() if it.roles != ("staging",)]
         decision, table = list(self._decision()), gains_table.table(rivals, self.domain)
         facts = list(self._about_the_corpus())

@@ -109,7 +109,7 @@ def flatters(gain: Gain | None, companion: Gain | None) -> bool:
 
 
 def interval(comparison: Comparison) -> tuple[float, float] | None:
-    """None under 30 documents, also for what Tokenloom 0.1 stored, which had one for any number."""
+    """None under 30 documents, where it would be too narrow."""
     gain = comparison.gain
     if (
         gain is None

@@ -1,10 +1,9 @@
-"""What the registry stores. These are the store's format: fields may be added, with defaults, and never changed."""
+"""What the registry stores. A new field needs a default, and any other change a line in `upgrades`."""
 
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
-
+from tokenloom.storage import upgrades
 from tokenloom.storage.records import Record, WithWarnings
 from tokenloom.storage.summaries import Corpus, Evaluation, SourceSummary, Training
 
@@ -38,10 +37,12 @@ class PrefectRun(Record):
     id: str
     name: str
     url: str | None = None
-    scheduled: datetime | None = Field(default=None, exclude_if=lambda it: it is None)  # when a schedule had it due
+    scheduled: datetime | None = None  # when a schedule had it due
 
 
 class Manifest(WithWarnings):
+    upgrade = upgrades.manifest
+
     domain: str
     version: int
     created: datetime
@@ -56,14 +57,14 @@ class Manifest(WithWarnings):
     sources: tuple[SourceSummary, ...]
     snapshots: tuple[str, ...]  # of the training sources, then of the evaluation sources
     shards: tuple[str, ...]
-    training: Training | None = Field(default=None, exclude_if=lambda it: it is None)
+    training: Training | None = None
     evaluation: Evaluation
     production: int | None  # the version that it was compared with
     compatibility: Compatibility | None  # with that version
     libraries: dict[str, str]
     run: str
     prefect: PrefectRun | None
-    mirrored: bool = Field(default=False, exclude_if=lambda it: not it)  # a copy without text or sources
+    mirrored: bool = False  # a copy without text or sources
 
     @property
     def ref(self) -> str:
@@ -135,14 +136,17 @@ class Work(Record):
 class Failure(Record):
     code: str
     message: str
-    ends_with_command: bool = Field(default=False, exclude_if=lambda value: not value)
+    ends_with_command: bool = False
 
 
 class Run(WithWarnings):
+    upgrade = upgrades.run
+
     id: str
     domain: str
-    status: Literal["running", "registered", "unchanged", "swept", "tokenized", "failed", "crashed"]
-    recorded_kind: RunKind | None = None  # Tokenloom 0.2 and earlier had no kinds
+    status: Literal["running", "registered", "unchanged", "swept", "tokenized", "cancelled", "failed", "crashed"]
+    kind: RunKind
+    may_be_scheduled: bool = False  # what started it is unknown
     started: datetime
     updated: datetime
     host: str
@@ -160,22 +164,22 @@ class Run(WithWarnings):
     keep_text: int | None = None  # the domain's setting at the time
 
     @property
+    def has_outcome(self) -> bool:
+        """A cancelled run shows neither that its domain works nor that it does not."""
+        return self.status not in ("running", "cancelled")
+
+    @property
     def has_succeeded(self) -> bool:
         return self.status in ("registered", "unchanged", "swept", "tokenized")
 
-    @property
-    def kind(self) -> RunKind:
-        return self.recorded_kind or ("sweep" if self.status == "swept" else "retrain")
-
     def to_dict(self) -> dict[str, Any]:
         shown = self.model_dump(
-            mode="json", exclude={"host", "process", "snapshots", "sample", "keep_text", "recorded_kind"}
+            mode="json", exclude={"host", "process", "snapshots", "sample", "keep_text", "may_be_scheduled"}
         )
         measured = shown.pop("evaluation") or {}
         ref = f"{self.domain}@v{self.version}" if self.version else None
         return {
             **shown,
-            "kind": self.kind,
             "ref": ref,
             **{key: measured.get(key) for key in ("metrics", "comparisons", "gates", "advice", "advice_kinds")},
         }

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -20,6 +21,7 @@ class Record(BaseModel):
 
     # Schemas are built on first use, which keeps short commands short.
     model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
+    upgrade: ClassVar[Callable[[dict[str, Any]], None] | None] = None  # a function of `upgrades`
 
     def sealed(self) -> bytes:
         return _seal(self.model_dump_json().encode()[1:])
@@ -27,7 +29,11 @@ class Record(BaseModel):
     @classmethod
     def unseal(cls, data: bytes, name: str) -> Self:
         check_seal(data, name)
-        return cls.model_validate_json(b"{" + data[_BODY_AT:])
+        if cls.upgrade is None:
+            return cls.model_validate_json(b"{" + data[_BODY_AT:])
+        fields = json.loads(b"{" + data[_BODY_AT:])
+        cls.upgrade(fields)
+        return cls.model_validate(fields)
 
 
 class WithWarnings(Record):

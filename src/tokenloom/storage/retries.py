@@ -14,7 +14,7 @@ RETRY_SECONDS: tuple[float, ...] = (2, 5, 15)
 
 def may_pass(error: object) -> bool:
     """Whether trying again can help. It cannot on a full or read-only disk."""
-    if not isinstance(error, StorageError):
+    if not isinstance(error, StorageError) or error.is_final:
         return False
     return getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EROFS)
 
@@ -27,7 +27,11 @@ def retried(function: Callable[[], T]) -> T:
             if not may_pass(error):
                 raise
         time.sleep(seconds)
-    return function()
+    try:
+        return function()
+    except StorageError as error:
+        error.is_final = True  # a caller that tries again too would multiply the wait
+        raise
 
 
 def resumed(start: Callable[[], Iterable[T]]) -> Iterator[T]:
@@ -41,5 +45,6 @@ def resumed(start: Callable[[], Iterable[T]]) -> Iterator[T]:
             return
         except StorageError as error:
             if seconds is None or not may_pass(error):
+                error.is_final = True
                 raise
             time.sleep(seconds)

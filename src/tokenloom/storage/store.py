@@ -31,11 +31,6 @@ def absolute(url: str, start: str | os.PathLike[str] = ".") -> str:
     return url if "://" in url else os.path.abspath(os.path.join(start, os.path.expanduser(url)))
 
 
-def anchored(path: str, start: str | os.PathLike[str] = ".") -> str:
-    """As `absolute`, but a path that starts with a variable is left for the machine that reads it."""
-    return path if path.startswith("${") else absolute(path, start)
-
-
 def tokenizer_path(name: str, start: str | os.PathLike[str] = ".") -> str | None:
     """The path that a tokenizer's name means, if it is one."""
     if "://" in name:

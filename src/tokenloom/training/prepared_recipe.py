@@ -1,6 +1,6 @@
 """A recipe made ready. Making one checks all that can be checked without the corpus, and needs no kernels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from tokenloom.config.recipe import Recipe
@@ -22,8 +22,8 @@ def check_size(size: int | str, least: int, kept_scripts: Sequence[str] = ()) ->
 
 
 class PreparedRecipe:
-    def __init__(self, recipe: Recipe, base: Bundle | None, secrets: Mapping[str, str] | None = None) -> None:
-        self.recipe, self.base, self._secrets = recipe, base, secrets
+    def __init__(self, recipe: Recipe, base: Bundle | None) -> None:
+        self.recipe, self.base = recipe, base
         self.blueprint = blueprint = blueprint_for(recipe, base)
         self.protected = protected_terms.plan(blueprint, recipe.add_tokens)
         alphabet = 256 if blueprint.is_byte_level or blueprint.model.get("byte_fallback") else 1
@@ -41,7 +41,7 @@ class PreparedRecipe:
     @cached_property
     def parallel(self) -> ParallelText | None:
         """The text that steers parity."""
-        return read_parallel(self.recipe.parity.parallel, self._secrets) if self.recipe.parity else None
+        return read_parallel(self.recipe.parity.parallel) if self.recipe.parity else None
 
     @property
     def tables(self) -> list[TableKind]:

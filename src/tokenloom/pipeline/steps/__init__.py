@@ -1,1 +1,1 @@
-"""One module for each step of a flow. A step takes the run, and gives its work to the run's executor."""
+"""The steps of a run, as plain functions. Each takes immutable inputs, and the services that it uses."""

@@ -3,50 +3,71 @@
 from tokenloom.corpus import ingest as ingestion
 from tokenloom.corpus import snapshot
 from tokenloom.corpus.ingest import IngestBatch
+from tokenloom.corpus.survey import Survey
 from tokenloom.errors import StorageError
 from tokenloom.pipeline.line_numbers import numbered
-from tokenloom.pipeline.plan import Plan
-from tokenloom.pipeline.run import ActiveRun
+from tokenloom.pipeline.plan import TextPlan
+from tokenloom.pipeline.results import Listing, Listings
+from tokenloom.pipeline.run import Services, log
+from tokenloom.pipeline.workspace import Workspace
+from tokenloom.reporting import wording
 from tokenloom.storage.store import Store
 
 _ATTEMPTS = 3
 _BYTES_TO_OPEN = 4000  # opening a file takes as long as reading this much of it
 
 
-class Listing:
-    """The sources' files, with their snapshot if the store has it, and else the work to do.
-
-    It is no dataclass, because Prefect would search one file by file.
-    """
-
-    def __init__(self, plan: Plan, for_evaluation: bool) -> None:
-        self.survey = plan.survey(for_evaluation=for_evaluation)
-        is_stored = plan.is_stored(self.survey)
-        self.snapshot = snapshot.load(plan.store, self.survey.key) if is_stored else None
-        self.work = [] if is_stored else self.survey.work(plan.store, force=plan.force, damaged=plan.repair.damaged)
-
-
-def _ingest(share: list[IngestBatch], store: Store) -> list[str]:
+def read_files(share: list[IngestBatch], store: Store) -> list[str]:
     """Returns the names of the files that changed while they were read."""
-    return [changed for work in share if (changed := ingestion.ingest(store, work))]
+    return [changed for batch in share if (changed := ingestion.ingest(store, batch))]
 
 
-def ingest(run: ActiveRun, *, for_evaluation: bool = False) -> Listing | None:
+def _has_snapshot(survey: Survey, workspace: Workspace) -> bool:
+    is_harmed = any(name.startswith("corpus/") for name in workspace.repair.damaged)
+    return not workspace.force and not is_harmed and workspace.store.has(snapshot.path_of(survey.key))
+
+
+def _read_new_files(survey: Survey, services: Services) -> list[str]:
+    """Returns the names of those that changed meanwhile."""
+    workspace, executor = services.workspace, services.executor
+    batches = survey.work(workspace.store, force=workspace.force, damaged=workspace.repair.damaged)
+    size = sum(batch.size for batch in batches)
+    services.begin("ingest", size)
+    batches = numbered(executor, batches, zip(survey.sources, survey.files, strict=True))
+    shares = executor.shares(batches, lambda batch: batch.size + _BYTES_TO_OPEN * len(batch.files))
+    changed = [name for names in executor.map(read_files, shares, workspace.store) for name in names]
+    services.journal.add_work(files_read=len({file.name for batch in batches for file in batch.files}), bytes_read=size)
+    return changed
+
+
+def _ingest(survey: Survey, services: Services) -> Listing:
     """If a file changes meanwhile, the sources are listed again."""
-    plan, executor = run.plan, run.executor
-    if not plan.sources(for_evaluation=for_evaluation):
-        return None
+    store = services.workspace.store
     for _ in range(_ATTEMPTS):
-        run.begin("ingest")
-        listing = executor.call("list sources", Listing, plan, for_evaluation)
-        size = sum(work.size for work in listing.work)
-        run.begin("ingest", size)
-        run.add_work(files_read=len({file.name for work in listing.work for file in work.files}), bytes_read=size)
-        planned = numbered(executor, listing.work, zip(listing.survey.sources, listing.survey.files, strict=True))
-        shares = executor.shares(planned, lambda work: work.size + _BYTES_TO_OPEN * len(work.files))
-        changed = [name for names in executor.map("ingest", _ingest, shares, plan.store) for name in names]
+        if _has_snapshot(survey, services.workspace):
+            return Listing(survey, snapshot.load(store, survey.key))
+        changed = _read_new_files(survey, services)
         if not changed:
-            return listing
-    raise StorageError(
+            return Listing(survey, None)
+        survey = Survey.take(store, survey.sources, survey.rules, survey.holdout, survey.shard_bytes)
+    error = StorageError(
         f"{changed[0]} changed each of the {_ATTEMPTS} times it was read. Run again once it is complete."
     )
+    error.is_final = True
+    raise error
+
+
+def ingest(text: TextPlan, services: Services) -> Listings:
+    services.begin("ingest")
+    training = _ingest(text.training, services) if text.training else None
+    evaluation = _ingest(text.evaluation, services) if text.evaluation else None
+    surveys = [listing.survey for listing in (training, evaluation) if listing]
+    listed = {file.name for survey in surveys for files in survey.files for file in files}
+    work = services.journal.run.work
+    log.info(
+        "Found %s, of which %s had to be read (%s).",
+        wording.several(len(listed), "file"),
+        f"{work.files_read:,}",
+        wording.size(work.bytes_read),
+    )
+    return Listings(training, evaluation)

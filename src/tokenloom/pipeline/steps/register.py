@@ -1,15 +1,14 @@
 """Makes a version of a candidate, moves the aliases that a run may move, and closes the run's record."""
 
-from typing import Any, Literal
+from typing import Literal
 
+from tokenloom.config.spec import Domain
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.notices import Notice, as_fields
-from tokenloom.pipeline.plan import Plan
-from tokenloom.pipeline.results import Assessment, Candidate
-from tokenloom.pipeline.run import ActiveRun
+from tokenloom.pipeline.results import Assessment, Candidate, Corpora
+from tokenloom.pipeline.run import Services, log
 from tokenloom.registry import aliases, promotion, stale_text, versions
 from tokenloom.registry.lookup import Catalog
-from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.run_result import RunResult
 from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.records import now
@@ -18,26 +17,26 @@ from tokenloom.storage.summaries import Corpus
 
 
 def _register(
-    plan: Plan, journal: RunJournal, candidate: Candidate, assessment: Assessment, snapshot: Snapshot | None
+    spec: Domain, snapshot: Snapshot | None, candidate: Candidate, assessment: Assessment, services: Services
 ) -> RunResult:
-    """Safe to repeat after a storage error."""
-    store, run, evaluation = plan.store, journal.run, assessment.evaluation
+    workspace, journal = services.workspace, services.journal
+    store, run, evaluation = workspace.store, journal.run, assessment.evaluation
     corpus = snapshot.corpus if snapshot else Corpus()
+    services.warn(workspace.repair.warnings())
 
-    def warnings_for(version: int, *more: Notice) -> dict[str, Any]:
-        flagged = assessment.flagged.warnings(f"{plan.domain}@v{version}")
-        return as_fields([*plan.warnings, *corpus.notices, *assessment.warnings, *candidate.warnings, *flagged, *more])
+    def warnings_for(version: int, *more: Notice) -> list[Notice]:
+        return [*services.warnings, *assessment.flagged.warnings(f"{spec.domain}@v{version}"), *more]
 
     def numbered(version: int) -> Manifest:
         return Manifest(
-            domain=plan.domain,
+            domain=spec.domain,
             version=version,
             created=now(),
             artifact=candidate.artifact,
-            vocab_size=plan.stored(candidate.artifact).size,
-            algorithm=plan.setup.blueprint.algorithm,
-            recipe=plan.spec.tokenizer.model_dump(mode="json"),
-            clean=plan.spec.clean.model_dump(mode="json"),
+            vocab_size=workspace.stored(candidate.artifact).size,
+            algorithm=candidate.algorithm,
+            recipe=spec.tokenizer.model_dump(mode="json"),
+            clean=spec.clean.model_dump(mode="json"),
             base=candidate.base,
             baselines=assessment.baselines,
             corpus=corpus,
@@ -48,31 +47,29 @@ def _register(
             evaluation=evaluation,
             production=assessment.production,
             compatibility=assessment.compatibility,
-            **warnings_for(version),
+            **as_fields(warnings_for(version)),
             libraries=libraries(),
             run=run.id,
             prefect=run.prefect,
         )
 
-    before = versions.latest(store, plan.domain)
+    before = versions.latest(store, spec.domain)
     if candidate.version:
-        manifest = versions.read(store, plan.domain, candidate.version)
+        manifest = versions.read(store, spec.domain, candidate.version)
     else:
-        manifest = versions.register(store, plan.domain, candidate.artifact, numbered)
+        manifest = versions.register(store, spec.domain, candidate.artifact, numbered)
     journal.note(version=manifest.version, sample=assessment.sample)
     catalog = Catalog(store)
     today = [
         *stale_text.warnings_about(store, [before] if before else [], run.snapshots),
         *catalog.of_lineage(manifest),
     ]
-    warnings = warnings_for(manifest.version, *today)
+    warnings = as_fields(warnings_for(manifest.version, *today))
     if evaluation.gates.passed:
-        for alias in promotion.advance(
-            store, manifest, plan.spec.promote, assessment.production, assessment.compatibility
-        ):
+        for alias in promotion.advance(store, manifest, spec.promote, assessment.production, assessment.compatibility):
             journal.note(moved=(*journal.run.moved, alias))
     status: Literal["registered", "unchanged"] = "registered" if manifest.run == run.id else "unchanged"
-    named = catalog.named(manifest, catalog.standing(plan.domain))
+    named = catalog.named(manifest, catalog.standing(spec.domain))
     journal.finish(status=status, corpus=corpus, evaluation=evaluation.in_brief(), **warnings)
     # An unchanged version is reported with what this run read and measured.
     current = {
@@ -90,13 +87,17 @@ def _register(
         status,
         run.work,
         journal.run.moved,
-        aliases.rollback_of(store, plan.domain, manifest.version),
+        aliases.rollback_of(store, spec.domain, manifest.version),
         withdrawn=named.withdrawn,
     )
 
 
-def register(run: ActiveRun, candidate: Candidate, assessment: Assessment, snapshot: Snapshot | None) -> RunResult:
-    run.begin("register")
-    result = run.executor.call("register", _register, run.plan, run.journal, candidate, assessment, snapshot)
-    run.executor.publish(result)
+def register(
+    spec: Domain, corpora: Corpora, candidate: Candidate, assessment: Assessment, services: Services
+) -> RunResult:
+    """Safe to repeat after a storage error."""
+    services.begin("register")
+    result = _register(spec, corpora.training, candidate, assessment, services)
+    services.warn(result.manifest.notices)
+    log.info(result._in_one_line())
     return result

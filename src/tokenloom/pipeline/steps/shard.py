@@ -6,35 +6,52 @@ from tokenloom.corpus import duplicates
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.snapshot_builder import SnapshotBuilder, SnapshotDraft
 from tokenloom.corpus.survey import Survey
-from tokenloom.pipeline.run import ActiveRun
-from tokenloom.pipeline.steps.ingest import Listing
+from tokenloom.pipeline.results import Corpora, Listing, Listings
+from tokenloom.pipeline.run import Services, log
+from tokenloom.reporting import wording
 from tokenloom.storage.store import Store
 
 _BYTES_A_ROW = 100  # indexing a row takes as long as counting this much text
 
 
-def _index(share: list[Sequence[duplicates.IndexedShard]], store: Store) -> None:
+def index_shards(share: list[Sequence[duplicates.IndexedShard]], store: Store) -> None:
     for members in share:
         duplicates.write(store, members)
 
 
-def _snapshot(run: ActiveRun, survey: Survey) -> Snapshot:
-    store, executor = run.plan.store, run.executor
-    draft = executor.call("find shards", SnapshotDraft, store, survey, force=run.plan.force)
-    shares = executor.shares(draft.unindexed, lambda members: _BYTES_A_ROW * sum(it.rows for it in members))
-    executor.map("index", _index, shares, store)
-    assembly = SnapshotBuilder(draft)
-    for settled in executor.stream(
-        "deduplicate", duplicates.deduplicate, duplicates.ranges(draft.members), store, draft.index, draft.ranks
-    ):
-        assembly.add(settled)
-    return executor.call("shard", assembly.store, store)
+def _build(survey: Survey, services: Services) -> Snapshot:
+    store, executor = services.workspace.store, services.executor
+    draft = SnapshotDraft(store, survey, force=services.workspace.force)
+    shares = executor.shares(draft.unindexed, lambda members: _BYTES_A_ROW * sum(member.rows for member in members))
+    executor.map(index_shards, shares, store)
+    builder = SnapshotBuilder(draft)
+    ranges = duplicates.ranges(draft.members)
+    for settled in executor.stream(duplicates.deduplicate, ranges, store, draft.index, draft.ranks):
+        builder.add(settled)
+    return builder.store(store)
 
 
-def shard(run: ActiveRun, listing: Listing | None) -> Snapshot | None:
+def _snapshot(listing: Listing | None, services: Services) -> Snapshot | None:
     if listing is None:
         return None
-    run.begin("shard")
-    taken = listing.snapshot or _snapshot(run, listing.survey)
-    run.journal.note(snapshots=(*run.journal.run.snapshots, taken.key))
-    return taken
+    return listing.snapshot or _build(listing.survey, services)
+
+
+def _account(snapshot: Snapshot) -> str:
+    corpus = snapshot.corpus
+    return (
+        f"kept {corpus.documents:,} of {wording.several(corpus.read, 'document')} ({wording.size(corpus.bytes)}), "
+        f"and held {corpus.held_out:,} of those out. Dropped: {wording.tally(corpus.dropped) or 'none'}."
+    )
+
+
+def shard(listings: Listings, services: Services) -> Corpora:
+    services.begin("shard")
+    corpora = Corpora(_snapshot(listings.training, services), _snapshot(listings.evaluation, services))
+    labelled = {"Corpus": corpora.training, "Evaluation sources": corpora.evaluation}
+    services.journal.note(snapshots=tuple(snapshot.key for snapshot in labelled.values() if snapshot))
+    for label, snapshot in labelled.items():
+        if snapshot:
+            log.info("%s: %s", label, _account(snapshot))
+            services.warn(snapshot.corpus.notices)
+    return corpora

@@ -1,19 +1,22 @@
 """Trains and measures many vocabulary sizes from one count."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from tokenloom.corpus.snapshot import Snapshot
+from tokenloom import stopping
 from tokenloom.counting.table_names import TrainingTables
 from tokenloom.errors import InputError
 from tokenloom.evaluation import metrics
-from tokenloom.pipeline.plan import Plan
-from tokenloom.pipeline.results import Candidate
-from tokenloom.pipeline.run import ActiveRun
+from tokenloom.pipeline.plan import EvaluationPlan
+from tokenloom.pipeline.results import Corpora
+from tokenloom.pipeline.run import Services, log
 from tokenloom.pipeline.steps.train import job_for
 from tokenloom.pipeline.sums import training_words
 from tokenloom.reporting.measurements import Point, Sweep
+from tokenloom.reporting.wording import several
 from tokenloom.training import trainer
-from tokenloom.training.selection import TrainingWords
+from tokenloom.training.job import TrainingJob
+from tokenloom.training.prepared_recipe import PreparedRecipe
 
 
 def knee(points: Sequence[tuple[int, int]]) -> int | None:
@@ -25,31 +28,35 @@ def knee(points: Sequence[tuple[int, int]]) -> int | None:
     return max(below, key=below.__getitem__)
 
 
-def _sweep(plan: Plan, corpus: Snapshot, own: Snapshot | None, words: TrainingWords, sizes: Sequence[int]) -> Sweep:
-    sample = plan.evaluator(corpus, own).sample
-    if not sample.texts:
-        raise InputError("A sweep needs held-out text. Raise evaluate.holdout, or give evaluate.sources.")
+def _points(job: TrainingJob, sizes: Sequence[int], sample: metrics.Sample, plan: EvaluationPlan) -> list[Point]:
     points = []
-    for size, bundle in zip(sizes, trainer.train_sizes(job_for(plan, corpus, words), sizes), strict=True):
-        measured = metrics.measure(bundle, sample, plan.terms, plan.parallel).metrics.model_dump(
-            include=set(Point.model_fields)
-        )
-        points.append(Point(size=size, vocab_size=bundle.size, **measured))
-    recommended = knee([(point.vocab_size, point.tokens) for point in points])
-    return Sweep(domain=plan.domain, documents=len(sample.main), sizes=tuple(points), recommended=recommended)
+    for size, bundle in zip(sizes, trainer.train_sizes(job, sizes), strict=True):
+        measured = metrics.measure(bundle, sample, plan.terms, plan.parallel).metrics
+        points.append(Point(size=size, vocab_size=bundle.size, **measured.model_dump(include=set(Point.model_fields))))
+    return points
 
 
 def compare_sizes(
-    run: ActiveRun,
-    corpus: Snapshot | None,
-    own: Snapshot | None,
-    counted: TrainingTables | Candidate,
+    setup: PreparedRecipe,
+    plan: EvaluationPlan,
+    corpora: Corpora,
+    tables: TrainingTables,
     sizes: Sequence[int],
+    services: Services,
 ) -> Sweep:
-    if corpus is None or isinstance(counted, Candidate):
+    if not setup.recipe.needs_corpus:
         raise InputError("A sweep needs a recipe that learns from a corpus.")
-    run.begin("train")
-    words = training_words(run.executor, run.plan.store, counted, run.plan.setup)
-    result = run.executor.call("sweep", _sweep, run.plan, corpus, own, words, sizes)
-    run.journal.finish(status="swept")
-    return result
+    services.begin("train")
+    workspace = services.workspace
+    sample = workspace.evaluator(corpora, plan.sample_bytes).sample
+    if not sample.texts:
+        raise InputError("A sweep needs held-out text. Raise evaluate.holdout, or give evaluate.sources.")
+    words = training_words(services.executor, workspace.store, tables, setup)
+    job = job_for(setup, corpora.training, words, workspace.store)
+    points = stopping.in_background(partial(_points, job, sizes, sample, plan)).result()
+    recommended = knee([(point.vocab_size, point.tokens) for point in points])
+    services.journal.finish(status="swept")
+    log.info(
+        "Compared %s. Recommended: %s.", several(len(points), "size"), f"{recommended:,}" if recommended else "none"
+    )
+    return Sweep(domain=workspace.domain, documents=len(sample.main), sizes=tuple(points), recommended=recommended)

@@ -1,8 +1,9 @@
 """Encodes the units that the output folder lacks, joins them, and writes the summary."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import Final
 
 from tokenloom import progress
 from tokenloom.corpus.ingest import FileGroup
@@ -14,16 +15,48 @@ from tokenloom.ids.job import SPLITS, TokenizeJob, TokenizeRequest, Unit
 from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.line_numbers import numbered
-from tokenloom.pipeline.steps.open_run import closing_on_failure
+from tokenloom.pipeline.run import log
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.token_ids import SplitSize, Tokenized
 from tokenloom.reporting.wording import several
+from tokenloom.storage.manifest import PrefectRun
 from tokenloom.storage.records import is_name
 from tokenloom.storage.store import Store
 
 
-def _encode(share: list[Unit], job: TokenizeJob) -> dict[str, UnitReceipt]:
+class Encoded:
+    """It is no dataclass, because Prefect would search one for futures, file by file."""
+
+    def __init__(self, receipts: Mapping[str, UnitReceipt], reused: int) -> None:
+        self.receipts: Final = receipts  # of every unit, by its name
+        self.reused: Final = reused  # how many were there already
+
+
+def _domain_of(request: TokenizeRequest) -> str:
+    return request.reference.partition("@")[0]
+
+
+def journal_for(request: TokenizeRequest, prefect: PrefectRun | None) -> RunJournal:
+    return RunJournal(Store.at(request.store), _domain_of(request), prefect, "tokenize")
+
+
+def start(journal: RunJournal, request: TokenizeRequest) -> None:
+    """Records the run with its tokenizer's domain. A folder has none, and a reader may be unable to write."""
+    with suppress(StorageError):
+        if is_name(_domain_of(request)) and _domain_of(request) in Catalog(Store.at(request.store)).domains():
+            journal.start()
+            journal.step("tokenize")
+
+
+def finished(job: TokenizeJob) -> Tokenized | None:
+    result = folder.finished(job)
+    if result:
+        log.info("%s holds these ids already.", job.out.url)
+    return result
+
+
+def encode_text(share: list[Unit], job: TokenizeJob) -> dict[str, UnitReceipt]:
     return encoding.encode(share, job)
 
 
@@ -34,15 +67,15 @@ def _numbered(executor: Executor, job: TokenizeJob, lacking: list[Unit]) -> list
     return [replace(unit, text=texts.get(unit.name, unit.text)) for unit in lacking]
 
 
-def encode(executor: Executor, job: TokenizeJob) -> tuple[dict[str, UnitReceipt], int]:
-    """Returns every unit's receipt, and how many were there already."""
-    receipts = executor.call("claim", folder.claim, job)
+def encode(job: TokenizeJob, executor: Executor) -> Encoded:
+    receipts = folder.claim(job)
     reused, lacking = len(receipts), [unit for unit in job.units if unit.name not in receipts]
     progress.begin("Encoding", sum(unit.text.size for unit in lacking))
     shares = executor.shares(_numbered(executor, job, lacking), lambda unit: unit.text.size)
-    for found in executor.map("encode", _encode, shares, job):
+    for found in executor.map(encode_text, shares, job):
         receipts |= found
-    return receipts, reused
+    log.info("Encoded %s with %s, and reused %d.", several(len(lacking), "part"), job.ref, reused)
+    return Encoded(receipts, reused)
 
 
 def _warnings(job: TokenizeJob, receipts: list[UnitReceipt]) -> Iterator[Notice]:
@@ -61,7 +94,9 @@ def _warnings(job: TokenizeJob, receipts: list[UnitReceipt]) -> Iterator[Notice]
         yield Notice("special_tokens_encoded", message)
 
 
-def _finish(job: TokenizeJob, by_name: dict[str, UnitReceipt], reused: int) -> Tokenized:
+def join(job: TokenizeJob, encoded: Encoded) -> Tokenized:
+    progress.begin("Writing")
+    by_name, reused = encoded.receipts, encoded.reused
     receipts = [by_name[unit.name] for unit in job.units]
     accounts = [account for receipt in receipts for account in receipt.accounts]
     for source in job.order.sources:
@@ -97,22 +132,14 @@ def _finish(job: TokenizeJob, by_name: dict[str, UnitReceipt], reused: int) -> T
         reused=reused,
     )
     folder.complete(job, result)
+    tokens = sum(receipt.tokens for receipt in receipts)
+    log.info("Wrote %s of %s to %s.", several(tokens, "token"), several(documents, "document"), job.out.url)
+    for warning in result.warnings:
+        log.warning(warning)
     return result
 
 
-@contextmanager
-def recorded_in_store(executor: Executor, request: TokenizeRequest) -> Iterator[RunJournal | None]:
-    """Records the run with its tokenizer's domain. A folder has none, and a reader may be unable to write."""
-    store, domain = Store.at(request.store), request.reference.partition("@")[0]
-    journal = RunJournal(store, domain, executor.flow_run(), "tokenize") if is_name(domain) else None
-    with closing_on_failure(executor, journal):
-        with suppress(StorageError):
-            if journal and domain in Catalog(store).domains():
-                journal.start()
-                journal.step("tokenize")
-        yield journal if journal and journal.is_open else None
-
-
-def finish(executor: Executor, job: TokenizeJob, receipts: dict[str, UnitReceipt], reused: int) -> Tokenized:
-    progress.begin("Writing")
-    return executor.call("finish", _finish, job, receipts, reused)
+def record(journal: RunJournal, job: TokenizeJob) -> None:
+    journal.note(status="tokenized", version=job.version)
+    if journal.has_started:
+        journal.finish()

@@ -15,7 +15,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from typing import Any
 
 from tokenloom.errors import InputError, StorageError
@@ -33,9 +32,6 @@ _EMBEDDED = {
 _START_SECONDS = 180
 # Prefect's own settings try each call for over a minute, and a run that has lost its server makes several.
 PATIENCE = {"PREFECT_CLIENT_MAX_RETRIES": "2", "PREFECT_API_REQUEST_TIMEOUT": "10"}
-
-
-is_embedded = ContextVar("is_embedded", default=False)  # whether the server ends with the current run
 
 
 def without_telemetry() -> None:

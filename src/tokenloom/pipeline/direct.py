@@ -1,0 +1,85 @@
+"""The order of the steps for `--direct`, with no Prefect. `flows/` has the same order, of tasks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+from tokenloom.config.spec import Execution
+from tokenloom.ids.folder import locked
+from tokenloom.ids.job import TokenizeJob, TokenizeRequest
+from tokenloom.pipeline.executor import Executor
+from tokenloom.pipeline.plan import Plan
+from tokenloom.pipeline.run import RunRequest, Services, attempts, closing, start
+from tokenloom.pipeline.steps import tokenize as ids
+from tokenloom.pipeline.steps.count import count
+from tokenloom.pipeline.steps.evaluate import evaluate, prepare_evaluation
+from tokenloom.pipeline.steps.ingest import ingest
+from tokenloom.pipeline.steps.register import register
+from tokenloom.pipeline.steps.shard import shard
+from tokenloom.pipeline.steps.sweep import compare_sizes
+from tokenloom.pipeline.steps.train import train
+from tokenloom.registry.runs import RunJournal
+from tokenloom.reporting.measurements import Sweep
+from tokenloom.reporting.run_result import RunResult
+from tokenloom.reporting.token_ids import Tokenized
+from tokenloom.storage.manifest import RunKind
+from tokenloom.storage.retries import retried
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _take(step: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
+    """Tries again after a storage error, as a task does."""
+    return retried(partial(step, *arguments, **keywords))
+
+
+@contextmanager
+def _opened(request: RunRequest, kind: RunKind) -> Iterator[tuple[Plan, Services]]:
+    journal, executor = RunJournal(request.store, request.name, None, kind), Executor()
+    # The record is closed first, since a process that was cancelled may be killed while it waits for its workers.
+    with ExitStack() as workers, closing(journal):
+        plan, services = _take(start, request, journal, executor)
+        workers.enter_context(executor.working(plan.spec.execution))
+        yield plan, services
+
+
+def retrain(request: RunRequest) -> RunResult:
+    with _opened(request, "retrain") as (plan, services):
+        for attempt in attempts(services):
+            with attempt:
+                listings = _take(ingest, plan.text, services)
+                corpora = _take(shard, listings, services)
+                tables = _take(count, plan.training.setup, corpora, services)
+                meanwhile = partial(prepare_evaluation, plan.evaluation, corpora, services.workspace)
+                candidate = _take(train, plan.training, corpora, tables, services, meanwhile)
+                assessment = _take(evaluate, plan.evaluation, corpora, candidate, services)
+                result = _take(register, plan.spec, corpora, candidate, assessment, services)
+    return result
+
+
+def sweep(request: RunRequest, sizes: Sequence[int]) -> Sweep:
+    with _opened(request, "sweep") as (plan, services):
+        for attempt in attempts(services):
+            with attempt:
+                listings = _take(ingest, plan.text, services)
+                corpora = _take(shard, listings, services)
+                tables = _take(count, plan.training.setup, corpora, services)
+                result = _take(compare_sizes, plan.training.setup, plan.evaluation, corpora, tables, sizes, services)
+    return result
+
+
+def tokenize(request: TokenizeRequest) -> Tokenized:
+    journal, executor = ids.journal_for(request, None), Executor()
+    with closing(journal):
+        ids.start(journal, request)
+        job = _take(TokenizeJob, request)
+        result = _take(ids.finished, job)
+        if result is None:
+            with locked(job) as check_lock, executor.working(Execution(dask=request.dask)):
+                encoded = _take(ids.encode, job, executor)
+                check_lock()
+                result = _take(ids.join, job, encoded)
+        _take(ids.record, journal, job)
+    return result

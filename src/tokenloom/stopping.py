@@ -1,0 +1,70 @@
+"""Stopping within seconds, on Ctrl-C or SIGTERM.
+
+Python raises a signal's exception on the main thread alone, and only between its own instructions. So the other
+threads ask whether to stop, and a long call of compiled code runs beside the main thread, which only waits.
+"""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+_is_stopping = threading.Event()  # a signal is meant for the whole process
+
+
+class Stopped(BaseException):
+    """Like KeyboardInterrupt it is no Exception, so nothing takes it for a bad record or tries again."""
+
+
+def is_request_to_stop(error: BaseException) -> bool:
+    return not isinstance(error, Exception)
+
+
+def check() -> None:
+    """For loops on worker threads."""
+    if _is_stopping.is_set():
+        raise Stopped
+
+
+@contextmanager
+def stopping_threads() -> Iterator[None]:
+    """Wait for the worker threads within this."""
+    _is_stopping.set()
+    try:
+        yield
+    finally:
+        _is_stopping.clear()
+
+
+def in_background(function: Callable[[], T]) -> Future[T]:
+    """On a thread that the process does not wait for when it ends."""
+    future: Future[T] = Future()
+
+    def call() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future
+
+
+def _exit(number: int, _frame: object) -> None:
+    raise SystemExit(128 + number)
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends a process before it can record anything. A program's own handler is left alone."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, _exit)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,118 @@
+"""A run's dealings with its Prefect server. The store has the result, so the run goes on if the server fails."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+from uuid import UUID
+
+import httpx
+from prefect import get_client
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.client.schemas.objects import StateType
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.logging.handlers import APILogHandler
+from prefect.utilities.urls import url_for
+from tokenloom.tasks import publishing
+from tokenloom.tasks.launch import Launch
+
+from tokenloom.pipeline.run import closing, log
+from tokenloom.registry.runs import RunJournal
+from tokenloom.reporting.run_result import RunResult
+from tokenloom.reporting.view import Shown
+from tokenloom.storage.manifest import PrefectRun
+
+_TO_PREFECT = APILogHandler()
+_TO_PREFECT.addFilter(lambda _: FlowRunContext.get() is not None)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the server is gone, failing, or too busy."""
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.is_server_error or error.response.status_code == httpx.codes.TOO_MANY_REQUESTS
+    return isinstance(error, httpx.TransportError)
+
+
+class Connection:
+    def __init__(self, first_parameter: str) -> None:
+        self._launch = first_parameter if isinstance(first_parameter, Launch) else None
+        context = FlowRunContext.get()
+        self._flow_run = context.flow_run if context else None
+        self._progress: UUID | None = None
+        self._has_failed = False
+        log.addHandler(_TO_PREFECT)
+        log.setLevel(log.level or logging.INFO)
+
+    def flow_run(self) -> PrefectRun | None:
+        run = self._flow_run
+        if run is None:
+            return None
+        # An embedded server has no page to link to, and a login must not reach a manifest.
+        url = None if self._launch and self._launch.has_embedded_server else url_for(run)
+        return PrefectRun(
+            id=str(run.id),
+            name=run.name,
+            url=url and re.sub(r"(?<=://)[^/]*@", "", url),
+            scheduled=run.expected_start_time if run.auto_scheduled else None,
+        )
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not is_outage(error):
+                raise
+            if not self._has_failed:
+                log.warning("The Prefect server stopped answering. The run goes on, and the store gets its result.")
+            self._has_failed = True
+
+    def _is_cancellation(self) -> bool:
+        """An evicted pod gets the same signal as a cancelled run, and must raise an alarm."""
+        if self._flow_run is None or self._flow_run.deployment_id is None:
+            return True
+        with self._surviving(), get_client(sync_client=True) as client:
+            state = client.read_flow_run(self._flow_run.id).state_type
+            return state in (StateType.CANCELLING, StateType.CANCELLED)
+        return False
+
+    @contextmanager
+    def closing(self, journal: RunJournal) -> Iterator[None]:
+        """However the block ends, the run's record says so. A failure is also announced."""
+        try:
+            with closing(journal, self._is_cancellation):
+                yield
+        except BaseException as error:
+            if self._launch and isinstance(error, Exception):
+                self._launch.error = error
+            if journal.run.status == "failed":
+                with self._surviving():
+                    publishing.announce_failure(journal.run)
+            raise
+
+    def note_task(self) -> None:
+        """A launcher waits until an embedded server has recorded the last one."""
+        context = TaskRunContext.get()
+        if self._launch and context:
+            self._launch.last_task = context.task_run.id
+
+    def report_progress(self, percent: int, description: str) -> None:
+        self.note_task()
+        if self._has_failed:  # each call would wait in full
+            return
+        with self._surviving():
+            if self._progress is None:
+                self._progress = cast(UUID, create_progress_artifact(percent, description=description))
+            else:
+                update_progress_artifact(self._progress, percent, description=description)
+
+    def publish(self, result: RunResult) -> None:
+        with self._surviving():
+            publishing.publish(result)
+
+    def hand_back(self, result: Shown) -> dict[str, Any]:
+        """Gives what a flow returns: what its command prints with --json."""
+        if self._launch:
+            self._launch.result = result
+        return dict(result.to_dict())

@@ -1,0 +1,39 @@
+"""What passes between a command and the flow that it starts in its own process."""
+
+from typing import Any, Self, TypeVar
+from uuid import UUID
+
+from tokenloom.ids.job import TokenizeJob
+from tokenloom.pipeline.plan import Plan
+from tokenloom.reporting.view import Shown
+
+T = TypeVar("T", Plan, TokenizeJob)
+
+
+class Launch(str):
+    """A flow's first parameter, with the checked input attached. Prefect sees and stores the text alone.
+
+    So the input is checked once, and its credentials stay in memory. What the flow came to is left here too,
+    because Prefect raises in place of returning that if it cannot record the final state.
+    """
+
+    checked: Plan | TokenizeJob
+    has_embedded_server: bool  # which ends with the run
+    result: Shown | None = None
+    error: Exception | None = None
+    last_task: UUID | None = None
+
+    def __new__(cls, text: str, checked: Plan | TokenizeJob, *, has_embedded_server: bool) -> Self:
+        launch = super().__new__(cls, text)
+        launch.checked, launch.has_embedded_server = checked, has_embedded_server
+        return launch
+
+    def __reduce_ex__(self, _protocol: object) -> tuple[Any, ...]:
+        return str, (str(self),)  # Prefect sends a flow's parameters to each Dask worker
+
+
+def checked_by_launcher(first_parameter: str, kind: type[T]) -> T | None:
+    """None if the flow was started in another way, such as by a deployment."""
+    if isinstance(first_parameter, Launch) and isinstance(first_parameter.checked, kind):
+        return first_parameter.checked
+    return None
