@@ -158,3 +158,13 @@ def test_groups_cover_a_list_and_few_change_when_an_item_leaves(length, leaving)
     assert [item for group in before for item in group] == list(range(length))
     assert all(len(group) <= 16 for group in before)
     assert len(set(groups([it for it in range(length) if it != leaving])) - set(before)) <= 4
+
+
+def test_inspect_keeps_the_copy_that_a_run_keeps(cli):
+    write_jsonl("data/a.jsonl", prose(60), lang="sv")
+    write_jsonl("data/b.jsonl", prose(40), lang="da")
+    groups = cli("inspect", "data", "--group-by", "lang", "--json").json["groups"]
+    assert {name: group["documents"] for name, group in groups.items()} == {"da": 40, "sv": 20}
+    run = cli("train", "notes", "data", "--group-by", "lang", "--holdout", 0.99, "--direct", "--json").json
+    measured = {part["name"]: part["metrics"]["documents"] for part in run["slices"] if part["kind"] == "group"}
+    assert measured["da"] > measured["sv"]

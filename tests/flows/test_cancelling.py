@@ -19,6 +19,8 @@ PREFECTS_GRACE = 30  # seconds, after which it kills the process
 SLOW_RULE = """
 import os, pathlib, time
 def clean(text):
+    if text == "first":  # which a command reads to check its input
+        return text
     mark = pathlib.Path(__file__).with_name("busy")
     if not mark.exists():
         mark.write_text(str(os.getpid()))
@@ -40,6 +42,7 @@ sys.exit(main(sys.argv[1:]))
 
 @pytest.fixture
 def slow(cli):
+    write_jsonl("data/0.jsonl", ["first"])
     write_jsonl("data/a.jsonl", prose(2000))
     Path("rules.py").write_text(SLOW_RULE)
     Path("slow.yaml").write_text(

@@ -1,5 +1,7 @@
 """A run's graph and log on a real server, and a flow that a team builds from the same tasks."""
 
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -78,9 +80,8 @@ def test_the_flow_and_direct_give_one_result(prefect_server, cli):
     def results(store, direct):
         for size in (500, 600, 600):
             found = tokenloom.run(domain, store=store, direct=direct, vocab_size=size).to_dict()
-            for measured in (found, *found["comparisons"], *found["slices"]):
-                measured["metrics"].pop("megabytes_per_second")
-            yield {key: value for key, value in found.items() if key not in ("created", "run", "prefect")}
+            kept = {key: value for key, value in found.items() if key not in ("created", "run", "prefect")}
+            yield re.sub(r'"megabytes_per_second": [\d.]+', "", json.dumps(kept, indent=1)).splitlines()
 
     assert list(results("a", direct=True)) == list(results("b", direct=False))
 

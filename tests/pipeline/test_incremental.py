@@ -101,7 +101,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_cached(store, tmp_path, mon
 
     with monkeypatch.context() as patch:
         patch.setattr(Files, "read", read_and_change)
-        [work] = plan.survey(for_evaluation=False).work(store, force=False)
+        [work] = plan.plan.text.training.work(store, force=False)
         assert ingest.ingest(store, work) == path
     assert not ingest.read_receipts(store, work.source, work.rules)
     assert [it.text for it in sample.draw(store, run(plan)[0], 99, held_out=False)] == ["new text"]

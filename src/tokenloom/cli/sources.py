@@ -66,7 +66,8 @@ def inspect(
         resolved = domains.resolve_file(sources[0])
     else:
         resolved = domains.resolve(Domain.parse({"domain": "inspect", "sources": o.sources_from(sources, reading)}))
-    preview, first = Preview(own_function.pinned(resolved.spec.clean)), list[str]()
+    preview = Preview(own_function.pinned(resolved.spec.clean), among_first=None if dump else 100)
+    first: list[str] = []
     with output.progress_bar(shown=not dump):
         for document in preview.of_sources(resolved.spec.sources, o.open_store(store).url):
             if dump:

@@ -125,15 +125,8 @@ class DeduplicatedRange:
     rows: NDArray[np.int64]  # of each member
 
 
-def deduplicate(hashes: range, store: Store, files: Sequence[str], ranks: NDArray[np.int32]) -> DeduplicatedRange:
+def first_copies(entries: Entries, ranks: NDArray[np.int32]) -> Entries:
     """Of copies, the one with the best rank stays, then the one in the first group by name, then the oldest."""
-    slices = store.each(partial(read, store, hashes=hashes), files)
-    names, members = sorted({name for header, _ in slices for name in header.groups}), 0
-    for header, entries in slices:
-        entries["member"] += members
-        entries["group"] = _places(header.groups, names)[entries["group"]]
-        members += len(header.rows)
-    entries = np.concatenate([entries for _, entries in slices])
     entries = entries.take(np.argsort(entries["high"], kind="stable"))
     # Sorting by all keys is slow, and only entries that share a half of their hash need it.
     is_tied = np.zeros(len(entries), bool)
@@ -143,5 +136,18 @@ def deduplicate(hashes: range, store: Store, files: Sequence[str], ranks: NDArra
     entries[is_tied] = tied[np.lexsort((tied["group"], ranks[tied["member"]], tied["low"], tied["high"]))]
     is_first = np.ones(len(entries), bool)
     is_first[1:] = (entries["high"][1:] != entries["high"][:-1]) | (entries["low"][1:] != entries["low"][:-1])
+    return entries[is_first]
+
+
+def deduplicate(hashes: range, store: Store, files: Sequence[str], ranks: NDArray[np.int32]) -> DeduplicatedRange:
+    """Settles one range of hashes, from the index's files."""
+    slices = store.each(partial(read, store, hashes=hashes), files)
+    names, members = sorted({name for header, _ in slices for name in header.groups}), 0
+    for header, entries in slices:
+        entries["member"] += members
+        entries["group"] = _places(header.groups, names)[entries["group"]]
+        members += len(header.rows)
+    entries = np.concatenate([entries for _, entries in slices])
+    kept = first_copies(entries, ranks)
     rows = np.array([count for header, _ in slices for count in header.rows], np.int64)
-    return DeduplicatedRange(entries[is_first], int((~is_first).sum()), rows)
+    return DeduplicatedRange(kept, len(entries) - len(kept), rows)

@@ -1,66 +1,120 @@
 """The documents that a run would keep, straight from the sources: no store, no shards."""
 
-from collections import Counter, defaultdict
+import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
-from xxhash import xxh3_128_digest
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tokenloom import progress
 from tokenloom.config.sources import Clean, Source
+from tokenloom.corpus import duplicates
+from tokenloom.corpus.arrow_buffers import column_of, numbers_in
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, opened
-from tokenloom.corpus.reading import FileStats, Reader, Reject, check_source, funnel_of
+from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject, check_source, funnel_of
 from tokenloom.corpus.sample import Document
 from tokenloom.corpus.survey import labels
 from tokenloom.storage.retries import resumed
 from tokenloom.storage.summaries import ReadStats
 
+_SCHEMA = pa.schema({"text": pa.large_string()})
+_Read = Iterator[tuple[int, Documents]]  # each batch with the rank of its source
+
 
 class Preview:
-    """Once the documents have been read, `funnel` and `rejects` are complete."""
+    """Once the documents have been asked for, `funnel`, `groups` and `rejects` are complete."""
 
-    def __init__(self, rules: Clean) -> None:
-        self._rules = rules
+    def __init__(self, rules: Clean, *, among_first: int | None = None) -> None:
+        """With `among_first`, all documents are counted, and only about that many can be given."""
+        self._rules, self._among_first = rules, among_first
         self.accounts: list[FileStats] = []
-        self._seen: set[bytes] = set()
-        self._duplicates = self._bytes = 0
         self.rejects: list[Reject] = []
-        self.groups: dict[str | None, Counter[str]] = defaultdict(Counter)  # the documents and bytes of each
+        self._group_numbers: dict[str | None, int] = {None: 0}
+        self._group_names: list[str | None] = []  # in the order in which a run prefers them
+        self._kept: duplicates.Entries = np.empty(0, duplicates.ENTRY)
+        self._read = 0
 
-    def _distinct(
-        self, source: Source, label: str, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None
-    ) -> Iterator[Document]:
+    def _cleaned(
+        self, source: Source, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None
+    ) -> Iterator[Documents]:
         reader = Reader(source, self._rules)
-        for documents in reader.read(batches):
-            for text, group in zip(documents.texts.to_pylist(), documents.groups, strict=True):
-                data = text.encode()
-                if (digest := xxh3_128_digest(data)) in self._seen:
-                    self._duplicates += 1
-                else:
-                    self._seen.add(digest)
-                    self._bytes += len(data)
-                    self.groups[group].update(documents=1, bytes=len(data))
-                    yield Document(text, label, group)
+        yield from reader.read(batches)
         self.accounts.append(reader.account(file))
         self.rejects += reader.rejects
 
-    def of_texts(self, texts: InMemoryTexts) -> Iterator[Document]:
-        return self._distinct(texts.source, texts.source.path, texts)
+    def _entries(self, rank: int, documents: Documents) -> duplicates.Entries:
+        entries, numbers = np.empty(len(documents.texts), duplicates.ENTRY), self._group_numbers
+        entries["high"], entries["low"] = np.frombuffer(documents.hashed(), ">u8").reshape(-1, 2).T
+        entries["member"], entries["row"] = rank, self._read + np.arange(len(entries))
+        entries["bytes"] = numbers_in(pc.binary_length(documents.texts))
+        entries["group"] = [numbers.setdefault(group, len(numbers)) for group in documents.groups]
+        self._read += len(entries)
+        return entries
 
-    def of_sources(self, sources: tuple[Source, ...], store_url: str) -> Iterator[Document]:
-        """A store that lies inside a source is left out, as a run leaves it out."""
-        named = sorted(zip(sources, labels(sources), strict=True), key=lambda pair: -pair[0].weight)
-        listed = [(*opened(source, store_url), label) for source, label in named]
-        progress.begin("Reading", sum(file.size for _, found, _ in listed for file in found))
-        for files, found, label in listed:
+    def _settle(self, entries: duplicates.Entries, sources: int) -> None:
+        self._group_names = [*sorted(filter(None, self._group_numbers)), None]
+        places = {name: place for place, name in enumerate(self._group_names)}
+        entries["group"] = np.array([places[name or None] for name in self._group_numbers])[entries["group"]]
+        kept = duplicates.first_copies(entries, np.arange(sources, dtype=np.int32))
+        self._kept = kept.take(np.argsort(kept["row"]))
+
+    def _kept_of(self, spooled: Iterable[Any], source_labels: list[str]) -> Iterator[Document]:
+        rows, start = self._kept["row"].astype(np.int64), 0
+        for batch in spooled:
+            first, last = np.searchsorted(rows, [start, start + len(batch)])
+            texts, kept = batch["text"].take(column_of(rows[first:last] - start)), self._kept[first:last]
+            for text, rank, group in zip(texts.to_pylist(), kept["member"], kept["group"], strict=True):
+                yield Document(text, source_labels[rank], self._group_names[group])
+            start += len(batch)
+
+    def _distinct(self, read: _Read, source_labels: list[str]) -> Iterator[Document]:
+        """Which copy stays is known only at the end. Until then the text waits in a file that has no name."""
+        with tempfile.TemporaryFile() as spool:
+            entries = [np.empty(0, duplicates.ENTRY)]
+            with pa.ipc.new_stream(spool, _SCHEMA, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+                for rank, documents in read:
+                    if self._among_first is None or self._read < self._among_first:
+                        writer.write_batch(pa.record_batch([documents.texts.cast(pa.large_string())], _SCHEMA))
+                    entries.append(self._entries(rank, documents))
+            self._settle(np.concatenate(entries), len(source_labels))
+            spool.seek(0)
+            yield from self._kept_of(pa.ipc.open_stream(spool), source_labels)
+
+    def of_texts(self, texts: InMemoryTexts) -> Iterator[Document]:
+        return self._distinct(((0, batch) for batch in self._cleaned(texts.source, texts)), [texts.source.path])
+
+    def _of_files(self, sources: list[Source], store_url: str) -> _Read:
+        listed = [opened(source, store_url) for source in sources]
+        progress.begin("Reading", sum(file.size for _, found in listed for file in found))
+        for rank, (files, found) in enumerate(listed):
             earlier = len(self.accounts)
             for file in found:
-                yield from self._distinct(files.source, label, resumed(partial(files.read, file)), file)
+                for documents in self._cleaned(files.source, resumed(partial(files.read, file)), file):
+                    yield rank, documents
                 progress.advance(file.size)
             check_source(files.source, self.accounts[earlier:])
 
+    def of_sources(self, sources: tuple[Source, ...], store_url: str) -> Iterator[Document]:
+        """A store that lies inside a source is left out, as a run leaves it out."""
+        ranked = sorted(zip(sources, labels(sources), strict=True), key=lambda pair: -pair[0].weight)
+        return self._distinct(self._of_files([source for source, _ in ranked], store_url), [name for _, name in ranked])
+
     @property
     def funnel(self) -> ReadStats:
-        return funnel_of(self.accounts, len(self._seen), self._bytes, self._duplicates)
+        kept = self._kept
+        return funnel_of(self.accounts, len(kept), int(kept["bytes"].sum(dtype=np.int64)), self._read - len(kept))
+
+    @property
+    def groups(self) -> dict[str | None, Counter[str]]:
+        """The documents and bytes of each."""
+        documents, sizes = np.bincount(self._kept["group"]), np.bincount(self._kept["group"], self._kept["bytes"])
+        return {
+            self._group_names[place]: Counter(documents=int(documents[place]), bytes=int(sizes[place]))
+            for place in np.flatnonzero(documents)
+        }

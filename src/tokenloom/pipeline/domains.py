@@ -18,7 +18,8 @@ from tokenloom.training.recipe_inputs import with_files_read
 
 def resolve(domain: Domain) -> ResolvedDomain:
     """Reads the small files that a domain names."""
-    spec = domain.model_copy(update={"tokenizer": with_files_read(domain.tokenizer)})
+    recipe = with_files_read(domain.tokenizer)
+    spec = domain if recipe is domain.tokenizer else domain.model_copy(update={"tokenizer": recipe})
     if not domain.evaluate.terms:
         return ResolvedDomain(spec=spec)
     # No worker reads that file, so none needs its secrets.

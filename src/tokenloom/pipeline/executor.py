@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -60,6 +60,11 @@ class Executor:
         """As `map`, for large results: only as many wait to be taken as there are workers."""
         for start in range(0, len(shares), self.workers):
             yield from self.map(function, shares[start : start + self.workers], *shared, **keywords)
+
+    def start(self, function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> Future[T]:
+        """On one of the threads, and only once: for work that adds to something in memory."""
+        future: Future[T] = self._pool.submit(function, *arguments, **keywords)
+        return future
 
     def shares(self, items: Sequence[T], size_of: Callable[[T], int]) -> list[list[T]]:
         """Splits work into enough tasks to keep the workers busy."""

@@ -3,7 +3,7 @@
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, cycle
@@ -30,7 +30,7 @@ from tokenloom.counting.table_names import WEIGHT_UNIT, TrainingTables, Weighted
 from tokenloom.counting.tallies import Tally
 from tokenloom.errors import InputError
 from tokenloom.evaluation.same_as_base import BaseChange, same_as_base
-from tokenloom.machine import cores, release_memory
+from tokenloom.machine import release_memory
 from tokenloom.notices import Notice
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.sums import SumTree, training_words
@@ -50,8 +50,11 @@ _PART_BYTES = 16 << 20
 _SPILL_BYTES = 32_000_000  # of text, after which a thread frees memory, and under a bound its tables too
 
 
-def _share_streams(streams: list[Iterator[Any]], takers: list[Taker]) -> None:
-    """Each thread starts on a stream of its own, and then helps with those that others have not finished."""
+def _share_streams(streams: list[Iterator[Any]], executor: Executor, takers: list[Taker]) -> None:
+    """Each thread starts on a stream of its own, and then helps with those that others have not finished.
+
+    With a share of the files for each, as in a run, one compressed file would leave all threads but one idle.
+    """
     locks, unclaimed, failed = [Lock() for _ in streams], iter(range(len(streams))), list[bool]()
 
     def next_of(index: int) -> Any:
@@ -67,32 +70,30 @@ def _share_streams(streams: list[Iterator[Any]], takers: list[Taker]) -> None:
             failed.append(True)
             raise
 
-    with ThreadPoolExecutor(len(takers)) as pool:
-        others = [pool.submit(work, take) for take in takers[1:]]
-        work(takers[0])
-        for other in others:
-            other.result()
+    others = [executor.start(work, take) for take in takers[1:]]
+    work(takers[0])
+    for other in others:
+        other.result()
 
 
-def _read_files(streams: list[tuple[Iterator[Any], SourceFile]], takers: list[Taker]) -> None:
+def _read_files(streams: list[tuple[Iterator[Any], SourceFile]], executor: Executor, takers: list[Taker]) -> None:
     """A Parquet page is held whole. So large ones are read one at a time, and first, while the tables are small."""
     usual = median(part.size for _, part in streams) if streams else 0
     for stream, part in streams:
         if part.row_groups and part.size > 1.5 * usual:
-            _share_streams([stream], takers)
-    _share_streams([stream for stream, _ in streams], takers)
+            _share_streams([stream], executor, takers)
+    _share_streams([stream for stream, _ in streams], executor, takers)
 
 
-def _hand_out(stream: Iterator[Any], takers: list[Taker]) -> None:
+def _hand_out(stream: Iterator[Any], executor: Executor, takers: list[Taker]) -> None:
     """The caller's iterator is advanced on the caller's thread alone, as a database's cursor requires."""
-    with ThreadPoolExecutor(len(takers)) as pool:
-        busy: deque[Future[None]] = deque()
-        for texts, take in zip(stream, cycle(takers), strict=False):
-            if len(busy) == len(takers):
-                busy.popleft().result()
-            busy.append(pool.submit(take, texts))
-        for future in busy:
-            future.result()
+    busy: deque[Future[None]] = deque()
+    for texts, take in zip(stream, cycle(takers), strict=False):
+        if len(busy) == len(takers):
+            busy.popleft().result()
+        busy.append(executor.start(take, texts))
+    for future in busy:
+        future.result()
 
 
 class _ThreadTables:
@@ -131,9 +132,8 @@ def _sum(tables: list[Counts]) -> Counts:
     return table.finish()
 
 
-def _in_memory(threads: list[_ThreadTables], setup: PreparedRecipe) -> TrainingWords:
-    with ThreadPoolExecutor(len(threads)) as pool:
-        by_kind = [list(tables) for tables in zip(*pool.map(lambda it: it.tally.finish(), threads), strict=True)]
+def _in_memory(threads: list[_ThreadTables], setup: PreparedRecipe, executor: Executor) -> TrainingWords:
+    by_kind = [list(tables) for tables in zip(*executor.map(Tally.finish, [one.tally for one in threads]), strict=True)]
     release_memory()
     words, *documents = map(_sum, by_kind)
     selection = Selection(setup, words.groups)
@@ -141,28 +141,35 @@ def _in_memory(threads: list[_ThreadTables], setup: PreparedRecipe) -> TrainingW
     return selection.finish(parts)
 
 
-def _through_files(threads: list[_ThreadTables], setup: PreparedRecipe, store: Store) -> TrainingWords:
-    with (executor := Executor()).working(Execution()):
-        executor.map(_ThreadTables.move_to, threads, store)
-        sizes = {name: size for thread in threads for files in thread.spilled for name, size in files.items()}
-        tree = SumTree(executor, store, sizes)
-        words, *documents = (
-            tree.top_of([WeightedTable(name, WEIGHT_UNIT) for files in of_kind for name in files])
-            for of_kind in zip(*(thread.spilled for thread in threads), strict=True)
-        )
-        return training_words(executor, store, TrainingTables(words, list(chain(*documents)), sizes), setup)
+def _through_files(
+    threads: list[_ThreadTables], setup: PreparedRecipe, store: Store, executor: Executor
+) -> TrainingWords:
+    for spilling in [executor.start(thread.move_to, store) for thread in threads]:
+        spilling.result()
+    sizes = {name: size for thread in threads for files in thread.spilled for name, size in files.items()}
+    tree = SumTree(executor, store, sizes)
+    words, *documents = (
+        tree.top_of([WeightedTable(name, WEIGHT_UNIT) for files in of_kind for name in files])
+        for of_kind in zip(*(thread.spilled for thread in threads), strict=True)
+    )
+    return training_words(executor, store, TrainingTables(words, list(chain(*documents)), sizes), setup)
 
 
-def _count(feed: Callable[[list[Taker]], None], setup: PreparedRecipe) -> tuple[TrainingWords, Reservoir | None]:
+def _count(
+    feed: Callable[[Executor, list[Taker]], None], setup: PreparedRecipe
+) -> tuple[TrainingWords, Reservoir | None]:
     is_superword = setup.blueprint.algorithm == "superword"
     needs_sample = is_superword or setup.recipe.pattern or (setup.base and setup.base.sentencepiece_file)
     budget = superword.SAMPLE_BYTES if is_superword else recipe_checks.SAMPLE_BYTES
     reservoir = Reservoir(budget) if needs_sample else None
     with arrow_on_system_allocator(), ExitStack() as stack:
         spill = Store(stack.enter_context(tempfile.TemporaryDirectory())) if setup.recipe.max_distinct_mb else None
-        threads = [_ThreadTables(setup, reservoir, spill, str(number)) for number in range(cores())]
-        feed([thread.take for thread in threads])
-        return _through_files(threads, setup, spill) if spill else _in_memory(threads, setup), reservoir
+        executor = Executor()
+        stack.enter_context(executor.working(Execution()))
+        threads = [_ThreadTables(setup, reservoir, spill, str(number)) for number in range(executor.workers)]
+        feed(executor, [thread.take for thread in threads])
+        words = _through_files(threads, setup, spill, executor) if spill else _in_memory(threads, setup, executor)
+        return words, reservoir
 
 
 def _recipe(given: Mapping[str, Any]) -> Recipe:

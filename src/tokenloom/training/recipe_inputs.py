@@ -45,7 +45,7 @@ def with_files_read(recipe: Recipe) -> Recipe:
     if recipe.add_tokens_file:
         read["add_tokens"] = tuple(dict.fromkeys([*recipe.add_tokens, *read_lines(recipe.add_tokens_file)]))
         read["add_tokens_file"] = None
-    return recipe.model_copy(update=read)
+    return recipe.model_copy(update=read) if read else recipe
 
 
 def find_base(recipe: Recipe, store: Store) -> FoundTokenizer | None:
