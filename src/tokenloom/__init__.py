@@ -33,6 +33,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Imports a public name on first use, so that `tokenloom --help` pays for none of them."""
+    if name == "tasks":  # it imports Prefect, so `import *` leaves it out
+        return import_module("tokenloom.tasks")
     if name not in __all__:
         raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
     with without_collection():

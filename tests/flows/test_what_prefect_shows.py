@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import httpx
@@ -42,7 +43,7 @@ def test_the_graph_is_the_steps_in_order_with_their_mapped_work(retrain, prefect
         for name, run in runs.items()
     }
     assert sorted(STEPS, key=lambda name: runs[name]["start_time"]) == STEPS
-    assert all(before in comes_from[after] for before, after in zip(STEPS, STEPS[1:], strict=False))
+    assert all(before in comes_from[after] for before, after in pairwise(STEPS))
     mapped = {name.rpartition(" ")[0]: steps for name, steps in comes_from.items() if name not in STEPS}
     assert mapped == {
         "read files": {"ingest"},
