@@ -29,7 +29,7 @@ def demo(
     # Not its tests: many systems leave them out, and some are broken on purpose.
     left_out = ["site-packages", "dist-packages", "test", "tests"]
     source = {"path": "${PYTHON_STDLIB}/**/*.py", "name": "stdlib", "exclude": left_out, "on_error": "skip"}
-    recipe = {"vocab_size": 16_000, "pre_tokenizer": "cl100k", "min_documents": 3}
+    recipe = {"vocab_size": 16_000}
     settings = {"tokenizer": recipe, "evaluate": {"baselines": ["openai-community/gpt2"]}}
     _run({"domain": "python", "sources": [source], **settings}, as_json, verbose=verbose, store=store, direct=direct)
 

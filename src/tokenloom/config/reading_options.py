@@ -33,6 +33,9 @@ class ReadingOptions:
     ] = None
     exclude: Annotated[tuple[str, ...], Help("GLOB", "Files or folders to leave out.")] = ()
     group_by: Annotated[str | None, Help("FIELD", "The field with each document's group, such as its language.")] = None
+    owner: Annotated[
+        str | None, Help("FIELD", "The field that says whose a document is. One owner's documents count as one.")
+    ] = None
     on_error: Annotated[Literal["stop", "skip"], Help("stop|skip", "What a bad record does. Default: stop.")] = "stop"
     extract: Annotated[bool, Help("", "Take the text of HTML, XML, TMX, WET, DOCX and PDF files.")] = False
     join: Annotated[str, Help("TEXT", "What joins a list's items. Default: a line break.")] = "\n"

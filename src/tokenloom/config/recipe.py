@@ -1,5 +1,6 @@
 """The settings that decide a tokenizer, apart from its text."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from tokenloom.errors import InputError
 from tokenloom.storage.records import check_name
 
 MAX_VOCAB_SIZE = 2_000_000
+MIN_DOCUMENTS = 3
 _BASE, _TOKENS, _LANGUAGES = "Start from a base", "Special tokens and terms", "Several languages"
 
 
@@ -85,13 +87,15 @@ class Recipe(Section):
     """All tokens, special ones too. `auto` goes by the size of the corpus."""
     min_frequency: Annotated[int, Field(ge=0, lt=2**62), Option("N")] = 1
     """How often a pair must occur to be merged; for `unigram` a word, and for `char` a character."""
-    min_documents: Annotated[int | None, Field(ge=1, le=1_000_000), Option("K")] = None
-    """How many documents a word must stand in. By default 1, and 3 for a token that spans words."""
+    min_documents: Annotated[int | None, Field(ge=1, le=1000), Option("K")] = None
+    """How many documents, or owners, a token's text must stand in. By default 3, or a tenth of them if that is less."""
+    plain: Annotated[bool, Option("")] = False
+    """The textbook algorithm, with no safeguards. It learns names, numbers and keys as it learns words."""
     pre_tokenizer: Annotated[
         Literal["default", "gpt2", "cl100k", "qwen2", "o200k", "whitespace"], Keyword, Option("P")
     ] = "default"
-    """The split pattern. `cl100k` is recommended, and `o200k` for scripts with vowel marks. `whitespace` makes a BPE
-    over characters."""
+    """The split pattern. The default is `o200k`. llama.cpp needs `cl100k` for text with marks, and for protected terms.
+    `whitespace` makes a BPE over characters."""
     pattern: str | None = None
     """A split pattern of your own, as a regular expression."""
     add_prefix_space: Annotated[bool, Option("")] = False
@@ -195,6 +199,8 @@ class Recipe(Section):
         is_byte_bpe = self.algorithm in (None, "bpe") and self.pre_tokenizer != "whitespace" and self.mode != "prune"
         if self.parity and not is_byte_bpe:
             raise ValueError("parity is for a new byte-level BPE and for an extension; balance works for all")
+        if self.plain and self.min_documents:
+            raise ValueError("min_documents is one of the safeguards that plain turns off")
         if self.continue_from:
             check_name(self.continue_from, "version or alias")
         return self
@@ -204,9 +210,13 @@ class Recipe(Section):
         return bool(self._given("pre_tokenizer", "pattern"))
 
     @property
-    def least_documents(self) -> int:
-        """How many documents a pre-token must stand in to be learned from."""
-        return self.min_documents or 1
+    def has_safeguards(self) -> bool:
+        """Pruning and `char` learn no text."""
+        return not self.plain and self.mode != "prune" and self.algorithm != "char"
+
+    def least_owners(self, owners: int) -> int:
+        """In the text of how many a new token must stand, in a corpus that has so many."""
+        return self.min_documents or min(MIN_DOCUMENTS, math.ceil(owners / 10) or 1)
 
     @property
     def needs_corpus(self) -> bool:

@@ -101,8 +101,8 @@ Sources = Annotated[
 
 
 class Clean(Section):
-    nfc: bool = True
-    """Compose accents (Unicode NFC). `±`, `§` and `10⁶` stay as they are."""
+    nfc: bool = False
+    """Compose accents (Unicode NFC), in the corpus and in a new tokenizer. `±`, `§` and `10⁶` stay as they are."""
     min_chars: Annotated[int, Field(ge=0)] = 0
     """Drop shorter documents."""
     max_chars: Annotated[int, Field(ge=1)] | None = None

@@ -59,6 +59,8 @@ class Gates(Section):
     """The most tokens that any language may need, as a multiple of the reference language's."""
     max_shrink: Fraction = 0.25
     """The share by which the corpus or a source may be smaller than production's. 1 turns this guard off."""
+    max_sensitive_tokens: Annotated[int, Field(ge=0)] = 0
+    """How many new tokens may look like an address, a key or an account number. A `plain` recipe has no such guard."""
     min_measured: Annotated[int, Field(ge=0)] | None = None
     """How many documents must have been measured."""
 

@@ -3,13 +3,16 @@
 import math
 import re
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import regex
 
 from tokenloom.config.sources import Clean
 from tokenloom.corpus import html_text, own_function
@@ -95,8 +98,30 @@ class Rule:
     redacts: bool = False  # it applies to bad records too
 
 
+def _redact_as_composed(pattern: re.Pattern[str], mark: str, text: str) -> str:
+    """For a text that is not in NFC. The pattern is searched for in its composed form, and the rest stays as it is."""
+    if not pattern.search(unicodedata.normalize("NFC", text)):
+        return text
+    clusters = regex.findall(r"\X", text)
+    composed = [unicodedata.normalize("NFC", cluster) for cluster in clusters]
+    starts = list(accumulate(map(len, composed), initial=0))
+    for found in reversed(list(pattern.finditer("".join(composed)))):
+        first, last = bisect_right(starts, found.start()) - 1, bisect_left(starts, found.end())
+        clusters[first:last] = [mark] + [""] * (last - first - 1)
+    return "".join(clusters)
+
+
 def _redaction(name: str, pattern: str, mark: str) -> Rule:
-    return Rule(name, partial(re.compile(pattern).sub, mark), redacts=True)
+    """A name is found whether its accents are composed or not, in the pattern and in the text."""
+    as_written, composed = re.compile(pattern), re.compile(unicodedata.normalize("NFC", pattern))
+
+    def redact(text: str) -> str:
+        is_composed = unicodedata.is_normalized("NFC", text)
+        redacted = composed.sub(mark, text) if is_composed else _redact_as_composed(composed, mark, text)
+        # A pattern may also spell a mark out, as \u0301.
+        return as_written.sub(mark, text) if redacted == text and not is_composed else redacted
+
+    return Rule(name, redact, redacts=True)
 
 
 def rules_for(settings: Clean) -> list[Rule]:

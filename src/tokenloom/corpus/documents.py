@@ -39,6 +39,7 @@ class Batch:
     changed: Mapping[str, int] | None = None  # what a reader could not take as it stood
     found: frozenset[str] | None = None  # the fields of `where` that were met so far; None if that was not applied
     known: tuple[str, ...] = ()  # the fields that the file has, for when those of `where` are not among them
+    owners: Sequence[str | None] | None = None
 
     def listed(self) -> list[Entry]:
         if isinstance(self.entries, list):

@@ -21,14 +21,22 @@ from tokenloom.storage.stable_groups import stable_groups
 from tokenloom.storage.store import Store
 
 FOLDER = "corpus/index"
-VERSION = 1
+VERSION = 2
 ROWS_AT_ONCE = 500_000  # in one file, and in one range; a task takes about 150 bytes for each
 _SHARDS_A_FILE = 16
 _BLOCK = 4096  # entries under one checksum
 _ALL = range(2**64)
-# The halves of the hash, the places of the shard and of the row in it, the text's size, and its group's place.
+# The halves of the hash, the places of the shard and of the row in it, the text's size, its group's place, its owner.
 ENTRY = np.dtype(
-    [("high", "<u8"), ("low", "<u8"), ("member", "<i4"), ("row", "<i4"), ("bytes", "<i4"), ("group", "<i4")]
+    [
+        ("high", "<u8"),
+        ("low", "<u8"),
+        ("member", "<i4"),
+        ("row", "<i4"),
+        ("bytes", "<i4"),
+        ("group", "<i4"),
+        ("owner", "<u4"),
+    ]
 )
 Entries = NDArray[Any]
 
@@ -46,6 +54,7 @@ class _Header(Record):
     groups: tuple[str, ...]  # sorted; an entry with no group has the place after the last
     lasts: tuple[int, ...]  # the last `high` in each block
     checksums: tuple[int, ...]
+    entry_bytes: int = 32  # a file with entries of another size can only be verified
 
 
 def name_of(members: Sequence[IndexedShard]) -> str:
@@ -74,10 +83,11 @@ def _places(names: Sequence[str], among: Sequence[str]) -> NDArray[np.int32]:
 
 def _live(store: Store, member: IndexedShard) -> tuple[int, Entries, Any]:
     """The number of rows in a shard; entries for those of present files; and their groups, dictionary-encoded."""
-    table = shards.read_columns(store, member.shard, ["hash", "bytes", "input", "group"])
+    table = shards.read_columns(store, member.shard, ["hash", "bytes", "input", "group", "owner"])
     entries = np.empty(len(table), ENTRY)
     entries["high"], entries["low"] = shards.hash_halves(table["hash"]).T
     entries["row"], entries["bytes"] = np.arange(len(table)), numbers_in(table["bytes"])
+    entries["owner"] = numbers_in(table["owner"])
     is_live = ~np.isin(numbers_in(table["input"]), member.gone)
     return len(table), entries[is_live], table["group"].combine_chunks().filter(column_of(is_live)).dictionary_encode()
 
@@ -96,22 +106,28 @@ def write(store: Store, members: Sequence[IndexedShard]) -> None:
         groups=tuple(names),
         lasts=tuple(int(block["high"][-1]) for block in blocks),
         checksums=tuple(xxh3_64_intdigest(block.tobytes()) for block in blocks),
+        entry_bytes=ENTRY.itemsize,
     ).sealed()
     store.put(name_of(members), b"".join([len(header).to_bytes(8, "little"), header, entries.tobytes()]))
 
 
-def read(store: Store, name: str, hashes: range = _ALL) -> tuple[_Header, Entries]:
+def checked_blocks(store: Store, name: str, hashes: range = _ALL) -> tuple[_Header, bytes]:
     """Only the blocks that hold the range are fetched."""
     with store.open(name) as file:
         length = min(int.from_bytes(file.read(8), "little"), 2**30)
         header = _Header.unseal(file.read(length), name)
         first, last = bisect_left(header.lasts, hashes.start), bisect_left(header.lasts, hashes.stop)
-        size = _BLOCK * ENTRY.itemsize
+        size = _BLOCK * header.entry_bytes
         file.seek(8 + length + first * size)
         data = file.read((last + 1 - first) * size)
     found = tuple(xxh3_64_intdigest(data[start : start + size]) for start in range(0, len(data), size))
     if found != header.checksums[first : last + 1]:
         raise damaged(name)
+    return header, data
+
+
+def read(store: Store, name: str, hashes: range = _ALL) -> tuple[_Header, Entries]:
+    header, data = checked_blocks(store, name, hashes)
     entries = np.frombuffer(data, ENTRY)
     return header, entries[(entries["high"] >= hashes.start) & (entries["high"] <= hashes.stop - 1)]
 
@@ -126,14 +142,19 @@ class DeduplicatedRange:
 
 
 def first_copies(entries: Entries, ranks: NDArray[np.int32]) -> Entries:
-    """Of copies, the one with the best rank stays, then the one in the first group by name, then the oldest."""
+    """Of copies, the one with the best rank stays, then that of the first group by name, then of the highest owner.
+
+    So a copy that has an owner goes before one that has none. Of copies that are alike in all this, the oldest stays.
+    """
     entries = entries.take(np.argsort(entries["high"], kind="stable"))
     # Sorting by all keys is slow, and only entries that share a half of their hash need it.
     is_tied = np.zeros(len(entries), bool)
     is_tied[1:] = entries["high"][1:] == entries["high"][:-1]
     is_tied[:-1] |= is_tied[1:]
     tied = entries[is_tied]
-    entries[is_tied] = tied[np.lexsort((tied["group"], ranks[tied["member"]], tied["low"], tied["high"]))]
+    entries[is_tied] = tied[
+        np.lexsort((~tied["owner"], tied["group"], ranks[tied["member"]], tied["low"], tied["high"]))
+    ]
     is_first = np.ones(len(entries), bool)
     is_first[1:] = (entries["high"][1:] != entries["high"][:-1]) | (entries["low"][1:] != entries["low"][:-1])
     return entries[is_first]

@@ -50,6 +50,8 @@ class InMemoryTexts:
         self.source = Source.parse({"path": Concealed(_NAME), **(reading or {})})
         if self.source.where:
             raise InputError("where needs records with fields, and texts has none. Filter them first, or pass files.")
+        if self.source.owner:
+            raise InputError("owner needs records with fields, and texts has none. Pass files.")
         if not _is_column(texts):
             raise InputError(
                 f"texts must be an iterable of strings, not a {type(texts).__name__}. Pass a list or a column."

@@ -33,7 +33,7 @@ from tokenloom.errors import DamageError, TokenloomError, needing
 from tokenloom.storage.records import Record, key_of, now, sha256
 from tokenloom.storage.store import Store
 
-VERSION = 3
+VERSION = 4
 # So that a change to one of many small files leaves most shards, and their counts, as they are.
 _LEAST_BATCHES = 32
 T = TypeVar("T")
@@ -125,6 +125,7 @@ class _ShardBuffer:
         self._sizes: list[NDArray[np.int64]] = []
         self._lines, self._hashes = array("q"), bytearray()
         self._groups: list[str | None] = []
+        self._owners: list[NDArray[np.int32]] = []
         self._origins: list[tuple[str, int]] = []  # for each batch, its file's name and place in the receipt
         self.size = 0
 
@@ -135,6 +136,7 @@ class _ShardBuffer:
         self._sizes.append(offsets[1:] - offsets[:-1])
         self._lines.extend(documents.lines)
         self._groups += documents.groups
+        self._owners.append(documents.hashed_owners())
         self._origins.append((documents.file, index))
         self.size += len(data) + 40 * len(documents.texts)
 
@@ -149,6 +151,7 @@ class _ShardBuffer:
             "line": column_of(np.frombuffer(self._lines, np.int64)),
             "group": pa.array(self._groups, pa.string()) if any(self._groups) else pa.nulls(len(sizes), pa.string()),
             "input": column_of(np.array(inputs, np.int32)[batches]),
+            "owner": column_of(np.concatenate(self._owners)),
         }
         self._texts.clear()
         return shards.write(store, pa.Table.from_arrays(list(columns.values()), names=list(columns)))

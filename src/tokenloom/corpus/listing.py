@@ -13,7 +13,6 @@ from fnmatch import fnmatch
 from glob import has_magic
 from pathlib import Path
 from typing import IO, Any
-from unicodedata import normalize
 
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import glob_translate
@@ -199,7 +198,7 @@ class Files:
             yield file.name, Batch([Dropped("broken_link")], [1])
             return
         options = self._options(file)
-        folders, group_by = filtering.folder_fields(file.name), self._reading.group_by
+        folders, group_by, owner = filtering.folder_fields(file.name), self._reading.group_by, self._reading.owner
         by_folder = filtering.RecordFilter([it for it in self._reading.where if it not in options.reading.where])
         if verdict := by_folder.verdict(folders):  # the file is not even opened
             left_out = filtering.OTHER_FOLDER if isinstance(verdict, Dropped) else verdict
@@ -215,6 +214,8 @@ class Files:
                     )
                 if group_by and not options.reading.group_by:
                     batch = replace(batch, groups=[folders[folded(group_by)] or None] * len(batch.entries))
+                if owner and not options.reading.owner:
+                    batch = replace(batch, owners=[folders[folded(owner)] or None] * len(batch.entries))
                 yield name, batch
 
     def read_whole(self) -> bytes:
@@ -228,7 +229,8 @@ class Files:
         if folders := filtering.folder_fields(file.name):
             where = tuple(it for it in reading.where if folded(filtering.parse(it).field) not in folders)
             group_by = None if folded(reading.group_by or "") in folders else reading.group_by
-            reading = reading.model_copy(update={"where": where, "group_by": group_by})
+            owner = None if folded(reading.owner or "") in folders else reading.owner
+            reading = reading.model_copy(update={"where": where, "group_by": group_by, "owner": owner})
         return FileOptions(file.name, file.suffixes, reading, file.named, file.row_groups, file.among_code)
 
     def parts(self, file: SourceFile, size: int) -> list[SourceFile]:
@@ -291,7 +293,7 @@ def read_lines(path: str) -> tuple[str, ...]:
     lines = [line for file in listed for _, batch in files.read(file) for line in batch.listed()]
     if isinstance(check_unicode("".join(it for it in lines if isinstance(it, str))), Bad):
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    terms = (normalize("NFC", line.strip()) for line in lines if isinstance(line, str))
+    terms = (line.strip() for line in lines if isinstance(line, str))
     if not (found := tuple(dict.fromkeys(filter(None, terms)))):
         raise InputError(f"{path} holds no terms. Write one a line.")
     return found

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
-from unicodedata import normalize
 
 from tokenloom.config.sources import Source
 from tokenloom.corpus import readers
@@ -71,7 +70,7 @@ def _entries(files: Files, file: SourceFile, **reading: object) -> Iterator[tupl
             if isinstance(checked := check_unicode(entry) if isinstance(entry, str) else entry, Bad):
                 problem = "it is not UTF-8. Save it as UTF-8" if isinstance(entry, str) else checked.problem
                 raise InputError(f"{name}, line {batch.lines[row]}: {problem}.")
-            text = normalize("NFC", entry.strip()) if isinstance(entry, str) else ""
+            text = entry.strip() if isinstance(entry, str) else ""
             yield batch.groups[row] if batch.groups else None, text
 
 

@@ -17,7 +17,7 @@ from tokenloom.corpus.arrow_buffers import column_of, numbers_in
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, opened
-from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject, check_source, funnel_of
+from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject, check_owners, check_source, funnel_of
 from tokenloom.corpus.sample import Document
 from tokenloom.corpus.survey import labels
 from tokenloom.storage.retries import resumed
@@ -53,6 +53,7 @@ class Preview:
         entries["high"], entries["low"] = np.frombuffer(documents.hashed(), ">u8").reshape(-1, 2).T
         entries["member"], entries["row"] = rank, self._read + np.arange(len(entries))
         entries["bytes"] = numbers_in(pc.binary_length(documents.texts))
+        entries["owner"] = documents.hashed_owners()
         entries["group"] = [numbers.setdefault(group, len(numbers)) for group in documents.groups]
         self._read += len(entries)
         return entries
@@ -92,6 +93,7 @@ class Preview:
     def _of_files(self, sources: list[Source], store_url: str) -> _Read:
         listed = [opened(source, store_url) for source in sources]
         progress.begin("Reading", sum(file.size for _, found in listed for file in found))
+        read: list[tuple[Source, FileStats]] = []
         for rank, (files, found) in enumerate(listed):
             earlier = len(self.accounts)
             for file in found:
@@ -99,6 +101,8 @@ class Preview:
                     yield rank, documents
                 progress.advance(file.size)
             check_source(files.source, self.accounts[earlier:])
+            read += ((files.source, account) for account in self.accounts[earlier:])
+        check_owners(read)
 
     def of_sources(self, sources: tuple[Source, ...], store_url: str) -> Iterator[Document]:
         """A store that lies inside a source is left out, as a run leaves it out."""

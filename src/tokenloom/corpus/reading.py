@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from tokenloom import stopping
 from tokenloom.config.sources import Clean, Source
-from tokenloom.corpus import languages
+from tokenloom.corpus import languages, owners
 from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_of
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode, storable
@@ -23,6 +24,8 @@ from tokenloom.errors import BadRecordError, InputError, suggestion
 from tokenloom.notices import Notice, as_fields, from_fields
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import ReadStats
+
+T = TypeVar("T")
 
 
 class Reject(Record):
@@ -46,6 +49,7 @@ class FileStats(Record):
     note_kinds: tuple[str, ...] = ()
     lacking: tuple[str, ...] = ()  # the fields of `where` that no record had
     known: tuple[str, ...] = ()  # if there are such, the fields that it has
+    owned: int = 0  # documents that name an owner
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Documents:
     lines: Sequence[int] = ()
     groups: Sequence[str | None] = ()
     hashes: bytes | None = None  # if they are known already
+    owners: Sequence[str | None] = ()
 
     def hashed(self) -> bytes:
         """16 bytes for each text."""
@@ -62,12 +67,29 @@ class Documents:
         view = data.data
         return self.hashes or b"".join([xxh3_128_digest(view[start:end]) for start, end in pairwise(offsets.tolist())])
 
+    def hashed_owners(self) -> NDArray[np.int32]:
+        return owners.hashed(self.owners) if self.owners else np.full(len(self.texts), owners.NOBODY, np.int32)
+
+    def owners_or_own(self) -> NDArray[np.int32]:
+        return owners.or_own(self.hashed_owners(), np.frombuffer(self.hashed(), ">u8")[1::2])
+
 
 def _check_errors(source: Source, errors: int) -> None:
     if errors > source.max_errors:
         raise InputError(
             f"{source.path} has more than {source.max_errors:,} bad records. Mend them, or raise max_errors."
         )
+
+
+def check_owners(read: Iterable[tuple[Source, FileStats]]) -> None:
+    """Some documents may have no owner. If none has, the field is misspelt, and nobody's text would be protected."""
+    owned: Counter[str] = Counter()
+    for source, account in read:
+        if source.owner and account.read > sum(account.dropped.values()):
+            owned[source.owner] += account.owned
+    for field, documents in owned.items():
+        if not documents:
+            raise InputError(f"owner: no document has a value in a field {field!r}. Name a field that records have.")
 
 
 def check_source(source: Source, accounts: list[FileStats]) -> None:
@@ -129,6 +151,11 @@ def funnel_of(accounts: list[FileStats], documents: int, size: int, duplicates: 
     )
 
 
+def _at(rows: Iterable[int], column: Sequence[T]) -> list[T]:
+    """A column that documents do not have stays empty."""
+    return [column[row] for row in rows] if column else []
+
+
 def _array_of(batch: Batch) -> Any:
     """The entries as an Arrow array, in which those that are no text are empty. None if one cannot be made cheaply."""
     if not isinstance(batch.entries, list):
@@ -146,8 +173,8 @@ class Reader:
     """
 
     def __init__(self, source: Source, rules: Clean | None) -> None:
-        self._source, self._cleaner = source, Cleaner(rules) if rules else None
-        self._read = 0
+        self.source, self._cleaner = source, Cleaner(rules) if rules else None
+        self._read = self._owned = 0
         self._fields: dict[str, tuple[str, ...]] = {}
         self._notes: dict[Notice, None] = {}
         self._resolved = {rule.resolves for rule in self._cleaner.rules} if self._cleaner else set()
@@ -160,14 +187,14 @@ class Reader:
         problem, record = (
             storable(self._cleaner.redacted(it) if self._cleaner else it) for it in (bad.problem, bad.record)
         )
-        if self._source.on_error == "stop":
+        if self.source.on_error == "stop":
             raise BadRecordError(
                 f"{name}, line {line}: {problem.rstrip('?.')}. "
                 "To set bad records aside, pass --on-error skip (`on_error: skip` in a domain file)."
             )
         self.rejects.append(Reject(file=name, line=line, problem=problem, record=record))
         self.dropped["bad_record"] += 1
-        _check_errors(self._source, len(self.rejects))
+        _check_errors(self.source, len(self.rejects))
 
     def _sifted(self, name: str, batch: Batch, suspects: Iterable[int], texts: Any = None) -> Documents:
         """Looks at these rows one by one. `texts` are the entries as an array, which serves if none changes."""
@@ -185,10 +212,11 @@ class Reader:
                 continue
             changes[row] = entry if isinstance(entry, str) else None
         if texts is not None and not changes:
-            return Documents(name, texts, lines, groups)
+            return Documents(name, texts, lines, groups, owners=batch.owners or ())
         cleaned = [changes.get(row, entry) for row, entry in enumerate(batch.listed())]
         kept = {row: text for row, text in enumerate(cleaned) if isinstance(text, str)}
-        return Documents(name, strings_of(list(kept.values())), [lines[it] for it in kept], [groups[it] for it in kept])
+        texts, whose = strings_of(list(kept.values())), _at(kept, batch.owners or ())
+        return Documents(name, texts, _at(kept, lines), _at(kept, groups), owners=whose)
 
     def _cleaned(self, name: str, batch: Batch, cleaner: Cleaner) -> Documents:
         texts = _array_of(batch) if len(batch.entries) > 1 else None
@@ -204,7 +232,7 @@ class Reader:
         if texts.null_count:  # only a column that comes without groups has any
             self.dropped["empty"] += texts.null_count
             texts = texts.drop_null()
-        return Documents(name, texts, groups=batch.groups or ())
+        return Documents(name, texts, groups=batch.groups or (), owners=batch.owners or ())
 
     def _sampled(self, documents: Documents, share: float) -> Documents:
         """By the second half of the hash, since the first decides what is held out."""
@@ -213,14 +241,14 @@ class Reader:
         if len(rows) == len(documents.texts):
             return replace(documents, hashes=hashes)
         self.dropped["sample"] += len(documents.texts) - len(rows)
-        lines = [documents.lines[row] for row in rows.tolist()] if documents.lines else ()
-        groups = [documents.groups[row] for row in rows.tolist()] if documents.groups else ()
-        return Documents(documents.file, documents.texts.take(column_of(rows)), lines, groups)
+        lines, groups = _at(rows.tolist(), documents.lines), _at(rows.tolist(), documents.groups)
+        texts, whose = documents.texts.take(column_of(rows)), _at(rows.tolist(), documents.owners)
+        return Documents(documents.file, texts, lines, groups, owners=whose)
 
     def _grouped(self, documents: Documents) -> Documents:
-        if self._source.group:
-            return replace(documents, groups=[self._source.group] * len(documents.texts))
-        if self._source.detect_language:
+        if self.source.group:
+            return replace(documents, groups=[self.source.group] * len(documents.texts))
+        if self.source.detect_language:
             labelled = zip_longest(documents.texts.to_pylist(), documents.groups)
             return replace(documents, groups=[group or languages.detect(text) for text, group in labelled])
         return documents
@@ -236,17 +264,19 @@ class Reader:
             self._fields |= dict.fromkeys(batch.fields, batch.candidates)
             self._notes |= {note: None for note in batch.notes if note.kind not in self._resolved}
             kept = self._cleaned(name, batch, self._cleaner) if self._cleaner else self._uncleaned(name, batch)
-            kept = self._sampled(kept, self._source.sample) if self._source.sample else kept
+            kept = self._sampled(kept, self.source.sample) if self.source.sample else kept
+            self._owned += sum(map(bool, kept.owners))
             if len(kept.texts):
                 yield self._grouped(kept)
 
     def account(self, file: SourceFile | None = None) -> FileStats:
         """It is complete once `read` has ended."""
-        lacking = tuple(it.field for it in map(filtering.parse, self._source.where) if it.field not in self._found)
+        lacking = tuple(it.field for it in map(filtering.parse, self.source.where) if it.field not in self._found)
         return FileStats(
             lacking=lacking,
+            owned=self._owned,
             known=tuple(self._known) if lacking else (),
-            name=file.name if file else self._source.path,
+            name=file.name if file else self.source.path,
             fingerprint=file.fingerprint if file else "",
             size=file.size if file else 0,
             read=self._read,

@@ -1,9 +1,9 @@
 """Bounded samples in the order of the hashes, which neither files nor shards can change."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -33,6 +33,7 @@ class Document:
     weight: float = 1
     is_top_up: bool = False  # taken only so that a small source or group can be measured
     digest: int = 0  # the first half of the whole text's hash, if it is from a shard
+    owner: int = 0  # a hash; or, if it has none, a part of its own
 
 
 def _prefix(sizes: Any, budget: float) -> int:
@@ -115,11 +116,14 @@ def draw(
         part, places = snapshot.parts[index], np.flatnonzero(chosen["part"] == index)
         mask, source = np.zeros(part.rows, bool), snapshot.sources[part.source]
         mask[chosen["row"][places]] = True
-        texts = (text for array in shards.read_texts(store, part.shard, mask) for text in array.to_pylist())
+        read = chain.from_iterable(
+            zip(texts.to_pylist(), owners.tolist(), strict=True)
+            for texts, owners, _ in shards.read_documents(store, part.shard, mask)
+        )
         return {
-            place: Document(text[:longest], source.name, names[group], source.weight, place >= main, digest)
-            for place, (digest, group), text in zip(
-                places.tolist(), chosen[["digest", "group"]][places].tolist(), texts, strict=True
+            place: Document(text[:longest], source.name, names[group], source.weight, place >= main, digest, owner)
+            for place, (digest, group), (text, owner) in zip(
+                places.tolist(), chosen[["digest", "group"]][places].tolist(), read, strict=True
             )
         }
 
@@ -129,7 +133,7 @@ def draw(
     return [documents[place] for place in sorted(documents)]
 
 
-def training_texts(store: Store, snapshot: Snapshot, budget: float = math.inf) -> Iterator[Any]:
+def training_texts(store: Store, snapshot: Snapshot, budget: float) -> Iterator[Any]:
     """All the training text as Arrow arrays; or, if that is over the budget, about that much with the lowest hashes."""
     corpus, share = snapshot.corpus, budget / max(snapshot.training_bytes, 1)
     held_out = corpus.held_out / corpus.documents
@@ -173,14 +177,14 @@ class Reservoir:
                 data = document.text.encode()
                 if (digest := xxh3_128_digest(data)) <= self._highest:
                     size = min(len(data), self._longest or len(data))
-                    cut = Document(document.text[: self._longest], document.source, document.group)
+                    cut = replace(document, text=document.text[: self._longest]) if self._longest else document
                     self._kept.append((digest, size, cut))
                     self._filled += size
             if self._filled > 1.5 * self._budget:
                 self._trim()
 
     def _trim(self) -> None:
-        self._kept.sort(key=lambda entry: entry[0])
+        self._kept.sort(key=lambda entry: (entry[0], entry[2].owner))
         del self._kept[_prefix([size for _, size, _ in self._kept], self._budget) :]
         self._filled = sum(size for _, size, _ in self._kept)
         if self._filled >= self._budget:
@@ -189,3 +193,10 @@ class Reservoir:
     def documents(self) -> list[Document]:
         self._trim()
         return [document for _, _, document in self._kept]
+
+
+def training_documents(store: Store, snapshot: Snapshot) -> Iterator[tuple[Any, NDArray[np.int32], Any]]:
+    """All the training text, in the batches of `shards.read_documents`."""
+    for part in snapshot.parts:
+        if (mask := part.mask(held_out=False)).any():
+            yield from shards.read_documents(store, part.shard, mask)

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from tokenloom.corpus import owners
 from tokenloom.corpus.arrow_buffers import column_of, numbers_in
 from tokenloom.storage import amendments
 from tokenloom.storage.records import damaged, sha256
@@ -28,6 +29,7 @@ SCHEMA = pa.schema(
         ("line", pa.int64()),
         ("group", pa.string()),
         ("input", pa.int32()),
+        ("owner", pa.int32()),  # a hash, or NOBODY
     ]
 )
 _ROW_GROUP_BYTES = 2 << 20
@@ -40,7 +42,7 @@ def path_of(shard: str) -> str:
 
 def hash_halves(hashes: Any) -> NDArray[np.uint64]:
     """A column of hashes as rows of two numbers, the more significant first."""
-    flat = hashes.combine_chunks()
+    flat = hashes.combine_chunks() if isinstance(hashes, pa.ChunkedArray) else hashes
     halves = np.frombuffer(flat.buffers()[1], ">u8", 2 * len(flat), 16 * flat.offset)
     return halves.astype(np.uint64).reshape(-1, 2)
 
@@ -77,12 +79,12 @@ def write(store: Store, table: Any) -> str:
 
 def blank(store: Store, shard: str, kept: NDArray[np.bool_]) -> None:
     """Empties every other row. The rows keep their places, so all masks and counts still hold."""
-    empty = {"text": "", "hash": bytes(16), "bytes": 0, "file": "", "line": 0, "group": None}
+    empty = {"text": "", "hash": bytes(16), "bytes": 0, "file": "", "line": 0, "group": None, "owner": owners.NOBODY}
 
     def row_groups() -> Iterator[Any]:
         start = 0
         for index in range(file.num_row_groups):
-            part = file.read_row_group(index, use_threads=False)
+            part = _row_group(file, index, SCHEMA.names)
             stays, start = kept[start : start + len(part)], start + len(part)
             for name, value in empty.items():
                 column = part[name].cast(pa.string()) if name == "file" else part[name]
@@ -106,6 +108,13 @@ def _opened(store: Store, shard: str) -> Iterator[Any]:
             if not amendments.matches(store, name, store.get(name) or b""):
                 raise damaged(name) from error
             raise
+
+
+def _row_group(file: Any, index: int, columns: Sequence[str]) -> Any:
+    table = file.read_row_group(index, list(columns), use_threads=False)
+    if "owner" in columns and "owner" not in table.column_names:  # the shard is older than that column
+        table = table.append_column("owner", column_of(np.full(len(table), owners.NOBODY, np.int32)))
+    return table.select(columns)
 
 
 def read_columns(store: Store, shard: str, columns: Sequence[str]) -> Any:
@@ -132,10 +141,16 @@ def read_rows(store: Store, shard: str, rows: NDArray[np.bool_], columns: Sequen
             chosen = rows[start : start + file.metadata.row_group(index).num_rows]
             start += len(chosen)
             if chosen.any():
-                table = file.read_row_group(index, columns=list(columns), use_threads=False)
+                table = _row_group(file, index, columns)
                 for batch in (table if chosen.all() else table.filter(column_of(chosen))).to_batches():
                     yield batch.columns
 
 
 def read_texts(store: Store, shard: str, rows: NDArray[np.bool_]) -> Iterator[Any]:
     return (texts for (texts,) in read_rows(store, shard, rows, ["text"]))
+
+
+def read_documents(store: Store, shard: str, rows: NDArray[np.bool_]) -> Iterator[tuple[Any, NDArray[np.int32], Any]]:
+    """Batches of texts, with their owners and their groups. A document that has no owner is its own."""
+    for texts, hashes, named, groups in read_rows(store, shard, rows, ["text", "hash", "owner", "group"]):
+        yield texts, owners.or_own(numbers_in(named), hash_halves(hashes)[:, 1]), groups

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokenloom.corpus import duplicates, ingest, snapshot
-from tokenloom.corpus.reading import FileStats, check_source, empty_corpus, funnel_of
+from tokenloom.corpus.owners import NOBODY
+from tokenloom.corpus.reading import FileStats, check_owners, check_source, empty_corpus, funnel_of
 from tokenloom.corpus.snapshot import Part, Snapshot
 from tokenloom.corpus.survey import Survey, labels
 from tokenloom.errors import StorageError
@@ -68,6 +69,8 @@ class SnapshotDraft:
         self.survey = survey
         self.gathered = [_gather(store, survey, number) for number in range(len(survey.sources))]
         self.accounts = [account for each in self.gathered for account in each.accounts]
+        stored = zip(survey.sources, self.gathered, strict=True)
+        check_owners((source, account) for source, each in stored for account in each.accounts)
         self.members = [member for each in self.gathered for member in each.members]
         if not self.members:
             raise empty_corpus([source.path for source in survey.sources], self.accounts)
@@ -94,7 +97,8 @@ class SnapshotBuilder:
         self._documents, self._bytes, self._held_out_bytes, self._held_out_rows = np.zeros(
             (4, len(draft.members)), np.int64
         )
-        self._duplicates = self._held_out = 0
+        self._duplicates = self._held_out = self._owned = 0
+        self._owners = hashlib.sha256()
         # The corpus's digest is of all the hashes and then of all the weights, so the sources wait, deflated.
         self._content, self._sources = hashlib.sha256(), list[bytes]()
 
@@ -112,6 +116,9 @@ class SnapshotBuilder:
         np.maximum.at(self._held_out_rows, members[:held_out], rows[:held_out] + 1)
         self._duplicates, self._held_out = self._duplicates + settled.duplicates, self._held_out + held_out
         self._content.update(np.stack([kept["high"], kept["low"]], axis=1).astype(">u8").tobytes())
+        owned = kept[kept["owner"] != NOBODY]
+        self._owners.update(np.stack([owned["high"], owned["owner"]], axis=1).astype(">u8").tobytes())
+        self._owned += len(owned)
         self._sources.append(zlib.compress(self._draft.sources[members].tobytes(), 1))
 
     def _part(self, at: int) -> Part:
@@ -143,9 +150,12 @@ class SnapshotBuilder:
         draft, content = self._draft, self._content.copy()
         for sources in self._sources:
             content.update(draft.weights[np.frombuffer(zlib.decompress(sources), np.int32)].tobytes())
+        if self._owned:
+            content.update(self._owners.digest())
         return Corpus(
             **dict(funnel_of(draft.accounts, int(self._documents.sum()), int(self._bytes.sum()), self._duplicates)),
             held_out=self._held_out,
+            owned=self._owned,
             digest=key_of(content.hexdigest(), self._held_out),
             rejects=tuple(receipt.rejects for receipt in receipts.values() if receipt.rejects),
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.corpus.arrow_buffers import BINARY, column_of, padded, strings_in
+from tokenloom.corpus.arrow_buffers import BINARY, TEXT, column_of, padded, strings_in
 from tokenloom.counting.character_classes import class_table
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.ragged import RaggedArray
@@ -49,7 +49,7 @@ class CountTable:
         """For a kernel. They are others after `make_room`."""
         return self._slots, self._arena, self._state
 
-    def _hold(self, words: int) -> None:
+    def hold(self, words: int) -> None:
         """Grow until this many words fill at most two thirds of the slots."""
         if 3 * words > len(self._slots):
             old, self._slots = self._slots, np.zeros(1 << int(3 * words).bit_length(), np.int64)
@@ -57,7 +57,7 @@ class CountTable:
 
     def make_room(self, bounds: Array) -> None:
         words = len(bounds) - 1
-        self._hold(self._state[hashing.USED] + words)
+        self.hold(self._state[hashing.USED] + words)
         used = self._state[hashing.ARENA_USED]
         if (needed := used + 2 * words + (bounds[-1] - bounds[0]) // 8) > len(self._arena):
             old, self._arena = self._arena, np.empty(2 * needed, np.int64)
@@ -78,6 +78,11 @@ class CountTable:
         """
         data, offsets = padded(documents)
         bounds = bounds_of(data, offsets, scanner)
+        numbers, new = self.number_words(data, bounds)
+        return RaggedArray(numbers, np.searchsorted(bounds, offsets)), new.view(TEXT)
+
+    def number_words(self, data: Array, bounds: Array) -> tuple[Array, Any]:
+        """The number of each word between the bounds, and the new words as a binary array."""
         numbers, new = np.empty(len(bounds) - 1, np.int32), [np.zeros(0, np.int64)]
         keys, fresh = np.empty((2, 8 * _BLOCK), np.int64)
         for start in range(0, len(numbers), len(keys)):
@@ -85,15 +90,13 @@ class CountTable:
             self.make_room(block)
             found = hashing.number(self._slots, self._arena, self._state, data, block, keys, numbers[start:], fresh)
             new.append(fresh[:found] + start)
-        return RaggedArray(numbers, np.searchsorted(bounds, offsets)), strings_in(data, bounds).take(
-            column_of(np.concatenate(new))
-        )
+        return numbers, strings_in(data, bounds, BINARY).take(column_of(np.concatenate(new)))
 
     def add(self, other: Counts, factor: int = 1) -> None:
         data, offsets = padded(other.words)
         counts = other.counts * factor
         # Words that come in another table's slot order would pile up in a table that grows meanwhile.
-        self._hold(len(counts) + self._state[hashing.USED])
+        self.hold(len(counts) + self._state[hashing.USED])
         keys = np.empty(16 * _BLOCK, np.int64)
         for start in range(0, len(counts), len(keys)):
             bounds = offsets[start : start + len(keys) + 1]

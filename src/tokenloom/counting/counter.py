@@ -21,10 +21,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers.normalizers import NFC
 
-from tokenloom.corpus.arrow_buffers import BINARY, column_of, string_buffers, strings_in
+from tokenloom.corpus.arrow_buffers import BINARY, TEXT, column_of, padded, string_buffers, strings_in, strings_of
 from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counts import Counts
-from tokenloom.counting.ragged import DocumentCounts, Pool, RaggedArray
+from tokenloom.counting.encoded_data import without_encoded_data
+from tokenloom.counting.ragged import Pool, RaggedArray
+from tokenloom.counting.spread_table import SpreadTally
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.kernels import ascii_windows
 from tokenloom.kernels.primitives import Array
@@ -59,6 +61,8 @@ def prepared(documents: Any, pipeline: TextPipeline) -> Any:
     if start := pipeline.marks_start:
         unmarked = pc.replace_substring(documents, "▁", " ") if holds_any(documents, "▁").true_count else documents
         return _after_a_space(unmarked, even_a_second=start == "always")
+    if pipeline.always_adds_space:
+        return _after_a_space(documents, even_a_second=True)
     if pipeline.sole_pattern not in _SCANNERS:
         return documents
     if pipeline.composes and (is_wide := pc.invert(pc.string_is_ascii(documents))).true_count:
@@ -97,6 +101,7 @@ class _Splitter:
     """Gives a text's pre-tokens by the library."""
 
     def __init__(self, pipeline: TextPipeline) -> None:
+        pipeline = pipeline.for_chunks if pipeline.can_be_chunked else pipeline
         engine = engine_of(normalizer=pipeline.normalizer, pre_tokenizer=pipeline.pre_tokenizer)
         self._normalizer, self._pre_tokenizer = engine.normalizer, engine.pre_tokenizer
         # SentencePiece models converted without a split still learned no token across a word's start.
@@ -111,13 +116,17 @@ class _Splitter:
         return pieces
 
 
-def _cut_at_punctuation(chunks: Counts) -> Counts:
+def _punctuation_bounds(data: Array, offsets: Array) -> Array:
     """Cuts chunks at punctuation, so that the library sees far fewer distinct ones. A combining mark is not cut off."""
-    data, offsets = string_buffers(chunks.words)
     is_cut = np.isin(data, list(f"{string.punctuation} \t\n\r".encode()))
     is_cut[1:] |= is_cut[:-1] & (data[1:] > 0x20) & (data[1:] < 0x7F)
     is_cut[offsets[:-1]] = True
-    bounds = np.append(np.flatnonzero(is_cut), len(data))
+    return np.append(np.flatnonzero(is_cut), len(data))
+
+
+def _cut_at_punctuation(chunks: Counts) -> Counts:
+    data, offsets = string_buffers(chunks.words)
+    bounds = _punctuation_bounds(data, offsets)
     words = strings_in(data, bounds, BINARY)
     table = CountTable()
     table.add(Counts(words, chunks.counts[np.searchsorted(offsets, bounds[:-1], "right") - 1], 0, chunks.tokens_cut))
@@ -132,8 +141,8 @@ class WordCounter:
         self._scanner, self._split = counting_scanner(pipeline), _Splitter(pipeline)
         self._words: Counter[str] = Counter()
 
-    def add(self, documents: Any) -> None:
-        """Count an Arrow string array without nulls."""
+    def add(self, documents: Any, owners: Array | None = None) -> None:
+        """Count an Arrow string array without nulls. Whose they are makes no difference here."""
         pieces, _ = without_tokens(documents, self._pipeline.cut)
         self._table.tokens_cut += len(pieces) - len(documents)
         if self._scanner is None:
@@ -158,36 +167,66 @@ class WordCounter:
         return Counts.of(counted, scanned.tokens_cut)
 
 
-class DocumentCounter:
-    """Counts in how many documents each pre-token stands, by the same three routes."""
+class _WordNumbers:
+    """Gives each distinct pre-token a number, by the same three routes."""
 
     def __init__(self, pipeline: TextPipeline) -> None:
-        self._pipeline, self._table, self._documents = pipeline, CountTable(), DocumentCounts()
+        self._pipeline, self._table = pipeline, CountTable()
         self._scanner, self._split = counting_scanner(pipeline), _Splitter(pipeline)
-        self._scanned = [pa.array([], pa.large_binary())]  # the scanner's words, in the order of their numbers
+        self._scanned = [pa.array([], BINARY)]  # the scanner's words, in the order of their numbers
         self._numbers: dict[str, int] = {}  # of the library's words
         self._chunks = Pool()
+        self._part_table, self._parts = CountTable(), Pool()  # of chunks that were cut at punctuation
 
     def _by_library(self, texts: Any) -> RaggedArray:
         numbers = self._numbers
-        return RaggedArray.of(
-            [[numbers.setdefault(it, len(numbers)) for it in self._split(text) if it] for text in texts.to_pylist()]
-        )
+        split = map(self._split, texts.to_pylist())
+        return RaggedArray.of([[numbers.setdefault(word, len(numbers)) for word in words if word] for words in split])
 
-    def add(self, documents: Any) -> None:
-        pieces, owners = without_tokens(documents, self._pipeline.cut)
+    def _of_chunks(self, chunks: Any) -> RaggedArray:
+        if not self._pipeline.isolates_punctuation:
+            return self._by_library(chunks)
+        data, offsets = padded(chunks)
+        bounds = _punctuation_bounds(data[: offsets[-1]], offsets)
+        parts, new = self._part_table.number_words(data, bounds)
+        self._parts.extend(self._by_library(new.view(TEXT)))
+        return self._parts.expand(RaggedArray(parts, np.searchsorted(bounds, offsets)))
+
+    def of(self, texts: Any) -> RaggedArray:
         if self._scanner is None:
-            words = self._by_library(pieces)
-        else:
-            words, new = self._table.number(prepared(pieces, self._pipeline), self._scanner)
-            if self._scanner == ascii_windows.CHUNKS:
-                self._chunks.extend(self._by_library(new))
-                words = self._chunks.expand(words)
-            else:
-                self._scanned.append(_marked(new.cast(pa.large_binary()), self._scanner))
-        self._documents.add(words, owners)
+            return self._by_library(texts)
+        numbers, new = self._table.number(prepared(texts, self._pipeline), self._scanner)
+        if self._scanner != ascii_windows.CHUNKS:
+            self._scanned.append(_marked(new.view(BINARY), self._scanner))
+            return numbers
+        self._chunks.extend(self._of_chunks(new))
+        return self._chunks.expand(numbers)
+
+    def words(self) -> Any:
+        """In the order of their numbers."""
+        return pa.concat_arrays([*self._scanned, pa.array(map(self._split.spell, self._numbers), BINARY)])
+
+
+class SpreadCounter:
+    """Counts pre-tokens with their documents and owners, and passes over encoded data."""
+
+    def __init__(self, pipeline: TextPipeline, most_owners: int) -> None:
+        self._pipeline, self._numbers, self._tally = pipeline, _WordNumbers(pipeline), SpreadTally(most_owners)
+        self._tokens_cut = 0
+        self._passed_over: set[str] = set()  # the characters of that data
+
+    def add(self, documents: Any, owners: Array | None) -> None:
+        assert owners is not None
+        pieces, origins = without_tokens(documents, self._pipeline.cut)
+        self._tokens_cut += len(pieces) - len(documents)
+        remainder = without_encoded_data(pieces)
+        self._tally.add(self._numbers.of(remainder.texts), owners, origins[remainder.origins])
+        if not is_byte_level(self._pipeline.pre_tokenizer):
+            self._passed_over.update(*remainder.removed.to_pylist())
 
     def finish(self) -> Counts:
-        spelled = pa.array([self._split.spell(word) for word in self._numbers], pa.large_binary())
-        words = pa.concat_arrays([*self._scanned, spelled])
-        return Counts(words, self._documents.counts(len(words)))
+        # A vocabulary of characters needs theirs too. They are doubled, as WordPiece tells a word's first from others.
+        self._numbers.of(strings_of([f" {character * 2}" for character in sorted(self._passed_over)]))
+        words = self._numbers.words()
+        counts, spread = self._tally.finish(len(words))
+        return Counts(words, counts, int(counts.sum()), self._tokens_cut, spread=spread)

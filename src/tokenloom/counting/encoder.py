@@ -18,7 +18,7 @@ from tokenloom.counting.counter import holds_any, prepared, scanner_for
 from tokenloom.counting.ragged import Pool, RaggedArray
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.kernels import ascii_windows
-from tokenloom.tokenizer.bundle import Bundle, token_of
+from tokenloom.tokenizer.bundle import Bundle, engine_of, token_of
 
 _PER_CALL = 2000
 _MOST_WORDS = 1_500_000  # then the remembered words are forgotten, which bounds memory
@@ -54,15 +54,22 @@ class Encoder:
         # A normalised token can match text that is spelled otherwise, so searching for it would miss some.
         is_hidden = pipeline.normalizer is not None and any(token["normalized"] for token in matched)
         self._scanner = None if is_hidden else scanner_for(pipeline)
+        self._chunk_engine = self._engine
+        if self._scanner is not None and pipeline.always_adds_space:
+            self._chunk_engine = bundle.copy()
+            self._chunk_engine.encode_special_tokens = specials_as_text
+            self._chunk_engine.pre_tokenizer = engine_of(pre_tokenizer=pipeline.for_chunks.pre_tokenizer).pre_tokenizer
         self._table, self._pool = CountTable(), Pool()
         is_mergeable = in_bulk and self._scanner not in (None, ascii_windows.CHUNKS) and can_merge(bundle)
         self._merger = ByteBpeEncoder(bundle, self._engine.model) if is_mergeable else None
 
-    def _by_library(self, texts: Any) -> RaggedArray:
+    def _by_library(self, texts: Any, engine: Any = None) -> RaggedArray:
         batches = np.cumsum(pc.binary_length(texts).to_numpy() + 50) // _LIBRARY_BYTES
         bounds, pool = [0, *(np.flatnonzero(np.diff(batches)) + 1), len(texts)], []
         for start, stop in pairwise(bounds):
-            encodings = self._engine.encode_batch_fast(texts[start:stop].to_pylist(), add_special_tokens=False)
+            encodings = (engine or self._engine).encode_batch_fast(
+                texts[start:stop].to_pylist(), add_special_tokens=False
+            )
             pool.append(RaggedArray.of([encoding.ids for encoding in encodings]).to_arrow())
         return RaggedArray.from_arrow(pa.concat_arrays(pool))
 
@@ -73,7 +80,7 @@ class Encoder:
             self._table, self._pool = CountTable(), Pool()
         words, new = self._table.number(prepared(documents, self._pipeline), scanner)
         if scanner == ascii_windows.CHUNKS:
-            self._pool.extend(self._by_library(new))
+            self._pool.extend(self._by_library(new, self._chunk_engine))
         elif self._is_byte_level:
             spelled = [token_of(word) for word in new.cast(pa.large_binary()).to_pylist()]
             self._pool.extend(segment(self._engine.model, spelled))

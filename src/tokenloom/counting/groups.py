@@ -1,7 +1,7 @@
 """Counts each group's words apart, in one table: a word starts with its group's tag."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from tokenloom.corpus.arrow_buffers import column_of, numbers_in, string_buffers
-from tokenloom.counting.counter import WordCounter
+from tokenloom.counting.counter import SpreadCounter, WordCounter
 from tokenloom.counting.counts import TAG_BYTES, Counts
-from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import InputError
 
 NO_GROUP = ""
@@ -41,11 +40,12 @@ def untagged(counts: Counts, names: Sequence[str]) -> tuple[Any, NDArray[Any]]:
 
 
 class GroupCounter:
-    def __init__(self, pipeline: TextPipeline) -> None:
-        self._pipeline, self._counters, self._bytes = pipeline, dict[str, WordCounter](), Counter[str]()
+    def __init__(self, new_counter: Callable[[], WordCounter | SpreadCounter]) -> None:
+        self._new_counter, self._bytes = new_counter, Counter[str]()
+        self._counters: dict[str, WordCounter | SpreadCounter] = {}
 
-    def add(self, documents: Any, groups: Any) -> None:
-        """Takes two Arrow string arrays. A document with no group has a null."""
+    def add(self, documents: Any, owners: NDArray[np.int32] | None, groups: Any) -> None:
+        """The documents and their groups are Arrow string arrays. A document with no group has a null."""
         indexed = groups.dictionary_encode("encode")
         places = numbers_in(indexed.indices)
         ends = np.cumsum(np.bincount(places))[:-1]
@@ -53,8 +53,9 @@ class GroupCounter:
         for group, rows in zip(indexed.dictionary.to_pylist(), rows_by_group, strict=True):
             if (name := group or NO_GROUP) not in self._counters:
                 check_count(len(self._counters) + 1)
-                self._counters[name] = WordCounter(self._pipeline)
-            self._counters[name].add(texts := documents.take(column_of(rows)))
+                self._counters[name] = self._new_counter()
+            texts = documents.take(column_of(rows))
+            self._counters[name].add(texts, None if owners is None else owners[rows])
             self._bytes[name] += len(string_buffers(texts)[0])
 
     def finish(self) -> Counts:
@@ -63,4 +64,4 @@ class GroupCounter:
             name, counter = self._counters.popitem()
             words = pc.binary_replace_slice((counts := counter.finish()).words, 0, 0, _tag(name))
             parts.append(replace(counts, words=words, groups={name: self._bytes[name]}))
-        return Counts.joined(parts or [Counts.of({})])
+        return Counts.joined(parts or [self._new_counter().finish()])

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from tokenloom.corpus.arrow_buffers import column_of, numbers_in
 from tokenloom.kernels import lists as kernel
 from tokenloom.kernels.primitives import Array
 
@@ -33,11 +34,19 @@ class RaggedArray:
 
     @classmethod
     def from_arrow(cls, array: Any) -> Self:
-        offsets = array.offsets.to_numpy().astype(np.int64)
-        return cls(np.array(array.flatten().to_numpy(), np.int32), offsets - offsets[0])
+        offsets = numbers_in(array.offsets).astype(np.int64)
+        return cls(np.array(numbers_in(array.flatten()), np.int32), offsets - offsets[0])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.values for part in parts]), np.r_[0, np.cumsum(lengths)])
 
     def to_arrow(self) -> Any:
-        return pa.LargeListArray.from_arrays(self.offsets, self.values)
+        return pa.LargeListArray.from_arrays(column_of(self.offsets), column_of(self.values))
+
+    def take(self, rows: Array) -> Self:
+        return self.from_arrow(self.to_arrow().take(column_of(rows)))
 
     def __getitem__(self, index: int) -> Array:
         return self.values[self.offsets[index] : self.offsets[index + 1]]
@@ -81,22 +90,3 @@ class Pool:
         values = np.empty(offsets[-1] + kernel.SPARE, np.int32)
         kernel.expand(words.values, self._starts, self._values, values)
         return RaggedArray(values[: offsets[-1]], offsets)
-
-
-class DocumentCounts:
-    """For each value, the number of documents that hold it."""
-
-    def __init__(self) -> None:
-        self._counts, self._last_owner = np.zeros(0, np.int64), np.zeros(0, np.int64)
-        self._documents = 0
-
-    def add(self, lists: RaggedArray, owners: Array | None = None) -> None:
-        """Each list is a document, unless `owners` gives each list's document, in ascending order."""
-        owners = np.arange(len(lists.offsets) - 1) if owners is None else owners
-        size = int(lists.values.max(initial=-1)) + 1
-        self._counts, self._last_owner = grown(self._counts, size), grown(self._last_owner, size)
-        kernel.count_lists(lists.values, lists.offsets, owners + self._documents + 1, self._last_owner, self._counts)
-        self._documents += int(owners.max(initial=-1)) + 1
-
-    def counts(self, size: int) -> Array:
-        return grown(self._counts, size)[:size]

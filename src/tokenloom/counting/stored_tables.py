@@ -1,14 +1,14 @@
 """Count tables in the store: one for each shard's training rows, and sums of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tokenloom import progress, stopping
 from tokenloom.corpus import shards
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.snapshot import Part
 from tokenloom.counting import table_files
-from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counts import Counts
+from tokenloom.counting.spread_table import summed
 from tokenloom.counting.table_names import TableKind, WeightedTable
 from tokenloom.counting.tallies import Tally
 from tokenloom.storage.store import Store
@@ -17,10 +17,9 @@ from tokenloom.storage.store import Store
 def tabulate(store: Store, part: Part, kinds: Sequence[TableKind]) -> list[Counts]:
     """Reads a shard's training text once for all the tables."""
     tally = Tally(kinds)
-    columns = ["text", "group"] if tally.needs_groups else ["text"]
-    for texts, *groups in shards.read_rows(store, part.shard, part.mask(held_out=False), columns):
+    for texts, owners, groups in shards.read_documents(store, part.shard, part.mask(held_out=False)):
         stopping.check()
-        tally.add(texts, *groups)
+        tally.add(texts, owners, groups)
         progress.advance(len(string_buffers(texts)[0]))
     return tally.finish()
 
@@ -32,13 +31,14 @@ def count(store: Store, part: Part, kinds: Sequence[TableKind]) -> dict[str, int
 
 
 def sum_within(store: Store, addends: Sequence[WeightedTable], hashes: range) -> Counts:
-    table = CountTable()
-    for addend in addends:
-        stopping.check()
-        for name, own in addend.files.items():
-            if own.start < hashes.stop and hashes.start < own.stop:
-                table.add(table_files.read(store, name, hashes), addend.factor)
-    return table.finish()
+    def tables() -> Iterator[tuple[Counts, int]]:
+        for addend in addends:
+            stopping.check()
+            for name, own in addend.files.items():
+                if own.start < hashes.stop and hashes.start < own.stop:
+                    yield table_files.read(store, name, hashes), addend.factor
+
+    return summed(tables())
 
 
 def add_up(store: Store, addends: Sequence[WeightedTable], name: str, hashes: range) -> int:

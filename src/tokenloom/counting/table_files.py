@@ -12,17 +12,39 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenloom.corpus.arrow_buffers import BINARY, column_of, numbers_in, string_buffers
-from tokenloom.counting.counts import ALL_HASHES, Counts, ranges_of
+from tokenloom.corpus.arrow_buffers import column_of, numbers_in, string_buffers
+from tokenloom.counting.counts import ALL_HASHES, ENOUGH_OWNERS, Counts, Spread, ranges_of
+from tokenloom.counting.ragged import RaggedArray
+from tokenloom.kernels.primitives import Array
 from tokenloom.storage.records import damaged
 from tokenloom.storage.store import Store
 
 _SLICED_ABOVE, _SLICES = 4_000_000, 16  # bytes of words
 
 
+def _numbers(counts: Counts) -> list[Array]:
+    spread = counts.spread
+    return [counts.counts, spread.documents, spread.owners.offsets, spread.owners.values] if spread else [counts.counts]
+
+
+def _columns(counts: Counts) -> dict[str, Any]:
+    columns = {"word": counts.words, "count": column_of(counts.counts)}
+    if counts.spread:
+        columns |= {"documents": column_of(counts.spread.documents), "owners": counts.spread.owners.to_arrow()}
+    return columns
+
+
+def _spread_in(table: Any, layout: dict[str, Any]) -> Spread | None:
+    if "most_owners" not in layout:
+        return None
+    owners = RaggedArray.from_arrow(table["owners"].combine_chunks())
+    return Spread(numbers_in(table["documents"]), owners, layout["most_owners"], frozenset(layout["everyone"]))
+
+
 def _checksum(counts: Counts, layout: bytes) -> str:
     digest = hashlib.sha256(f"{counts.occurrences} {counts.tokens_cut}".encode() + layout)
-    for array in (*string_buffers(counts.words), counts.counts):
+    arrays: list[Array] = [*string_buffers(counts.words), *_numbers(counts)]
+    for array in arrays:
         digest.update(array.data)
     return digest.hexdigest()
 
@@ -38,14 +60,17 @@ def _sliced(counts: Counts, slices: list[range]) -> list[Counts]:
 def write(store: Store, name: str, counts: Counts, hashes: range = ALL_HASHES) -> int:
     """`hashes` are those that its words can have. Returns the file's size."""
     slices = ranges_of(hashes, _SLICES if counts.size > _SLICED_ABOVE else 1)
-    described = {"groups": counts.groups, "slices": [(it.start, it.stop) for it in slices]}
+    described: dict[str, Any] = {"groups": counts.groups, "slices": [(it.start, it.stop) for it in slices]}
+    if counts.spread:
+        described |= {"most_owners": counts.spread.most, "everyone": sorted(counts.spread.everyone)[:ENOUGH_OWNERS]}
     layout = json.dumps(described, sort_keys=True).encode()
     parts, buffer = _sliced(counts, slices), io.BytesIO()
     facts = json.dumps([counts.occurrences, counts.tokens_cut, *(_checksum(part, layout) for part in parts)])
-    schema = pa.schema({"word": BINARY, "count": pa.int64()}, {"tokenloom": facts, "layout": layout})
+    types = {name: column.type for name, column in _columns(parts[0]).items()}
+    schema = pa.schema(types, {"tokenloom": facts, "layout": layout})
     with pq.ParquetWriter(buffer, schema, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
         for part in parts:
-            writer.write_table(pa.Table.from_arrays([part.words, column_of(part.counts)], schema=schema), 2**26)
+            writer.write_table(pa.Table.from_arrays(list(_columns(part).values()), schema=schema), 2**26)
     store.put(name, buffer.getvalue())
     return buffer.tell()
 
@@ -77,7 +102,8 @@ def read(store: Store, name: str, hashes: range = ALL_HASHES) -> Counts:
             if start >= hashes.stop or stop <= hashes.start:
                 continue
             table = file.read_row_group(index, use_threads=False) if slices[1:] else file.read(use_threads=False)
-            part = Counts(table["word"].combine_chunks(), numbers_in(table["count"]), occurrences, cut, groups)
+            words, spread = table["word"].combine_chunks(), _spread_in(table, layout)
+            part = Counts(words, numbers_in(table["count"]), occurrences, cut, groups, spread)
             if _checksum(part, metadata.get(b"layout", b"")) != checksum:
                 raise damaged(name)
             if start < hashes.start or stop > hashes.stop:

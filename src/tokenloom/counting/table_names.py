@@ -55,13 +55,15 @@ def rounded(thousandths: NDArray[np.int64]) -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class TableKind:
-    """A kind of table that each shard has: each word's count, in all or by group; its documents; or the anchors."""
+    """A kind of table that each shard has: each word's count, in all or by group; or the anchors."""
 
-    kind: Literal["words", "groups", "documents", "anchors"]
+    kind: Literal["words", "groups", "anchors"]
     pipeline: TextPipeline | None = None
+    most_owners: int = 0  # that are listed for a word. With 0, it is a plain count of all the text
 
     def name_for(self, part: Part) -> str:
-        return f"counts/{part.key}-{key_of(VERSION, tokenizers.__version__, self.pipeline, self.kind)[:16]}.parquet"
+        settings = key_of(VERSION, tokenizers.__version__, self.pipeline, self.kind, self.most_owners)
+        return f"counts/{part.key}-{settings[:16]}.parquet"
 
 
 ANCHORS = TableKind("anchors")
@@ -72,5 +74,5 @@ class TrainingTables:
     """What training sums."""
 
     words: list[WeightedTable]
-    documents: list[WeightedTable]  # empty unless the recipe has `min_documents`
     sizes: Mapping[str, int]  # of their files
+    heaviest: int = WEIGHT_UNIT  # the largest weight of a source

@@ -5,14 +5,14 @@ from typing import Literal, Self
 from tokenloom.storage.records import Record
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, steps_of
+from tokenloom.tokenizer.steps import DOTTED_I, ESCAPES, INVISIBLE, MARK_SPACES, PREFIX_SPACE
 
 # These never make white space, and never remove what stands between two spaces.
 _KEEP_SPACING = {"NFC", "NFD", "Lowercase"}
 # These work within a character and its marks, and leave a space a space.
 _LOCAL = _KEEP_SPACING | {"NFKC", "NFKD", "StripAccents", "BertNormalizer", "Precompiled", "Nmt"}
-# ByteLevel's own add_prefix_space would, after a Split, put a space before every word.
-PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "first", "split": False}
 _SINGLE_DIGITS = {"type": "Digits", "individual_digits": True}
+_SQUEEZE_SPACES = {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}
 _MARKING = [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]
 
 
@@ -50,6 +50,24 @@ class TextPipeline(Record):
         return [step for step in steps_of(self.pre_tokenizer) if step != PREFIX_SPACE] or [{"type": None}]
 
     @property
+    def always_adds_space(self) -> bool:
+        """Even before a space, as SentencePiece does. A Unigram of Tokenloom's does, and so keeps a leading space."""
+        return steps_of(self.pre_tokenizer)[:3] == [MARK_SPACES, PREFIX_SPACE, MARK_SPACES]
+
+    @property
+    def for_chunks(self) -> Self:
+        """What each chunk goes through. Only the start of a whole text gets that space."""
+        if not self.always_adds_space:
+            return self
+        steps = {"type": "Sequence", "pretokenizers": steps_of(self.pre_tokenizer)[2:]}
+        return self.model_copy(update={"pre_tokenizer": steps})
+
+    @property
+    def _normalizers(self) -> list[Json]:
+        """Without those that only put letters in the place of others."""
+        return [step for step in steps_of(self.normalizer) if step not in (DOTTED_I, *ESCAPES)]
+
+    @property
     def adds_space(self) -> bool:
         first = next(iter(steps_of(self.pre_tokenizer)), {})
         return first == PREFIX_SPACE or (first.get("type") == "ByteLevel" and first["add_prefix_space"])
@@ -74,17 +92,21 @@ class TextPipeline(Record):
     @property
     def isolates_punctuation(self) -> bool:
         """Whether each ASCII space or punctuation mark is sure to end a word, and the one after it to start one."""
-        kinds = {step["type"] for step in steps_of(self.normalizer)}
+        kinds = {step["type"] for step in self._normalizers if step != INVISIBLE}
         return self.pre_tokenizer == {"type": "BertPreTokenizer"} and kinds <= _LOCAL - {"Precompiled", "Nmt"}
 
     @property
     def can_be_chunked(self) -> bool:
-        normalizers = steps_of(self.normalizer)
+        normalizers = self._normalizers
         kinds = {step["type"] for step in normalizers}
+        if self.always_adds_space:
+            return kinds <= _KEEP_SPACING | {"NFKC"}
         steps = self._steps
         first = next((step for step in steps if step["type"] != "Digits"), {"type": None})
         if first["type"] in ("Whitespace", "WhitespaceSplit", "BertPreTokenizer"):
-            return all(step["type"] in _LOCAL | {"Strip"} or _squeezes_spaces(step) for step in normalizers)
+            return all(
+                step["type"] in _LOCAL | {"Strip"} or step in (_SQUEEZE_SPACES, INVISIBLE) for step in normalizers
+            )
         if first["type"] == "Metaspace":
             return bool(first.get("split", True)) and kinds <= _LOCAL and first is steps[0]
         return _pattern(first) in patterns.NAMED.values() and kinds <= _KEEP_SPACING
@@ -103,7 +125,3 @@ def _pattern(step: Json) -> str | None:
 
 def _only_maps_bytes(step: Json) -> bool:
     return step["type"] == "ByteLevel" and not step.get("use_regex", True) and not step["add_prefix_space"]
-
-
-def _squeezes_spaces(step: Json) -> bool:
-    return step == {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}

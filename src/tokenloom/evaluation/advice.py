@@ -1,8 +1,8 @@
 """What the figures mean, in plain words."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from tokenloom.notices import DRIFT, Notice
 from tokenloom.reporting import wording
@@ -27,8 +27,9 @@ class Situation:
     production_at_release: float | None = None  # its bytes per token
     collapses_whitespace: bool = False
     weighs_groups: bool = False  # then it gives up tokens on the corpus as it is, on purpose
+    takes_a_pattern: bool = True
     is_code: bool = False  # its white space has a meaning, so a gain from that is real
-    pre_tokens: Mapping[str, int] = field(default_factory=dict)  # into how many each named pattern cuts the sample
+    pre_tokens: int = 0  # into how many the default pattern cuts the sample
 
 
 def looks_like_code(texts: Sequence[str]) -> bool:
@@ -67,16 +68,15 @@ def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
 
 def _floor(metrics: Metrics, situation: Situation) -> str | None:
     """Where the split pattern, and not the vocabulary, is what keeps the text long."""
-    floor, better = metrics.pre_tokens, situation.pre_tokens.get("o200k")
+    floor, better = metrics.pre_tokens, situation.pre_tokens
     if not (floor and better and metrics.tokens and metrics.words) or floor < _FINER_SPLIT * better:
         return None
-    words, ranked = metrics.words, sorted(situation.pre_tokens.items(), key=lambda pair: (pair[1], pair[0]))
+    words = metrics.words
+    remedy = "leave the split pattern at its default" if situation.takes_a_pattern else "train a new byte-level BPE"
     return (
         f"The split pattern cuts this text into {floor / words:.1f} pre-tokens a word, and no token can span two, so "
         f"no vocabulary can save more than a further {max(1 - floor / metrics.tokens, 0):.0%}. To go below that floor, "
-        "train from scratch with --pre-tokenizer o200k, unless the model must run in llama.cpp, which cuts such text "
-        "as cl100k does. Pre-tokens a word with each pattern: "
-        f"{', '.join(f'{name} {count / words:.1f}' for name, count in ranked)}."
+        f"{remedy}: o200k gives {better / words:.1f}. But llama.cpp needs cl100k for text with marks."
     )
 
 

@@ -160,10 +160,14 @@ CHECKS: dict[str, Callable[[Subject], str | None]] = {
 
 def _destroyed(bundle: Bundle, texts: Sequence[str]) -> str:
     def plain(text: str) -> str:
-        return unicodedata.normalize("NFC", text.strip().lower())
+        return unicodedata.normalize("NFC", text.strip().replace("İ", "i").lower())
 
     characters = sorted(set("".join(texts))) if bundle.engine.normalizer else []
-    return "".join(it for it in characters if it.isprintable() and plain(normalized_by(bundle.engine, it)) != plain(it))
+    changed = (
+        one for one in characters if one.isprintable() and plain(normalized_by(bundle.engine, one)) != plain(one)
+    )
+    # Some are only spelled otherwise, and come back.
+    return "".join(one for one in changed if plain(bundle.engine.decode(bundle.encode(one).ids)) != plain(one))
 
 
 def _deleted_joiners(bundle: Bundle, texts: Sequence[str]) -> list[Notice]:
@@ -176,7 +180,7 @@ def _deleted_joiners(bundle: Bundle, texts: Sequence[str]) -> list[Notice]:
     ]
     message = (
         f"The normalizer deletes {' and '.join(names)}, which changes how words in this corpus are spelled. "
-        "A new tokenizer with --algorithm bpe or unigram keeps them."
+        "A tokenizer that has no base keeps them."
     )
     return [Notice("joiners_deleted", message)] if names else []
 

@@ -17,7 +17,7 @@ from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 
 R = TypeVar("R", bound=Record)
-VERSION = 4
+VERSION = 5
 
 
 class _SampleKey(Record):

@@ -9,6 +9,7 @@ from typing import Literal
 from tokenloom.config.spec import Gates
 from tokenloom.evaluation.gains import Measurement, worst_slice
 from tokenloom.reporting import wording
+from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Manifest, Withdrawal
 from tokenloom.storage.summaries import Comparison, GateReport, GateResult, SourceSummary
 
@@ -89,11 +90,20 @@ def judge(
     sources: Sequence[SourceSummary] = (),
     production: Manifest | None = None,
     twin: Withdrawal | None = None,
+    sensitive: int | None = None,
 ) -> GateReport:
-    """`rival` is the comparison with `production`, and `twin` the withdrawal of a version with the same bytes."""
+    """`rival` is the comparison with `production`, and `twin` the withdrawal of a version with the same bytes.
+
+    `sensitive` is how many of its new tokens look so. It is None for a plain recipe, which asks for all that it learns.
+    """
     results = [*_gates(gates, ours, rival), _shrink_guard(gates.max_shrink, sources, production)]
     if gates.max_unk_rate is None:
         results.append(_unk_guard(ours.metrics.unk_rate))
+    if sensitive is not None:
+        # It quotes none, since a reason goes on to chats and mail.
+        reason = f"it has {wording.several(sensitive, 'new token')} {KINDS['sensitive'][1]}"
+        remedy = "; `tokenloom audit` lists them, and clean.redact keeps such text out" if sensitive else ""
+        results.append(_guard("max_sensitive_tokens", sensitive, gates.max_sensitive_tokens, reason + remedy))
     if twin:
         reason = f"it has the same bytes as v{twin.version}, which was withdrawn: {twin.reason}"
         results.append(GateResult(name="withdrawn", status="failed", value=None, limit=0, reason=reason, guard=True))

@@ -35,7 +35,7 @@ Encode = Callable[[list[str]], list[list[int]]]
 def refusal(why: str) -> RefusedError:
     return RefusedError(
         f"llama.cpp would give other ids than this tokenizer: {why}. "
-        "A byte-level BPE with --pre-tokenizer cl100k, no normalizer and no prefix space would work."
+        "A new byte-level BPE with --pre-tokenizer cl100k, no normalizer and no prefix space would work."
     )
 
 

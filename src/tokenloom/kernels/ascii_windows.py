@@ -16,9 +16,9 @@ Example: GPT2 cuts "go to 42, now" before " to", " 42", "," and " now".
 from tokenloom.kernels.primitives import Bytes, bits_between, trailing_zeros, wrapping_add
 
 # The last two cut only at spaces, and have no windows.
-GPT2, GPT2_DIGITS, DEFAULT, CL100K, QWEN2, O200K, TEKKEN, CHUNKS, SPACED = range(9)
+GPT2, GPT2_DIGITS, CL100K, QWEN2, O200K, TEKKEN, CHUNKS, SPACED = range(8)
 WIDTH = 64  # bytes that must be readable
-_TAB, _LF, _CR, _BLANK, _APOSTROPHE, _DOT, _SLASH, _UNDERSCORE = b"\t\n\r './_"
+_TAB, _LF, _CR, _BLANK, _APOSTROPHE, _SLASH = b"\t\n\r '/"
 _ZERO, _NINE, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b"09AZaz"
 
 
@@ -74,13 +74,9 @@ def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
     taken = _onward(breaks & others << 1, breaks | _equal(data, at, _SLASH) if is_cased else breaks)
     punctuation = _firsts(others & ~taken) & ~(blanks << 1)
     found = punctuation | _firsts(spaces & ~taken) | (digits if has_single_digits else _later_threes(digits))
-    if scanner == DEFAULT:
-        joiners = punctuation & (_equal(data, at, _DOT) | _equal(data, at, _UNDERSCORE))
-        found |= (_firsts(letters) & ~(joiners << 1) | _firsts(digits)) & ~(blanks << 1) | blanks & before_text
-    else:
-        gaps = spaces & ~breaks
-        found |= _firsts(letters) & ~((punctuation | gaps) << 1) | _firsts(digits) | gaps & before_text
-        found |= _firsts(_backward(gaps & before_text, gaps))  # the indentation after the last line break
-        if is_cased:
-            found |= capitals & small << 1
+    gaps = spaces & ~breaks
+    found |= _firsts(letters) & ~((punctuation | gaps) << 1) | _firsts(digits) | gaps & before_text
+    found |= _firsts(_backward(gaps & before_text, gaps))  # the indentation after the last line break
+    if is_cased:
+        found |= capitals & small << 1
     return found & inside >> 1 & ~1

@@ -14,8 +14,8 @@ Invariant. Only the merge that makes a token makes pairs with it, so afterwards 
 below the floor can be forgotten at once, and a stale heap entry is too high, never too low. The work is linear in the
 length of the words.
 
-With `least_documents` over 1, each word is a run of its own, and word w stands in the documents
-owners[starts[w] : starts[w + 1]]. A pair in fewer documents is dropped when its turn comes.
+A pair that `token_rules.py` does not allow is dropped when its turn comes. It stays in the cells, since a longer
+token may still start or end there.
 
 Example: a, b and c are the symbols 0, 1 and 2; "abab" occurs twice and "abc" once. The pair (a, b) occurs
 2 * 2 + 1 = 5 times, and becomes token 3. The words are then [3, 3] and [3, 2], so (3, 3), with the count 2, is next.
@@ -29,7 +29,8 @@ Example: a, b and c are the symbols 0, 1 and 2; "abab" occurs twice and "abc" on
 """
 
 from tokenloom.kernels.pair_heap import COUNT, FIRST, LAST, TOKENS, pop, push, replace_top
-from tokenloom.kernels.primitives import Ints, Longs, Triples, kernel, load, prefetch, wrapping_multiply
+from tokenloom.kernels.primitives import Bytes, Ints, Longs, Triples, kernel, load, prefetch, wrapping_multiply
+from tokenloom.kernels.token_rules import may_merge
 
 NO_PAIR = -1
 END, WEIGHT, LANGUAGE, IN_PARALLEL = 0, 1, 2, 3  # runs[4 * run + ...]; the last two are for `parity.py`
@@ -239,16 +240,15 @@ def learn(
     spans: Longs,
     lengths: Longs,
     state: Longs,
-    owners: Longs,
+    ends: Longs,
     starts: Longs,
-    marks: Longs,
-    least_documents: int,
+    owners: Ints,
+    seen: Ints,
+    shapes: Longs,
+    classes: Bytes,
     merges: Triples,
 ) -> int:
-    """Fills `merges` with rows of left, right and count, and returns how many.
-
-    `marks` has the last pair that each document counted for.
-    """
+    """Fills `merges` with rows of left, right and count, and returns how many."""
     learned = 0
     while learned < len(merges) and state[ENTRIES]:
         best = load(heap, 1)
@@ -259,17 +259,8 @@ def learn(
             pop(heap, pairs, load(state, ENTRIES))
         else:
             replace_top(heap, pairs, load(state, ENTRIES), count, best)
-        if not is_current:
-            continue
-        documents, place, word = 1 if least_documents == 1 else 0, load(pairs, 4 * best + FIRST), 0
-        while documents < least_documents and place < load(pairs, 4 * best + LAST):
-            if load(cells, load(places, place)) == best:
-                word = run_of(runs, first_runs, load(places, place), word)
-                for at in range(load(starts, word), load(starts, word + 1)):
-                    documents += load(marks, load(owners, at)) != best
-                    marks[load(owners, at)] = best
-            place += 1
-        if documents >= least_documents:
+        token = load(state, TOKENS_MADE)
+        if is_current and may_merge(cells, pairs, places, ends, starts, owners, seen, shapes, classes, best, token):
             note_merge(merges, learned, pairs, best)
             merge(cells, runs, first_runs, pairs, places, heap, kept_as, known, spans, lengths, state, best)
             learned += 1

@@ -3,7 +3,7 @@
 Layout: the lists lie back to back in `values`, and list i is values[offsets[i] : offsets[i + 1]].
 
 Example: word 0 has the tokens [7, 8] and word 1 the token [9]. The documents [1, 0] and [1] are then
-[9, 7, 8] and [9], so token 9 stands in two documents.
+[9, 7, 8] and [9].
 
 >>> import numpy as np
 >>> words, bounds = np.array([1, 0, 1], np.int32), np.array([0, 2, 3])
@@ -12,10 +12,6 @@ Example: word 0 has the tokens [7, 8] and word 1 the token [9]. The documents [1
 >>> expand(words, starts, np.array([7, 8, 9, 0, 0, 0, 0], np.int32), tokens)
 >>> tokens[:4].tolist(), offsets.tolist()
 ([9, 7, 8, 9], [0, 3, 4])
->>> documents = np.zeros(10, np.int64)
->>> count_lists(tokens, offsets, np.array([1, 2]), np.zeros(10, np.int64), documents)
->>> documents[7:].tolist()
-[1, 1, 2]
 """
 
 from tokenloom.kernels.primitives import Ints, Longs, kernel, load
@@ -46,14 +42,3 @@ def expand(values: Ints, starts: Longs, pool: Ints, out: Ints) -> None:
         for step in range(SPARE, length):
             out[filled + step] = load(pool, start + step)
         filled += length
-
-
-@kernel
-def count_lists(values: Ints, offsets: Longs, owners: Longs, last_owner: Longs, counts: Longs) -> None:
-    """Add to counts[v] the number of owners whose lists hold v. An owner's lists are neighbours, and none is 0."""
-    for index in range(len(offsets) - 1):
-        owner = load(owners, index)
-        for at in range(load(offsets, index), load(offsets, index + 1)):
-            value = load(values, at)
-            counts[value] += load(last_owner, value) != owner
-            last_owner[value] = owner

@@ -20,9 +20,20 @@ Example: language 0 has "ab" nine times, and language 1 "cd" once. Their paralle
 [[2, 3, 1], [0, 1, 9]]
 """
 
-from tokenloom.kernels.learner import FLOOR, IN_PARALLEL, LANGUAGE, PAIRS, WEIGHT, merge, note_merge, run_of
+from tokenloom.kernels.learner import (
+    FLOOR,
+    IN_PARALLEL,
+    LANGUAGE,
+    PAIRS,
+    TOKENS_MADE,
+    WEIGHT,
+    merge,
+    note_merge,
+    run_of,
+)
 from tokenloom.kernels.pair_heap import COUNT, FIRST, LAST, pop, push, replace_top
-from tokenloom.kernels.primitives import Ints, Longs, Triples, kernel, load
+from tokenloom.kernels.primitives import Bytes, Ints, Longs, Triples, kernel, load
+from tokenloom.kernels.token_rules import may_merge
 
 # languages[FIELDS * language + ...]: its cells, its heap, its parallel text's tokens, and when it ran out of pairs
 START, STOP, HEAP, ENTRIES, LENGTH, RAN_OUT_AT, FIELDS = range(7)
@@ -124,6 +135,12 @@ def learn_fairly(
     spans: Longs,
     lengths: Longs,
     state: Longs,
+    ends: Longs,
+    starts: Longs,
+    owners: Ints,
+    seen: Ints,
+    shapes: Longs,
+    classes: Bytes,
     languages: Longs,
     heaps: Longs,
     merges: Triples,
@@ -143,7 +160,11 @@ def learn_fairly(
             if load(pairs, 4 * pair + COUNT):
                 count = _count_between(cells, runs, first_runs, pairs, places, pair, start, stop)
             if count == load(own, 0) or count < load(state, FLOOR):
-                best = pair if count == load(own, 0) else -1
+                token = load(state, TOKENS_MADE)
+                if count == load(own, 0) and may_merge(
+                    cells, pairs, places, ends, starts, owners, seen, shapes, classes, pair, token
+                ):
+                    best = pair
                 languages[row + ENTRIES] -= 1
                 pop(own, pairs, load(languages, row + ENTRIES))
             else:

@@ -18,16 +18,15 @@ Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts 
 [0, 2, 4, 7, 9]
 """
 
-from tokenloom.kernels.ascii_windows import CHUNKS, DEFAULT, GPT2_DIGITS, O200K, QWEN2, SPACED, TEKKEN, WIDTH, starts
+from tokenloom.kernels.ascii_windows import CHUNKS, GPT2_DIGITS, O200K, QWEN2, SPACED, TEKKEN, WIDTH, starts
 from tokenloom.kernels.primitives import Bytes, Longs, kernel, load, load_word, trailing_zeros, wrapping_add
 
 # The classes of characters, as bits. `classes` holds that of every code point.
 OTHER, SPACE, NUMBER, MARK, LETTER = 0, 1, 2, 4, 8
 UPPER, LOWER = 16, 32  # a mark, or a letter of a script without case, has both
 
-_BLANK, _APOSTROPHE, _DOT, _UNDERSCORE, _SLASH, _LF, _CR = b" '._/\n\r"
+_BLANK, _APOSTROPHE, _SLASH, _LF, _CR = b" '/\n\r"
 _S, _D, _M, _T, _L, _V, _R, _E = b"sdmtlvre"
-_CURLY_APOSTROPHE = int.from_bytes("’".encode(), "little")
 _LONG_S = int.from_bytes("ſ".encode(), "little")  # the one other character that matches a contraction without case
 _FOLD = 0x20  # makes an ASCII letter small
 _ONES = 0x0101010101010101
@@ -142,26 +141,6 @@ def _gpt2(data: Bytes, start: int, end: int, classes: Bytes, splits_digits: bool
     return _less_last_space(data, start, stop, end)
 
 
-def _default(data: Bytes, start: int, end: int, classes: Bytes) -> int:
-    first = load(data, start)
-    if first == _APOSTROPHE or load_word(data, start) & 0xFFFFFF == _CURLY_APOSTROPHE:
-        stop = _contraction(data, start + (1 if first == _APOSTROPHE else 3), end, 0)
-        if stop and (stop == end or not _character(data, stop, classes)[0] & (LETTER | MARK)):
-            return stop
-    is_joiner = (first == _DOT) | (first == _UNDERSCORE)
-    kind, at = _character(data, start + ((is_joiner | (first == _BLANK)) & (start + 1 < end)), classes)
-    if kind & (LETTER | MARK):
-        return _letters(data, at, end, classes, LETTER | MARK, _FOLD)
-    if is_joiner:
-        kind, at = OTHER, start + 1
-    if kind == OTHER:
-        return _line_breaks(data, _while_not_in(data, at, end, classes, LETTER | MARK | NUMBER | SPACE), end, _LF)
-    if kind == NUMBER:
-        return _digits(data, at, end, classes, 2)
-    stop = _while_in(data, at, end, classes, SPACE)
-    return stop - ((stop < end) & (stop - 1 > start) & (load(data, stop - 1) == _BLANK))
-
-
 def _cased_word(data: Bytes, at: int, end: int, classes: Bytes, least: int, takes_contraction: bool) -> int:
     """Capitals and then small letters, and a contraction: "XMLHttp" of "XMLHttpRequest".
 
@@ -256,8 +235,6 @@ def scan(data: Bytes, offsets: Longs, document: int, scanner: int, classes: Byte
                 at = _gpt2(data, at, end, classes, scanner == GPT2_DIGITS)
             elif scanner == SPACED:
                 at = _spaced_word(data, at, end)
-            elif scanner == DEFAULT:
-                at = _default(data, at, end, classes)
             elif scanner == CHUNKS:
                 at = _chunk(data, at, end, classes)
             else:

@@ -28,7 +28,7 @@ def is_sound(store: Store, name: str, digest: str | None = None) -> bool:
         if name.startswith("counts/"):
             table_files.read(store, name)
         elif name.startswith(duplicates.FOLDER):
-            duplicates.read(store, name)
+            duplicates.checked_blocks(store, name)
         elif (data := store.get(name)) is None:
             return False
         elif digest:

@@ -26,5 +26,12 @@ def audit(store: Store, manifest: Manifest) -> Audit:
     corpus, _ = version_text.snapshots_of(store, manifest)
     progress.begin("Counting tokens", corpus.training_bytes if corpus else None)
     first_id = first_own_id(store, manifest.domain, manifest.recipe.get("mode"), manifest.base)
-    batches = sample.training_texts(store, corpus) if corpus else ()
-    return auditor.audit(artifacts.get(store, manifest.artifact), first_id, batches, manifest.ref)
+    batches = sample.training_documents(store, corpus) if corpus else ()
+    found = auditor.audit(artifacts.get(store, manifest.artifact), first_id, batches)
+    scope = {
+        "ref": manifest.ref,
+        "min_documents": manifest.training and manifest.training.min_documents,
+        "documents": manifest.corpus.documents,
+        "owned": manifest.corpus.owned,
+    }
+    return found.model_copy(update=scope)

@@ -116,8 +116,17 @@ def _warnings_about(store: Store) -> Iterator[Notice]:
         )
 
 
+def _composing_like_its_corpus(spec: Domain) -> Recipe:
+    """Else text that is not in NFC would cost more tokens than were measured."""
+    recipe = spec.tokenizer
+    if not spec.clean.nfc or recipe.base or {"nfc", "nfkc"} & set(recipe.normalizers):
+        return recipe
+    return recipe.model_copy(update={"normalizers": ("nfc", *recipe.normalizers)})
+
+
 def make_plan(store: Store, domain: ResolvedDomain) -> Plan:
-    spec = domain.spec.model_copy(update={"clean": own_function.pinned(domain.spec.clean)})
+    settled = {"clean": own_function.pinned(domain.spec.clean), "tokenizer": _composing_like_its_corpus(domain.spec)}
+    spec = domain.spec.model_copy(update=settled)
     if versions.is_mirror(store, spec.domain):
         raise RefusedError(f"{spec.domain} in {store.url} is a mirror. Train it in the store that it is copied from.")
     training, text = _training(store, spec), _text(store, spec)

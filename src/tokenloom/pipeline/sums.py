@@ -57,8 +57,7 @@ class SumTree:
 def select_words(
     hashes: range, store: Store, tables: TrainingTables, selection: Selection, least: float
 ) -> TrainingWords:
-    documents = stored_tables.sum_within(store, tables.documents, hashes) if tables.documents else None
-    return selection.of(stored_tables.sum_within(store, tables.words, hashes), documents, least)
+    return selection.of(stored_tables.sum_within(store, tables.words, hashes), least)
 
 
 def _group_sizes(store: Store, tables: Sequence[WeightedTable]) -> dict[str, int]:
@@ -72,8 +71,8 @@ def _group_sizes(store: Store, tables: Sequence[WeightedTable]) -> dict[str, int
 def training_words(executor: Executor, store: Store, tables: TrainingTables, setup: PreparedRecipe) -> TrainingWords:
     """The last sum. Of each range, only the words that training will learn from come to this process."""
     sizes = _group_sizes(store, tables.words) if setup.recipe.uses_groups else {}
-    selection, pieces = Selection(setup, sizes), pieces_for([*tables.words, *tables.documents], tables.sizes)
-    tables = TrainingTables(tables.words, tables.documents, {})  # the workers need no sizes
+    selection, pieces = Selection(setup, sizes, tables.heaviest), pieces_for(tables.words, tables.sizes)
+    tables = TrainingTables(tables.words, {})  # the workers need no sizes
     if pieces == 1:
         parts = [select_words(ALL_HASHES, store, tables, selection, 0)]
         memory.check(setup, parts)

@@ -21,11 +21,10 @@ from tokenloom.corpus.arrow_buffers import arrow_on_system_allocator
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, opened
-from tokenloom.corpus.reading import Documents, Reader, total, warnings_of
+from tokenloom.corpus.reading import Documents, Reader, check_owners, total, warnings_of
 from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.counting import table_files
-from tokenloom.counting.count_table import CountTable
-from tokenloom.counting.counts import Counts
+from tokenloom.counting.spread_table import summed
 from tokenloom.counting.table_names import WEIGHT_UNIT, TrainingTables, WeightedTable
 from tokenloom.counting.tallies import Tally
 from tokenloom.errors import InputError
@@ -100,16 +99,18 @@ class _ThreadTables:
     """What one thread has counted. Given a store, it moves its tables there whenever they may have grown large."""
 
     def __init__(self, setup: PreparedRecipe, reservoir: Reservoir | None, spill: Store | None, name: str) -> None:
-        self._kinds, self._reservoir, self._spill, self._name = setup.tables, reservoir, spill, name
-        self.tally, self._bytes = Tally(self._kinds), 0
-        self.spilled: list[dict[str, int]] = [{} for _ in self._kinds]  # for each kind, its files with their sizes
+        self._kind, self._reservoir, self._spill, self._name = setup.table, reservoir, spill, name
+        self.tally, self._bytes = Tally([self._kind]), 0
+        self.spilled: dict[str, int] = {}  # its files, with their sizes
 
     def take(self, documents: Documents) -> None:
         groups = documents.groups or [None] * len(documents.texts) if self.tally.needs_groups else None
-        self.tally.add(documents.texts, groups and pa.array(groups, pa.string()))
+        owners = documents.owners_or_own() if self.tally.needs_owners else None
+        self.tally.add(documents.texts, owners, groups and pa.array(groups, pa.string()))
         if self._reservoir:
-            labelled = zip(documents.texts.to_pylist(), groups or cycle([None]), strict=False)
-            self._reservoir.add(Document(text, group=group) for text, group in labelled if text)
+            whose = cycle([0]) if owners is None else owners.tolist()
+            labelled = zip(documents.texts.to_pylist(), groups or cycle([None]), whose, strict=False)
+            self._reservoir.add(Document(text, group=group, owner=owner) for text, group, owner in labelled if text)
         self._bytes += documents.texts.nbytes
         if self._bytes > _SPILL_BYTES:
             self._bytes = 0
@@ -118,26 +119,18 @@ class _ThreadTables:
             release_memory()
 
     def move_to(self, store: Store) -> None:
-        for kind, files, counts in zip(self._kinds, self.spilled, self.tally.finish(), strict=True):
-            name = f"{kind.kind}-{self._name}-{len(files)}"
-            files[name] = table_files.write(store, name, counts)
-        self.tally = Tally(self._kinds)
-
-
-def _sum(tables: list[Counts]) -> Counts:
-    """In thousandths, as a run's sums are."""
-    table = CountTable()
-    while tables:
-        table.add(tables.pop(), WEIGHT_UNIT)
-    return table.finish()
+        name = f"{self._name}-{len(self.spilled)}"
+        self.spilled[name] = table_files.write(store, name, self.tally.finish()[0])
+        self.tally = Tally([self._kind])
 
 
 def _in_memory(threads: list[_ThreadTables], setup: PreparedRecipe, executor: Executor) -> TrainingWords:
-    by_kind = [list(tables) for tables in zip(*executor.map(Tally.finish, [one.tally for one in threads]), strict=True)]
+    finished = executor.map(Tally.finish, [thread.tally for thread in threads])
     release_memory()
-    words, *documents = map(_sum, by_kind)
+    # In thousandths, as a run's sums are. Each thread's table is freed once it is added.
+    words = summed((tables.pop(), WEIGHT_UNIT) for tables in finished)
     selection = Selection(setup, words.groups)
-    memory.check(setup, parts := [selection.of(words, documents[0] if documents else None)])
+    memory.check(setup, parts := [selection.of(words)])
     return selection.finish(parts)
 
 
@@ -146,13 +139,9 @@ def _through_files(
 ) -> TrainingWords:
     for spilling in [executor.start(thread.move_to, store) for thread in threads]:
         spilling.result()
-    sizes = {name: size for thread in threads for files in thread.spilled for name, size in files.items()}
-    tree = SumTree(executor, store, sizes)
-    words, *documents = (
-        tree.top_of([WeightedTable(name, WEIGHT_UNIT) for files in of_kind for name in files])
-        for of_kind in zip(*(thread.spilled for thread in threads), strict=True)
-    )
-    return training_words(executor, store, TrainingTables(words, list(chain(*documents)), sizes), setup)
+    sizes = {name: size for thread in threads for name, size in thread.spilled.items()}
+    words = SumTree(executor, store, sizes).top_of([WeightedTable(name, WEIGHT_UNIT) for name in sizes])
+    return training_words(executor, store, TrainingTables(words, sizes), setup)
 
 
 def _count(
@@ -204,6 +193,8 @@ def train(
     else:
         feed = partial(_hand_out, stream(texts.source, texts))
     words, reservoir = _count(feed, setup)
+    accounts = [reader.account(file) for reader, file in readers]
+    check_owners(zip((reader.source for reader, _ in readers), accounts, strict=True))
     trained = trainer.train(TrainingJob.of(setup, words, lambda _: reservoir.documents() if reservoir else []))
     warnings = [*(base.warnings if base else ()), *words.warnings, *trained.warnings]
     if words.summary and words.threshold:
@@ -211,7 +202,6 @@ def train(
     if base and base.original and recipe.mode != "retrain":
         change = BaseChange(recipe, base.bundle, base.original)
         warnings += same_as_base(auto.load(trained.bundle.files), trained.bundle, change, ())
-    accounts = [reader.account(file) for reader, file in readers]
     skipped = [
         f"{count:,} records were skipped as {reason}."
         if texts is None or reason != "empty"

@@ -11,7 +11,7 @@ FEW_DOCUMENTS = 3
 _EXAMPLES = 8
 KINDS = {
     "sensitive": ("Sensitive", "like an e-mail address, a key or an account number"),
-    "few_documents": ("Few documents", f"in fewer than {FEW_DOCUMENTS} documents"),
+    "few_documents": ("Few documents", f"used in fewer than {FEW_DOCUMENTS} documents, or by fewer owners"),
     "rare": ("Rare", f"used fewer than {RARE} times"),
     "unused": ("Unused", "never used"),
 }
@@ -33,14 +33,40 @@ class Audit(Result):
     rare: tuple[AuditedToken, ...]
     few_documents: tuple[AuditedToken, ...]
     sensitive: tuple[AuditedToken, ...]
+    min_documents: int | None = None  # that training asked of each token's text; None if it had no safeguards
+    documents: int = 0
+    owned: int = 0  # of the documents, those that name an owner
+
+    def _safeguards(self) -> str:
+        if self.min_documents is None:
+            return "None: it is plain, or older than them. Train it again without `plain` to keep rare text out."
+        whose = "the documents of {} owners" if self.owned else "{} documents"
+        return (
+            f"Each new token's text stands in at least {whose.format(self.min_documents)}, and has at most three "
+            "digits in a row. Addresses, keys, hashes and base64 were not learned from."
+        )
+
+    def _cannot_know(self) -> str:
+        if not self.owned:
+            return (
+                "Whether a token is a name. It does not know whose the documents are, so a name that stands in "
+                "several of one person's can be learned. Set `owner` to count those as one."
+            )
+        lacking = self.documents - self.owned
+        return "Whether a token is a name. One that several owners' documents hold can be learned." + (
+            f" {wording.several(lacking, 'document')} had no owner, and counted as their own." if lacking else ""
+        )
 
     def _view(self) -> View:
         facts = []
         for kind, (label, meaning) in KINDS.items():
             entries: tuple[AuditedToken, ...] = getattr(self, kind)
             shown = ", ".join(map(str, entries[:_EXAMPLES])) + (", …" if len(entries) > _EXAMPLES else "")
-            facts.append((label, f"{wording.several(len(entries), 'token')} {meaning}: {shown}" if entries else "none"))
-        if self.sensitive or self.few_documents:
-            advice = "A vocabulary ships with its tokenizer. To keep such text out, set min_documents or clean.redact."
-            facts.append(("Advice", advice))
+            found = f"{wording.several(len(entries), 'token')} {meaning}: {shown}"
+            facts.append((label, found if entries else f"none {meaning}"))
+        facts += [
+            ("Checked", "Each token's form, and how often, where and by whom it is used."),
+            ("Safeguards", self._safeguards()),
+            ("Cannot know", self._cannot_know()),
+        ]
         return View(f"The tokens that {self.ref} learned, counted in its training text (--json lists all)", facts)

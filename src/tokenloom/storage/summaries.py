@@ -23,7 +23,8 @@ class ReadStats(WithWarnings):
 
 class Corpus(ReadStats):
     held_out: int = 0
-    digest: str | None = None  # of the documents, their weights and their sides; not of files or shards
+    owned: int = 0  # documents that name an owner
+    digest: str | None = None  # of the documents, their weights, owners and sides; not of files or shards
     rejects: tuple[str, ...] = ()
 
 
@@ -44,6 +45,7 @@ class Training(Record):
     distinct_bytes: int  # of the distinct words
     kept_bytes: int  # fewer under max_distinct_mb
     weights: dict[str, float] = {}  # that `balance` gave the groups
+    min_documents: int | None = None  # of so many owners, that each new token's text stands in; None if plain
     parallel: str | None = None  # the digest of the text that steered parity
 
 

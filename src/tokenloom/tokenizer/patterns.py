@@ -7,20 +7,11 @@ GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|
 # What SmolLM2's two steps come to: each digit by itself, and then GPT2.
 GPT2_DIGITS = GPT2.replace(r" ?\p{N}+", r"\p{N}").replace(r"(?!\S)", r"(?![^\s\p{N}])")
 
-DEFAULT = "|".join(
-    [
-        r"['’](?:[sdmt]|ll|ve|re)(?![\p{L}\p{M}])",
-        r"[ ._]?[\p{L}\p{M}]+",  # marks stay with their letters; `.attr` and `_name` stay whole
-        r" ?\p{N}{1,3}",
-        r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*",
-        r"\s+(?= \S)",  # a line break and its indentation, less the space that goes with the next word
-        r"\s+",
-    ]
-)
-JOINERS = (".", "_")  # what, besides a space, DEFAULT keeps with the word after it
-
 # What superwords may span: a line, numbers and punctuation too. Python and `tokenizers` read it alike.
 RUNS = r"[^\r\n]+[\r\n]*|[\r\n]+"
+
+# After Metaspace: each word with all the markers before it, so that an indentation can be one token.
+SPACED_WORDS = r"▁+[^▁]*"
 
 # After Metaspace: words, numbers and punctuation apart, each with the marker before it.
 MARKED_WORDS = r"▁?[\p{L}\p{M}]+|▁?\p{N}+|▁?[^▁\p{L}\p{M}\p{N}]+|▁"
@@ -44,8 +35,12 @@ TEKKEN = O200K.replace(f"{_CONTRACTION}?", "").replace("{1,3}", "")  # Mistral N
 LEADS = (*"._-/[{<*\t\"'", "“")  # of all that those three keep with the word after it, the most common
 
 # No match of these has a space after a non-space, and none looks behind: text may be cut there.
-NAMED = {"default": DEFAULT, "gpt2": GPT2, "cl100k": CL100K, "qwen2": QWEN2, "o200k": O200K}
+NAMED = {"gpt2": GPT2, "cl100k": CL100K, "qwen2": QWEN2, "o200k": O200K}
 SCANNED = NAMED | {"tekken": TEKKEN, "gpt2_digits": GPT2_DIGITS}
+
+
+def named(name: str) -> str:
+    return O200K if name == "default" else NAMED[name]
 
 
 def has_counted_plus(pattern: str) -> bool:

@@ -19,6 +19,7 @@ from tokenloom.notices import Notice
 from tokenloom.tokenizer import compat
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, engine_of, normalized_by, steps_of
 from tokenloom.tokenizer.probes import PLAIN_PROBES, own_words
+from tokenloom.tokenizer.steps import DOTTED_I
 
 Piece = sentencepiece_model_pb2.ModelProto.SentencePiece
 _MARK = "▁"
@@ -57,7 +58,8 @@ def _from_pipeline(bundle: Bundle) -> Any:
     spec, trainer = proto.normalizer_spec, proto.trainer_spec
     trainer.model_type = trainer.UNIGRAM if bundle.kind == "Unigram" else trainer.BPE
     trainer.byte_fallback = bool(bundle.document["model"].get("byte_fallback"))
-    spec.precompiled_charsmap = _character_map([step for step in normalizers if step["type"] not in _SPACING_STEPS])
+    mapping = [step for step in normalizers if step["type"] not in _SPACING_STEPS or step == DOTTED_I]
+    spec.precompiled_charsmap = _character_map(mapping)
     spec.name = "user_defined" if spec.precompiled_charsmap else "identity"
     spec.add_dummy_prefix = any(
         step["type"] == "Prepend" or step.get("prepend_scheme") in ("first", "always") for step in steps
@@ -191,6 +193,9 @@ def prove(bundle: Bundle, model: bytes, texts: Sequence[str], first_id: int = 0)
     if compare(bundle, model, ["e\u0301"]).difference:
         texts = [unicodedata.normalize("NFC", text) for text in texts]
         notes.append(Notice("needs_nfc", "SentencePiece does not compose accents, so give it text in NFC."))
+    if any(_MARK in text for text in texts) and compare(bundle, model, [f"a{_MARK}b"]).difference:
+        texts = [text.replace(_MARK, " ") for text in texts]
+        notes.append(Notice("marker_in_text", f"SentencePiece reads the character {_MARK} in a text as a space."))
     found = compare(bundle, model, texts)
     if found.difference is not None:
         line = compare(bundle, model, [line.strip() for line in found.difference.splitlines()]).difference

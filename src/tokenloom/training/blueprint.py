@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from tokenloom.counting.text_pipeline import TextPipeline
-from tokenloom.tokenizer import compat, patterns
+from tokenloom.tokenizer import compat
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of, is_byte_level, specials_without_a_role, steps_of
+
+COMMONEST_LEADS = (".", "_")
 
 
 def added_token(content: str, **flags: bool) -> Json:
@@ -27,7 +29,7 @@ class Blueprint:
     config: Json
     word_splitter: Json | None = None  # a pre-tokenizer to count with, where the saved one makes no words
     base: Bundle | None = None  # to be extended
-    leads: tuple[str, ...] = patterns.JOINERS  # what a protected term must stay whole after, besides a space
+    leads: tuple[str, ...] = COMMONEST_LEADS  # what a protected term must stay whole after, besides a space
 
     @property
     def is_byte_level(self) -> bool:

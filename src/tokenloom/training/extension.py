@@ -6,13 +6,10 @@ never apply.
 
 import math
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from tokenloom.counting.character_classes import class_table
-from tokenloom.counting.counts import Counts
 from tokenloom.kernels.scanners import OTHER, SPACE
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, steps_of
 from tokenloom.training import superword, unigram, words
@@ -94,8 +91,7 @@ def _marks_spaces(base: Bundle) -> bool:
 
 
 def _learn(job: TrainingJob, base: Bundle, model: _Model, wanted: int) -> None:
-    lines = superword.lines_of(job) if job.blueprint.algorithm == "superword" else None
-    found = Counts(lines.texts.cast(pa.large_binary()), lines.counts) if lines else job.counts
+    found = superword.lines_of(job) if job.blueprint.algorithm == "superword" else job.counts
     is_byte_level, total = job.blueprint.is_byte_level, max(int(found.counts.sum()), 1)
     spelled = (words.of_bytes if is_byte_level else words.of_characters)(found)
     characters = _missing_characters(model, spelled, job.recipe.min_frequency)[: (wanted + 1) // 2]
@@ -106,8 +102,10 @@ def _learn(job: TrainingJob, base: Bundle, model: _Model, wanted: int) -> None:
     del spelled
     opaque = [*base.added, *(model.ids[piece] for piece in BYTE_PIECES if piece in model.ids)]
     opaque += [] if base.unk_id is None else [base.unk_id]
-    sequences = Words(ids.values, ids.offsets, found.counts, tokens, model.prefix, steering=job.steering)
-    sequences = words.without(replace(sequences, spread=lines.spread) if lines else sequences, opaque)
+    sequences = Words(
+        ids.values, ids.offsets, found.counts, tokens, model.prefix, found.owners, is_byte_level, job.steering
+    )
+    sequences = words.without(sequences, opaque)
     if _marks_spaces(base):
         sequences = _apart_from_punctuation(sequences)
     # A new special token must not be learned from plain text.

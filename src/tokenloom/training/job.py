@@ -10,6 +10,7 @@ from tokenloom.counting.counts import Counts
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle
 from tokenloom.training import merges, parity
 from tokenloom.training.blueprint import Blueprint
+from tokenloom.training.pair_learner import Limits
 from tokenloom.training.prepared_recipe import PreparedRecipe, check_size
 from tokenloom.training.protected_terms import ProtectedTerms
 from tokenloom.training.selection import TrainingWords
@@ -44,6 +45,7 @@ class TrainingJob:
     counts: Counts
     sample: Sampler
     steering: Steering | None = None  # for the rows of `counts`
+    least_owners: int = 1  # in whose text each new token must stand, if the counts have owners
     ran_out: dict[str, int] = field(default_factory=dict)  # filled in by `merge`
 
     @classmethod
@@ -56,7 +58,9 @@ class TrainingJob:
         def weighed(budget: int) -> list[Document]:
             return [replace(it, weight=it.weight * weights.get(it.group or "", 1)) for it in sample(budget)]
 
-        return cls(setup.recipe, setup.blueprint, setup.protected, setup.base, counts, weighed, steering)
+        return cls(
+            setup.recipe, setup.blueprint, setup.protected, setup.base, counts, weighed, steering, words.least_owners
+        )
 
     def sized(self, size: int) -> Self:
         change = {"vocab_size": size}
@@ -86,13 +90,7 @@ class TrainingJob:
     def merge(self, words: Words, wanted: int, present: list[str], longest: int | None = None) -> list[merges.Merge]:
         if words.steering and self.recipe.parity:
             words = replace(words, steering=replace(words.steering, after=round(self.recipe.parity.after * wanted)))
-        found, ran_out = merges.new_tokens(
-            words,
-            wanted,
-            taken=present,
-            free=set(self.last_tokens(present)),
-            min_frequency=self.recipe.min_frequency,
-            longest=self.recipe.max_token_length or longest,
-        )
+        limits = Limits(self.recipe.min_frequency, self.recipe.max_token_length or longest, self.least_owners)
+        found, ran_out = merges.new_tokens(words, wanted, limits, taken=present, free=set(self.last_tokens(present)))
         self.ran_out.update(ran_out)
         return found

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from tokenloom.kernels.primitives import Array
-from tokenloom.training.pair_learner import learn
+from tokenloom.training.pair_learner import Limits, learn
 from tokenloom.training.words import Words
 
 
@@ -34,11 +34,10 @@ def _spell(words: Words, rows: Array, taken: Collection[str]) -> Iterator[Merge]
 def new_tokens(
     words: Words,
     wanted: int,
+    limits: Limits,
     *,
     taken: Collection[str],
     free: Collection[str] = (),
-    min_frequency: int = 1,
-    longest: int | None = None,
 ) -> tuple[list[Merge], dict[str, int]]:
     """The merges that make `wanted` new tokens, or as many as the words give; and the languages that ran out of pairs.
 
@@ -48,7 +47,7 @@ def new_tokens(
     """
     asked = wanted + len(free)
     while wanted:
-        learned = learn(words, asked, min_frequency=min_frequency, longest=longest)
+        learned = learn(words, asked, limits)
         merges, missing = [], wanted
         for merge in _spell(words, learned.merges, taken):
             merges.append(merge)

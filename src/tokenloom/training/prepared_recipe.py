@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from tokenloom.config.recipe import Recipe
+from tokenloom.config.recipe import MIN_DOCUMENTS, Recipe
 from tokenloom.corpus.parallel import ParallelText, read_parallel
 from tokenloom.counting.table_names import TableKind
 from tokenloom.errors import InputError
@@ -44,7 +44,7 @@ class PreparedRecipe:
         return read_parallel(self.recipe.parity.parallel) if self.recipe.parity else None
 
     @property
-    def tables(self) -> list[TableKind]:
-        """What must be counted: the words, and perhaps the documents that each stands in."""
-        words = TableKind("groups" if self.recipe.uses_groups else "words", pipeline := self.blueprint.pipeline)
-        return [words, TableKind("documents", pipeline)] if self.recipe.least_documents > 1 else [words]
+    def table(self) -> TableKind:
+        """What must be counted."""
+        most_owners = (self.recipe.min_documents or MIN_DOCUMENTS) if self.recipe.has_safeguards else 0
+        return TableKind("groups" if self.recipe.uses_groups else "words", self.blueprint.pipeline, most_owners)

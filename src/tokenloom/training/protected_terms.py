@@ -62,6 +62,9 @@ def plan(blueprint: Blueprint, terms: Sequence[str]) -> ProtectedTerms:
     for token in blueprint.specials:
         if base is None or token not in base.vocab:
             _check_decodes(blueprint, token)
+    if blueprint.algorithm == "wordpiece":
+        # With `is_split_into_words` no phrase can match, so a tagger would be trained on other ids than it is served.
+        terms = [word for term in terms for word in term.split()]
     loose = []
     for term in dict.fromkeys(terms):
         normalized = normalized_by(blueprint.engine, term).strip(" ▁")

@@ -53,5 +53,5 @@ def find_base(recipe: Recipe, store: Store) -> FoundTokenizer | None:
         return None
     if recipe.pre_tokenizer == "whitespace":
         raise InputError("pre_tokenizer cannot be whitespace with a base, whose pipeline is kept.")
-    pattern = recipe.pattern or patterns.NAMED[recipe.pre_tokenizer] if recipe.names_a_pattern else None
+    pattern = recipe.pattern or patterns.named(recipe.pre_tokenizer) if recipe.names_a_pattern else None
     return find_tokenizer(recipe.base, store, pattern=pattern)

@@ -9,11 +9,12 @@ import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from tokenloom.config.recipe import Recipe, Template
-from tokenloom.counting.text_pipeline import PREFIX_SPACE, TextPipeline
+from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of
-from tokenloom.training.blueprint import Blueprint, added_token, inserted_by, reserved_name
+from tokenloom.tokenizer.steps import DOTTED_I, ESCAPES, INVISIBLE, MARK_SPACES, PREFIX_SPACE, UNESCAPES
+from tokenloom.training.blueprint import COMMONEST_LEADS, Blueprint, added_token, inserted_by, reserved_name
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _check_pattern(pattern: str) -> None:
 
 
 def _word_pattern(recipe: Recipe) -> str:
-    return recipe.pattern or patterns.NAMED[recipe.pre_tokenizer]
+    return recipe.pattern or patterns.named(recipe.pre_tokenizer)
 
 
 def _byte_level(pattern: str, *, adds_space: bool = False) -> Any:
@@ -86,14 +87,28 @@ def _normalizer(recipe: Recipe, kind: str) -> Any:
     available = {
         "nfc": [normalizers.NFC()],
         "nfkc": [normalizers.NFKC()],
-        "lowercase": [normalizers.Lowercase()],
+        "lowercase": [engine_of(normalizer=DOTTED_I).normalizer, normalizers.Lowercase()],
         "strip_accents": [normalizers.NFD(), normalizers.StripAccents(), normalizers.NFC()],
     }
     steps = [step for name in names for step in available[name]]
-    if kind == "wordpiece":  # BERT's own would strip accents along with the case
-        steps = [normalizers.BertNormalizer(strip_accents=False, lowercase=False), *(steps or available["nfc"])]
+    if kind == "unigram":
+        steps += [engine_of(normalizer=step).normalizer for step in ESCAPES]
+    if kind == "wordpiece":  # BERT's own would strip accents along with the case, and delete joiners
+        spacing = normalizers.BertNormalizer(clean_text=False, strip_accents=False, lowercase=False)
+        steps = [engine_of(normalizer=INVISIBLE).normalizer, spacing, *(steps or available["nfc"])]
         steps += available["nfc"] if names and not {"nfc", "nfkc", "strip_accents"} & set(names) else []
     return normalizers.Sequence(steps) if steps else None
+
+
+def _marking_words(more: list[Any]) -> Any:
+    """Metaspace adds no space to a text that starts with one, which is then lost. So spaces are marked before that."""
+    marking = [engine_of(pre_tokenizer=step).pre_tokenizer for step in (MARK_SPACES, PREFIX_SPACE, MARK_SPACES)]
+    return pre_tokenizers.Sequence([*marking, _split(patterns.SPACED_WORDS), *more])
+
+
+def _unmarking() -> Any:
+    spaces = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+    return decoders.Sequence([*spaces, *(engine_of(decoder=step).decoder for step in UNESCAPES)])
 
 
 def _pipeline(recipe: Recipe, kind: str, roles: dict[str, str]) -> tuple[Any, Any, Json]:
@@ -112,8 +127,7 @@ def _pipeline(recipe: Recipe, kind: str, roles: dict[str, str]) -> tuple[Any, An
         settings = {"unk_token": roles["unk"], "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
         return words, decoders.WordPiece(cleanup=False), {"type": "WordPiece", **settings}
     if kind == "unigram":
-        words = pre_tokenizers.Sequence([marker, *custom]) if custom else marker
-        return words, decoders.Sequence([decoders.ByteFallback(), unmark]), {"type": "Unigram", "byte_fallback": True}
+        return _marking_words(custom), _unmarking(), {"type": "Unigram", "byte_fallback": True}
     pattern = patterns.RUNS if recipe.algorithm == "superword" else _word_pattern(recipe)
     decoder = decoders.ByteLevel()
     if recipe.add_prefix_space:
@@ -169,7 +183,7 @@ def _from_scratch(recipe: Recipe) -> Blueprint:
     components |= {"post_processor": processor, "decoder": decoder}
     # As in RoBERTa, the mask stands for a word together with the space before it.
     eats_space = roles.get("mask") if kind == "roberta" else None
-    splitter = _split(patterns.DEFAULT) if algorithm == "char" else None
+    splitter = _split(patterns.O200K) if algorithm == "char" else None
     if algorithm == "superword":
         splitter = _byte_level(_word_pattern(recipe), adds_space=recipe.add_prefix_space)
     return Blueprint(
@@ -179,7 +193,7 @@ def _from_scratch(recipe: Recipe) -> Blueprint:
         tuple(added_token(token, special=True, lstrip=token == eats_space) for token in specials),
         config,
         _json(splitter),
-        leads=patterns.LEADS if recipe.pre_tokenizer in ("cl100k", "qwen2", "o200k") else patterns.JOINERS,
+        leads=patterns.LEADS if kind in ("gpt", "roberta") and recipe.pre_tokenizer != "gpt2" else COMMONEST_LEADS,
     )
 
 
@@ -207,7 +221,7 @@ def _from_base(recipe: Recipe, base: Bundle) -> Blueprint:
         model,
         tuple(added.values()),
         padded.config | {f"{role}_token": token for role, token in recipe.roles.items()},
-        _json(_byte_level(patterns.DEFAULT)) if is_superword else None,
+        _json(_byte_level(patterns.O200K)) if is_superword else None,
         base=padded if recipe.mode == "extend" else None,
     )
 

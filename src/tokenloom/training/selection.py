@@ -1,16 +1,15 @@
-"""From summed counts to the words that training learns from: weighed, filtered and sampled, a range at a time."""
+"""From summed counts to the words that training learns from: weighed, damped and sampled, a range at a time."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pyarrow.compute as pc
 
-from tokenloom.corpus.arrow_buffers import numbers_in, string_buffers
+from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.counting import groups
-from tokenloom.counting.count_table import CountTable
-from tokenloom.counting.counts import Counts
+from tokenloom.counting.counts import Counts, Spread
+from tokenloom.counting.spread_table import summed
 from tokenloom.counting.table_names import WEIGHT_UNIT, rounded
 from tokenloom.errors import InputError
 from tokenloom.kernels.primitives import Array
@@ -27,6 +26,7 @@ class TrainingWords:
     all_bytes: int = 0  # of the distinct words, before any sample
     threshold: float = 0  # of the sample; 0 if every word is kept
     characters: frozenset[str] = frozenset()  # of all words, where a sample could lose some
+    least_owners: int = 1  # in whose text each new token must stand
     # These are known once all ranges are in.
     language_names: Sequence[str] = ()
     summary: Training | None = None
@@ -45,6 +45,7 @@ class TrainingWords:
             sum(part.all_bytes for part in parts),
             max(part.threshold for part in parts),
             frozenset().union(*(part.characters for part in parts)),
+            max(part.least_owners for part in parts),
         )
 
 
@@ -53,16 +54,34 @@ def _characters(counts: Counts) -> frozenset[str]:
     return frozenset(map(chr, np.flatnonzero(np.bincount(points)).tolist()))
 
 
-class Selection:
-    """It is small, and travels to the workers. `sizes` are the bytes of each group, if the recipe uses groups."""
+def _times(counts: Array, weights: Array) -> Array:
+    return np.asarray(np.rint(counts * weights).astype(np.int64))
 
-    def __init__(self, setup: PreparedRecipe, sizes: Mapping[str, int]) -> None:
+
+def _damped(counts: Array, spread: Spread, least_owners: int, heaviest: int) -> Array:
+    """What each word counts for, so that one which a document repeats does not outweigh those that many use.
+
+    A word of too few owners counts once for each. Any other counts the geometric mean of its occurrences and documents.
+    """
+    owners = spread.owners.lengths
+    mean = np.sqrt(counts.astype(np.float64) * spread.documents).astype(np.int64)
+    return np.where(owners < least_owners, np.minimum(spread.documents, owners * heaviest), mean)
+
+
+class Selection:
+    """It is small, and travels to the workers.
+
+    `sizes` are the bytes of each group, if the recipe uses groups. `heaviest` is the largest weight of a source.
+    """
+
+    def __init__(self, setup: PreparedRecipe, sizes: Mapping[str, int], heaviest: int = WEIGHT_UNIT) -> None:
         recipe, self._groups = setup.recipe, sorted(sizes)
         groups.check_count(len(sizes))
-        self._needs_corpus, self._least_documents = recipe.needs_corpus, recipe.least_documents
+        self._recipe = recipe
         self._budget = recipe.max_distinct_mb and int(recipe.max_distinct_mb * 1e6)
         self._needs_characters = bool(self._budget) and not setup.blueprint.is_byte_level
         self._weights, self._warnings = balance.weights_for(recipe.balance, sizes)
+        self._heaviest = round(heaviest * max([self._weights.get(name, 1) for name in self._groups] or [1]))
         language_of = parity.language_by_group(setup.parallel, sizes) if setup.parallel else {}
         self._names, self._parallel = sorted(set(language_of.values())), setup.parallel and setup.parallel.digest
         places = {name: place for place, name in enumerate(self._names)}
@@ -78,23 +97,25 @@ class Selection:
         if self._groups:
             words, places = groups.untagged(counts, self._groups)
             weights = np.array([self._weights.get(name, 1) for name in self._groups])[places]
-            counts = replace(counts, words=words, counts=np.rint(counts.counts * weights).astype(np.int64), groups={})
+            spread = counts.spread and replace(counts.spread, documents=_times(counts.spread.documents, weights))
+            counts = replace(counts, words=words, counts=_times(counts.counts, weights), groups={}, spread=spread)
             if self._names:
                 languages = self._languages[places]
             else:
-                (table := CountTable()).add(counts)
-                counts = table.finish()
-        return TrainingWords(replace(counts, counts=rounded(counts.counts)), languages)
+                counts = summed([(counts, 1)])
+        if counts.spread is None:
+            return TrainingWords(replace(counts, counts=rounded(counts.counts)), languages)
+        least = self._recipe.least_owners(len(counts.spread.everyone))
+        damped = rounded(_damped(counts.counts, counts.spread, least, self._heaviest))
+        spread = replace(counts.spread, documents=damped)  # they have served, and would take memory
+        return TrainingWords(replace(counts, counts=damped, spread=spread), languages, least_owners=least)
 
     def _scales_of(self, words: TrainingWords) -> Array | float:
         return 1.0 if words.languages is None else self._scales[words.languages]
 
-    def of(self, counts: Counts, documents: Counts | None, threshold: float = 0) -> TrainingWords:
-        """For one range. `documents` has, in thousandths too, how many documents each word stands in."""
+    def of(self, counts: Counts, threshold: float = 0) -> TrainingWords:
+        """For one range."""
         words = self._weighed(counts)
-        if documents is not None:
-            common = documents.take(np.flatnonzero(documents.counts >= self._least_documents * WEIGHT_UNIT))
-            words = words.take(numbers_in(pc.indices_nonzero(pc.is_in(words.counts.words, common.words))))
         characters = _characters(words.counts) if self._needs_characters else frozenset()
         words = replace(words, all_bytes=words.counts.size, threshold=threshold, characters=characters)
         return self.trimmed([words])[0]
@@ -117,18 +138,20 @@ class Selection:
     def finish(self, parts: list[TrainingWords]) -> TrainingWords:
         words = TrainingWords.joined(parts)
         parts.clear()  # or training would hold the words twice
-        if self._needs_corpus and not len(words.counts.counts):
-            if not words.counts.occurrences:
-                raise InputError("The corpus is empty: it holds no text but special tokens and white space.")
-            if words.threshold:
-                raise InputError("No word fits within max_distinct_mb. Raise it.")
-            raise InputError(
-                f"No word stands in {self._least_documents:,} documents, so none is left. Lower min_documents."
-            )
+        if self._recipe.needs_corpus and not words.counts.occurrences:
+            if self._recipe.has_safeguards:
+                raise InputError(
+                    "The corpus is empty: it holds no text but special tokens, white space and encoded data, such as "
+                    "base64 or addresses. To learn from such data, pass --plain."
+                )
+            raise InputError("The corpus is empty: it holds no text but special tokens and white space.")
+        if self._recipe.needs_corpus and not len(words.counts.counts):
+            raise InputError("No word fits within max_distinct_mb. Raise it.")
         summary = Training(
             distinct_bytes=words.all_bytes,
             kept_bytes=words.counts.size,
             weights=dict(sorted(self._weights.items())),
+            min_documents=words.least_owners if words.counts.spread else None,
             parallel=self._parallel,
         )
         words = self._sampled(words) if words.threshold else words

@@ -6,63 +6,64 @@ bounded sample.
 """
 
 import re
-from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tokenloom.counting.count_table import CountTable
 from tokenloom.counting.counter import without_tokens
+from tokenloom.counting.counts import Counts
+from tokenloom.counting.encoded_data import without_encoded_data
 from tokenloom.counting.encoder import segment
-from tokenloom.counting.ragged import Pool
+from tokenloom.counting.ragged import Pool, RaggedArray
+from tokenloom.counting.spread_table import SpreadTally
 from tokenloom.counting.table_names import WEIGHT_UNIT, rounded
 from tokenloom.kernels import ascii_windows
-from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Json, engine_of, normalized_by, token_of
 from tokenloom.training import bpe, words
 from tokenloom.training.job import TrainingJob
-from tokenloom.training.words import Spread, Words
+from tokenloom.training.words import Words
 
 SAMPLE_BYTES = 64_000_000
-LEAST_DOCUMENTS = 3  # that a token across words must stand in, unless the recipe says otherwise
 WITHIN_WORDS = 0.7  # of the learned tokens
 LONGEST_TOKEN = 128  # bytes; longer ones would only memorise boilerplate
 
 
-@dataclass(frozen=True)
-class Lines:
-    """The distinct lines of a sample of the training text."""
-
-    texts: Any  # an Arrow array
-    counts: Array
-    spread: Spread
-
-
-def lines_of(job: TrainingJob) -> Lines:
+def lines_of(job: TrainingJob) -> Counts:
+    """The distinct lines of a sample of the training text. Unless the recipe is plain, a document's count once each."""
     engine, pattern, sample = job.blueprint.engine, re.compile(patterns.RUNS), job.sample(SAMPLE_BYTES)
     documents = pa.array([document.text for document in sample], pa.large_string())
-    pieces, owners = without_tokens(documents, job.blueprint.pipeline.cut)
+    pieces, origins = without_tokens(documents, job.blueprint.pipeline.cut)
+    if job.counts.spread:
+        remainder = without_encoded_data(pieces)
+        pieces, origins = remainder.texts, origins[remainder.origins]
     split = [pattern.findall(normalized_by(engine, text)) for text in pieces.to_pylist()]
-    owners = np.repeat(owners, list(map(len, split)))
     indexed = pa.array(list(chain.from_iterable(split)), pa.large_string()).dictionary_encode()
-    lines, thousandths = indexed.indices.to_numpy().astype(np.int64), np.zeros(len(indexed.dictionary), np.int64)
-    np.add.at(thousandths, lines, np.array([round(it.weight * WEIGHT_UNIT) for it in sample], np.int64)[owners])
-    pairs = np.unique(lines << 32 | owners)
-    starts = np.searchsorted(pairs >> 32, np.arange(len(thousandths) + 1))
-    least = job.recipe.min_documents or LEAST_DOCUMENTS
-    return Lines(indexed.dictionary, rounded(thousandths), Spread(pairs & 0xFFFFFFFF, starts, least))
+    lines = RaggedArray(np.array(indexed.indices, np.int32), np.cumsum([0, *map(len, split)]))
+    numbers, documents_of = lines.values.astype(np.int64), np.repeat(origins, lines.lengths)
+    distinct, spread = indexed.dictionary.cast(pa.large_binary()), None
+    if job.counts.spread:
+        tally = SpreadTally(job.least_owners)
+        tally.add(lines, np.array([document.owner for document in sample], np.int32), origins)
+        spread = tally.finish(len(distinct))[1]
+        numbers, documents_of = np.divmod(np.unique(numbers << 32 | documents_of), 1 << 32)
+    weights = np.array([round(document.weight * WEIGHT_UNIT) for document in sample], np.int64)
+    thousandths = np.zeros(len(distinct), np.int64)
+    np.add.at(thousandths, numbers, weights[documents_of])
+    return Counts(distinct, rounded(thousandths), spread=spread)
 
 
-def _encoded(lines: Lines, model: Json) -> Words:
+def _encoded(lines: Counts, model: Json) -> Words:
     """No token so far has a space after anything else, so each distinct chunk is encoded just once."""
-    chunks, distinct = CountTable().number(lines.texts, ascii_windows.CHUNKS)
+    chunks, distinct = CountTable().number(lines.words, ascii_windows.CHUNKS)
     pool = Pool()
     pool.extend(segment(engine_of(model=model).model, [token_of(chunk.encode()) for chunk in distinct.to_pylist()]))
     encoded = pool.expand(chunks)
-    return Words(encoded.values, encoded.offsets, lines.counts, list(model["vocab"]), spread=lines.spread)
+    return Words(
+        encoded.values, encoded.offsets, lines.counts, list(model["vocab"]), owners=lines.owners, is_byte_level=True
+    )
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:

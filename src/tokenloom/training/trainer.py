@@ -84,6 +84,8 @@ def train(job: TrainingJob) -> Trained:
         recipe_checks.check_terms(job, bundle, job.blueprint.assemble(model, []))
     if bundle.size - padding < size:
         message = f"The corpus fills only {bundle.size - padding:,} of the {size:,} tokens asked for."
+        if job.least_owners > 1:
+            message += f" No more of its text stands in {job.least_owners} documents, as `min_documents` requires."
         warnings.append(Notice("vocabulary_not_filled", message))
     if job.counts.tokens_cut:
         message = f"{job.counts.tokens_cut:,} special tokens in the text were cut out before counting."

@@ -4,23 +4,27 @@ import io
 import math
 import re
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
+import regex
 import sentencepiece
 
+from tokenloom.kernels.token_rules import MOST_DIGITS
 from tokenloom.tokenizer.bundle import BYTE_PIECES, BYTE_SCORE, Json
 from tokenloom.training.job import TrainingJob
-from tokenloom.training.unigram_seeds import rare_count, seeds_of
+from tokenloom.training.unigram_seeds import Owners, rare_count, seeds_of
 
 _THREADS = 2  # the scores depend on this number, so it is the same on every machine
 _LONGEST_WORD = 1000
+_PARTS = re.compile(f"[^\0]{{1,{_LONGEST_WORD}}}")
 SMALL_BYTES = 8_000_000  # up to this much text, SentencePiece finds the seeds itself
 _MARGIN = 1e-3
 _SPELLS_BYTE_PIECES = "<>x0123456789ABCDEF"
-_UNSAFE = "\0\t\n\r ▅"  # these end a field or a line of its input, or mean something else to it
+_UNSAFE = "\0\t\n\r ▅▁"  # these end a field, a line or a word of its input, or mean something else to it
+_LONG_NUMBER = regex.compile(rf"\p{{N}}{{{MOST_DIGITS + 1}}}")
 
 
 def _best_score(text: str, scores: dict[str, float], longest: int) -> float:
@@ -50,25 +54,21 @@ def _write_table(path: Path, counts: dict[str, int], hide: dict[int, str]) -> st
     return str(path)
 
 
-def _seeds(words: dict[str, int], pieces: int, longest: int) -> dict[str, int]:
-    """Empty for a small corpus, where SentencePiece finds its own."""
-    if sum(len(word.encode()) * occurrences for word, occurrences in words.items()) <= SMALL_BYTES:
-        return {}
-    cut: Counter[str] = Counter()
-    for word, occurrences in words.items():
-        # SentencePiece takes no piece with NUL, or with a word's mark after its start.
-        for part in filter(None, re.split("(?=▁)|\0", word)):
-            cut[part] += occurrences
+def _seeds(words: dict[str, int], owners: Owners | None, pieces: int, longest: int) -> dict[str, int] | None:
+    """The only pieces that it may keep. None for a plain recipe on a small corpus, where it finds its own."""
+    if owners is None and sum(len(word.encode()) * occurrences for word, occurrences in words.items()) <= SMALL_BYTES:
+        return None
     most = max(8 * pieces, 100_000)  # more seeds are slower, and compress no better
-    return seeds_of(cut, longest, most, rare_count(cut, pieces)) if cut else {}
+    seeds = seeds_of(words, longest, most, rare_count(words, pieces), owners)
+    return {seed: count for seed, count in seeds.items() if owners is None or not _LONG_NUMBER.search(seed)}
 
 
-def _learn(words: dict[str, int], pieces: int, longest: int) -> dict[str, float]:
+def _learn(words: dict[str, int], seeds: dict[str, int] | None, pieces: int, longest: int) -> dict[str, float]:
     used = {character for word in words for character in word}
     spare = (chr(point) for point in count(0xF0000) if chr(point) not in used)
     hide = {ord(character): next(spare) for character in _UNSAFE}
     restore = {ord(stand_in): point for point, stand_in in hide.items()}
-    model, seeds = io.BytesIO(), _seeds(words, pieces, longest)
+    model, seeds = io.BytesIO(), seeds or {}
     with tempfile.TemporaryDirectory() as folder:
         seeding = {
             "seed_sentencepieces_file": _write_table(Path(folder, "seeds.tsv"), seeds, hide),
@@ -101,12 +101,28 @@ def _learn(words: dict[str, int], pieces: int, longest: int) -> dict[str, float]
     return {learned.id_to_piece(at).translate(restore): learned.get_score(at) for at in range(1, len(learned))}
 
 
-def train(job: TrainingJob) -> tuple[Json, int]:
+def _words(job: TrainingJob) -> tuple[Counter[str], Owners | None]:
+    """In parts that SentencePiece takes: of a bounded length, and with no NUL."""
     words: Counter[str] = Counter()
-    for word, occurrences in zip(job.counts.strings(), job.counts.counts.tolist(), strict=True):
-        if occurrences >= job.recipe.min_frequency:
-            for start in range(0, len(word), _LONGEST_WORD):
-                words[word[start : start + _LONGEST_WORD]] += occurrences
+    owners, of_parts = job.counts.owners, defaultdict[str, list[int]](list)
+    for row, (word, occurrences) in enumerate(zip(job.counts.strings(), job.counts.counts.tolist(), strict=True)):
+        for part in _PARTS.findall(word) if occurrences >= job.recipe.min_frequency else ():
+            words[part] += occurrences
+            if owners:
+                of_parts[part] += owners[row].tolist()
+    return words, Owners(of_parts, job.least_owners) if owners else None
+
+
+def _scores(job: TrainingJob, words: dict[str, int], owners: Owners | None, pieces: int) -> dict[str, float]:
+    longest = min(job.recipe.max_token_length or 16, 512)
+    seeds = _seeds(words, owners, pieces, longest) if words else {}
+    if seeds is None or seeds:
+        return _learn(words, seeds, pieces, longest)
+    return {}  # given no seed, it would find its own
+
+
+def train(job: TrainingJob) -> tuple[Json, int]:
+    words, owners = _words(job)
     settings = dict(job.blueprint.model)
     has_fallback, seen = settings.get("byte_fallback"), {character for word in words for character in word}
     # Without these, the path through UNK would lose even to a byte piece's score.
@@ -114,7 +130,7 @@ def train(job: TrainingJob) -> tuple[Json, int]:
     first = job.first_tokens(characters)
     room = job.room(first)
     wanted = len(seen) + max(room, 1) + len(job.last_tokens(first))  # it may learn those too
-    learned = _learn(words, wanted, min(job.recipe.max_token_length or 16, 512)) if words else {}
+    learned = _scores(job, words, owners, wanted)
     ranked = sorted(learned, key=lambda piece: (-learned[piece], piece))
     fixed = {*first, *job.last_tokens(first)}
     pieces = [piece for piece in ranked if piece not in fixed][:room]

@@ -7,7 +7,6 @@ import numpy as np
 from tokenloom.tokenizer.bundle import Json
 from tokenloom.training import words
 from tokenloom.training.job import TrainingJob
-from tokenloom.training.words import Words
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:
@@ -17,7 +16,7 @@ def train(job: TrainingJob) -> tuple[Json, int]:
     # The model turns a longer word into UNK, so nothing learned from one would ever be used.
     fits = np.diff(plain.offsets) <= settings["max_input_chars_per_word"]
     if not fits.all():
-        plain = words.of_characters(replace(job.counts, words=job.counts.words.filter(fits), counts=plain.counts[fits]))
+        plain = words.of_characters(job.counts.take(np.flatnonzero(fits)))
     continues = np.ones(len(plain.symbols), bool)
     continues[plain.offsets[:-1]] = False
     inner, ranks = np.unique(plain.symbols[continues], return_inverse=True)
@@ -25,6 +24,6 @@ def train(job: TrainingJob) -> tuple[Json, int]:
     symbols[continues] = len(plain.alphabet) + ranks
     alphabet = [*plain.alphabet, *(prefix + plain.alphabet[symbol] for symbol in inner.tolist())]
     first = job.first_tokens(alphabet)
-    merges = job.merge(Words(symbols, plain.offsets, plain.counts, alphabet, prefix), job.room(first), first)
+    merges = job.merge(replace(plain, symbols=symbols, alphabet=alphabet, prefix=prefix), job.room(first), first)
     tokens = [*first, *(merge.token for merge in merges)]
     return {**settings, "vocab": {token: at for at, token in enumerate(tokens)}}, job.size(first)

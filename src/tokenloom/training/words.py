@@ -4,24 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.counting.counts import Counts
+from tokenloom.counting.ragged import RaggedArray
 from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS
-
-
-@dataclass(frozen=True)
-class Spread:
-    """Word i stands in the documents owners[starts[i] : starts[i + 1]]. A merge must stand in `least` of them."""
-
-    owners: Array
-    starts: Array
-    least: int
-
-
-_ANYWHERE = Spread(np.zeros(1, np.int64), np.zeros(1, np.int64), 1)
 
 
 @dataclass(frozen=True)
@@ -49,7 +37,8 @@ class Words:
     counts: Array
     alphabet: Sequence[str]
     prefix: str = ""  # marks a symbol that continues a word, as "##" does
-    spread: Spread = _ANYWHERE
+    owners: RaggedArray | None = None  # of each word
+    is_byte_level: bool = False  # then a symbol's characters stand for bytes
     steering: Steering | None = None
 
 
@@ -64,7 +53,14 @@ def of_bytes(counts: Counts) -> Words:
     ):
         offsets = own[: len(offsets)]  # no copy, which would be half as large as the words
     ranks = bytes(alphabet.index(character) for character in BYTE_CHARACTERS)
-    return Words(np.frombuffer(data.tobytes().translate(ranks), np.uint8), offsets, counts.counts, alphabet)
+    return Words(
+        np.frombuffer(data.tobytes().translate(ranks), np.uint8),
+        offsets,
+        counts.counts,
+        alphabet,
+        owners=counts.owners,
+        is_byte_level=True,
+    )
 
 
 def of_characters(counts: Counts) -> Words:
@@ -73,7 +69,8 @@ def of_characters(counts: Counts) -> Words:
     is_present = np.bincount(points, minlength=1) > 0
     symbols = (np.cumsum(is_present, dtype=np.int32) - 1)[points]
     starts = offsets - np.searchsorted(np.flatnonzero(data & 0xC0 == 0x80), offsets)
-    return Words(symbols, starts, counts.counts, [chr(point) for point in np.flatnonzero(is_present).tolist()])
+    alphabet = [chr(point) for point in np.flatnonzero(is_present).tolist()]
+    return Words(symbols, starts, counts.counts, alphabet, owners=counts.owners)
 
 
 def symbol_counts(words: Words) -> Array:
@@ -93,10 +90,6 @@ def cut(words: Words, places: Array) -> Words:
     is_bound = np.zeros(len(words.symbols) + 1, bool)
     is_bound[words.offsets] = is_bound[places] = True
     offsets = np.flatnonzero(is_bound)
-    owners = np.searchsorted(words.offsets, offsets[:-1], side="right") - 1
-    spread = words.spread
-    if spread.least > 1:
-        taken = pa.LargeListArray.from_arrays(spread.starts, spread.owners).take(owners)
-        spread = Spread(np.array(taken.flatten()), np.array(taken.offsets), spread.least)
-    steering = words.steering and words.steering.of(owners)
-    return replace(words, offsets=offsets, counts=words.counts[owners], spread=spread, steering=steering)
+    origins = np.searchsorted(words.offsets, offsets[:-1], side="right") - 1
+    owners, steering = words.owners and words.owners.take(origins), words.steering and words.steering.of(origins)
+    return replace(words, offsets=offsets, counts=words.counts[origins], owners=owners, steering=steering)

@@ -105,7 +105,9 @@ def _documents(
         reading = reading.model_copy(update={"text": chosen})
     if reading.detect_language and reading.group_by and not _has_column(reading.group_by, schema.names):
         reading = reading.model_copy(update={"group_by": None})
-    wanted = [*reading.text, *filter(None, [reading.group_by])]
+    if reading.owner and not _has_column(reading.owner, schema.names):
+        reading = reading.model_copy(update={"owner": None})  # it is judged across the source's files
+    wanted = [*reading.text, *filter(None, [reading.group_by, reading.owner])]
     columns = list(dict.fromkeys(_column(field, schema.names) for field in wanted))
     is_plain = len(wanted) == 1 and folded(wanted[0]) == folded(columns[0])
     where, known = RecordFilter(reading.where), tuple(_paths(pa.struct(schema))) if reading.where else ()

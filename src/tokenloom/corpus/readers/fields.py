@@ -153,7 +153,7 @@ def _are_words(sample: list[Any], field: str) -> bool:
     return len(items) > 2 * len(lists) and sum(len(item.split()) > 1 for item in items) <= len(items) // 1000
 
 
-def _group(record: Any, field: str, seen: set[str]) -> str | None:
+def _label(record: Any, field: str, seen: set[str]) -> str | None:
     values = values_at(record, field)
     if values:
         seen.add(field)
@@ -195,7 +195,7 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
     # A bad record is the likelier cause of an unclear choice, so it speaks first.
     if not reading.text and reading.on_error == "stop" and (bad := [it for it in head if isinstance(it[1], Bad)]):
         yield Batch([bad[0][1]], [bad[0][0]])
-    fields, group_by = fields_for(sample, reading), reading.group_by
+    fields, group_by, owner = fields_for(sample, reading), reading.group_by, reading.owner
     chosen = () if reading.text or fields == ("",) else fields
     names = tuple(_names(sample)[:100]) if chosen else ()
     texts, only = _Texts(fields, reading.join), fields[0] if len(fields) == 1 else None
@@ -205,14 +205,19 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
     where, known = filtering.RecordFilter(reading.where), tuple(_names(sample)[:200]) if reading.where else ()
     verdict = where.verdict if reading.where else None
     if verdict:  # the records that have these may all be left out
-        texts.seen |= {field for field in (*fields, group_by) if field and any(values_at(it, field) for it in sample)}
+        named = filter(None, [*fields, group_by])
+        texts.seen |= {field for field in named if any(values_at(record, field) for record in sample)}
 
     def batch(*notes: Notice) -> Batch:
-        return Batch(entries, lines, groups or None, chosen, names, notes, found=frozenset(where.found), known=known)
+        found = frozenset(where.found)
+        return Batch(
+            entries, lines, groups or None, chosen, names, notes, found=found, known=known, owners=owners or None
+        )
 
     entries: list[Entry] = []
     lines: list[int] = []
     groups: list[str | None] = []
+    owners: list[str | None] = []
     size = taken = 0
     for line, record in chain(head, records):
         entry = record.get(only) if type(record) is dict else None
@@ -223,12 +228,14 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
         entries.append(entry)
         lines.append(line)
         if group_by:
-            groups.append(_group(record, group_by, texts.seen))
+            groups.append(_label(record, group_by, texts.seen))
+        if owner:
+            owners.append(_label(record, owner, texts.seen))
         if type(entry) is str:
             size += len(entry)
         if size + 20 * len(entries) > BATCH_CHARACTERS:
             yield batch()
-            entries, lines, groups, size, taken = [], [], [], 0, taken + size
+            entries, lines, groups, owners, size, taken = [], [], [], [], 0, taken + size
     found = texts.seen | ({only} if taken + size or any(type(it) is str for it in entries) else set())
     for field in (*fields, None if reading.detect_language else group_by):
         if head and sample and field and field not in found:

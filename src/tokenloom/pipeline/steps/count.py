@@ -51,14 +51,13 @@ def _count_missing(parts: list[Part], kinds: list[TableKind], services: Services
 def _tables(setup: PreparedRecipe, snapshot: Snapshot, services: Services) -> TrainingTables:
     workspace = services.workspace
     parts = [part for part in snapshot.parts if part.training_bytes]
-    to_learn_from = setup.tables if setup.recipe.needs_corpus else []
+    to_learn_from = [setup.table] if setup.recipe.needs_corpus else []
     for_evaluation = [ANCHORS] if snapshot.training_bytes > sample.REFERENCE_BYTES else []
     sizes = _count_missing(parts, [*to_learn_from, *for_evaluation], services)
     weights = [round(source.weight * WEIGHT_UNIT) for source in snapshot.sources]
-    words = [WeightedTable(kind.name_for(part), weights[part.source]) for kind in to_learn_from[:1] for part in parts]
-    documents = [WeightedTable(kind.name_for(part), WEIGHT_UNIT) for kind in to_learn_from[1:] for part in parts]
+    words = [WeightedTable(kind.name_for(part), weights[part.source]) for kind in to_learn_from for part in parts]
     tree = SumTree(services.executor, workspace.store, sizes)
-    tables = TrainingTables(tree.top_of(words), tree.top_of(documents), sizes)
+    tables = TrainingTables(tree.top_of(words), sizes, max(weights))
     if tree.in_use:
         sums_in_use.write(workspace.store, snapshot.key, workspace.domain, tree.in_use)
     return tables
@@ -68,5 +67,5 @@ def count(setup: PreparedRecipe, corpora: Corpora, services: Services) -> Traini
     services.begin("count")
     if corpora.training is None:
         log.info("There is no corpus to count.")
-        return TrainingTables([], [], {})
+        return TrainingTables([], {})
     return _tables(setup, corpora.training, services)

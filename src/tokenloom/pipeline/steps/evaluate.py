@@ -20,7 +20,7 @@ from tokenloom.reporting import wording
 from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact
 from tokenloom.storage.records import Record, WithWarnings
 from tokenloom.storage.summaries import Comparison, Corpus, Evaluation, GateReport
-from tokenloom.tokenizer.patterns import NAMED
+from tokenloom.tokenizer.patterns import O200K
 
 _CHECKED_CHARACTERS = 600_000
 
@@ -29,7 +29,7 @@ class _SampleFacts(Record):
     """About the sample, whatever the tokenizer."""
 
     leaked: int  # documents of the evaluation sources that are trained on too
-    pre_tokens: dict[str, int]  # with each named pattern
+    pre_tokens: int  # with the default pattern
     is_code: bool
 
 
@@ -64,10 +64,7 @@ class _Examiner:
             return _SampleFacts(
                 is_code=advice.looks_like_code(evaluator.sample.texts),
                 leaked=sample.count_in_training(self._store, corpus, evaluator.documents) if corpus else 0,
-                pre_tokens={
-                    name: evaluator.sample.pre_tokens(TextPipeline.splitting_by(pattern)) or 0
-                    for name, pattern in NAMED.items()
-                },
+                pre_tokens=evaluator.sample.pre_tokens(TextPipeline.splitting_by(O200K)) or 0,
             )
 
         return evaluator.cached(_SampleFacts, compute)
@@ -88,15 +85,26 @@ class _Examiner:
             change = BaseChange(recipe, base, self._plan.base_files or base.files)
         return checks.check(self._workspace.stored(candidate.artifact), texts, base, change)
 
+    def _sensitive_tokens(self, candidate: Candidate) -> int:
+        """Of those that this run learned. A base's own, and protected terms, are somebody's choice."""
+        bundle, recipe = self._workspace.stored(candidate.artifact), self._plan.recipe
+        base = self._workspace.stored(candidate.base.artifact) if candidate.base else None
+        first_id = base.size if base and recipe.mode != "retrain" else 0
+        terms = [term.casefold() for term in recipe.add_tokens]
+        learned = (token for at, token in audit.own_tokens(bundle, first_id).items() if at not in bundle.added)
+        suspects = map(str.casefold, filter(audit.looks_sensitive, learned))
+        # A term also has entries with a space or a bracket before it.
+        return sum(token not in terms and token[1:] not in terms for token in suspects)
+
     def _flag_tokens(self, candidate: Candidate) -> FlaggedTokens:
-        """As much of an audit as a run can afford: a large corpus is not encoded again."""
+        """Without safeguards, it is as much of an audit as a run can afford: a large corpus is not encoded again."""
+        sensitive, corpus = self._sensitive_tokens(candidate), self._evaluator.corpus
+        if not self._plan.recipe.plain or corpus is None or corpus.training_bytes > sample.REFERENCE_BYTES:
+            return FlaggedTokens(sensitive=sensitive)
         first_id = first_own_id(self._store, self._domain, self._plan.recipe.mode, candidate.base)
-        bundle, corpus = self._workspace.stored(candidate.artifact), self._evaluator.corpus
-        if corpus is None or corpus.training_bytes > sample.REFERENCE_BYTES:
-            return FlaggedTokens(sensitive=sum(map(audit.looks_sensitive, audit.own_tokens(bundle, first_id).values())))
-        found = audit.audit(bundle, first_id, sample.training_texts(self._store, corpus))
-        memorised = sum(map(audit.looks_memorised, found.few_documents))
-        return FlaggedTokens(sensitive=len(found.sensitive), memorised=memorised)
+        bundle = self._workspace.stored(candidate.artifact)
+        found = audit.audit(bundle, first_id, sample.training_documents(self._store, corpus))
+        return FlaggedTokens(sensitive=sensitive, memorised=sum(map(audit.looks_memorised, found.few_documents)))
 
     def _rivals(self, base: NamedArtifact | None) -> list[tuple[str, NamedArtifact]]:
         """Each with its role."""
@@ -129,7 +137,9 @@ class _Examiner:
             return production
         return None if candidate.version or versions.latest(self._store, self._domain) == production else production
 
-    def _gates(self, candidate: Candidate, ours: Measurement, comparisons: dict[str, Comparison]) -> GateReport:
+    def _gates(
+        self, candidate: Candidate, ours: Measurement, comparisons: dict[str, Comparison], flagged: FlaggedTokens
+    ) -> GateReport:
         to_beat, corpus = self._to_beat(candidate), self._evaluator.corpus
         withdrawn = withdrawals.read_all(self._store, self._domain)
         return gates.judge(
@@ -139,6 +149,7 @@ class _Examiner:
             corpus.sources if corpus else (),
             to_beat,
             next((withdrawal for withdrawal in withdrawn if withdrawal.digest == candidate.artifact.digest), None),
+            None if self._plan.recipe.plain else flagged.sensitive,
         )
 
     def prepare(self) -> None:
@@ -154,6 +165,7 @@ class _Examiner:
         rivals, production = self._rivals(candidate.base), self._in_use.get(aliases.PRODUCTION)
         checked = evaluator.cached(checks.Checked, partial(self._check, candidate), candidate, recipe)
         ours, comparisons = self._compared(candidate.artifact, rivals)
+        flagged = evaluator.cached(FlaggedTokens, partial(self._flag_tokens, candidate), candidate, recipe)
         is_measured = bool(ours.costs.documents)
         evaluation = Evaluation(
             measured_on="nothing" if not is_measured else "evaluation_sources" if own else "held_out",
@@ -162,7 +174,7 @@ class _Examiner:
             worst_terms=ours.worst_terms,
             comparisons=tuple(comparisons.values()),
             checks=checked.passed,
-            gates=self._gates(candidate, ours, comparisons),
+            gates=self._gates(candidate, ours, comparisons, flagged),
             advice=(),
         )
         situation = advice.Situation(
@@ -171,6 +183,7 @@ class _Examiner:
             mode=recipe.mode,
             destroyed=checked.destroyed,
             production_at_release=production.evaluation.metrics.bytes_per_token if production else None,
+            takes_a_pattern=recipe.algorithm in (None, "bpe", "superword") and not recipe.base,
             weighs_groups=recipe.uses_groups,
             collapses_whitespace=self._plan.collapses_whitespace,
             **dict(self._sample_facts()),
@@ -178,7 +191,7 @@ class _Examiner:
         advised = as_fields(advice.advise(evaluation, situation), "advice", "advice_kinds")
         return Assessment(
             evaluation=evaluation.model_copy(update=advised),
-            flagged=evaluator.cached(FlaggedTokens, partial(self._flag_tokens, candidate), candidate),
+            flagged=flagged,
             sample=evaluator.sample_key,
             warnings=(*(own.corpus.notices if own else ()), *checked.warnings, *self._parallel_warnings()),
             baselines=tuple(rival for role, rival in rivals if role == "baseline"),

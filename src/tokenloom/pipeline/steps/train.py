@@ -24,7 +24,7 @@ from tokenloom.training.job import TrainingJob
 from tokenloom.training.prepared_recipe import PreparedRecipe
 from tokenloom.training.selection import TrainingWords
 
-VERSION = 5
+VERSION = 6
 
 
 def _steered_by(plan: TrainingPlan) -> str | None:
