@@ -24,7 +24,7 @@ def tokenize(
     eos: bool = True,
     dask: str | None = None,
     reading: dict[str, Any] | None = None,
-    bos: bool = False,
+    bos: bool | None = None,
     parse_special: bool = False,
 ) -> dict[str, Any]:
     """Write a corpus as token ids. A run that was interrupted goes on where it stopped.
@@ -38,7 +38,7 @@ def tokenize(
         eos: End each document with the EOS token.
         dask: The address of a Dask scheduler.
         reading: How to read `on`, with a domain file's keys, such as {"text": "body"}.
-        bos: Start each document with the BOS token.
+        bos: Start each document with the BOS token. Empty: as the tokenizer's template does.
         parse_special: Read special tokens in the text as tokens, as rendered chats need.
     """
     given = dict(reference=reference, out=out, store=store, on=on, output_format=output_format, eos=eos, dask=dask)

@@ -2,6 +2,8 @@ import gzip
 import json
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,7 +36,7 @@ pytest_plugins = ["stand_in_hub"]
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"stack", "browser", "hub", "corpora", "stand_in", "missing"} & set(item.fixturenames):
+        if {"stack", "browser", "hub", "corpora", "inputs", "stand_in", "missing"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -57,6 +59,32 @@ def corpora():
     if not os.environ.get("TOKENLOOM_CORPORA"):
         skip_or_fail("TOKENLOOM_CORPORA is not set")
     return Path(os.environ["TOKENLOOM_CORPORA"])
+
+
+@pytest.fixture(scope="session")
+def inputs():
+    if not os.environ.get("TOKENLOOM_INPUTS"):
+        skip_or_fail("TOKENLOOM_INPUTS is not set")
+    return Path(os.environ["TOKENLOOM_INPUTS"])
+
+
+@pytest.fixture(scope="session")
+def tickets(inputs, tmp_path_factory):
+    """A folder with seven weeks of made-up support tickets, and their customers."""
+    folder = tmp_path_factory.mktemp("tickets")
+    subprocess.run([sys.executable, inputs / "tickets.py", folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def news(corpora):
+    """NTREX's sentences in a language."""
+
+    def sentences(language):
+        with gzip.open(corpora / f"multilingual/ntrex/{language}.txt.gz", "rt", encoding="utf-8") as file:
+            return list(dict.fromkeys(line.strip() for line in file))
+
+    return sentences
 
 
 @pytest.fixture(scope="session")

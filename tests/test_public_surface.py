@@ -24,7 +24,7 @@ FUNCTIONS = {
     "load": "(name, *, store=None)",
     "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "
     "min_frequency=None, new_tokens=None, holdout=None, dask=None, **recipe)",
-    "tokenize": "(reference, out, *, on=None, output_format='parquet', bos=False, eos=True, parse_special=False, "
+    "tokenize": "(reference, out, *, on=None, output_format='parquet', bos=None, eos=True, parse_special=False, "
     f"dask=None, store=None, direct=False, verbose=False, {READING})",
     "train": f"(*, files=None, texts=None, store=None, {READING}, **recipe)",
 }

@@ -230,7 +230,7 @@ def tokenize(
     *,
     on: Path | Iterable[Path] | None = None,
     output_format: Literal["parquet", "megatron", "bin"] = "parquet",
-    bos: bool = False,
+    bos: bool | None = None,
     eos: bool = True,
     parse_special: bool = False,
     dask: str | None = None,
@@ -242,7 +242,8 @@ def tokenize(
     """Write a version's cleaned corpus as token ids, to a folder or URL. An interrupted call goes on where it stopped.
 
     With `on`, it encodes those sources instead, read as the reading options say, such as `text`.
-    `bos` and `eos` mark each document's start and end. `parse_special` reads special tokens in the text as tokens.
+    `bos` and `eos` mark each document's start and end; by default, BOS is there if the template has it.
+    `parse_special` reads special tokens in the text as tokens.
     """
     require_full_install("tokenloom.tokenize")
     from tokenloom.flows.launch import Launcher

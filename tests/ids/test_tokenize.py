@@ -242,11 +242,11 @@ def test_bos_and_parsed_special_tokens_give_the_ids_of_a_plain_call(direct, cli,
     tokenizer = tokenloom.load("notes")
     chats = [f"{tokenizer.bos_token}Who?{tokenizer.eos_token} {tokenizer.pad_token}Me.", "No mark here."]
     command = ["tokenize", "notes", "out", "--on", write_jsonl("chats.jsonl", chats), "--direct", "--json"]
-    without = cli(*command, "--output-format", output_format).json
-    assert without["warning_kinds"] == ["bos_left_out", "special_tokens_as_text"]
-    assert "1 document," in without["warnings"][1]
+    without = cli(*command, "--output-format", output_format, "--no-bos").json
+    assert (without["warning_kinds"], without["bos_token_id"]) == (["special_tokens_as_text"], None)
+    assert "1 document," in without["warnings"][0]
 
-    result = cli(*command, "--output-format", output_format, "--bos", "--parse-special").json
+    result = cli(*command, "--output-format", output_format, "--parse-special").json
     assert (result["warnings"], result["reused"], result["bos_token_id"]) == ([], 0, tokenizer.bos_token_id)
     rows = tokenizer(chats)["input_ids"]
     if output_format == "bin":

@@ -4,6 +4,7 @@ domain: "DOMAIN"
 
 sources:
   - path: data/               # a file, folder or glob, relative to this file; or s3://bucket/notes/*.jsonl.gz
+    # owner: customer_id      # whose document it is, so that one person's name is not learned from many of theirs
     # text: [title, body]     # optional where one field is plainly the text
     # split: paragraph        # for plain text: line, paragraph or file
     # extract: true           # the text of HTML, XML, DOCX and PDF; needs the extra [extract]
@@ -15,18 +16,18 @@ sources:
     # weight: 1               # how many times its words count
     # on_error: stop          # or skip, which keeps bad records in a rejects file
 
-clean:                        # line ends, NFC, control characters, empty documents and duplicates are always seen to
+clean:                        # line ends, control characters, empty documents and duplicates are always seen to
   # min_chars: 20
   # collapse_whitespace: true
   # strip_html: true
   # fix_mojibake: true
-  # redact: [email, phone]    # a vocabulary can memorise these
+  # redact: [email, phone]    # takes these out of the stored corpus too
 
 tokenizer:
   algorithm: bpe              # or superword, wordpiece, unigram, char
-  pre_tokenizer: cl100k       # for bpe and superword; o200k for scripts with vowel marks, unless llama.cpp must run it
+  # pre_tokenizer: o200k      # llama.cpp needs cl100k for text with marks, and for protected terms
   vocab_size: auto
-  # min_documents: 3          # keeps what only one or two documents hold out of the vocabulary
+  # min_documents: 3          # a token's text must stand in so many documents, or in those of so many owners
   # balance: 0.3              # more weight for small groups
   # max_distinct_mb: 100      # bounds memory on a large corpus
   # special_tokens: ["<|user|>"]

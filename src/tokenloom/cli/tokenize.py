@@ -21,7 +21,9 @@ def tokenize(
     output_format: Annotated[
         Literal["parquet", "megatron", "bin"], option("--output-format", "parquet|megatron|bin", "Default: parquet.")
     ] = "parquet",
-    bos: Annotated[bool, flag("--bos", "Start each document with BOS.")] = False,
+    bos: Annotated[
+        bool | None, flag("--bos/--no-bos", "Start each document with BOS, or not. Default: as the template does.")
+    ] = None,
     parse_special: Annotated[
         bool, flag("--parse-special", "Read special tokens in the text as tokens, as rendered chats need.")
     ] = False,

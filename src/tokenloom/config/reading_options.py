@@ -38,7 +38,9 @@ class ReadingOptions:
     ] = None
     on_error: Annotated[Literal["stop", "skip"], Help("stop|skip", "What a bad record does. Default: stop.")] = "stop"
     extract: Annotated[bool, Help("", "Take the text of HTML, XML, TMX, WET, DOCX and PDF files.")] = False
-    join: Annotated[str, Help("TEXT", "What joins a list's items. Default: a line break.")] = "\n"
+    join: Annotated[
+        str | None, Help("TEXT", "What joins a list's items. Default: a space for single words, else a line break.")
+    ] = None
     detect_language: Annotated[bool, Help("", "Group documents that have no group by their language.")] = False
     where: Annotated[
         tuple[str, ...], Help("CONDITION", 'Keep the records that meet it, such as "lang = de, fr" or "score >= 3".')

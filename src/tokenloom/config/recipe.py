@@ -210,6 +210,10 @@ class Recipe(Section):
         return bool(self._given("pre_tokenizer", "pattern"))
 
     @property
+    def names_a_size(self) -> bool:
+        return bool(self._given("vocab_size", "new_tokens"))
+
+    @property
     def has_safeguards(self) -> bool:
         """Pruning and `char` learn no text."""
         return not self.plain and self.mode != "prune" and self.algorithm != "char"

@@ -28,6 +28,7 @@ class Situation:
     collapses_whitespace: bool = False
     weighs_groups: bool = False  # then it gives up tokens on the corpus as it is, on purpose
     takes_a_pattern: bool = True
+    composes: bool = False  # the tokenizer gives the same ids for both forms of an accent
     is_code: bool = False  # its white space has a meaning, so a gain from that is real
     pre_tokens: int = 0  # into how many the default pattern cuts the sample
 
@@ -126,6 +127,12 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
                 f"A vocabulary of {situation.vocab_size:,} is too large for this corpus: a model would see many "
                 "of its tokens only a few times. `tokenloom sweep` shows what each size buys.",
             )
+    if corpus.changed.get("nfc") and not situation.composes:
+        yield Notice(
+            "base_does_not_compose",
+            f"clean.nfc composed the accents of {wording.several(corpus.changed['nfc'], 'document')}, and the base "
+            "composes none. These figures hold only if you give the tokenizer text in NFC. If not, remove clean.nfc.",
+        )
     if situation.destroyed:
         yield Notice(
             "lossy_normalizer", f"The normalizer destroyed these characters: {' '.join(situation.destroyed[:40])}"

@@ -45,7 +45,7 @@ class TokenizeRequest(Reading):
     output_format: Annotated[OutputFormat, Keyword] = "parquet"
     eos: bool = True
     dask: str | None = None
-    bos: bool = False
+    bos: bool | None = None  # None follows the tokenizer's template
     parse_special: bool = False
 
     @property
@@ -145,10 +145,11 @@ class TokenizeJob:
             self.eos = None
         elif self.eos is None:
             raise InputError(f"{found.name} has no EOS token to end documents with. Pass --no-eos.")
-        self.bos = bundle.role_id("bos") if order.bos else None
+        template_adds_bos = bundle.encode("", add_special_tokens=True).ids[:1] == [bundle.role_id("bos")]
+        adds_bos = template_adds_bos if order.bos is None else order.bos
+        self.bos = bundle.role_id("bos") if adds_bos else None
         if order.bos and self.bos is None:
             raise InputError(f"{found.name} has no BOS token to start documents with. Leave out --bos.")
-        self.template_adds_bos = bundle.encode("", add_special_tokens=True).ids[:1] == [bundle.role_id("bos")]
         self.dtype = np.min_scalar_type(bundle.size - 1).newbyteorder("<")
         if self.dtype.itemsize == 4 and order.output_format == "megatron":  # its index has no code for uint32
             self.dtype = np.dtype("<i4")

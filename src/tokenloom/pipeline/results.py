@@ -71,5 +71,6 @@ class Candidate(Record):
     algorithm: str
     base: NamedArtifact | None
     warnings: tuple[Notice, ...]
+    advice: tuple[Notice, ...] = ()
     training: Training | None = None
     version: int | None = None  # set if the version to continue from already has this corpus and recipe

@@ -196,7 +196,7 @@ def train(
     accounts = [reader.account(file) for reader, file in readers]
     check_owners(zip((reader.source for reader, _ in readers), accounts, strict=True))
     trained = trainer.train(TrainingJob.of(setup, words, lambda _: reservoir.documents() if reservoir else []))
-    warnings = [*(base.warnings if base else ()), *words.warnings, *trained.warnings]
+    warnings = [*(base.warnings if base else ()), *words.warnings, *trained.warnings, *trained.advice]
     if words.summary and words.threshold:
         warnings.append(Notice("words_sampled", f"Training {wording.sampled_words(words.summary)}."))
     if base and base.original and recipe.mode != "retrain":

@@ -42,6 +42,8 @@ ALGORITHMS: dict[str, Callable[[TrainingJob], tuple[Json, int]]] = {
 class Trained:
     bundle: Bundle
     warnings: tuple[Notice, ...]
+    size: int  # that it aimed for
+    advice: tuple[Notice, ...] = ()
 
 
 def _model(job: TrainingJob) -> tuple[Json, int]:
@@ -71,6 +73,14 @@ def _assembled(job: TrainingJob, model: Json) -> tuple[Bundle, int]:
     return job.blueprint.assemble(model, [*job.protected.added, *reserved]), lacking
 
 
+def _not_filled(job: TrainingJob, filled: int, size: int) -> Notice:
+    whose = "asked for" if job.recipe.names_a_size else "that there is room for"
+    message = f"The corpus fills only {filled:,} of the {size:,} tokens {whose}."
+    if job.least_owners > 1:
+        message += f" No more of its text stands in {job.least_owners} documents, as `min_documents` requires."
+    return Notice("vocabulary_not_filled", message)
+
+
 @without_collection()
 def train(job: TrainingJob) -> Trained:
     recipe_checks.check_pattern(job)
@@ -82,11 +92,10 @@ def train(job: TrainingJob) -> Trained:
         chat_template.check(bundle)
     if job.protected.added:
         recipe_checks.check_terms(job, bundle, job.blueprint.assemble(model, []))
+    advice: list[Notice] = []
     if bundle.size - padding < size:
-        message = f"The corpus fills only {bundle.size - padding:,} of the {size:,} tokens asked for."
-        if job.least_owners > 1:
-            message += f" No more of its text stands in {job.least_owners} documents, as `min_documents` requires."
-        warnings.append(Notice("vocabulary_not_filled", message))
+        # It is no warning where nobody asked for that size.
+        (warnings if job.recipe.names_a_size else advice).append(_not_filled(job, bundle.size - padding, size))
     if job.counts.tokens_cut:
         message = f"{job.counts.tokens_cut:,} special tokens in the text were cut out before counting."
         warnings.append(Notice("special_tokens_cut", message))
@@ -97,7 +106,7 @@ def train(job: TrainingJob) -> Trained:
     if job.base:
         mapping = {"base_digest": job.base.digest, "old_ids": token_map(job.base, bundle)}
         files[TOKEN_MAP] = json.dumps(mapping, separators=(",", ":")).encode()
-    return Trained(Bundle(files), tuple(warnings))
+    return Trained(Bundle(files), tuple(warnings), size, tuple(advice))
 
 
 def train_sizes(job: TrainingJob, sizes: Sequence[int]) -> Iterator[Bundle]:

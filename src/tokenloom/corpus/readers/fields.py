@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, TypeVar
 
+import regex
+
 from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError, storable
 from tokenloom.corpus.readers import filtering, splits
@@ -20,10 +22,7 @@ _MISSING = Dropped("missing_field")
 _TEXT_PARTS = ("text", "input_text", "output_text")  # of a chat turn
 # Base 64, a digest or an address. Without a digit it may be a protein.
 _BLOB = re.compile(r"(data:[^,]*,)?(?=\D*\d)[\w+/=\r\n-]{32,}|\w+://\S+", re.ASCII)
-_WORDS_NOTE = Notice(
-    "word_lists",
-    'has lists of single words, which line breaks join, so no space is learned. For sentences, pass --join " ".',
-)
+_WITHOUT_SPACES = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
 _PARTS_NOTE = Notice(
     "chat_parts_left_out",
     "has chat turns with parts that hold no text, such as images or tool calls. Those parts were left out.",
@@ -105,8 +104,8 @@ def _is_wrong_guess(sample: list[Any], field: str, passed_over: Counter[str], ta
 class _Texts:
     """Takes the text out of each record, and keeps track of what it could not find."""
 
-    def __init__(self, fields: tuple[str, ...], join: str) -> None:
-        self._fields, self._join = fields, join
+    def __init__(self, joins: dict[str, str]) -> None:
+        self._fields = joins  # each with what joins the items of a list in it
         self.seen: set[str] = set()
         self.notes: dict[Notice, None] = {}
         self.passed_over: Counter[str] = Counter()  # letters of prose, in the records that lack the fields
@@ -140,17 +139,18 @@ class _Texts:
                 return Bad(problem if field else "the record is an object among plain texts", repr(record))
             otherwise = next((part for part in parts if isinstance(part, Dropped)), EMPTY)
             if strings := [part for part in parts if isinstance(part, str)]:
-                texts.append(self._join.join(strings))
+                texts.append(self._fields[field].join(strings))
         if otherwise is _MISSING:
             self.passed_over.update({path: count_letters(it) for path, it in leaves(record) if " " in str(it)})
         return "\n".join(texts) or otherwise
 
 
-def _are_words(sample: list[Any], field: str) -> bool:
-    """Whether a field holds lists in which no item has white space."""
-    lists = [[it for it in values_at(record, field) if isinstance(it, str)] for record in sample]
-    items = [item for items in lists for item in items]
-    return len(items) > 2 * len(lists) and sum(len(item.split()) > 1 for item in items) <= len(items) // 1000
+def _join_for(sample: list[Any], field: str) -> str:
+    """A space for lists of single words, and else a line break. A sentence of Chinese has no space, and is no word."""
+    lists = [[item for item in values_at(record, field) if isinstance(item, str)] for record in sample]
+    items = list(chain.from_iterable(lists))
+    sentences = sum(len(item.split()) > 1 or bool(_WITHOUT_SPACES.search(item)) for item in items)
+    return " " if len(items) > 2 * len(lists) and sentences <= len(items) // 1000 else "\n"
 
 
 def _label(record: Any, field: str, seen: set[str]) -> str | None:
@@ -198,9 +198,8 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
     fields, group_by, owner = fields_for(sample, reading), reading.group_by, reading.owner
     chosen = () if reading.text or fields == ("",) else fields
     names = tuple(_names(sample)[:100]) if chosen else ()
-    texts, only = _Texts(fields, reading.join), fields[0] if len(fields) == 1 else None
-    if reading.join == "\n" and any(_are_words(sample, field) for field in fields):
-        texts.notes[_WORDS_NOTE] = None
+    texts = _Texts({field: _join_for(sample, field) if reading.join is None else reading.join for field in fields})
+    only = fields[0] if len(fields) == 1 else None
     texts.notes |= _notes_on_splits(sample, reading)
     where, known = filtering.RecordFilter(reading.where), tuple(_names(sample)[:200]) if reading.where else ()
     verdict = where.verdict if reading.where else None

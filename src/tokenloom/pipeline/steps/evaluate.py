@@ -177,6 +177,7 @@ class _Examiner:
             gates=self._gates(candidate, ours, comparisons, flagged),
             advice=(),
         )
+        bundle = workspace.stored(candidate.artifact)
         situation = advice.Situation(
             corpus=corpus.corpus if corpus else Corpus(),
             vocab_size=ours.vocab_size,
@@ -184,11 +185,12 @@ class _Examiner:
             destroyed=checked.destroyed,
             production_at_release=production.evaluation.metrics.bytes_per_token if production else None,
             takes_a_pattern=recipe.algorithm in (None, "bpe", "superword") and not recipe.base,
+            composes=bundle.encode("é").ids == bundle.encode("e\u0301").ids,
             weighs_groups=recipe.uses_groups,
             collapses_whitespace=self._plan.collapses_whitespace,
             **dict(self._sample_facts()),
         )
-        advised = as_fields(advice.advise(evaluation, situation), "advice", "advice_kinds")
+        advised = as_fields([*candidate.advice, *advice.advise(evaluation, situation)], "advice", "advice_kinds")
         return Assessment(
             evaluation=evaluation.model_copy(update=advised),
             flagged=flagged,

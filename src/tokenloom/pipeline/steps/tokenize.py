@@ -80,9 +80,6 @@ def encode(job: TokenizeJob, executor: Executor) -> Encoded:
 
 def _warnings(job: TokenizeJob, receipts: list[UnitReceipt]) -> Iterator[Notice]:
     yield from job.warnings
-    if job.template_adds_bos and job.bos is None:
-        message = "This tokenizer starts each text with BOS, so its model expects that. These ids lack it: pass --bos."
-        yield Notice("bos_left_out", message)
     if documents := sum(receipt.with_specials for receipt in receipts):
         message = (
             f"Special tokens stand in the text of {several(documents, 'document')}, and were read as plain text. "

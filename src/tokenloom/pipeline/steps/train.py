@@ -96,6 +96,7 @@ def _train(
         algorithm=plan.setup.blueprint.algorithm,
         base=base,
         warnings=(*words.warnings, *trained.warnings),
+        advice=trained.advice,
         training=words.summary,
     )
     workspace.cache.write(candidate, snapshot.key if snapshot else None, *_cache_key(plan))
