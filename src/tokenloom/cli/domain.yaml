@@ -7,7 +7,7 @@ sources:
     # owner: customer_id      # whose document it is, so that one person's name is not learned from many of theirs
     # text: [title, body]     # optional where one field is plainly the text
     # split: paragraph        # for plain text: line, paragraph or file
-    # extract: true           # the text of HTML, XML, DOCX and PDF; needs the extra [extract]
+    # extract: false          # reads HTML and XML as they stand
     # encoding: utf-8
     # exclude: [drafts]
     # where: ["lang = de, fr", "score >= 3"]
@@ -17,6 +17,7 @@ sources:
     # on_error: stop          # or skip, which keeps bad records in a rejects file
 
 clean:                        # line ends, control characters, empty documents and duplicates are always seen to
+  # near_duplicates: keep
   # min_chars: 20
   # collapse_whitespace: true
   # strip_html: true

@@ -50,7 +50,9 @@ def _parameter_for(reading: ReadingOption) -> tuple[Any, Any]:
     """Values stay text here. The domain file's models convert and check them."""
     name = "--" + reading.name.replace("_", "-")
     if reading.kind is bool:
-        return Annotated[bool, flag(name, reading.help.text)], False
+        return Annotated[bool | None, flag(name, reading.help.text)], None
+    if reading.kind == bool | None:
+        return Annotated[bool | None, flag(f"{name}/--no-{name[2:]}", reading.help.text)], None
     kind = list[str] | None if reading.is_list else str | None
     return Annotated[kind, option(name, reading.help.metavar, reading.help.text)], None
 
@@ -67,5 +69,5 @@ def open_store(url: str | None) -> "Store":
 
 
 def sources_from(paths: list[str] | None, reading: dict[str, Any]) -> list[dict[str, Any]]:
-    given = {name: value for name, value in reading.items() if value is not False}  # a flag that was left out
+    given = {name: value for name, value in reading.items() if value is not None}
     return [{"path": path, **given} for path in paths or ()]

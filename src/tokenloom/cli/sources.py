@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 _GROUPS_SHOWN = 200
+_EXCERPT = 100  # characters
+
+
+def _start_of(text: str) -> str:
+    return text[:_EXCERPT] + ("…" if len(text) > _EXCERPT else "")
 
 
 @commands.command()
@@ -59,31 +64,44 @@ def inspect(
     if dump and as_json:
         raise InputError("--dump prints a JSON value a line, and --json one in all. Choose one.")
     if len(sources) == 1 and sources[0].lower().endswith((".yaml", ".yml")) and not reading["format"]:
-        if any(value not in (None, False) for value in reading.values()):
+        if any(value is not None for value in reading.values()):
             raise InputError(
                 "A domain file has its own settings for reading, such as `on_error: skip`. Set them there."
             )
         resolved = domains.resolve_file(sources[0])
     else:
         resolved = domains.resolve(Domain.parse({"domain": "inspect", "sources": o.sources_from(sources, reading)}))
-    preview = Preview(own_function.pinned(resolved.spec.clean), among_first=None if dump else 100)
+    preview = Preview(own_function.pinned(resolved.spec.clean), longest=None if dump else _EXCERPT + 1)
+    for_training = tuple(source.for_training() for source in resolved.spec.sources)
     first: list[str] = []
     with output.progress_bar(shown=not dump):
-        for document in preview.of_sources(resolved.spec.sources, o.open_store(store).url):
+        for document in preview.of_sources(for_training, o.open_store(store).url):
             if dump:
                 print(json.dumps({"text": document.text}))
             elif len(first) < 3:
-                first.append(document.text[:100] + ("…" if len(document.text) > 100 else ""))
+                first.append(_start_of(document.text))
     groups = dict(sorted(((name, it) for name, it in preview.groups.items() if name), key=lambda it: -it[1]["bytes"]))
     if as_json:
-        output.emit({**preview.funnel.model_dump(mode="json"), "groups": groups})
+        pair = {role: excerpt.model_dump() for role, excerpt in preview.near_pair.items()}
+        output.emit({**preview.funnel.model_dump(mode="json"), "groups": groups, "near_duplicate": pair or None})
     elif dump:
         for warning in preview.funnel.warnings:
             print(f"Warning: {printable(warning)}", file=sys.stderr)
     else:
         warnings = [("Warning", warning) for warning in preview.funnel.warnings]
         bad = [("Bad record", f"{it.file}, line {it.line}: {it.problem}") for it in preview.rejects[:5]]
-        facts = [*wording.funnel(preview.funnel), *warnings, *bad, *(("Example", example) for example in first)]
+        pair_shown = [
+            (label, f"{excerpt.file}, line {excerpt.line}: {_start_of(excerpt.text)}")
+            for role, label in {"dropped": "Near-duplicate", "like": "… of"}.items()
+            if (excerpt := preview.near_pair.get(role))
+        ]
+        facts = [
+            *wording.funnel(preview.funnel),
+            *warnings,
+            *bad,
+            *pair_shown,
+            *(("Example", example) for example in first),
+        ]
         output.facts(None, facts)
         if groups:
             output.draw(View(parts=[_table_of(groups)]))

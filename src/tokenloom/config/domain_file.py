@@ -1,6 +1,7 @@
 """Reads a domain file."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,8 +14,23 @@ from tokenloom.config.paths import locate, written_in
 from tokenloom.config.spec import Domain
 from tokenloom.errors import InputError, NotFoundError
 
+_MOST_VALUES = 100_000  # with every anchor spelled out; a hundred characters count as one
+_NO_BREAK_SPACE = re.compile(r"[ \t-]*(\w+:)? *\xa0")
+
 
 class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        waiting, values = [node], 0
+        while waiting:
+            inner = waiting.pop().value
+            values += 1 + (len(inner) // 100 if isinstance(inner, str) else len(inner))
+            if values > _MOST_VALUES:
+                problem = f"its anchors are circular, or make more than the limit of {_MOST_VALUES:,} values"
+                raise yaml.MarkedYAMLError(problem=problem)
+            for item in () if isinstance(inner, str) else inner:
+                waiting += item if isinstance(item, tuple) else [item]
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         # YAML would let the second `sources:` silently replace the first.
         for key, count in Counter(str(key.value) for key, _ in node.value).items():
@@ -30,11 +46,24 @@ _Loader.yaml_implicit_resolvers = {
 }
 
 
+def _check_spaces(path: str, data: bytes) -> None:
+    """Text that was copied from a page often has no-break spaces. YAML would name another line, or none."""
+    for number, line in enumerate(data.decode(errors="replace").split("\n"), 1):
+        if found := _NO_BREAK_SPACE.match(line):
+            # The rest of the line is not shown, since it may hold a credential.
+            shown = found[0].replace("\xa0", "<U+00A0>")
+            raise InputError(f"{path}, line {number}: replace the no-break space with a plain one, in: {shown}…")
+
+
 def _load(path: str) -> dict[str, Any]:
     if "://" in path:
         raise InputError(f"A domain file must be on this machine. Download {locate(path)}, and give its path.")
     try:
-        data = yaml.load(Path(path).read_bytes(), _Loader)
+        content = Path(path).read_bytes()
+        _check_spaces(path, content)
+        data = yaml.load(content, _Loader)
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a domain file.") from None
     except OSError as error:
         raise NotFoundError(f"Cannot read the domain file {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:  # its own message quotes the line, which may hold a credential

@@ -37,7 +37,9 @@ class ReadingOptions:
         str | None, Help("FIELD", "The field that says whose a document is. One owner's documents count as one.")
     ] = None
     on_error: Annotated[Literal["stop", "skip"], Help("stop|skip", "What a bad record does. Default: stop.")] = "stop"
-    extract: Annotated[bool, Help("", "Take the text of HTML, XML, TMX, WET, DOCX and PDF files.")] = False
+    extract: Annotated[
+        bool | None, Help("", "Take the text of HTML, XML, PDF, DOCX and web archives. Default: yes, but not in code.")
+    ] = None
     join: Annotated[
         str | None, Help("TEXT", "What joins a list's items. Default: a space for single words, else a line break.")
     ] = None

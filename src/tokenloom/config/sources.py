@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import webencodings
 from pydantic import (
@@ -23,6 +23,8 @@ from tokenloom.config.section import Keyword, Many, Section, as_keyword, as_list
 
 class Reading(Section, ReadingOptions):
     """How a file becomes documents."""
+
+    is_for_training: ClassVar[bool] = False
 
     @field_validator(*OPTIONS, mode="before")
     @classmethod
@@ -91,7 +93,20 @@ class Source(Reading):
 
     @property
     def reading(self) -> Reading:
-        return Reading(**{name: getattr(self, name) for name in Reading.model_fields})
+        kind = _TrainingReading if self.is_for_training else Reading
+        return kind(**{name: getattr(self, name) for name in Reading.model_fields})
+
+    def for_training(self) -> "Source":
+        """Training leaves a data set's test splits out. Text that is measured or tokenized is read whole."""
+        return _TrainingSource.model_construct(self.model_fields_set, **dict(self))
+
+
+class _TrainingReading(Reading):
+    is_for_training: ClassVar[bool] = True
+
+
+class _TrainingSource(Source):
+    is_for_training: ClassVar[bool] = True
 
 
 Sources = Annotated[
@@ -103,6 +118,8 @@ Sources = Annotated[
 class Clean(Section):
     nfc: bool = False
     """Compose accents (Unicode NFC), in the corpus and in a new tokenizer. `±`, `§` and `10⁶` stay as they are."""
+    near_duplicates: Annotated[Literal["drop", "keep"], Keyword] = "drop"
+    """What becomes of a document that shares about 80% of its runs of five words with another."""
     min_chars: Annotated[int, Field(ge=0)] = 0
     """Drop shorter documents."""
     max_chars: Annotated[int, Field(ge=1)] | None = None

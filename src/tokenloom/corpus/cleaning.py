@@ -2,10 +2,11 @@
 
 import math
 import re
+import time
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -18,6 +19,7 @@ from tokenloom.config.sources import Clean
 from tokenloom.corpus import html_text, own_function
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry, check_unicode
+from tokenloom.errors import InputError
 from tokenloom.notices import HTML_IN_FIELDS, Notice
 
 _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])  # printable ASCII, the tab and the line feed
@@ -25,6 +27,7 @@ _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])  # printable ASCII, the tab and the 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
 # These separate words, which would run together if they were simply removed.
 _BREAKS = dict.fromkeys("\x0b\x0c\x85", "\n") | dict.fromkeys("\x1c\x1d\x1e\x1f", " ")
+_REDACTION_SECONDS, _REDACTION_SECONDS_A_CHARACTER = 3.0, 1e-5
 _REDACTIONS = {
     "email": r"(?<![\w.%+-])[\w.%+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}",
     # International numbers, and the North American and European ways to write a local one. A plain row
@@ -98,33 +101,60 @@ class Rule:
     redacts: bool = False  # it applies to bad records too
 
 
-def _redact_as_composed(pattern: re.Pattern[str], mark: str, text: str) -> str:
-    """For a text that is not in NFC. The pattern is searched for in its composed form, and the rest stays as it is."""
-    if not pattern.search(unicodedata.normalize("NFC", text)):
-        return text
-    clusters = regex.findall(r"\X", text)
-    composed = [unicodedata.normalize("NFC", cluster) for cluster in clusters]
-    starts = list(accumulate(map(len, composed), initial=0))
-    for found in reversed(list(pattern.finditer("".join(composed)))):
-        first, last = bisect_right(starts, found.start()) - 1, bisect_left(starts, found.end())
-        clusters[first:last] = [mark] + [""] * (last - first - 1)
-    return "".join(clusters)
+class _Redaction:
+    """Finds a name whether its accents are composed or not, in the pattern and in the text.
 
+    A pattern that backtracks could take years, so each has an allowance of time, which grows with the text.
+    """
 
-def _redaction(name: str, pattern: str, mark: str) -> Rule:
-    """A name is found whether its accents are composed or not, in the pattern and in the text."""
-    as_written, composed = re.compile(pattern), re.compile(unicodedata.normalize("NFC", pattern))
+    def __init__(self, pattern: str, mark: str, label: str) -> None:
+        self._mark, self._label = mark, label
+        self._as_written = regex.compile(pattern)
+        self._composed = regex.compile(unicodedata.normalize("NFC", pattern))
+        self._seconds = _REDACTION_SECONDS
 
-    def redact(text: str) -> str:
-        is_composed = unicodedata.is_normalized("NFC", text)
-        redacted = composed.sub(mark, text) if is_composed else _redact_as_composed(composed, mark, text)
+    def _in_clusters(self, text: str) -> str:
+        """For a text that is not in NFC. The pattern is searched for in its composed form, and the rest stays."""
+        if not self._composed.search(unicodedata.normalize("NFC", text), timeout=self._seconds):
+            return text
+        clusters = regex.findall(r"\X", text)
+        composed = [unicodedata.normalize("NFC", cluster) for cluster in clusters]
+        starts = list(accumulate(map(len, composed), initial=0))
+        for found in reversed(list(self._composed.finditer("".join(composed), timeout=self._seconds))):
+            first, last = bisect_right(starts, found.start()) - 1, bisect_left(starts, found.end())
+            clusters[first:last] = [self._mark] + [""] * (last - first - 1)
+        return "".join(clusters)
+
+    def _redacted(self, text: str) -> str:
+        if unicodedata.is_normalized("NFC", text):
+            return str(self._composed.sub(self._mark, text, timeout=self._seconds))
+        redacted = self._in_clusters(text)
         # A pattern may also spell a mark out, as \u0301.
-        return as_written.sub(mark, text) if redacted == text and not is_composed else redacted
+        return str(self._as_written.sub(self._mark, text, timeout=self._seconds)) if redacted == text else redacted
 
-    return Rule(name, redact, redacts=True)
+    def __call__(self, text: str) -> str:
+        self._seconds = min(self._seconds, _REDACTION_SECONDS) + len(text) * _REDACTION_SECONDS_A_CHARACTER
+        started = time.thread_time()
+        try:
+            redacted = self._redacted(text)
+        except TimeoutError:
+            raise InputError(
+                f"{self._label} backtracks: it is over the limit of {_REDACTION_SECONDS:.0f} seconds, and 10 more for "
+                "each million characters. Rewrite it with no repetition inside another, such as (a+)+."
+            ) from None
+        self._seconds = max(self._seconds - (time.thread_time() - started), 0.01)
+        return redacted
 
 
-def rules_for(settings: Clean) -> list[Rule]:
+def _redactions(settings: Clean) -> Iterator[Rule]:
+    for name in settings.redact:
+        yield Rule(f"redact_{name}", _Redaction(_REDACTIONS[name], f"[{name}]", f"clean.redact {name}"), redacts=True)
+    for number, pattern in enumerate(settings.redact_patterns, 1):
+        redact = _Redaction(pattern, "[redacted]", f"clean.redact_patterns: pattern {number}")
+        yield Rule("redact_patterns", redact, redacts=True)
+
+
+def rules_for(settings: Clean, function: Callable[[str], Entry] = str) -> list[Rule]:
     """The rules that these settings switch on, in the order in which they run."""
     table = [
         (settings.strip_html, Rule("strip_html", _strip_html, library="selectolax", resolves=HTML_IN_FIELDS)),
@@ -133,11 +163,9 @@ def rules_for(settings: Clean) -> list[Rule]:
         (True, Rule("control_characters", _remove_controls, trigger=_CONTROL)),
         (settings.nfc, Rule("nfc", partial(unicodedata.normalize, "NFC"), trigger=re.compile("[^\0-\x7f]"))),
         (settings.collapse_whitespace, Rule("collapse_whitespace", _collapse_whitespace)),
-        (bool(settings.function), Rule("function", partial(own_function.apply, settings))),
-        *((True, _redaction(f"redact_{name}", _REDACTIONS[name], f"[{name}]")) for name in settings.redact),
-        *((True, _redaction("redact_patterns", pattern, "[redacted]")) for pattern in settings.redact_patterns),
+        (bool(settings.function), Rule("function", function)),
     ]
-    return [rule for is_on, rule in table if is_on]
+    return [rule for is_on, rule in table if is_on] + list(_redactions(settings))
 
 
 def _unusual(text: str) -> str:
@@ -149,7 +177,8 @@ class Cleaner:
     """Applies the rules, and then drops what is empty, too short or too long."""
 
     def __init__(self, settings: Clean) -> None:
-        self.rules = rules_for(settings)
+        self.function = own_function.load(settings) if settings.function else None
+        self.rules = rules_for(settings, self.function or str)
         self._shortest, self._longest = settings.min_chars, settings.max_chars or math.inf
         self._rules_for_plain_text = [rule for rule in self.rules if rule.trigger is None]
         self._looks_for_mojibake = all(rule.resolves != _MOJIBAKE_NOTE.kind for rule in self.rules)

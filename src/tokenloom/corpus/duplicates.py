@@ -1,8 +1,4 @@
-"""The index of duplicates: every document's hash, in files that each cover some shards and are sorted by hash.
-
-Copies of a document have the same hash, so each range of hashes is settled by itself, from a slice of each file.
-A file is the length of its header in 8 bytes, the header as a sealed record, and entries of a fixed size.
-"""
+"""Finds exact copies, from an index of every document's hash."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -12,20 +8,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
-from tokenloom.corpus import shards
+from tokenloom.corpus import index_files, near_duplicates, shards
 from tokenloom.corpus.arrow_buffers import column_of, numbers_in
-from tokenloom.storage.records import Record, damaged, key_of
+from tokenloom.corpus.index_files import Entries, IndexedShard
 from tokenloom.storage.stable_groups import stable_groups
 from tokenloom.storage.store import Store
 
-FOLDER = "corpus/index"
-VERSION = 2
 ROWS_AT_ONCE = 500_000  # in one file, and in one range; a task takes about 150 bytes for each
 _SHARDS_A_FILE = 16
-_BLOCK = 4096  # entries under one checksum
-_ALL = range(2**64)
 # The halves of the hash, the places of the shard and of the row in it, the text's size, its group's place, its owner.
 ENTRY = np.dtype(
     [
@@ -38,42 +29,21 @@ ENTRY = np.dtype(
         ("owner", "<u4"),
     ]
 )
-Entries = NDArray[Any]
-
-
-class IndexedShard(Record):
-    """A shard, and which of the files in it have left their source."""
-
-    shard: str
-    gone: tuple[int, ...]  # by their places in the receipt
-    rows: int  # an estimate
-
-
-class _Header(Record):
-    rows: tuple[int, ...]  # of each member, those of files that have gone too
-    groups: tuple[str, ...]  # sorted; an entry with no group has the place after the last
-    lasts: tuple[int, ...]  # the last `high` in each block
-    checksums: tuple[int, ...]
-    entry_bytes: int = 32  # a file with entries of another size can only be verified
-
-
-def name_of(members: Sequence[IndexedShard]) -> str:
-    return f"{FOLDER}/{key_of(VERSION, [(member.shard, member.gone) for member in members])}.bin"
+name_of = partial(index_files.name_of, "exact")
 
 
 def grouped(members: Sequence[IndexedShard], present: set[str]) -> list[Sequence[IndexedShard]]:
     """The members of each file."""
 
     def share_of(member: IndexedShard) -> float:
-        return max(member.rows / ROWS_AT_ONCE, 1 / _SHARDS_A_FILE)
+        return max(member.rows / ROWS_AT_ONCE, member.signed / near_duplicates.SIGNED_AT_ONCE, 1 / _SHARDS_A_FILE)
 
     return list(stable_groups(members, lambda member: member.shard, share_of, lambda some: name_of(some) in present))
 
 
 def ranges(members: Sequence[IndexedShard]) -> list[range]:
     """Of the hash's first half."""
-    count = sum(member.rows for member in members) // ROWS_AT_ONCE + 1
-    return [range(_ALL.stop * at // count, _ALL.stop * (at + 1) // count) for at in range(count)]
+    return index_files.ranges(sum(member.rows for member in members) // ROWS_AT_ONCE + 1)
 
 
 def _places(names: Sequence[str], among: Sequence[str]) -> NDArray[np.int32]:
@@ -98,38 +68,7 @@ def write(store: Store, members: Sequence[IndexedShard]) -> None:
     for place, (entries, group) in enumerate(zip(pieces, groups, strict=True)):
         own = numbers_in(group.indices.fill_null(-1)) if len(group.dictionary) else -1
         entries["member"], entries["group"] = place, _places(group.dictionary.to_pylist(), names)[own]
-    entries = np.concatenate(pieces)
-    entries = entries.take(np.argsort(entries["high"], kind="stable"))
-    blocks = [entries[start : start + _BLOCK] for start in range(0, len(entries), _BLOCK)]
-    header = _Header(
-        rows=rows,
-        groups=tuple(names),
-        lasts=tuple(int(block["high"][-1]) for block in blocks),
-        checksums=tuple(xxh3_64_intdigest(block.tobytes()) for block in blocks),
-        entry_bytes=ENTRY.itemsize,
-    ).sealed()
-    store.put(name_of(members), b"".join([len(header).to_bytes(8, "little"), header, entries.tobytes()]))
-
-
-def checked_blocks(store: Store, name: str, hashes: range = _ALL) -> tuple[_Header, bytes]:
-    """Only the blocks that hold the range are fetched."""
-    with store.open(name) as file:
-        length = min(int.from_bytes(file.read(8), "little"), 2**30)
-        header = _Header.unseal(file.read(length), name)
-        first, last = bisect_left(header.lasts, hashes.start), bisect_left(header.lasts, hashes.stop)
-        size = _BLOCK * header.entry_bytes
-        file.seek(8 + length + first * size)
-        data = file.read((last + 1 - first) * size)
-    found = tuple(xxh3_64_intdigest(data[start : start + size]) for start in range(0, len(data), size))
-    if found != header.checksums[first : last + 1]:
-        raise damaged(name)
-    return header, data
-
-
-def read(store: Store, name: str, hashes: range = _ALL) -> tuple[_Header, Entries]:
-    header, data = checked_blocks(store, name, hashes)
-    entries = np.frombuffer(data, ENTRY)
-    return header, entries[(entries["high"] >= hashes.start) & (entries["high"] <= hashes.stop - 1)]
+    index_files.write(store, name_of(members), np.concatenate(pieces), rows, names)
 
 
 @dataclass(frozen=True)
@@ -148,9 +87,7 @@ def first_copies(entries: Entries, ranks: NDArray[np.int32]) -> Entries:
     """
     entries = entries.take(np.argsort(entries["high"], kind="stable"))
     # Sorting by all keys is slow, and only entries that share a half of their hash need it.
-    is_tied = np.zeros(len(entries), bool)
-    is_tied[1:] = entries["high"][1:] == entries["high"][:-1]
-    is_tied[:-1] |= is_tied[1:]
+    is_tied = index_files.is_tied(entries["high"])
     tied = entries[is_tied]
     entries[is_tied] = tied[
         np.lexsort((~tied["owner"], tied["group"], ranks[tied["member"]], tied["low"], tied["high"]))
@@ -162,12 +99,10 @@ def first_copies(entries: Entries, ranks: NDArray[np.int32]) -> Entries:
 
 def deduplicate(hashes: range, store: Store, files: Sequence[str], ranks: NDArray[np.int32]) -> DeduplicatedRange:
     """Settles one range of hashes, from the index's files."""
-    slices = store.each(partial(read, store, hashes=hashes), files)
-    names, members = sorted({name for header, _ in slices for name in header.groups}), 0
+    slices = index_files.slices(store, files, ENTRY, hashes)
+    names = sorted({name for header, _ in slices for name in header.groups})
     for header, entries in slices:
-        entries["member"] += members
         entries["group"] = _places(header.groups, names)[entries["group"]]
-        members += len(header.rows)
     entries = np.concatenate([entries for _, entries in slices])
     kept = first_copies(entries, ranks)
     rows = np.array([count for header, _ in slices for count in header.rows], np.int64)

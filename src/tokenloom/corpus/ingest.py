@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from tokenloom import progress
 from tokenloom.config.credentials import Access
 from tokenloom.config.sources import Clean, Source
-from tokenloom.corpus import cleaning, shards
+from tokenloom.corpus import cleaning, near_duplicates, own_function, shards
 from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_in, strings_of
 from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.corpus.readers import extraction
@@ -44,6 +44,8 @@ class Receipt(Record):
     files: tuple[FileStats, ...]  # a row's `input` is an index into these
     shards: tuple[str, ...]
     rejects: str | None
+    signed: int = 0  # documents that are long enough to have near-duplicates
+    function_files: dict[str, str] = {}  # that the team's cleaning function read, with their digests
 
 
 @dataclass(frozen=True)
@@ -68,25 +70,24 @@ class IngestBatch(FileGroup):
 
 
 @cache
-def _libraries(extract: bool, detect_language: bool, rules: Clean) -> dict[str, str]:
+def _libraries(detect_language: bool, rules: Clean) -> dict[str, str]:
     """The versions of those that decide what text comes out of a file."""
-    names = ["clevercsv", "openpyxl", *(extraction.LIBRARIES if extract else ())]
+    names = ["clevercsv", "openpyxl", *extraction.LIBRARIES]
     names += [rule.library for rule in cleaning.rules_for(rules) if rule.library]
     with needing("detect_language", extra="languages"):
         found = {"py3langid": version("py3langid")} if detect_language else {}
-    with needing("extract", extra="extract"):
-        return found | {name: version(name) for name in names}
+    return found | {name: version(name) for name in names}
 
 
 def receipts_folder(source: Source, rules: Clean) -> str:
-    made_by = (VERSION, unicodedata.unidata_version, _libraries(source.extract, source.detect_language, rules))
+    made_by = (VERSION, unicodedata.unidata_version, _libraries(source.detect_language, rules))
     reading = source.reading.model_dump(mode="json", exclude={"exclude"})  # that only chooses the files
-    cleaned_by = rules.model_dump(mode="json", exclude={"function_folder"})
-    return f"corpus/receipts/{key_of(made_by, source.path, source.group, reading, cleaned_by)}"
+    cleaned_by = rules.model_dump(mode="json", exclude={"function_folder", "near_duplicates"})
+    return f"corpus/receipts/{key_of(made_by, source.path, source.group, source.is_for_training, reading, cleaned_by)}"
 
 
 def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Receipt]:
-    """The source's receipts by their names, the oldest first."""
+    """The source's receipts that still hold, by their names, the oldest first."""
     folder = receipts_folder(source, rules)
 
     def read(name: str) -> list[tuple[str, Receipt]]:
@@ -94,7 +95,12 @@ def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Recei
             return [(name, store.need(name, Receipt))]
         return []
 
-    receipts = chain.from_iterable(store.each(read, [f"{folder}/{name}" for name in store.names(folder)]))
+    @cache
+    def is_cleaned_alike(files: tuple[tuple[str, str], ...]) -> bool:
+        return not own_function.changed_file(dict(files), rules)
+
+    found = chain.from_iterable(store.each(read, [f"{folder}/{name}" for name in store.names(folder)]))
+    receipts = [(name, receipt) for name, receipt in found if is_cleaned_alike(tuple(receipt.function_files.items()))]
     return dict(sorted(receipts, key=lambda pair: pair[1].created))
 
 
@@ -140,7 +146,8 @@ class _ShardBuffer:
         self._origins.append((documents.file, index))
         self.size += len(data) + 40 * len(documents.texts)
 
-    def write(self, store: Store) -> str:
+    def write(self, store: Store) -> tuple[str, int]:
+        """Returns the shard, and how many of its documents have a signature."""
         sizes, (files, inputs) = np.concatenate(self._sizes), zip(*self._origins, strict=True)
         batches = np.repeat(np.arange(len(files), dtype=np.int32), list(map(len, self._sizes)))
         columns = {
@@ -154,7 +161,9 @@ class _ShardBuffer:
             "owner": column_of(np.concatenate(self._owners)),
         }
         self._texts.clear()
-        return shards.write(store, pa.Table.from_arrays(list(columns.values()), names=list(columns)))
+        signatures = columns["signature"] = near_duplicates.signature_column(columns["text"])
+        signed = len(string_buffers(signatures)[0]) // near_duplicates.SIGNATURE.itemsize
+        return shards.write(store, pa.Table.from_arrays(list(columns.values()), names=list(columns))), signed
 
 
 class _ShardWriter:
@@ -163,7 +172,7 @@ class _ShardWriter:
     def __init__(self, store: Store, shard_bytes: int, pool: ThreadPoolExecutor) -> None:
         self._store, self._shard_bytes, self._pool = store, shard_bytes, pool
         self._rows = _ShardBuffer()
-        self._written: list[Future[str]] = []
+        self._written: list[Future[tuple[str, int]]] = []
 
     def add(self, documents: Documents, index: int) -> None:
         self._rows.add(documents, index)
@@ -177,9 +186,10 @@ class _ShardWriter:
             self._written.append(self._pool.submit(self._rows.write, self._store))
             self._rows = _ShardBuffer()
 
-    def finish(self) -> tuple[str, ...]:
+    def finish(self) -> tuple[tuple[str, ...], int]:
         self._flush()
-        return tuple(future.result() for future in self._written)
+        written = [future.result() for future in self._written]
+        return tuple(shard for shard, _ in written), sum(signed for _, signed in written)
 
 
 def _store_rejects(store: Store, rejects: list[Reject]) -> str | None:
@@ -196,6 +206,7 @@ def ingest(store: Store, work: IngestBatch) -> str | None:
     files = Files(work.source, work.access)
     accounts: list[FileStats] = []
     rejects: list[Reject] = []
+    function_files: dict[str, str] = {}
     with ThreadPoolExecutor(1) as pool:
         writer = _ShardWriter(store, work.shard_bytes, pool)
         for index, file in enumerate(work.files):
@@ -214,9 +225,19 @@ def ingest(store: Store, work: IngestBatch) -> str | None:
             progress.advance(left)
             accounts.append(reader.account(file))
             rejects += reader.rejects
-        written = writer.finish()
-    receipt = Receipt(created=now(), files=tuple(accounts), shards=written, rejects=_store_rejects(store, rejects))
-    name = key_of([account.fingerprint for account in accounts])
+            function_files = reader.function_files | function_files
+        written, signed = writer.finish()
+    if changed := own_function.changed_file(function_files, work.rules):
+        return changed
+    receipt = Receipt(
+        created=now(),
+        files=tuple(accounts),
+        shards=written,
+        rejects=_store_rejects(store, rejects),
+        signed=signed,
+        function_files=function_files,
+    )
+    name = key_of(receipt.model_dump(mode="json", exclude={"created"}))  # so no other result takes its place
     store.write(f"{receipts_folder(work.source, work.rules)}/{name}.json", receipt)
     return None
 

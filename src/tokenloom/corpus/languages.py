@@ -9,6 +9,9 @@ from typing import Any
 from tokenloom.errors import needing
 
 UNDETERMINED = "und"
+# Where FLORES, langcodes and the detector name one thing differently.
+_LANGUAGES = {"nb": "no"}
+_SCRIPTS = {"Kore": "Hang"}
 _LEAST_BYTES, _MOST_CHARACTERS, _LEAST_CONFIDENCE = 30, 1000, 0.5
 
 
@@ -20,13 +23,23 @@ def language_of(name: str) -> str | None:
     if not langcodes.tag_is_valid(name) or not langcodes.Language.get(name).language:
         return None
     found = langcodes.Language.get(name).prefer_macrolanguage().maximize()
-    return f"{found.language}-{found.script}"
+    script = _SCRIPTS.get(str(found.script), found.script)
+    return f"{_LANGUAGES.get(str(found.language), found.language)}-{script}"
 
 
 def groups_of(name: str, groups: Iterable[str]) -> list[str]:
     """The groups that have this name, or another code for the same language."""
-    language = language_of(name)
-    return [it for it in groups if it.casefold() == name.casefold() or (language and language_of(it) == language)]
+    language, groups = language_of(name), list(groups)
+    same = [
+        group
+        for group in groups
+        if group.casefold() == name.casefold() or (language and language_of(group) == language)
+    ]
+    if same or not language:
+        return same
+    # A code with no script, as the detector gives, stands for any: zh has the text of cmn_Hant too.
+    bare = language.partition("-")[0]
+    return [group for group in groups if group.isalpha() and str(language_of(group)).partition("-")[0] == bare]
 
 
 def main_script(text: str) -> str | None:

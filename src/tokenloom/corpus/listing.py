@@ -6,7 +6,7 @@ import posixpath
 import re
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
@@ -21,14 +21,15 @@ from tokenloom.config.credentials import Access
 from tokenloom.config.sources import Source
 from tokenloom.corpus import readers, source_errors
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode
-from tokenloom.corpus.readers import filtering, ranges, sniffing
-from tokenloom.corpus.readers.field_paths import folded
-from tokenloom.corpus.readers.options import FileOptions, suffixes
+from tokenloom.corpus.readers import file_names, filtering, placement, ranges
+from tokenloom.corpus.readers.options import FileOptions
+from tokenloom.corpus.readers.placement import Placement
 from tokenloom.errors import InputError, NotFoundError, TokenloomError
 from tokenloom.storage.records import key_of
 from tokenloom.storage.retries import retried
 
 _BROKEN_LINK = "broken-link"
+_MANY_SOURCES = 5
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,7 @@ class SourceFile:
     path: str  # for its filesystem; may hold a secret
     size: int
     stamp: str
-    named: bool  # by the user, and not found in a folder
-    among_code: bool = False
+    placement: Placement
     row_groups: range | None = None
     byte_range: ranges.ByteRange | None = None
 
@@ -47,14 +47,13 @@ class SourceFile:
         return key_of(
             self.name,
             self.stamp,
-            self.named,
-            self.among_code and sniffing.may_be_records(self.suffixes),
+            self.placement.as_it_bears_on(self.suffixes, self.size),
             str(range(self.byte_range.start, self.byte_range.stop) if self.byte_range else self.row_groups),
         )
 
     @property
     def suffixes(self) -> tuple[str, str]:
-        return suffixes(self.path)
+        return file_names.suffixes(self.path)
 
     def __repr__(self) -> str:
         return f"SourceFile({self.name!r})"
@@ -89,7 +88,7 @@ def _walk(root: str, exclude: tuple[str, ...]) -> Iterator[str]:
             inner.clear()  # a link to a parent
             continue
         inner[:] = [
-            name for name in inner if not (sniffing.is_clutter(name) or any(fnmatch(name, it) for it in exclude))
+            name for name in inner if not (file_names.is_clutter(name) or any(fnmatch(name, it) for it in exclude))
         ]
         yield from (os.path.join(folder, name) for name in names)
 
@@ -152,10 +151,10 @@ class Files:
     def listed(self, store_url: str | None = None) -> list[SourceFile]:
         with self._reaching(self.source.path):
             folder, found = self._find()
-            for sibling in [path for path in found if path != folder and path.endswith("/dataset_info.json")]:
-                found.pop(posixpath.join(posixpath.dirname(sibling), "state.json"), None)  # `datasets` saves both
+            about = file_names.about_data_sets(found) - {folder}
+            store_url = store_url and self._as_listed(store_url)
             files = []
-            for path in sorted(found):
+            for path in sorted(found.keys() - about):
                 url = path if self._is_local or self._is_web else self._filesystem.unstrip_protocol(path)
                 if path != folder and self._is_left_out(path[len(folder) :].lstrip("/"), url, store_url):
                     continue
@@ -164,13 +163,26 @@ class Files:
                     continue
                 name = os.fsencode(self.access.scrub(url) if self.access.references else url)
                 shown = name.decode(errors="backslashreplace")
-                files.append(SourceFile(shown, path, info["size"] or 0, _stamp(info), named=path == folder))
+                files.append(SourceFile(shown, path, info["size"] or 0, _stamp(info), Placement()))
         if not files:
             raise NotFoundError(f"No file matches {self.source.path}.")
-        return _marked_among_code(files) if not (self.source.text or self.source.format) else files
+        # The folders above the source's own say nothing about it.
+        above = len(posixpath.dirname(posixpath.dirname(folder) if folder in found else folder).rstrip("/"))
+        sizes = {file.path[above:]: file.size for file in files}
+        places = placement.of_files(sizes, {path[above:] for path in found}, self._reading)
+        return [
+            replace(file, placement=replace(places[file.path[above:]], is_named=file.path == folder)) for file in files
+        ]
+
+    def _as_listed(self, url: str) -> str:
+        """A filesystem may have several names, such as az and abfs, and lists its files under the first."""
+        protocol = url.rpartition("://")[0]
+        names = self._filesystem.protocol
+        is_same = protocol in ([names] if isinstance(names, str) else names)
+        return str(self._filesystem.unstrip_protocol(self._filesystem._strip_protocol(url))) if is_same else url
 
     def _is_left_out(self, relative: str, url: str, store_url: str | None) -> bool:
-        if sniffing.is_clutter(relative) or (store_url and url.startswith(store_url + "/")):
+        if file_names.is_clutter(relative) or (store_url and url.startswith(store_url + "/")):
             return True
         return any(
             fnmatch(relative, pattern) or any(fnmatch(part, pattern) for part in relative.split("/"))
@@ -197,26 +209,14 @@ class Files:
         if file.stamp.endswith(_BROKEN_LINK):
             yield file.name, Batch([Dropped("broken_link")], [1])
             return
-        options = self._options(file)
-        folders, group_by, owner = filtering.folder_fields(file.name), self._reading.group_by, self._reading.owner
-        by_folder = filtering.RecordFilter([it for it in self._reading.where if it not in options.reading.where])
-        if verdict := by_folder.verdict(folders):  # the file is not even opened
-            left_out = filtering.OTHER_FOLDER if isinstance(verdict, Dropped) else verdict
-            yield file.name, Batch([left_out], [1], found=frozenset(by_folder.found))
-            return
-        with self._reaching(file.name), self._open(file) as stream:
-            part = file.byte_range
-            for name, batch in readers.read_range(stream, options, part) if part else readers.read(stream, options):
-                if self._reading.where:
-                    batch = filtering.without_fields(batch, options.reading) if batch.found is None else batch
-                    batch = replace(
-                        batch, found=frozenset({*by_folder.found, *(batch.found or ())}), known=(*folders, *batch.known)
-                    )
-                if group_by and not options.reading.group_by:
-                    batch = replace(batch, groups=[folders[folded(group_by)] or None] * len(batch.entries))
-                if owner and not options.reading.owner:
-                    batch = replace(batch, owners=[folders[folded(owner)] or None] * len(batch.entries))
-                yield name, batch
+
+        def opened_and_read(options: FileOptions) -> Iterator[tuple[str, Batch]]:
+            with self._reaching(file.name), self._open(file) as stream:
+                part = file.byte_range
+                yield from readers.read_range(stream, options, part) if part else readers.read(stream, options)
+
+        options = FileOptions(file.name, file.suffixes, self._reading, file.placement, file.row_groups)
+        yield from filtering.with_fields_of_path(filtering.folder_fields(file.name), options, opened_and_read)
 
     def read_whole(self) -> bytes:
         """For a source that is one small file."""
@@ -224,14 +224,8 @@ class Files:
             return bytes(self._filesystem.cat_file(self._path))
 
     def _options(self, file: SourceFile) -> FileOptions:
-        """What a folder's name settles is not asked of the file."""
-        reading = self._reading
-        if folders := filtering.folder_fields(file.name):
-            where = tuple(it for it in reading.where if folded(filtering.parse(it).field) not in folders)
-            group_by = None if folded(reading.group_by or "") in folders else reading.group_by
-            owner = None if folded(reading.owner or "") in folders else reading.owner
-            reading = reading.model_copy(update={"where": where, "group_by": group_by, "owner": owner})
-        return FileOptions(file.name, file.suffixes, reading, file.named, file.row_groups, file.among_code)
+        options = FileOptions(file.name, file.suffixes, self._reading, file.placement, file.row_groups)
+        return filtering.left_to_the_file(filtering.folder_fields(file.name), options)
 
     def parts(self, file: SourceFile, size: int) -> list[SourceFile]:
         """A large file in parts for several workers. Before a range of bytes is read, its `first_line` must be set."""
@@ -266,15 +260,15 @@ class Files:
             yield replace(file, row_groups=rows, size=round(file.size * share))
 
 
-def _marked_among_code(files: list[SourceFile]) -> list[SourceFile]:
-    """In a folder that is mostly code, a file of JSON is one more source file, and not a table of records."""
-    settings = [file for file in files if file.suffixes == (".json", "")]
-    code = [file for file in files if sniffing.is_code(file.suffixes[0])]
-    if len(code) <= len(settings) or sum(it.size for it in code) <= sum(it.size for it in settings):
-        return files
-    # A script beside a dump does not make the dump code.
-    size = sum(it.size for it in code)
-    return [replace(file, among_code=file.size < size) for file in files]
+def listed_together(sources: Sequence[Source], store_url: str) -> list[tuple[Files, list[SourceFile]]]:
+    """A shell turns notes/*.txt into a source for each file. So with many sources, every file is one of several."""
+    found = [opened(source, store_url) for source in sources]
+    if len(sources) < _MANY_SOURCES:
+        return found
+    return [
+        (files, [replace(file, placement=replace(file.placement, is_one_of_several=True)) for file in listed])
+        for files, listed in found
+    ]
 
 
 def opened(source: Source, store_url: str | None = None) -> tuple[Files, list[SourceFile]]:

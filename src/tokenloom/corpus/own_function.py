@@ -1,83 +1,150 @@
-"""`clean.function`: the team's own cleaning rule, as `module:name`."""
+"""`clean.function`: the team's own cleaning rule, as `module:name`.
 
+It runs in a process of its own, `function_process.py`. So it imports afresh, cannot end or print into ours, and each
+file that it reads is known. Text that it cleaned is good only while those files are the same.
+"""
+
+import os
+import pickle
+import select
+import subprocess
 import sys
-from collections.abc import Callable
-from functools import cache
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
+import threading
+import weakref
+from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
-from threading import RLock
 from typing import Any
 
 from tokenloom import stopping
 from tokenloom.config.sources import Clean
+from tokenloom.corpus import function_process
 from tokenloom.corpus.documents import Bad, Dropped, Entry
+from tokenloom.corpus.function_process import digest_of
 from tokenloom.errors import InputError, RefusedError, suggestion
-from tokenloom.storage.records import sha256
 
-_DROPPED, _LOCK = Dropped("function"), RLock()
+_DROPPED = Dropped("function")
+_of_thread = threading.local()  # each thread keeps its last process, since an import may be slow
 
 
-def _find(function: str, folder: str | None) -> tuple[ModuleSpec, bytes]:
-    """The module and its source. It is looked for in the folder, and then among the installed ones."""
-    name = function.partition(":")[0]
+def _source_file(settings: Clean) -> Path:
+    """The module is looked for in the function's folder, and then among the installed ones."""
+    name, folder = str(settings.function).partition(":")[0], settings.function_folder
     stem = Path(folder or "", *name.split("."))
-    files = [file for file in (stem.with_suffix(".py"), stem / "__init__.py") if folder and file.is_file()]
-    if files and folder and folder not in sys.path:
-        sys.path.append(folder)  # for the module's own imports
+    for file in (stem.with_suffix(".py"), stem / "__init__.py"):
+        if folder and file.is_file():
+            return file
     try:
-        spec = spec_from_file_location(name, files[0]) if files else find_spec(name)
+        spec = find_spec(name)
         if spec is None or not (spec.origin or "").endswith(".py"):
             raise ImportError(f"there is no module {name!r} with Python source")
-        return spec, Path(str(spec.origin)).read_bytes()
     except Exception as error:  # finding a module runs its packages
         where = f"in {folder}, or install it" if folder else "where Python finds it"
-        raise InputError(f"clean.function {function}: {error}. Put it {where}, on every worker.") from None
+        raise InputError(f"clean.function {settings.function}: {error}. Put it {where}, on every worker.") from None
+    return Path(str(spec.origin))
 
 
-@cache
-def _loaded(function: str, folder: str | None, digest: str | None) -> Callable[[str], Any]:
-    """Runs the very bytes that have the digest. An import could give what this process loaded before a change."""
-    spec, source = _find(function, folder)
-    if digest and sha256(source) != digest:
-        raise RefusedError(
-            f"This text is to be cleaned by {function}, and {spec.origin} is not the source that was recorded for it. "
-            "Restore that source here, or train a version with the new one."
-        )
-    module, name = module_from_spec(spec), function.partition(":")[2]
-    is_new = sys.modules.setdefault(spec.name, module) is module
+def _path_of(name: str, settings: Clean) -> str:
+    return os.path.join(settings.function_folder or "", name)
+
+
+def changed_file(files: Mapping[str, str], settings: Clean) -> str | None:
+    """The first of some files that the function read which no longer has its digest."""
+    paths = {_path_of(name, settings): digest for name, digest in files.items()}
+    return next((path for path, digest in paths.items() if digest_of(path) != digest), None)
+
+
+def refusal(settings: Clean, path: object) -> RefusedError:
+    return RefusedError(
+        f"This text is to be cleaned by {settings.function}, and {path} is not the source that was recorded for it. "
+        "Restore that source here, or train a version with the new one."
+    )
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
     try:
-        exec(compile(source, str(spec.origin), "exec", dont_inherit=True), vars(module))
-    except Exception as error:  # a module can raise anything
-        if is_new:
-            del sys.modules[spec.name]
-        raise InputError(f"clean.function {function} cannot be imported: {type(error).__name__}: {error}") from None
-    if not callable(found := getattr(module, name, None)):
-        raise InputError(f"clean.function: {spec.origin} has no function {name!r}.{suggestion(name, vars(module))}")
-    return found  # type: ignore[no-any-return]
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
 
 
-def load(settings: Clean) -> Callable[[str], Any]:
-    with _LOCK:
-        return _loaded(str(settings.function), settings.function_folder, settings.function_sha256)
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    process.kill()
+    process.communicate()
+
+
+class OwnFunction:
+    def __init__(self, settings: Clean) -> None:
+        self._settings, self._environment = settings, dict(os.environ)
+        self._is_idle = False
+        self.files: dict[str, str] = {}  # those that it has read so far, with their digests
+        self._stamps: dict[str, tuple[int, ...] | None] = {}  # that those had when their digests were last checked
+        source = _source_file(settings)
+        if settings.function_sha256 and digest_of(str(source)) != settings.function_sha256:
+            raise refusal(settings, source)
+        command = [sys.executable, "-P", function_process.__file__]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        weakref.finalize(self, _end, self._process)
+        outcome, detail = self._ask((settings.function, settings.function_folder, str(source), sys.path))
+        if outcome == "raised":
+            raise InputError(f"clean.function {settings.function} cannot be imported: {detail}")
+        if outcome == "missing":
+            name = str(settings.function).partition(":")[2]
+            raise InputError(f"clean.function: {source} has no function {name!r}.{suggestion(name, detail)}")
+
+    def _ask(self, message: object) -> tuple[str, Any]:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests is not None
+        assert answers is not None
+        self._is_idle = False
+        try:
+            pickle.dump(message, requests)
+            requests.flush()
+            while not select.select([answers], [], [], 0.2)[0]:
+                stopping.check()
+            outcome, detail, files = pickle.load(answers)
+        except (EOFError, BrokenPipeError):
+            status = self._process.wait()
+            raise InputError(f"clean.function {self._settings.function} ended its process ({status}).") from None
+        self._is_idle = True
+        self.files |= files
+        return outcome, detail
+
+    def can_serve(self, settings: Clean) -> bool:
+        """Whether a new process would do just the same."""
+        if not self._is_idle or settings != self._settings or dict(os.environ) != self._environment:
+            return False
+        stamps = {name: _stamp(_path_of(name, settings)) for name in self.files}
+        if stamps != self._stamps and changed_file(self.files, settings):
+            return False
+        self._stamps = stamps
+        return self._process.poll() is None
+
+    def __call__(self, text: str) -> Entry:
+        stopping.check()  # a batch may take minutes
+        if not text.strip():
+            return text
+        outcome, detail = self._ask(text)
+        if outcome == "returned":
+            return _DROPPED if detail is None else str(detail)
+        if outcome == "raised":
+            return Bad(f"{self._settings.function} raised {detail}", text)
+        return Bad(f"{self._settings.function} returned a {detail}, and must return a string or None", text)
+
+
+def load(settings: Clean) -> OwnFunction:
+    """For the calling thread alone."""
+    last: OwnFunction | None = getattr(_of_thread, "function", None)
+    if last is None or not last.can_serve(settings):
+        last = _of_thread.function = OwnFunction(settings)
+    return last
 
 
 def pinned(settings: Clean) -> Clean:
-    """With the digest of the module's source as it is now, so that a change cleans again."""
+    """With the digest of the module's source as it is now. Raises if it cannot be imported."""
     if not settings.function:
         return settings
-    digest = sha256(_find(settings.function, settings.function_folder)[1])
-    load(settings := settings.model_copy(update={"function_sha256": digest}))
+    settings = settings.model_copy(update={"function_sha256": digest_of(str(_source_file(settings)))})
+    load(settings)
     return settings
-
-
-def apply(settings: Clean, text: str) -> Entry:
-    stopping.check()  # a batch may take minutes
-    function = load(settings)
-    try:
-        result = function(text) if text.strip() else text
-    except Exception as error:  # whatever it is, it is about this one record
-        return Bad(f"{settings.function} raised {type(error).__name__}: {error}", text)
-    if isinstance(result, str | None):
-        return _DROPPED if result is None else result
-    return Bad(f"{settings.function} returned a {type(result).__name__}, and must return a string or None", text)

@@ -12,33 +12,44 @@ import pyarrow.compute as pc
 
 from tokenloom import progress
 from tokenloom.config.sources import Clean, Source
-from tokenloom.corpus import duplicates
+from tokenloom.corpus import duplicates, near_duplicates
 from tokenloom.corpus.arrow_buffers import column_of, numbers_in
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
-from tokenloom.corpus.listing import SourceFile, opened
+from tokenloom.corpus.index_files import Entries
+from tokenloom.corpus.listing import SourceFile, listed_together
 from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject, check_owners, check_source, funnel_of
 from tokenloom.corpus.sample import Document
 from tokenloom.corpus.survey import labels
+from tokenloom.storage.records import Record
 from tokenloom.storage.retries import resumed
 from tokenloom.storage.summaries import ReadStats
 
-_SCHEMA = pa.schema({"text": pa.large_string()})
+_SCHEMA = pa.schema({"text": pa.large_string(), "line": pa.int64()})
 _Read = Iterator[tuple[int, Documents]]  # each batch with the rank of its source
 
 
-class Preview:
-    """Once the documents have been asked for, `funnel`, `groups` and `rejects` are complete."""
+class Excerpt(Record):
+    file: str
+    line: int
+    text: str
 
-    def __init__(self, rules: Clean, *, among_first: int | None = None) -> None:
-        """With `among_first`, all documents are counted, and only about that many can be given."""
-        self._rules, self._among_first = rules, among_first
+
+class Preview:
+    """Once the documents have been asked for, `funnel`, `groups`, `rejects` and `near_pair` are complete."""
+
+    def __init__(self, rules: Clean, *, longest: int | None = None) -> None:
+        """With `longest`, the documents that it gives are cut to so many characters."""
+        self._rules, self._longest = rules, longest
         self.accounts: list[FileStats] = []
         self.rejects: list[Reject] = []
         self._group_numbers: dict[str | None, int] = {None: 0}
         self._group_names: list[str | None] = []  # in the order in which a run prefers them
-        self._kept: duplicates.Entries = np.empty(0, duplicates.ENTRY)
-        self._read = 0
+        self._kept: Entries = np.empty(0, duplicates.ENTRY)
+        self._signed = [np.empty(0, near_duplicates.ENTRY)]
+        self._read = self._near_duplicates = 0
+        self.near_pair: dict[str, Excerpt] = {}  # one that was `dropped`, and the one that it is `like`
+        self._pair_rows: dict[str, int] = {}
 
     def _cleaned(
         self, source: Source, batches: Iterable[tuple[str, Batch]], file: SourceFile | None = None
@@ -48,26 +59,39 @@ class Preview:
         self.accounts.append(reader.account(file))
         self.rejects += reader.rejects
 
-    def _entries(self, rank: int, documents: Documents) -> duplicates.Entries:
+    def _entries(self, rank: int, documents: Documents) -> Entries:
         entries, numbers = np.empty(len(documents.texts), duplicates.ENTRY), self._group_numbers
         entries["high"], entries["low"] = np.frombuffer(documents.hashed(), ">u8").reshape(-1, 2).T
         entries["member"], entries["row"] = rank, self._read + np.arange(len(entries))
         entries["bytes"] = numbers_in(pc.binary_length(documents.texts))
         entries["owner"] = documents.hashed_owners()
         entries["group"] = [numbers.setdefault(group, len(numbers)) for group in documents.groups]
+        if self._rules.near_duplicates == "drop":
+            rows, signatures = near_duplicates.signatures_of(documents.texts)
+            self._signed.append(near_duplicates.entries_of(signatures, entries["low"][rows], rank, self._read + rows))
         self._read += len(entries)
         return entries
 
-    def _settle(self, entries: duplicates.Entries, sources: int) -> None:
+    def _settle(self, entries: Entries, sources: int) -> None:
         self._group_names = [*sorted(filter(None, self._group_numbers)), None]
         places = {name: place for place, name in enumerate(self._group_names)}
         entries["group"] = np.array([places[name or None] for name in self._group_numbers])[entries["group"]]
-        kept = duplicates.first_copies(entries, np.arange(sources, dtype=np.int32))
+        ranks = np.arange(sources, dtype=np.int32)
+        distinct = duplicates.first_copies(entries, ranks)
+        copies, originals = near_duplicates.pairs_among(np.concatenate(self._signed), ranks)
+        kept = distinct[~np.isin(distinct["row"], copies["row"])]
+        self._near_duplicates = len(distinct) - len(kept)
+        if len(copies):
+            shown = np.argmax(np.isin(originals["row"], kept["row"]))
+            self._pair_rows = {"dropped": int(copies["row"][shown]), "like": int(originals["row"][shown])}
         self._kept = kept.take(np.argsort(kept["row"]))
 
-    def _kept_of(self, spooled: Iterable[Any], source_labels: list[str]) -> Iterator[Document]:
+    def _kept_of(self, spooled: Iterable[Any], files: list[str], source_labels: list[str]) -> Iterator[Document]:
         rows, start = self._kept["row"].astype(np.int64), 0
-        for batch in spooled:
+        for batch, file in zip(spooled, files, strict=True):
+            for role, row in self._pair_rows.items():
+                if start <= row < start + len(batch):
+                    self.near_pair[role] = Excerpt(file=file, **batch.slice(row - start, 1).to_pylist()[0])
             first, last = np.searchsorted(rows, [start, start + len(batch)])
             texts, kept = batch["text"].take(column_of(rows[first:last] - start)), self._kept[first:last]
             for text, rank, group in zip(texts.to_pylist(), kept["member"], kept["group"], strict=True):
@@ -77,21 +101,25 @@ class Preview:
     def _distinct(self, read: _Read, source_labels: list[str]) -> Iterator[Document]:
         """Which copy stays is known only at the end. Until then the text waits in a file that has no name."""
         with tempfile.TemporaryFile() as spool:
-            entries = [np.empty(0, duplicates.ENTRY)]
+            entries, files = [np.empty(0, duplicates.ENTRY)], []
             with pa.ipc.new_stream(spool, _SCHEMA, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
                 for rank, documents in read:
-                    if self._among_first is None or self._read < self._among_first:
-                        writer.write_batch(pa.record_batch([documents.texts.cast(pa.large_string())], _SCHEMA))
+                    texts = documents.texts.cast(pa.large_string())
+                    texts = pc.utf8_slice_codeunits(texts, 0, self._longest) if self._longest else texts
+                    writer.write_batch(
+                        pa.record_batch([texts, column_of(np.array(documents.lines, np.int64))], _SCHEMA)
+                    )
+                    files.append(documents.file)
                     entries.append(self._entries(rank, documents))
             self._settle(np.concatenate(entries), len(source_labels))
             spool.seek(0)
-            yield from self._kept_of(pa.ipc.open_stream(spool), source_labels)
+            yield from self._kept_of(pa.ipc.open_stream(spool), files, source_labels)
 
     def of_texts(self, texts: InMemoryTexts) -> Iterator[Document]:
         return self._distinct(((0, batch) for batch in self._cleaned(texts.source, texts)), [texts.source.path])
 
     def _of_files(self, sources: list[Source], store_url: str) -> _Read:
-        listed = [opened(source, store_url) for source in sources]
+        listed = listed_together(sources, store_url)
         progress.begin("Reading", sum(file.size for _, found in listed for file in found))
         read: list[tuple[Source, FileStats]] = []
         for rank, (files, found) in enumerate(listed):
@@ -112,7 +140,8 @@ class Preview:
     @property
     def funnel(self) -> ReadStats:
         kept = self._kept
-        return funnel_of(self.accounts, len(kept), int(kept["bytes"].sum(dtype=np.int64)), self._read - len(kept))
+        copies = {"duplicate": self._read - len(kept) - self._near_duplicates, "near_duplicate": self._near_duplicates}
+        return funnel_of(self.accounts, len(kept), int(kept["bytes"].sum(dtype=np.int64)), copies)
 
     @property
     def groups(self) -> dict[str | None, Counter[str]]:

@@ -17,15 +17,17 @@ from tokenloom.corpus.arrow_buffers import column_of, string_buffers, strings_of
 from tokenloom.corpus.cleaning import Cleaner
 from tokenloom.corpus.documents import Bad, Batch, Dropped, check_unicode, storable
 from tokenloom.corpus.listing import SourceFile
-from tokenloom.corpus.readers import filtering, splits
+from tokenloom.corpus.readers import filtering
 from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.fields import no_such_field
 from tokenloom.errors import BadRecordError, InputError, suggestion
 from tokenloom.notices import Notice, as_fields, from_fields
+from tokenloom.reporting.wording import listed
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import ReadStats
 
 T = TypeVar("T")
+_NAMED_FILES = 10
 
 
 class Reject(Record):
@@ -112,7 +114,9 @@ def check_source(source: Source, accounts: list[FileStats]) -> None:
 def empty_corpus(paths: Iterable[str], accounts: list[FileStats]) -> InputError:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in total(it.dropped for it in accounts).items())
     message = f"The corpus is empty: no document is left of {', '.join(paths) or 'the texts'}"
-    warnings = (warning.text for warning in warnings_of(accounts))
+    warnings = [warning.text for warning in warnings_of(accounts)]
+    if "test_split" in reasons:
+        warnings.append('To train on a test split, ask for it: --where "split = test".')
     return InputError(" ".join([message + (f" (dropped: {reasons})." if reasons else "."), *warnings]))
 
 
@@ -124,26 +128,24 @@ def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
 
 
 def warnings_of(accounts: Iterable[FileStats]) -> tuple[Notice, ...]:
-    """Each kind of note once, with the first file that it is about."""
+    """Each kind of note once, with the files that it is about."""
     files: dict[str, dict[str, Notice]] = {}
-    for stats in (accounts := list(accounts)):
+    for stats in accounts:
         for note in from_fields(stats.notes, stats.note_kinds):
-            files.setdefault(note.kind if stats.note_kinds else note.text, {})[stats.name] = note
-    firsts = ((min(notes), notes[min(notes)], len(notes) - 1) for notes in files.values())
-    return (
-        *(
-            Notice(note.kind, f"{name}{f' (like {more:,} more)' if more else ''} {note.text}")
-            for name, note, more in firsts
-        ),
-        *splits.warnings_about(it.name for it in accounts if it.read > sum(it.dropped.values())),
-    )
+            files.setdefault(note.kind, {})[stats.name] = note
+    warnings = []
+    for kind, notes in files.items():
+        first, *others = sorted(notes)
+        like = listed([name.rpartition("/")[2] for name in others], _NAMED_FILES)
+        warnings.append(Notice(kind, f"{first}{f' (like {like})' if others else ''} {notes[first].text}"))
+    return tuple(warnings)
 
 
-def funnel_of(accounts: list[FileStats], documents: int, size: int, duplicates: int) -> ReadStats:
+def funnel_of(accounts: list[FileStats], documents: int, size: int, copies: dict[str, int]) -> ReadStats:
     return ReadStats(
         documents=documents,
         bytes=size,
-        dropped=total([*(account.dropped for account in accounts), {"duplicate": duplicates}]),
+        dropped=total([*(account.dropped for account in accounts), copies]),
         read=sum(account.read for account in accounts),
         changed=total(account.changed for account in accounts),
         fields=tuple(dict.fromkeys(field for account in accounts for field in account.fields)),
@@ -268,6 +270,11 @@ class Reader:
             self._owned += sum(map(bool, kept.owners))
             if len(kept.texts):
                 yield self._grouped(kept)
+
+    @property
+    def function_files(self) -> dict[str, str]:
+        """Those that the team's cleaning function has read, with their digests."""
+        return self._cleaner.function.files if self._cleaner and self._cleaner.function else {}
 
     def account(self, file: SourceFile | None = None) -> FileStats:
         """It is complete once `read` has ended."""

@@ -30,8 +30,10 @@ SCHEMA = pa.schema(
         ("group", pa.string()),
         ("input", pa.int32()),
         ("owner", pa.int32()),  # a hash, or NOBODY
+        ("signature", pa.large_binary()),  # by which near-duplicates are found; empty for a short text
     ]
 )
+_IN_OLDER_SHARDS = {"owner": owners.NOBODY, "signature": b""}  # which lack these columns
 _ROW_GROUP_BYTES = 2 << 20
 _FIRST_ROW_GROUPS = [1 << 17, 1 << 18, 1 << 19, 1 << 20]  # where they end; samples are read from these
 
@@ -79,7 +81,15 @@ def write(store: Store, table: Any) -> str:
 
 def blank(store: Store, shard: str, kept: NDArray[np.bool_]) -> None:
     """Empties every other row. The rows keep their places, so all masks and counts still hold."""
-    empty = {"text": "", "hash": bytes(16), "bytes": 0, "file": "", "line": 0, "group": None, "owner": owners.NOBODY}
+    empty = {
+        "text": "",
+        "hash": bytes(16),
+        "bytes": 0,
+        "file": "",
+        "line": 0,
+        "group": None,
+    }
+    empty |= _IN_OLDER_SHARDS
 
     def row_groups() -> Iterator[Any]:
         start = 0
@@ -112,8 +122,10 @@ def _opened(store: Store, shard: str) -> Iterator[Any]:
 
 def _row_group(file: Any, index: int, columns: Sequence[str]) -> Any:
     table = file.read_row_group(index, list(columns), use_threads=False)
-    if "owner" in columns and "owner" not in table.column_names:  # the shard is older than that column
-        table = table.append_column("owner", column_of(np.full(len(table), owners.NOBODY, np.int32)))
+    for name in set(columns).difference(table.column_names):
+        table = table.append_column(
+            name, pa.repeat(pa.scalar(_IN_OLDER_SHARDS[name], SCHEMA.field(name).type), len(table))
+        )
     return table.select(columns)
 
 

@@ -36,10 +36,12 @@ class Part(Record):
 
 
 class Snapshot(Record):
-    key: str
+    key: str  # of what it holds, so that a version's corpus never changes
+    survey: str | None = None  # the key of the files and settings that gave it
     corpus: Corpus
     sources: tuple[SourceSummary, ...]
     parts: tuple[Part, ...]
+    near_copies: tuple[Part, ...] = ()  # the rows that gave way to a near-duplicate
     receipts: tuple[str, ...]
     files: tuple[dict[str, str], ...]  # for each source, the names of its files by their fingerprints
     index: tuple[str, ...] = ()  # the files that its duplicates were found by, which the next snapshot can reuse

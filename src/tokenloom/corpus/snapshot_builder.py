@@ -4,10 +4,13 @@ import base64
 import hashlib
 import zlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tokenloom.corpus import duplicates, ingest, snapshot
+from tokenloom.corpus import duplicates, index_files, ingest, near_duplicates, snapshot
+from tokenloom.corpus.index_files import IndexedShard
 from tokenloom.corpus.owners import NOBODY
 from tokenloom.corpus.reading import FileStats, check_owners, check_source, empty_corpus, funnel_of
 from tokenloom.corpus.snapshot import Part, Snapshot
@@ -26,7 +29,7 @@ class _StoredSource:
 
     accounts: list[FileStats]
     receipts: dict[str, ingest.Receipt]
-    members: list[duplicates.IndexedShard]  # the oldest first
+    members: list[IndexedShard]  # the oldest first
 
     @property
     def files(self) -> dict[str, str]:
@@ -43,6 +46,11 @@ def _gather(store: Store, survey: Survey, number: int) -> _StoredSource:
     receipts = ingest.read_receipts(store, source, survey.rules)
     homes = ingest.homes_of(receipts)
     if not wanted <= homes.keys():
+        if survey.rules.function:
+            raise StorageError(
+                f"A file that {survey.rules.function} reads has changed during the run, or is not the same on every "
+                "worker. Make them alike, and run again."
+            )
         raise StorageError(f"Shards of {source.path} vanished from the store during the run. Run again.")
     accounts: list[FileStats] = []
     used, members = {}, []
@@ -55,8 +63,10 @@ def _gather(store: Store, survey: Survey, number: int) -> _StoredSource:
             accounts += live.values()
         if rows := sum(map(_documents, live.values())):
             gone = tuple(at for at in range(len(receipt.files)) if at not in live)
+            count = len(receipt.shards)
             members += [
-                duplicates.IndexedShard(shard=it, gone=gone, rows=rows // len(receipt.shards)) for it in receipt.shards
+                IndexedShard(shard=shard, gone=gone, rows=rows // count, signed=receipt.signed // count)
+                for shard in receipt.shards
             ]
     check_source(source, accounts)
     return _StoredSource(sorted(accounts, key=lambda it: it.name), used, members)
@@ -74,11 +84,14 @@ class SnapshotDraft:
         self.members = [member for each in self.gathered for member in each.members]
         if not self.members:
             raise empty_corpus([source.path for source in survey.sources], self.accounts)
-        present = set() if force else store.paths(duplicates.FOLDER)
+        present = set() if force else store.paths(index_files.FOLDER)
         # Each source by itself, since each grows at its own end.
         groups = [group for each in self.gathered for group in duplicates.grouped(each.members, present)]
         self.index = tuple(map(duplicates.name_of, groups))
+        drops_near = survey.rules.near_duplicates == "drop" and any(member.signed for member in self.members)
+        self.near_index = tuple(map(near_duplicates.name_of, groups)) if drops_near else ()
         self.unindexed = [group for group, name in zip(groups, self.index, strict=True) if name not in present]
+        self.unsigned = [group for group, name in zip(groups, self.near_index, strict=False) if name not in present]
         # For each member, its source's number and rank. A duplicate stays in the heaviest source.
         self.sources = np.repeat(
             np.arange(len(self.gathered), dtype=np.int32), [len(it.members) for it in self.gathered]
@@ -87,28 +100,53 @@ class SnapshotDraft:
         self.ranks = np.argsort(np.argsort(-self.weights, kind="stable")).astype(np.int32)[self.sources]
 
 
+class _RowBits:
+    """A bit for each row of each member. A member's bits start at a whole byte."""
+
+    def __init__(self) -> None:
+        self.rows = self._starts = np.zeros(0, np.int64)
+        self._bits = np.zeros(0, np.uint8)
+
+    def make_room(self, rows: NDArray[np.int64]) -> None:
+        if not len(self.rows):
+            self.rows, self._starts = rows, np.r_[0, np.cumsum((rows + 7) // 8)]
+            self._bits = np.zeros(self._starts[-1], np.uint8)
+
+    def set(self, members: NDArray[Any], rows: NDArray[Any]) -> None:
+        np.bitwise_or.at(self._bits, self._starts[members] + rows // 8, (0x80 >> rows % 8).astype(np.uint8))
+
+    def are_set(self, members: NDArray[Any], rows: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(self._bits[self._starts[members] + rows // 8] & (0x80 >> rows % 8) > 0)
+
+    def of(self, member: int) -> NDArray[np.uint8]:
+        return self._bits[self._starts[member] : self._starts[member + 1]]
+
+
 class SnapshotBuilder:
-    """Takes the ranges in ascending order. It holds a bit for each row, and no hash."""
+    """Takes all near-duplicates, and then the ranges of hashes in ascending order. It holds two bits for each row."""
 
     def __init__(self, draft: SnapshotDraft) -> None:
         self._draft, self._limit = draft, min(int(draft.survey.holdout * 2**64), 2**64 - 1)
-        self._rows = self._starts = np.zeros(0, np.int64)  # of each member; its bits start at a whole byte
-        self._bits = np.zeros(0, np.uint8)
+        self._kept, self._near_copies = _RowBits(), _RowBits()
         self._documents, self._bytes, self._held_out_bytes, self._held_out_rows = np.zeros(
             (4, len(draft.members)), np.int64
         )
-        self._duplicates = self._held_out = self._owned = 0
+        self._duplicates = self._near_duplicates = self._held_out = self._owned = 0
         self._owners = hashlib.sha256()
         # The corpus's digest is of all the hashes and then of all the weights, so the sources wait, deflated.
         self._content, self._sources = hashlib.sha256(), list[bytes]()
 
+    def give_way(self, copies: near_duplicates.NearCopies) -> None:
+        self._near_copies.make_room(copies.rows)
+        self._near_copies.set(copies.members, copies.places)
+
     def add(self, settled: duplicates.DeduplicatedRange) -> None:
-        if not len(self._rows):
-            self._rows, self._starts = settled.rows, np.r_[0, np.cumsum((settled.rows + 7) // 8)]
-            self._bits = np.zeros(self._starts[-1], np.uint8)
-        kept = settled.kept
+        self._kept.make_room(settled.rows)
+        self._near_copies.make_room(settled.rows)
+        kept = settled.kept[~self._near_copies.are_set(settled.kept["member"], settled.kept["row"])]
+        self._near_duplicates += len(settled.kept) - len(kept)
         members, rows, sizes = (kept[name].astype(np.int64) for name in ("member", "row", "bytes"))
-        np.add.at(self._bits, self._starts[members] + rows // 8, (0x80 >> rows % 8).astype(np.uint8))
+        self._kept.set(members, rows)
         np.add.at(self._documents, members, 1)
         np.add.at(self._bytes, members, sizes)
         held_out = int((kept["high"] < self._limit).sum())
@@ -121,17 +159,18 @@ class SnapshotBuilder:
         self._owned += len(owned)
         self._sources.append(zlib.compress(self._draft.sources[members].tobytes(), 1))
 
-    def _part(self, at: int) -> Part:
+    def _part(self, at: int, bits: _RowBits, held_out: int = 0, training_bytes: int = 0) -> Part:
         return Part(
             shard=self._draft.members[at].shard,
             source=int(self._draft.sources[at]),
-            rows=int(self._rows[at]),
-            kept=base64.b64encode(
-                zlib.compress(self._bits[self._starts[at] : self._starts[at + 1]].tobytes())
-            ).decode(),
-            held_out=int(self._held_out_rows[at]),
-            training_bytes=int(self._bytes[at] - self._held_out_bytes[at]),
+            rows=int(bits.rows[at]),
+            kept=base64.b64encode(zlib.compress(bits.of(at).tobytes())).decode(),
+            held_out=held_out,
+            training_bytes=training_bytes,
         )
+
+    def _kept_part(self, at: int) -> Part:
+        return self._part(at, self._kept, int(self._held_out_rows[at]), int(self._bytes[at] - self._held_out_bytes[at]))
 
     def _source(self, number: int, label: str) -> SourceSummary:
         source, files = self._draft.survey.sources[number], self._draft.gathered[number].files
@@ -142,6 +181,7 @@ class SnapshotBuilder:
             documents=int(self._documents[self._draft.sources == number].sum()),
             bytes=int(self._bytes[self._draft.sources == number].sum()),
             file_count=len(set(files.values())),
+            readers=ingest.VERSION,
             fingerprint=key_of(sorted(files)),
             files={name: mark for mark, name in list(files.items())[:_LISTED_FILES]},
         )
@@ -152,10 +192,14 @@ class SnapshotBuilder:
             content.update(draft.weights[np.frombuffer(zlib.decompress(sources), np.int32)].tobytes())
         if self._owned:
             content.update(self._owners.digest())
+        copies = {"duplicate": self._duplicates, "near_duplicate": self._near_duplicates}
         return Corpus(
-            **dict(funnel_of(draft.accounts, int(self._documents.sum()), int(self._bytes.sum()), self._duplicates)),
+            **dict(funnel_of(draft.accounts, int(self._documents.sum()), int(self._bytes.sum()), copies)),
             held_out=self._held_out,
-            owned=self._owned,
+            owned=self._owned if any(source.owner for source in draft.survey.sources) else 0,
+            function_files={
+                name: digest for receipt in receipts.values() for name, digest in receipt.function_files.items()
+            },
             digest=key_of(content.hexdigest(), self._held_out),
             rejects=tuple(receipt.rejects for receipt in receipts.values() if receipt.rejects),
         )
@@ -165,14 +209,20 @@ class SnapshotBuilder:
         if survey.holdout < 1 and self._held_out == self._documents.sum():  # nothing would be left to train on
             self._held_out = self._held_out_bytes[:] = self._held_out_rows[:] = 0
         receipts = {name: receipt for each in gathered for name, receipt in each.receipts.items()}
+        with_copies = [at for at in range(len(self._draft.members)) if self._near_copies.of(at).any()]
         taken = Snapshot(
-            key=survey.key,
+            key="",
+            survey=survey.key,
             corpus=self._corpus(receipts),
             sources=tuple(self._source(number, label) for number, label in enumerate(labels(survey.sources))),
-            parts=tuple(map(self._part, np.flatnonzero(self._documents).tolist())),
+            parts=tuple(map(self._kept_part, np.flatnonzero(self._documents).tolist())),
+            near_copies=tuple(self._part(at, self._near_copies) for at in with_copies),
             receipts=tuple(receipts),
             files=tuple(each.files for each in gathered),
-            index=self._draft.index,
+            index=(*self._draft.index, *self._draft.near_index),
         )
+        content = taken.model_dump(mode="json", exclude={"receipts", "index"})  # those two are only caches
+        taken = taken.model_copy(update={"key": key_of(content)})
         store.write(snapshot.path_of(taken.key), taken)
+        survey.remember(store, taken)
         return taken

@@ -13,7 +13,15 @@ def explained(error: BaseException, name: str, scrub: Callable[[str], str]) -> T
     # fsspec reports whatever goes wrong with a web address as a missing file, with the reason as its cause.
     if isinstance(error, FileNotFoundError) and str(error).startswith(("http://", "https://")) and error.__cause__:
         error = error.__cause__
-    status, reason = getattr(error, "status", None), scrub(str(error)).rstrip(".") or type(error).__name__
+    # The Hub's filesystem reports a data set that it may not see as missing, too.
+    answered = next((each for each in (error, error.__cause__) if hasattr(each, "response")), None)
+    of_response = getattr(getattr(answered, "response", None), "status_code", None)
+    if name.startswith("hf://") and of_response in (401, 403):
+        return InputError(
+            f"{name} is gated or private, or does not exist. It needs a token with access to it: "
+            "accept its terms on the Hub, and set HF_TOKEN."
+        )
+    status, reason = getattr(error, "status", of_response), scrub(str(error)).rstrip(".") or type(error).__name__
     if isinstance(status, int):
         reason = f"the server answered {status} {scrub(str(getattr(error, 'message', '')))}".strip()
     if isinstance(error, FileNotFoundError | NotADirectoryError) or status in (404, 410):

@@ -6,10 +6,11 @@ from itertools import groupby, islice
 from typing import Self
 
 from tokenloom.config.sources import Clean, Source
-from tokenloom.corpus import ingest, shards
-from tokenloom.corpus.listing import Files, SourceFile
+from tokenloom.corpus import ingest, own_function, shards, snapshot
+from tokenloom.corpus.listing import Files, SourceFile, listed_together
 from tokenloom.corpus.reading import FileStats, Reader, check_source, empty_corpus
-from tokenloom.storage.records import key_of
+from tokenloom.storage.records import Record, key_of
+from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
 
 VERSION = 1
@@ -23,6 +24,10 @@ def labels(sources: tuple[Source, ...]) -> list[str]:
     return [name if long.count(name) == 1 else f"{name} #{at}" for at, name in enumerate(long, 1)]
 
 
+class _Outcome(Record):
+    snapshot: str
+
+
 @dataclass(frozen=True)
 class Survey:
     sources: tuple[Source, ...]
@@ -33,18 +38,30 @@ class Survey:
 
     @classmethod
     def take(cls, store: Store, sources: tuple[Source, ...], rules: Clean, holdout: float, shard_bytes: int) -> Self:
-        def listed(files: Files) -> tuple[SourceFile, ...]:
-            return tuple(part for file in files.listed(store.url) for part in files.parts(file, 2 * shard_bytes))
-
-        return cls(sources, tuple(listed(Files(source)) for source in sources), rules, holdout, shard_bytes)
+        parts = tuple(
+            tuple(part for file in listed for part in files.parts(file, 2 * shard_bytes))
+            for files, listed in listed_together(sources, store.url)
+        )
+        return cls(sources, parts, rules, holdout, shard_bytes)
 
     @property
     def key(self) -> str:
-        """Names the snapshot of these files."""
+        """Of these files and settings."""
         folders = [ingest.receipts_folder(source, self.rules) for source in self.sources]
         settings = [(source.weight, source.max_errors) for source in self.sources]
         prints = [[file.fingerprint for file in files] for files in self.files]
-        return key_of(VERSION, folders, settings, labels(self.sources), prints, self.holdout)
+        return key_of(
+            VERSION, folders, settings, labels(self.sources), prints, self.holdout, self.rules.near_duplicates
+        )
+
+    def remember(self, store: Store, taken: snapshot.Snapshot) -> None:
+        ResultCache(store).write(_Outcome(snapshot=taken.key), self.key)
+
+    def known_snapshot(self, store: Store) -> snapshot.Snapshot | None:
+        """What a run made of just these files, unless the team's cleaning function would now do otherwise."""
+        outcome = ResultCache(store).read(_Outcome, self.key)
+        taken = outcome and store.read(snapshot.path_of(outcome.snapshot), snapshot.Snapshot)
+        return None if not taken or own_function.changed_file(taken.corpus.function_files, self.rules) else taken
 
     def work(self, store: Store, *, force: bool, damaged: Collection[str] = ()) -> list[ingest.IngestBatch]:
         """Files whose shards are `damaged` are read in their old batches, which gives the same shards again."""

@@ -8,10 +8,11 @@ from typing import Literal
 
 from tokenloom.config.spec import Gates
 from tokenloom.evaluation.gains import Measurement, worst_slice
+from tokenloom.evaluation.shrinking import SizeChange
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Manifest, Withdrawal
-from tokenloom.storage.summaries import Comparison, GateReport, GateResult, SourceSummary
+from tokenloom.storage.summaries import Comparison, GateReport, GateResult
 
 MAX_UNK_RATE = 0.05
 
@@ -67,17 +68,10 @@ def _unk_guard(rate: float | None) -> GateResult:
     return _guard("max_unk_rate", rate, MAX_UNK_RATE, reason)
 
 
-def _shrink_guard(limit: float, sources: Sequence[SourceSummary], production: Manifest | None) -> GateResult:
-    if production is None or not sources or not production.corpus.bytes:
+def _shrink_guard(limit: float, sizes: Sequence[SizeChange], production: Manifest | None) -> GateResult:
+    if production is None or not sizes:
         return _guard("max_shrink", None, limit, "there is no other corpus in production to compare with")
-    sizes = [("the corpus", production.corpus.bytes, sum(source.bytes for source in sources))]
-    for source in sources:
-        # A source is still the same one if it moved and kept its name, or the other way round.
-        matches = [it for it in production.sources if it.path == source.path or it.name == source.name]
-        before = max(matches, key=lambda it: (it.path == source.path, it.name == source.name), default=None)
-        if before and before.bytes:
-            sizes.append((f"the source {source.name}", before.bytes, source.bytes))
-    what, was, now = min(sizes, key=lambda size: size[2] / size[1])
+    what, was, now = min(sizes, key=lambda size: size.now / size.before)
     shrink, change = max(1 - now / was, 0), f"from {wording.size(was)} in v{production.version} to {wording.size(now)}"
     reason = f"{what} shrank by {shrink:.0%}, {change}, and may by at most {limit:.0%}" if shrink else "nothing shrank"
     return _guard("max_shrink", shrink, limit, reason)
@@ -87,7 +81,7 @@ def judge(
     gates: Gates,
     ours: Measurement,
     rival: Comparison | None,
-    sources: Sequence[SourceSummary] = (),
+    sizes: Sequence[SizeChange] = (),
     production: Manifest | None = None,
     twin: Withdrawal | None = None,
     sensitive: int | None = None,
@@ -96,7 +90,7 @@ def judge(
 
     `sensitive` is how many of its new tokens look so. It is None for a plain recipe, which asks for all that it learns.
     """
-    results = [*_gates(gates, ours, rival), _shrink_guard(gates.max_shrink, sources, production)]
+    results = [*_gates(gates, ours, rival), _shrink_guard(gates.max_shrink, sizes, production)]
     if gates.max_unk_rate is None:
         results.append(_unk_guard(ours.metrics.unk_rate))
     if sensitive is not None:

@@ -16,7 +16,7 @@ from tokenloom.config.section import Keyword, Many
 from tokenloom.config.sources import Clean, Reading, Source
 from tokenloom.corpus import own_function, shards
 from tokenloom.corpus.ingest import FileGroup, packed, receipts_folder
-from tokenloom.corpus.listing import Files
+from tokenloom.corpus.listing import Files, listed_together
 from tokenloom.corpus.reading import FileStats, Reader
 from tokenloom.corpus.snapshot import Part
 from tokenloom.errors import InputError
@@ -115,17 +115,19 @@ def _files(order: TokenizeRequest, found: FoundTokenizer) -> Iterator[_SourceFil
     rules = Clean.parse(found.manifest.clean if found.manifest else {})
     if rules.function:
         own_function.load(rules)
+        assert found.manifest is not None
+        if changed := own_function.changed_file(found.manifest.corpus.function_files, rules):
+            raise own_function.refusal(rules, changed)
     store_url, within_out = Store.at(order.store).url, Store.at(order.out).url + "/"
 
     def is_output(name: str) -> bool:
         return name.startswith(within_out) and bool(OUTPUT.fullmatch(name.removeprefix(within_out)))
 
-    for source in order.sources:
-        files = Files(source)
-        listed = [file for file in files.listed(store_url) if not is_output(file.name)]
+    for files, all_listed in listed_together(order.sources, store_url):
+        listed = [file for file in all_listed if not is_output(file.name)]
         parts = [part for file in listed for part in files.parts(file, _UNIT_BYTES)]
         for group in packed(parts, lambda file: file.size, _UNIT_BYTES):
-            yield _SourceFiles(source, files.access, rules, tuple(group))
+            yield _SourceFiles(files.source, files.access, rules, tuple(group))
 
 
 class TokenizeJob:

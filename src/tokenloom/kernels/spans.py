@@ -35,12 +35,12 @@ _HIGH_BITS = 0x8080808080808080 - (1 << 64)
 _LOW_BITS = 0x7F7F7F7F7F7F7F7F
 
 
-def _mixed(state: int, value: int) -> int:
+def mixed(state: int, value: int) -> int:
     product = wrapping_multiply(state ^ value, _MULTIPLIER)
     return product ^ (product >> 32 & 0xFFFFFFFF)
 
 
-def _turned(value: int, bits: int) -> int:
+def turned(value: int, bits: int) -> int:
     return value << bits | value >> 64 - bits & (1 << bits) - 1
 
 
@@ -48,10 +48,10 @@ def _is_ideograph(lead: int) -> bool:
     return 0xE3 <= lead <= 0xE9
 
 
-def _word(data: Bytes, at: int, end: int) -> tuple[int, int]:
+def word_at(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The hash of the word that starts at a position, and its end."""
     if _is_ideograph(load(data, at)):
-        return _mixed(1, load_word(data, at) & 0xFFFFFF), at + 3
+        return mixed(1, load_word(data, at) & 0xFFFFFF), at + 3
     state = 1
     while True:
         eight = load_word(data, at)
@@ -60,8 +60,8 @@ def _word(data: Bytes, at: int, end: int) -> tuple[int, int]:
         is_ideograph = eight & wrapping_add(low, 0x1D * _ONES) & ~wrapping_add(low, 0x16 * _ONES)
         length = min(trailing_zeros((is_blank | is_ideograph) & _HIGH_BITS) >> 3, end - at)
         if length < 8:
-            return _mixed(state, eight & (1 << 8 * length) - 1), at + length
-        state, at = _mixed(state, eight), at + 8
+            return mixed(state, eight & (1 << 8 * length) - 1), at + length
+        state, at = mixed(state, eight), at + 8
 
 
 @kernel
@@ -80,10 +80,10 @@ def hash_spans(data: Bytes, offsets: Longs, mask: int, recent: Longs, found: Tri
             if load(data, at) <= 0x20:
                 at += 1
                 continue
-            word, at = _word(data, at, end)
+            word, at = word_at(data, at, end)
             place = words & WORDS - 1
             # The oldest word's hash has been turned eight times by now. Turning it alike cancels it out.
-            rolling = _turned(rolling, 1) ^ _turned(load(recent, place), WORDS) ^ word
+            rolling = turned(rolling, 1) ^ turned(load(recent, place), WORDS) ^ word
             start = load(recent, WORDS + place)
             recent[place], recent[WORDS + place] = word, at
             words += 1

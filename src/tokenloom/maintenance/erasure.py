@@ -56,7 +56,7 @@ def _shards(
     for name, receipt in receipts.items():
         for shard in receipt.shards:
             inputs[shard].update(np.flatnonzero(live[name]).tolist())
-    for part in (part for taken in snapshots for part in taken.parts):
+    for part in (part for taken in snapshots for part in (*taken.parts, *taken.near_copies)):
         parts[part.shard].append(part)
     for shard in sorted({*inputs, *parts} - whole):
         if not verify.is_sound(store, path := shards.path_of(shard)):

@@ -59,7 +59,8 @@ class _NeededFiles:
                 self.add_text(key)
                 corpus = self.snapshots[key]
                 self.files.update(corpus.index, sums_in_use.read(self._store, key, run.domain))
-                self._prefixes |= {result_cache.folder_of(key), *(f"counts/{part.key}" for part in corpus.parts)}
+                self._prefixes |= {result_cache.folder_of(scope) for scope in (key, corpus.survey) if scope}
+                self._prefixes |= {f"counts/{part.key}" for part in corpus.parts}
 
     def __contains__(self, name: str) -> bool:
         # A prefix is the `results/<key>` of `results/<key>/…`, or the `counts/<key>` of `counts/<key>-…`.

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterator
 
-from tokenloom.corpus import duplicates, shards, snapshot
+from tokenloom.corpus import index_files, shards, snapshot
 from tokenloom.errors import DamageError
 from tokenloom.maintenance import store_layout, sums_in_use, verify
 from tokenloom.notices import DAMAGED_TOKENIZER, Notice
@@ -64,6 +64,7 @@ class Repair:
             corpus = snapshot.load(store, key)
         except DamageError:
             return {snapshot.path_of(key): None, **results}
+        results |= store_layout.sizes(store, result_cache.folder_of(corpus.survey)) if corpus.survey else {}
         expected = [*corpus.receipts, *corpus.corpus.rejects, *(shards.path_of(part.shard) for part in corpus.parts)]
         found = store_layout.sizes(store, *{name.rpartition("/")[0] for name in expected})
         counted = {f"counts/{part.key}" for part in corpus.parts}
@@ -71,7 +72,7 @@ class Repair:
         named = {*corpus.index, *sums_in_use.read(store, key, self._domain)}
         optional = {
             name: size
-            for name, size in store_layout.sizes(store, "counts", duplicates.FOLDER).items()
+            for name, size in store_layout.sizes(store, "counts", index_files.FOLDER).items()
             if name in named or name.rpartition("-")[0] in counted
         }
         return {**{name: found.get(name) for name in expected}, **optional, **results}

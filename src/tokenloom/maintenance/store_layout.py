@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from tokenloom.corpus import duplicates, shards
+from tokenloom.corpus import index_files, shards
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import DamageError
@@ -15,7 +15,7 @@ from tokenloom.storage.store import Store
 # Each comes before those that its files refer to.
 CACHES = (
     *("corpus/snapshots", "results", "corpus/receipts", "corpus/shards", "corpus/rejects", "corpus/amendments"),
-    *(duplicates.FOLDER, "counts"),
+    *(index_files.FOLDER, "counts"),
 )
 # A store may share its folder with other things, which are none of our business.
 _OURS = re.compile(
@@ -50,5 +50,5 @@ def corpus_files(taken: Snapshot, receipts: dict[str, Receipt]) -> Iterator[str]
         yield name
         yield from map(shards.path_of, receipt.shards)
         yield from filter(None, [receipt.rejects])
-    yield from (shards.path_of(part.shard) for part in taken.parts)
+    yield from (shards.path_of(part.shard) for part in (*taken.parts, *taken.near_copies))
     yield from taken.corpus.rejects

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from tokenloom.corpus import duplicates, snapshot
+from tokenloom.corpus import index_files, snapshot
 from tokenloom.counting import table_files
 from tokenloom.errors import DamageError
 from tokenloom.maintenance import store_layout
@@ -27,8 +27,8 @@ def is_sound(store: Store, name: str, digest: str | None = None) -> bool:
     with suppress(DamageError):
         if name.startswith("counts/"):
             table_files.read(store, name)
-        elif name.startswith(duplicates.FOLDER):
-            duplicates.checked_blocks(store, name)
+        elif name.startswith(index_files.FOLDER):
+            index_files.checked_blocks(store, name)
         elif (data := store.get(name)) is None:
             return False
         elif digest:

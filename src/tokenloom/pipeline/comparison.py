@@ -26,6 +26,7 @@ from tokenloom.reporting.measurements import Measured, Measurements
 from tokenloom.storage.store import Store
 
 _SAMPLE_BYTES = 100_000_000
+_AS_IT_STANDS = Clean(near_duplicates="keep")
 _GAINS = {"gain", "gain_without_whitespace", "gain_on_new_text", "worst_group"}
 
 
@@ -47,7 +48,7 @@ def documents_by_source(store: Store, sources: Sequence[dict[str, Any]]) -> dict
     """Each is read and cleaned as it is iterated. The names hold no credentials."""
 
     def documents(source: Source) -> Iterator[Document]:
-        yield from (preview := Preview(Clean())).of_sources((source,), store.url)
+        yield from (preview := Preview(_AS_IT_STANDS)).of_sources((source,), store.url)
         if not preview.funnel.documents:
             raise empty_corpus([source.path], preview.accounts)
 
@@ -75,7 +76,7 @@ def compare(
     resolved = _resolved(sources or [{"path": "texts"}], terms=terms if is_file else None, **languages)
     settings, seen_by = resolved.spec.evaluate, _seen_by(store, found.values())
     parallel = read_parallel(settings.parallel).measured_against(settings.reference) if settings.parallel else None
-    preview, reservoir = Preview(Clean()), Reservoir(_SAMPLE_BYTES)
+    preview, reservoir = Preview(_AS_IT_STANDS), Reservoir(_SAMPLE_BYTES)
     given = resolved.spec.sources if sources else ()
     for document in preview.of_texts(texts) if texts else preview.of_sources(given, store.url):
         reservoir.add([document])

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from tokenloom.config.recipe import Recipe
 from tokenloom.config.resolved import ResolvedDomain
-from tokenloom.config.sources import Source
 from tokenloom.config.spec import Domain, Gates
-from tokenloom.corpus import own_function, snapshot, survey
+from tokenloom.corpus import own_function, survey
 from tokenloom.corpus.parallel import ParallelText, read_parallel
 from tokenloom.corpus.survey import Survey
-from tokenloom.errors import RefusedError, StorageError
+from tokenloom.errors import DamageError, RefusedError, StorageError
 from tokenloom.notices import Notice
 from tokenloom.registry import aliases, artifacts, versions
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
@@ -90,10 +89,14 @@ def _training(store: Store, spec: Domain) -> TrainingPlan:
 def _text(store: Store, spec: Domain) -> TextPlan:
     shard_bytes = max(round(spec.execution.shard_mb * 1e6), 1)
 
-    def listed(sources: tuple[Source, ...], holdout: float) -> Survey | None:
-        return Survey.take(store, sources, spec.clean, holdout, shard_bytes) if sources else None
-
-    return TextPlan(listed(spec.sources, spec.evaluate.holdout), listed(spec.evaluate.sources, holdout=1.0))
+    training = evaluation = None
+    if spec.sources:
+        sources = tuple(source.for_training() for source in spec.sources)
+        training = Survey.take(store, sources, spec.clean, spec.evaluate.holdout, shard_bytes)
+    if spec.evaluate.sources:
+        rules = spec.clean.model_copy(update={"near_duplicates": "keep"})
+        evaluation = Survey.take(store, spec.evaluate.sources, rules, 1.0, shard_bytes)
+    return TextPlan(training, evaluation)
 
 
 def _baselines(store: Store, names: tuple[str, ...]) -> tuple[dict[str, Bundle], list[Notice]]:
@@ -147,9 +150,16 @@ def make_plan(store: Store, domain: ResolvedDomain) -> Plan:
     return Plan(spec, text, training, evaluation, warnings)
 
 
+def _is_known(store: Store, listed: Survey) -> bool:
+    try:
+        return listed.known_snapshot(store) is not None
+    except DamageError:  # the run repairs that
+        return False
+
+
 def check_new_files(store: Store, text: TextPlan, *, force: bool) -> None:
     """Reads the start of what the store lacks, so that a command meets bad input before Prefect starts."""
     for listed in filter(None, [text.training, text.evaluation]):
-        if force or not store.has(snapshot.path_of(listed.key)):
+        if force or not _is_known(store, listed):
             work = listed.work(store, force=force)
             survey.peek(work, is_all=sum(len(batch.files) for batch in work) == sum(map(len, listed.files)))

@@ -20,7 +20,7 @@ from tokenloom.config.spec import Execution
 from tokenloom.corpus.arrow_buffers import arrow_on_system_allocator
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
-from tokenloom.corpus.listing import SourceFile, opened
+from tokenloom.corpus.listing import SourceFile, listed_together
 from tokenloom.corpus.reading import Documents, Reader, check_owners, total, warnings_of
 from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.counting import table_files
@@ -185,7 +185,7 @@ def train(
         return reader.read(batches)
 
     if texts is None:
-        found = [opened(source, Store.at(store).url) for source in sources or ()]
+        found = listed_together([source.for_training() for source in sources or ()], Store.at(store).url)
         listed = [(files, file) for files, in_source in found for file in in_source]
         parts = [(files, part) for files, file in listed for part in files.row_groups(file, _PART_BYTES)]
         streams = [(stream(files.source, resumed(partial(files.read, it)), it), it) for files, it in parts]

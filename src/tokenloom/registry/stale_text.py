@@ -7,17 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.corpus import shards, snapshot
-from tokenloom.corpus.snapshot import Mask, Part, Snapshot
+from tokenloom.corpus.snapshot import Mask, Snapshot
 from tokenloom.errors import DamageError
 from tokenloom.notices import TEXT_KEPT, Notice
 from tokenloom.registry import runs, versions
 from tokenloom.reporting.wording import several
-from tokenloom.storage.manifest import Manifest
+from tokenloom.storage.manifest import Manifest, Run
 from tokenloom.storage.store import Store
 
 
-def _rows(part: Part) -> Mask:
-    return part.mask(held_out=False) | part.mask(held_out=True)
+def _rows_by_shard(snapshots: Sequence[Snapshot]) -> dict[str, Mask]:
+    """A document that gave way to a near-duplicate is still in its source, and still lies in a shard."""
+    rows: dict[str, Mask] = {}
+    for taken in snapshots:
+        for part in (*taken.parts, *taken.near_copies):
+            rows[part.shard] = rows.get(part.shard, np.False_) | part.mask(held_out=False) | part.mask(held_out=True)
+    return rows
 
 
 def _hashes(store: Store, shard: str, rows: Mask) -> NDArray[np.uint64]:
@@ -26,8 +31,8 @@ def _hashes(store: Store, shard: str, rows: Mask) -> NDArray[np.uint64]:
 
 def _documents_only_in(store: Store, old: Sequence[Snapshot], new: Sequence[Snapshot]) -> int:
     """Rows that both have are not read, so a corpus that only grew costs nothing."""
-    present = {part.shard: _rows(part) for taken in new for part in taken.parts}
-    others = ((it.shard, _rows(it) & ~present.get(it.shard, np.False_)) for taken in old for it in taken.parts)
+    present = _rows_by_shard(new)
+    others = ((shard, rows & ~present.get(shard, np.False_)) for shard, rows in _rows_by_shard(old).items())
     found = [_hashes(store, shard, rows) for shard, rows in others if rows.any()]
     if not found:
         return 0
@@ -44,8 +49,8 @@ def _bad_records(store: Store, snapshots: Sequence[Snapshot]) -> set[bytes]:
     return {line.rpartition(b'"record":')[2] for name in names for line in (store.get(name) or b"").splitlines()}
 
 
-def _held_by(store: Store, manifest: Manifest, current: Sequence[Snapshot]) -> Iterator[str]:
-    own = [snapshot.load(store, key) for key in manifest.snapshots]
+def _held_by(store: Store, keys: Sequence[str], latest: Sequence[str]) -> Iterator[str]:
+    own, current = ([snapshot.load(store, key) for key in some] for some in (keys, latest))
     if documents := _documents_only_in(store, own, current):
         yield several(documents, "document")
     if records := _bad_records(store, own) and _bad_records(store, own) - _bad_records(store, current):
@@ -60,12 +65,25 @@ def warnings_about(store: Store, manifests: Sequence[Manifest], latest: Sequence
         if not latest or set(manifest.snapshots) <= set(latest) or versions.why_no_text(store, manifest):
             continue
         with suppress(DamageError):  # `verify` reports that
-            if held := " and ".join(_held_by(store, manifest, [snapshot.load(store, key) for key in latest])):
+            if held := " and ".join(_held_by(store, manifest.snapshots, latest)):
                 newer = versions.numbers(store, manifest.domain)[-1] - manifest.version
                 message = (
                     f"{manifest.ref} keeps {held} that the latest run has removed or cleaned otherwise. To erase the "
                     "text of it and of all before it: "
                     f"tokenloom gc --domain {manifest.domain} --keep-text {newer} --delete"
+                )
+                return [Notice(TEXT_KEPT, message)]
+    return []
+
+
+def warnings_since(store: Store, previous: Run | None, latest: Sequence[str]) -> list[Notice]:
+    """About text that came and went with no new version, as a near-duplicate can. Only an earlier run holds it."""
+    if previous and previous.status == "unchanged" and not set(previous.snapshots) <= set(latest):
+        with suppress(DamageError):  # gc has removed it
+            if held := " and ".join(_held_by(store, previous.snapshots, latest)):
+                message = (
+                    f"The store keeps {held} that this run has removed or cleaned otherwise. To erase that text: "
+                    f"tokenloom gc --domain {previous.domain} --keep-text {versions.numbers(store, previous.domain)[-1]} --delete"
                 )
                 return [Notice(TEXT_KEPT, message)]
     return []

@@ -26,6 +26,7 @@ class Corpus(ReadStats):
     owned: int = 0  # documents that name an owner
     digest: str | None = None  # of the documents, their weights, owners and sides; not of files or shards
     rejects: tuple[str, ...] = ()
+    function_files: dict[str, str] = {}  # that the team's cleaning function read, with their digests
 
 
 class SourceSummary(Record):
@@ -37,6 +38,7 @@ class SourceSummary(Record):
     file_count: int
     fingerprint: str
     files: dict[str, str]  # fingerprints of the first hundred; the snapshot has them all
+    readers: int = 0  # their version; others make other bytes of the same files
 
 
 class Training(Record):

@@ -12,14 +12,28 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
 
 from tokenloom.corpus.documents import Bad, Batch, CutShortError, Dropped, FileError, noted, storable
-from tokenloom.corpus.readers import archives, columnar, extraction, json_records, plain, ranges, sniffing, tables
-from tokenloom.corpus.readers.options import FileOptions, suffixes
+from tokenloom.corpus.readers import (
+    archives,
+    chats,
+    columnar,
+    extraction,
+    file_names,
+    filtering,
+    json_records,
+    placement,
+    plain,
+    ranges,
+    sniffing,
+    tables,
+)
+from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.errors import InputError
 from tokenloom.notices import Notice
 
@@ -92,36 +106,46 @@ def _seekable(stream: Any, stack: ExitStack) -> Any:
     return copy
 
 
-def _archive(members: Iterator[tuple[str, Any]], options: FileOptions, depth: int) -> Iterator[tuple[str, Batch]]:
+def _zip_placements(stream: Any, options: FileOptions) -> dict[str, placement.Placement]:
+    sizes = {f"/./{name}": size for name, size in archives.zip_sizes(stream).items()}
+    left_out = file_names.about_data_sets(sizes)
+    read = {path: size for path, size in sizes.items() if path not in left_out and not file_names.is_clutter(path)}
+    found = placement.of_files(read, set(sizes), options.reading)
+    return {path.removeprefix("/./"): place for path, place in found.items()}
+
+
+def _archive(stream: Any, options: FileOptions, depth: int) -> Iterator[tuple[str, Batch]]:
     if depth == _MAX_ARCHIVE_DEPTH:
         raise FileError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
-    for name, member in members:
-        if not sniffing.is_clutter(name):
-            inner = replace(options, name=f"{options.name}/{storable(name)}", suffixes=suffixes(name), named=False)
-            yield from read(member, inner, depth + 1)
+    is_zip = options.suffix == ".zip"
+    places = _zip_placements(stream, options) if is_zip else {}
+    for name, member in archives.zip_members(stream) if is_zip else archives.tar_members(stream):
+        place = places.get(name) if is_zip else placement.IN_A_STREAM
+        if place and not file_names.is_clutter(name):
+            shown = f"{options.name}/{storable(name)}"
+            inner = replace(options, name=shown, suffixes=file_names.suffixes(name), placement=place)
+            yield from filtering.with_fields_of_path({}, inner, partial(read, member, depth=depth + 1))
 
 
 def _not_text(options: FileOptions, head: str) -> Batch:
     if head.startswith("SQLite format 3\0"):
         problem = "is an SQLite database. Export the table with the text, as CSV or JSON Lines"
-        if options.named:
+        if options.placement.is_named:
             raise FileError(f"this {problem}")
         return Batch([Dropped("binary_file")], [1], notes=(Notice("database_left_out", f"{problem}."),))
-    can_extract = options.suffix in extraction.BINARY
-    if options.named and can_extract:
-        raise FileError(f"this is not text. To take its text, {extraction.OPTION}")
-    if options.named or options.suffix in _FORMATS:
+    if options.placement.is_named and options.suffix in extraction.BINARY:
+        raise FileError("this is not text. To take its text, leave out --no-extract (`extract: false`)")
+    if options.placement.is_named or options.suffix in _FORMATS:
         raise FileError(
             "this is not text, or not in that encoding. Convert it, give it the suffix of its format, or, "
             "if it is UTF-16 without a byte-order mark, pass --encoding utf-16le"
         )
-    notes = (Notice("file_left_out", f"was left out. To take its text, {extraction.OPTION}."),) if can_extract else ()
-    return Batch([Dropped("binary_file")], [1], notes=notes)
+    return Batch([Dropped("binary_file")], [1])
 
 
 def _records(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
     is_first = not (options.row_groups and options.row_groups.start)  # a part from the middle says little of the file
-    for batch in READERS[kind](stream, options):
+    for batch in map(chats.with_cells_decoded, READERS[kind](stream, options)):
         if is_first and len(batch.entries):
             is_first = False
             yield noted(*sniffing.notes_on_fields(replace(batch, entries=batch.entries[:20]).listed()))
@@ -143,15 +167,13 @@ def _textual(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
         )
         return chain([noted(Notice("annotations_as_text", note))], plain.read(stream, options))
     if reading.format is None and (markup := sniffing.markup_of(options.suffix, head)):
-        if reading.extract:
-            return extraction.read(stream, markup, options)
-        note = f"is markup, and its tags are read as text. To take the text alone, {extraction.OPTION}."
-        return chain([noted(Notice("markup_as_text", note))], plain.read(stream, options))
-    if reading.format is None and not options.among_code and (records := sniffing.json_format(head)):
+        is_extracted = extraction.is_wanted(markup, options)
+        return extraction.read(stream, markup, options) if is_extracted else plain.read(stream, options)
+    if reading.format is None and not options.placement.json_is_code and (records := sniffing.json_format(head)):
         if not sniffing.may_be_records(options.suffixes):
             note = f"is JSON, and its keys are read as text. To take its texts alone, pass --format {records}."
             return chain([noted(Notice("json_as_text", note))], plain.read(stream, options))
-        if reading.extract or reading.text:
+        if reading.extract is not False or reading.text:
             return _records(stream, records, options)
         raise FileError(
             f"this looks like JSON. Pass --format {records} to take its texts (`format:` in a domain file), "
@@ -161,15 +183,15 @@ def _textual(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
 
 
 def _kind(options: FileOptions) -> str:
-    is_settings = options.among_code and options.suffixes == (".json", "")
+    is_settings = options.placement.json_is_code and options.suffixes == (".json", "")
     return options.reading.format or ("text" if is_settings else _FORMATS.get(options.suffix, "text"))
 
 
 def holds_lines(options: FileOptions) -> bool:
-    """Whether, by its name and options, the file has a document a line, and can be entered anywhere."""
+    """Whether, by its name and options, the file may have a document a line. It can then be entered anywhere."""
     if options.suffixes[1] or options.suffix in (".zip", ".tar", *_NOT_TEXT):
         return False
-    return _kind(options) == "jsonl" or (_kind(options) == "text" and plain.split_of(options) == "line")
+    return _kind(options) == "jsonl" or (_kind(options) == "text" and plain.may_hold_lines(options))
 
 
 def byte_ranges(stream: Any, options: FileOptions, size: int, step: int) -> list[ranges.ByteRange]:
@@ -179,22 +201,25 @@ def byte_ranges(stream: Any, options: FileOptions, size: int, step: int) -> list
 def read_range(stream: Any, options: FileOptions, part: ranges.ByteRange) -> Iterator[tuple[str, Batch]]:
     if not part.start:
         sample = ranges.sample_at_start(stream, options) if part.fields else None
-        yield from read(ranges.window(stream, part), replace(options, sample=sample))
+        reading = options.reading.model_copy(update={"split": "line"})
+        yield from read(ranges.window(stream, part), replace(options, reading=reading, sample=sample))
         return
     stream = ranges.window(stream, part)
-    reading = options.reading.model_copy(update={"text": part.fields or ()})
+    reading = options.reading.model_copy(update={"text": part.fields or (), "split": "line"})
     later = replace(options, reading=reading, is_continued=True, first_line=part.first_line, sample=[])
+    later = replace(later, has_splits=part.has_splits)
     with _naming(options.name):
-        yield from ((options.name, batch) for batch in READERS[_kind(options)](stream, later))
+        for batch in READERS[_kind(options)](stream, later):
+            yield options.name, batch if part.fields is None else chats.with_cells_decoded(batch)
 
 
 def read(stream: Any, options: FileOptions, depth: int = 0) -> Iterator[tuple[str, Batch]]:
     (suffix, compression), kind = options.suffixes, _kind(options)
-    is_document = options.reading.extract and suffix in extraction.BINARY
+    is_document = suffix in extraction.BINARY and extraction.is_wanted(suffix[1:], options)
     with _naming(options.name), ExitStack() as stack:
         original, stream = stream, archives.buffered(stream)
         if (tool := sniffing.pointer_of(stream.peek(1024))) and (
-            is_document or suffix not in _NOT_TEXT or options.named
+            is_document or suffix not in _NOT_TEXT or options.placement.is_named
         ):
             yield options.name, Batch([Bad(f"this is only a {tool} pointer. Fetch the file itself first")], [1])
             return
@@ -204,8 +229,7 @@ def read(stream: Any, options: FileOptions, depth: int = 0) -> Iterator[tuple[st
             stream = _seekable(stream, stack) if compression or depth else original
             stream.seek(0)
         if suffix in (".zip", ".tar"):
-            members = archives.zip_members(stream) if suffix == ".zip" else archives.tar_members(stream)
-            yield from _archive(members, options, depth)
+            yield from _archive(stream, options, depth)
             return
         if is_document:
             batches = extraction.read(stream, suffix[1:], options)

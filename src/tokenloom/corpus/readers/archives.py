@@ -20,19 +20,26 @@ class _Raw(io.RawIOBase):
     """Lets any stream be buffered, and so be peeked at."""
 
     def __init__(self, stream: Any) -> None:
-        self._stream = stream
+        self._stream, self._is_first = stream, True
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         data = self._stream.read(len(buffer))
+        while self._is_first and len(data) < len(buffer) and (more := self._stream.read(len(buffer) - len(data))):
+            data += more
+        self._is_first = False
         buffer[: len(data)] = data
         return len(data)
 
 
+class _Buffered(io.BufferedReader):
+    """Its first `peek` gives a whole chunk, whatever the stream, so that a file is judged the same everywhere."""
+
+
 def buffered(stream: Any) -> Any:
-    return stream if type(stream) is io.BufferedReader else io.BufferedReader(_Raw(stream), _CHUNK)
+    return stream if type(stream) is _Buffered else _Buffered(_Raw(stream), _CHUNK)
 
 
 class _Streams:
@@ -111,6 +118,11 @@ def zip_members(stream: Any) -> Iterator[tuple[str, Any]]:
                 raise FileError("the archive is encrypted. Unpack it first")
             with archive.open(member) as opened:
                 yield member.filename, opened
+
+
+def zip_sizes(stream: Any) -> dict[str, int]:
+    with zipfile.ZipFile(stream) as archive:
+        return {member.filename: member.file_size for member in archive.infolist() if not member.is_dir()}
 
 
 def check_zip(stream: Any) -> None:

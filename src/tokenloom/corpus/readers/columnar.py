@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tokenloom.corpus.documents import Batch, CutShortError, Dropped
-from tokenloom.corpus.readers import fields
+from tokenloom.corpus.documents import Batch, CutShortError, Dropped, noted
+from tokenloom.corpus.readers import fields, splits
 from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.filtering import RecordFilter
 from tokenloom.corpus.readers.options import FileOptions
+from tokenloom.notices import Notice
 
 _BATCH_BYTES = 2 << 20
 _MOST_BYTES = 64 << 20  # of a batch, if every row in it were the longest
@@ -91,23 +92,32 @@ def _joined(batches: Iterator[Any]) -> Iterator[Any]:
         yield pa.concat_batches(waiting)
 
 
-def _documents(
-    schema: Any, scan: Scan, head: Callable[[], Iterator[Any]], first: int, options: FileOptions
-) -> Iterator[Batch]:
-    reading = options.reading
+def _sample(batches: Iterator[Any]) -> list[Any]:
+    pieces = (batch.slice(start, 100) for batch in batches for start in range(0, len(batch), 100))
+    return [row for _, row in fields.sample_of(enumerate(chain.from_iterable(map(_rows, pieces))))]
+
+
+def _documents(schema: Any, scan: Scan, head: Scan, first: int, options: FileOptions) -> Iterator[Batch]:
+    reading, notes = options.reading, list[Notice]()
     chosen: tuple[str, ...] = ()
     if not reading.text:
         called = [name for name in schema.names if folded(name) == "text"]
-        sample = [] if called else fields.sample_of(enumerate(chain.from_iterable(map(_rows, head()))))
+        # Beside a column called text, only others that hold text matter.
+        others = [field.name for field in schema if field.name not in called and "string" in str(field.type)]
+        sample = _sample(head([*called, *others] if called else None)) if others or not called else []
         if not (called or sample):
             return
-        chosen = (called[0] if called else fields.choose([row for _, row in sample]),)
+        chosen = (called[0] if called else fields.choose(sample),)
+        notes = fields.notes_on_choice(sample, chosen, is_named=False)
         reading = reading.model_copy(update={"text": chosen})
+    yield noted(*notes)
+    split = _has_column(splits.FIELD, schema.names) if splits.are_left_out(reading) else None
+    has_splits = bool(split and splits.are_mixed(_sample(head([split])), is_named=options.placement.is_named))
     if reading.detect_language and reading.group_by and not _has_column(reading.group_by, schema.names):
         reading = reading.model_copy(update={"group_by": None})
     if reading.owner and not _has_column(reading.owner, schema.names):
         reading = reading.model_copy(update={"owner": None})  # it is judged across the source's files
-    wanted = [*reading.text, *filter(None, [reading.group_by, reading.owner])]
+    wanted = [*reading.text, *filter(None, [reading.group_by, reading.owner, split if has_splits else None])]
     columns = list(dict.fromkeys(_column(field, schema.names) for field in wanted))
     is_plain = len(wanted) == 1 and folded(wanted[0]) == folded(columns[0])
     where, known = RecordFilter(reading.where), tuple(_paths(pa.struct(schema))) if reading.where else ()
@@ -121,7 +131,9 @@ def _documents(
             first += len(batch)
     else:
         rows = chain.from_iterable(map(_rows, scan(columns)))
-        for documents in fields.documents(enumerate(rows, first), reading):
+        for documents in fields.documents(
+            enumerate(rows, first), replace(options, reading=reading, has_splits=has_splits)
+        ):
             yield replace(documents, fields=chosen, candidates=tuple(schema.names), known=known)
 
 
@@ -190,7 +202,7 @@ def read_parquet(stream: Any, options: FileOptions) -> Iterator[Batch]:
 
     first = 1 + sum(metadata.row_group(index).num_rows for index in range(groups.start))
     # The field is chosen from the start of the file, so that every part of it chooses the same.
-    return _documents(file.schema_arrow, scan, lambda: scan(None, everything), first, options)
+    return _documents(file.schema_arrow, scan, lambda columns: scan(columns, everything), first, options)
 
 
 def read_arrow(stream: Any, options: FileOptions) -> Iterator[Batch]:
@@ -210,4 +222,4 @@ def read_arrow(stream: Any, options: FileOptions) -> Iterator[Batch]:
 
     if next(scan(None), None) is None:
         return iter([Batch([Dropped("empty_file")], [1])])
-    return _documents(opened().schema, scan, lambda: scan(None), 1, options)
+    return _documents(opened().schema, scan, scan, 1, options)

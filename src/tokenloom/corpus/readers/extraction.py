@@ -1,4 +1,4 @@
-"""`extract: true`: the text of pages, markup and office documents. Nothing is fetched, and no entity is expanded."""
+"""The text of pages, markup and office documents. Nothing is fetched, and no entity is expanded."""
 
 import html
 import re
@@ -9,11 +9,9 @@ from typing import Any
 from tokenloom.corpus.documents import MAX_CHARACTERS, Bad, Batch, CutShortError, too_long
 from tokenloom.corpus.readers import pdf, plain, web_pages, word, xml_documents
 from tokenloom.corpus.readers.options import FileOptions
-from tokenloom.errors import needing
 
 BINARY = (".pdf", ".docx")
-LIBRARIES = ("html5lib", "lxml", "pypdfium2", "selectolax", "warcio")
-OPTION = "pass --extract (`extract: true` in a domain file)"
+LIBRARIES = ("lxml", "pypdfium2", "selectolax", "warcio")
 
 
 def _wikiextractor(stream: Any, options: FileOptions) -> Iterator[Batch]:
@@ -45,11 +43,17 @@ EXTRACTORS: dict[str, Callable[[Any, FileOptions], Iterator[Batch]]] = {
 }
 
 
+def is_wanted(kind: str, options: FileOptions) -> bool:
+    """Unless the user has said, all is extracted but HTML and XML among code."""
+    if options.reading.extract is not None:
+        return options.reading.extract
+    return not (kind in ("html", "xml") and options.placement.markup_is_code)
+
+
 def read(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
     separator = {"line": "\n", "paragraph": r"\n\s*\n"}.get(options.reading.split or "")
-    with needing("extract", extra="extract"):
-        for batch in EXTRACTORS[kind](stream, options):
-            if separator and len(batch.entries) == 1 and isinstance(batch.entries[0], str) and not batch.groups:
-                pieces = re.split(separator, batch.entries[0])
-                batch = replace(batch, entries=pieces, lines=[batch.lines[0]] * len(pieces))
-            yield batch
+    for batch in EXTRACTORS[kind](stream, options):
+        if separator and len(batch.entries) == 1 and isinstance(batch.entries[0], str) and not batch.groups:
+            pieces = re.split(separator, batch.entries[0])
+            batch = replace(batch, entries=pieces, lines=[batch.lines[0]] * len(pieces))
+        yield batch

@@ -11,13 +11,14 @@ import regex
 
 from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, EMPTY, Bad, Batch, Dropped, Entry, FileError, storable
-from tokenloom.corpus.readers import filtering, splits
+from tokenloom.corpus.readers import chats, filtering, splits
 from tokenloom.corpus.readers.field_paths import folded, values_at
-from tokenloom.corpus.readers.options import KEEP_BYTES
+from tokenloom.corpus.readers.options import KEEP_BYTES, FileOptions
 from tokenloom.errors import suggestion
 from tokenloom.notices import Notice
 
 SAMPLE_RECORDS = 500
+_LETTERS_OF_A_LABEL = 15  # a value with no more is a name or a code, and no text
 _MISSING = Dropped("missing_field")
 _TEXT_PARTS = ("text", "input_text", "output_text")  # of a chat turn
 # Base 64, a digest or an address. Without a digit it may be a protein.
@@ -50,10 +51,15 @@ def _names(records: list[Any]) -> list[str]:
 def no_such_field(field: str, names: list[str]) -> FileError:
     listed = ", ".join(map(repr, names[:30])) or "none"
     hint = suggestion(field, map(folded, names)).rstrip("?")
+    if cell := next((name for name in names if folded(field).startswith(f"{folded(name)}.")), None):
+        hint = f" {cell!r} holds text, and no fields. If that is a chat as JSON, pass --text {cell} to read its turns"
     return FileError(f"there is no field {field!r}. Its fields: {listed}{'.' if hint else ''}{hint}")
 
 
 def count_letters(text: Any) -> int:
+    if isinstance(text, bytes) and b"\0" not in text[:2000]:  # a column of the type binary may well hold text
+        decoded = text[:2000].decode(errors="replace")
+        text = "" if "\ufffd" in decoded[:-1] else decoded
     return sum(map(str.isalpha, text[:2000])) if isinstance(text, str) and not _BLOB.fullmatch(text[:2000]) else 0
 
 
@@ -70,6 +76,49 @@ def _unclear(candidates: list[str]) -> FileError:
     )
 
 
+def _texts_by_field(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """As `leaves`, but all the text of a chat's turns counts for the chat."""
+    if isinstance(node, list) and node and all(map(chats.is_turn, node)):
+        yield from ((path, text) for text in chats.texts_in(node))
+    elif isinstance(node, dict):
+        for key, inner in node.items():
+            yield from _texts_by_field(inner, f"{path}.{key}" if path else str(key))
+    else:
+        yield from leaves(node, path)
+
+
+def notes_on_choice(sample: list[Any], taken: tuple[str, ...], *, is_named: bool) -> list[Notice]:
+    """About a field that is left out and has a fifth of the text. If the user chose, that is only said of a chat's."""
+    letters: Counter[str] = Counter()
+    for record in sample:
+        for path, value in leaves(record):
+            count = count_letters(value)
+            if count > _LETTERS_OF_A_LABEL:
+                letters[path] += round(count * max(len(value) / 2000, 1))
+    chat_paths = {path for record in sample[:20] for path in _chat_paths(record)}
+    left_out = [
+        path
+        for path, count in letters.most_common()
+        if 5 * count >= letters.total()
+        and not any(f"{folded(path)}.".startswith(f"{folded(field)}.") or not field for field in taken)
+        and (not is_named or any(path.startswith(chat) and taken[0].startswith(chat) for chat in chat_paths))
+    ]
+    if not left_out:
+        return []
+    share = sum(letters[path] for path in left_out) / letters.total()
+    message = (
+        f"has {share:.0%} of its text in {', '.join(map(repr, left_out))}, which was left out. "
+        "Name the fields that you want with --text (`text:` in a domain file)."
+    )
+    return [Notice("field_left_out", message)]
+
+
+def _chat_paths(record: Any) -> Iterator[str]:
+    for key, value in record.items() if isinstance(record, dict) else ():
+        if isinstance(value, list) and any(map(chats.is_turn, value)):
+            yield f"{key}."
+
+
 def choose(records: list[Any]) -> str:
     """The field that is plainly the text, by its name or its letters."""
     names = _names(records)
@@ -78,7 +127,7 @@ def choose(records: list[Any]) -> str:
     letters: Counter[str] = Counter()
     values: Counter[str] = Counter()
     for record in records:
-        for path, value in leaves(record):
+        for path, value in _texts_by_field(record):
             letters[path] += count_letters(value)
             values[path] += bool(value)
     ranked = [(path, count) for path, count in letters.most_common() if count]
@@ -111,7 +160,9 @@ class _Texts:
         self.passed_over: Counter[str] = Counter()  # letters of prose, in the records that lack the fields
 
     def _parts(self, value: Any) -> Iterator[Entry]:
-        if isinstance(value, dict):
+        if chats.is_turn(value):
+            yield from chats.texts_in(value)
+        elif isinstance(value, dict):
             if "type" not in value and "text" not in value:
                 yield Bad(next(iter(value), ""))
             elif found := values_at(value, "text") or values_at(value, "content"):
@@ -182,13 +233,9 @@ def fields_for(sample: list[Any], reading: Reading) -> tuple[str, ...]:
     return reading.text
 
 
-def _notes_on_splits(sample: list[Any], reading: Reading) -> dict[Notice, None]:
-    names = {str(value).casefold() for record in sample if type(record) is dict for value in values_at(record, "split")}
-    return dict.fromkeys(splits.notes_on(names, reading))
-
-
-def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = None) -> Iterator[Batch]:
-    """For a part of a file whose fields are known to be right, `start` takes the place of the part's own sample."""
+def documents(numbered: Numbered, options: FileOptions) -> Iterator[Batch]:
+    """For a part of a file whose fields are known to be right, `options.sample` takes the place of its own."""
+    reading, start = options.reading, options.sample
     records = iter(numbered)
     head = sample_of(records) if start is None else []
     sample = start or [record for _, record in head if not isinstance(record, Bad | Dropped)]
@@ -200,7 +247,9 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
     names = tuple(_names(sample)[:100]) if chosen else ()
     texts = _Texts({field: _join_for(sample, field) if reading.join is None else reading.join for field in fields})
     only = fields[0] if len(fields) == 1 else None
-    texts.notes |= _notes_on_splits(sample, reading)
+    texts.notes |= dict.fromkeys(notes_on_choice(sample, fields, is_named=bool(reading.text)))
+    has_splits = options.has_splits or splits.are_mixed(sample, is_named=options.placement.is_named)
+    leaves_out_splits = has_splits and splits.are_left_out(reading)
     where, known = filtering.RecordFilter(reading.where), tuple(_names(sample)[:200]) if reading.where else ()
     verdict = where.verdict if reading.where else None
     if verdict:  # the records that have these may all be left out
@@ -224,6 +273,8 @@ def documents(numbered: Numbered, reading: Reading, start: list[Any] | None = No
             entry = texts.of(record)
         if verdict and (left_out := verdict(record)) and not isinstance(record, Bad | Dropped):
             entry = left_out
+        if leaves_out_splits and splits.is_held_out(splits.of_record(record)):
+            entry = splits.LEFT_OUT
         entries.append(entry)
         lines.append(line)
         if group_by:

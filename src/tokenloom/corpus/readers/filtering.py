@@ -1,7 +1,7 @@
 """Applies `where` to records, to Arrow's columns, and to the folders in a file's path."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,10 @@ import pyarrow.compute as pc
 from tokenloom.config.conditions import Condition, MismatchError
 from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import Bad, Batch, Dropped
+from tokenloom.corpus.readers import splits
 from tokenloom.corpus.readers.field_paths import folded, values_at
+from tokenloom.corpus.readers.options import FileOptions
+from tokenloom.errors import InputError
 
 NOT_MET, NO_FIELD, OTHER_FOLDER = Dropped("where"), Dropped("where_field_missing"), Dropped("file_outside_where")
 _REMEMBERED = 10_000  # values of a field that are known to pass
@@ -86,3 +89,57 @@ def without_fields(batch: Batch, reading: Reading) -> Batch:
     return replace(
         batch, entries=entries, groups=batch.groups if reading.group_by else None, found=frozenset(where.found)
     )
+
+
+Read = Callable[[FileOptions], Iterator[tuple[str, Batch]]]
+
+
+def _with_split(fields: Mapping[str, str], options: FileOptions) -> dict[str, str]:
+    return {splits.FIELD: options.placement.split, **fields} if options.placement.split else dict(fields)
+
+
+def left_to_the_file(fields: Mapping[str, str], options: FileOptions) -> FileOptions:
+    """What the fields of its path settle is not asked of a file."""
+    fields, reading = _with_split(fields, options), options.reading
+    if not fields:
+        return options
+    rest = {
+        "where": tuple(condition for condition in reading.where if folded(parse(condition).field) not in fields),
+        "group_by": None if folded(reading.group_by or "") in fields else reading.group_by,
+        "owner": None if folded(reading.owner or "") in fields else reading.owner,
+    }
+    # Once its path has chosen a split, the file is read whole.
+    kind = Reading if splits.FIELD in fields and splits.is_chosen(reading) else type(reading)
+    return replace(options, reading=kind.model_construct(**dict(reading) | rest))
+
+
+def _counted_as_left_out(options: FileOptions, read: Read) -> Iterator[tuple[str, Batch]]:
+    """A test split may lack fields that the others have. It is then counted as far as it could be read."""
+    try:
+        for name, batch in read(replace(options, reading=options.reading.model_copy(update={"where": ()}))):
+            yield name, Batch([splits.LEFT_OUT] * len(batch.entries), batch.lines, found=frozenset())
+    except InputError:
+        yield options.name, Batch([splits.LEFT_OUT], [1], found=frozenset())
+
+
+def with_fields_of_path(fields: Mapping[str, str], options: FileOptions, read: Read) -> Iterator[tuple[str, Batch]]:
+    """Reads a file as if each of its records had these fields, and the file's split."""
+    own, fields, reading = left_to_the_file(fields, options), _with_split(fields, options), options.reading
+    by_path = RecordFilter([condition for condition in reading.where if condition not in own.reading.where])
+    if verdict := by_path.verdict(fields):  # the file is not even opened
+        left_out = OTHER_FOLDER if isinstance(verdict, Dropped) else verdict
+        yield options.name, Batch([left_out], [1], found=frozenset(by_path.found))
+        return
+    if splits.are_left_out(reading) and splits.is_held_out(options.placement.split or ""):
+        yield from _counted_as_left_out(own, read)
+        return
+    for name, batch in read(own):
+        if reading.where:
+            batch = without_fields(batch, own.reading) if batch.found is None else batch
+            found = frozenset({*by_path.found, *(batch.found or ())})
+            batch = replace(batch, found=found, known=(*fields, *batch.known))
+        if reading.group_by and not own.reading.group_by:
+            batch = replace(batch, groups=[fields[folded(reading.group_by)] or None] * len(batch.entries))
+        if reading.owner and not own.reading.owner:
+            batch = replace(batch, owners=[fields[folded(reading.owner)] or None] * len(batch.entries))
+        yield name, batch

@@ -7,13 +7,12 @@ from enum import Enum, auto
 from typing import Any
 
 from tokenloom.config.sources import Reading
-from tokenloom.corpus.documents import Batch, Dropped, noted
-from tokenloom.corpus.readers import fields
+from tokenloom.corpus.documents import Batch, Dropped
+from tokenloom.corpus.readers import fields, splits
 from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.json_stream import Cursor, parse
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.corpus.readers.plain import line_blocks
-from tokenloom.corpus.readers.splits import is_chosen, notes_on
 
 _BESIDE = Dropped("beside_the_records")
 _MAX_WRAPPERS = 5
@@ -29,17 +28,18 @@ def numbered_lines(stream: Any, options: FileOptions) -> Iterator[tuple[int, Any
 
 
 def read_lines(stream: Any, options: FileOptions) -> Iterator[Batch]:
-    return fields.documents(numbered_lines(stream, options), options.reading, options.sample)
+    return fields.documents(numbered_lines(stream, options), options)
 
 
-class _Splits:
-    """The keys that a file's tables stand under. For `where`, they are the field `split`."""
+class _Tables:
+    """The keys that a file's tables stand under are their splits. For `where`, they are the field `split`."""
 
     def __init__(self, reading: Reading) -> None:
-        self.is_chosen, self.names = is_chosen(reading), set[str]()
+        self.is_chosen, self._leaves_out = splits.is_chosen(reading), splits.are_left_out(reading)
 
     def labelled(self, key: str, record: Any) -> Any:
-        self.names.add(key.casefold())
+        if self._leaves_out and splits.is_held_out(key):
+            return splits.LEFT_OUT
         if not self.is_chosen or not isinstance(record, str | dict):
             return record
         return {"split": key, **({"text": record} if isinstance(record, str) else record)}
@@ -97,23 +97,21 @@ def _shape(node: dict[str, Any], tops: frozenset[str]) -> Shape:
     return Shape.WHOLE if any(isinstance(value, list | dict) for value in values) else Shape.RECORD
 
 
-def _rows(whole: dict[str, Any], tops: frozenset[str], splits: _Splits) -> Iterable[Any]:
+def _rows(whole: dict[str, Any], tops: frozenset[str], tables: _Tables) -> Iterable[Any]:
     """The records of an object that is held whole."""
     values = list(whole.values())
     if {"columns", "data"} <= whole.keys():  # pandas, orient="split"
         return (dict(zip(map(str, whole["columns"]), row, strict=False)) for row in whole["data"])
     is_addressed = bool(tops & set(map(folded, whole)))
     lists = [value for value in values if isinstance(value, list)]
-    if (
-        lists == values and len(set(map(len, lists))) == 1 and not (splits.is_chosen and "train" in whole)
-    ):  # {"text": […], "label": […]}
+    if lists == values and len(set(map(len, lists))) == 1 and "train" not in whole:  # {"text": […], "label": […]}
         return (dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True))
     if is_addressed and _is_table(whole) and all(it is None or _has_ids(it) for it in values):  # {"text": {"0": …}}
         rows = dict.fromkeys(row for column in values for row in column or ())
         return ({name: (column or {}).get(row) for name, column in whole.items()} for row in rows)
     is_prose = lists == values and all(any(" " in str(item) for item in each) for each in lists)
     if is_prose and tops == {"text"} and not is_addressed:  # {"train": ["…"], "test": ["…", "…"]}
-        return (splits.labelled(key, item) for key, each in whole.items() for item in each)
+        return (tables.labelled(key, item) for key, each in whole.items() for item in each)
     return [whole]
 
 
@@ -131,13 +129,13 @@ def _as_record(value: Any) -> Any:
     return value
 
 
-def _wrapped(cursor: Cursor, tops: frozenset[str], splits: _Splits, depth: int) -> Iterator[tuple[int, Any]]:
+def _wrapped(cursor: Cursor, tops: frozenset[str], tables: _Tables, depth: int) -> Iterator[tuple[int, Any]]:
     """The records of every table in a wrapper. Prose that stands beside the tables is counted as left out."""
     for key in _keys(cursor):
         is_addressed, start = folded(key) in tops, cursor.peek()
         if start in "[{" and _holds_records(cursor.glimpse()[0]):
-            for line, record in _records(cursor, tops, splits, depth + 1):
-                yield line, splits.labelled(key, {key: record} if is_addressed else record)
+            for line, record in _records(cursor, tops, tables, depth + 1):
+                yield line, tables.labelled(key, {key: record} if is_addressed else record)
             continue
         line, value = cursor.value()
         if is_addressed or (isinstance(value, dict) and tops & set(map(folded, value))):
@@ -148,7 +146,7 @@ def _wrapped(cursor: Cursor, tops: frozenset[str], splits: _Splits, depth: int) 
             )
 
 
-def _records(cursor: Cursor, tops: frozenset[str], splits: _Splits, depth: int = 0) -> Iterator[tuple[int, Any]]:
+def _records(cursor: Cursor, tops: frozenset[str], tables: _Tables, depth: int = 0) -> Iterator[tuple[int, Any]]:
     """The records of the value at the cursor."""
     start = cursor.peek()
     if start == "[":
@@ -161,16 +159,16 @@ def _records(cursor: Cursor, tops: frozenset[str], splits: _Splits, depth: int =
     if shape is Shape.TABLE:
         yield from (cursor.value() for _ in _keys(cursor))
     elif shape is Shape.WRAPPER:
-        yield from _wrapped(cursor, tops, splits, depth)
+        yield from _wrapped(cursor, tops, tables, depth)
     elif shape is Shape.RECORD:
         yield cursor.value()
     else:
         line = cursor.line
         whole = {key: _held(cursor) for key in _keys(cursor)}
         if _shape(whole, tops) is Shape.WRAPPER:  # its tables start further down than the glimpse reached
-            yield from ((line, it) for _, it in _wrapped(Cursor(io.StringIO(json.dumps(whole))), tops, splits, depth))
+            yield from ((line, it) for _, it in _wrapped(Cursor(io.StringIO(json.dumps(whole))), tops, tables, depth))
         else:
-            yield from ((line, row) for row in _rows(whole, tops, splits))
+            yield from ((line, row) for row in _rows(whole, tops, tables))
 
 
 def _held(cursor: Cursor) -> Any:
@@ -187,8 +185,7 @@ def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
         cursor = Cursor(options.decoded(stream))
         are_records = cursor.peek() == "{" and cursor.glimpse()[1]  # JSON Lines, or indented records in a row
         while start := cursor.peek():
-            yield from [cursor.value()] if are_records and start == "{" else _records(cursor, tops, splits)
+            yield from [cursor.value()] if are_records and start == "{" else _records(cursor, tops, tables)
 
-    splits = _Splits(options.reading)
-    yield from fields.documents(records(), options.reading)
-    yield noted(*notes_on(splits.names, options.reading))
+    tables = _Tables(options.reading)
+    return fields.documents(records(), options)

@@ -8,9 +8,8 @@ from typing import Any
 import webencodings
 
 from tokenloom.config.sources import Reading
+from tokenloom.corpus.readers.placement import Placement
 
-COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
-_PACKED_TARS = {"tgz": ".gz", "tbz": ".bz2", "tbz2": ".bz2", "txz": ".xz", "tzst": ".zst"}
 KEEP_BYTES = "tokenloom-keep-bytes"
 
 
@@ -22,26 +21,16 @@ def _keep_bytes(error: Any) -> tuple[str, int]:
 codecs.register_error(KEEP_BYTES, _keep_bytes)
 
 
-def suffixes(name: str) -> tuple[str, str]:
-    """The suffix that gives the format, and the one that gives the compression."""
-    stem = (name.partition("?")[0] if name.startswith(("http://", "https://")) else name).lower().rpartition("/")[2]
-    if packed := _PACKED_TARS.get(stem.rpartition(".")[2]):
-        return ".tar", packed
-    compression = next((suffix for suffix in COMPRESSIONS if stem.endswith(suffix)), "")
-    _, dot, suffix = stem.removesuffix(compression).rpartition(".")
-    return dot + suffix if dot else "", compression
-
-
 @dataclass(frozen=True)
 class FileOptions:
     name: str
     suffixes: tuple[str, str]  # the name may be a variable's, which has none
     reading: Reading
-    named: bool = True
+    placement: Placement
     row_groups: range | None = None
-    among_code: bool = False
     is_continued: bool = False  # the stream starts within a file of UTF-8, at `first_line`
     first_line: int = 1
+    has_splits: bool = False  # for a later range of JSON Lines: its records are told apart by their split
     sample: list[Any] | None = None  # for the first range of JSON Lines, the file's first records; for others, []
 
     @property
@@ -52,9 +41,9 @@ class FileOptions:
         """The byte-order mark's, else the one given."""
         return str(webencodings.decode(stream.peek(3)[:3], self.reading.encoding)[1].codec_info.name)
 
-    def head(self, stream: Any) -> str:
+    def head(self, stream: Any, size: int = 4096) -> str:
         """The start of the text, which stays in the stream."""
-        return str(stream.peek(4096)[:4096].decode(self.encoding(stream), "replace").lstrip("\ufeff"))
+        return str(stream.peek(size)[:size].decode(self.encoding(stream), "replace").lstrip("\ufeff"))
 
     def decoded(self, stream: Any, newline: str | None = None) -> io.TextIOWrapper:
         if self.is_continued:

@@ -5,10 +5,9 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
-from importlib.metadata import version
 from typing import Any
 
-from tokenloom.corpus.documents import Bad, Batch
+from tokenloom.corpus.documents import Bad, Batch, Dropped
 from tokenloom.corpus.readers import pdf_text
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.notices import Notice
@@ -16,11 +15,13 @@ from tokenloom.reporting.wording import listed
 
 _MOST_BYTES = 256 << 20
 _MEMORY, _SECONDS, _SECONDS_A_MEGABYTE = 700_000_000, 4, 3
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]{2}")
-_UNRELIABLE = Notice(
-    "right_to_left_pdf",
-    "has right-to-left text, which is unreliable in a PDF: words may come out reversed. Use its source if you can.",
-)
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_LEFT_OUT = {
+    "locked_pdf": "needs a password, and was left out.",
+    "scanned_pdf": "holds no text, and was left out. If it is scanned, run OCR on it first.",
+    "right_to_left_pdf": "was left out, since a PDF gives right-to-left words reversed. Use its source if you can.",
+}
+_MOST_RIGHT_TO_LEFT = 0.02  # of its characters; a quoted word or two do no harm
 
 
 def _extracted(data: bytes) -> dict[str, Any]:
@@ -46,14 +47,20 @@ def _notes(texts: list[str], scanned: list[int]) -> Iterator[Notice]:
         )
     if empty := [f"page {number}" for number, text in enumerate(texts, 1) if not text and number not in scanned]:
         yield Notice("empty_pages", f"gave no text for {listed(empty)}. Unless that is blank, the file is damaged.")
-    if any(map(_RIGHT_TO_LEFT.search, texts)):
-        yield _UNRELIABLE
+
+
+def _left_out(reason: str) -> Batch:
+    return Batch([Dropped(reason)], [1], notes=(Notice(reason, _LEFT_OUT[reason]),))
 
 
 def read(stream: Any, _: FileOptions) -> Iterator[Batch]:
-    version("pypdfium2")  # raises here if the program would lack it
     found = _extracted(stream.read(_MOST_BYTES + 1))
-    if text := "\n\n".join(filter(None, found.get("texts", ()))):
-        yield Batch([text], [1], notes=tuple(_notes(found["texts"], found["scanned"])))
+    text = "\n\n".join(filter(None, found.get("texts", ())))
+    if "problem" in found:
+        yield Batch([Bad(found["problem"])], [1])
+    elif not text:
+        yield _left_out("locked_pdf" if "is_locked" in found else "scanned_pdf")
+    elif len(_RIGHT_TO_LEFT.findall(text)) > _MOST_RIGHT_TO_LEFT * len(text):
+        yield _left_out("right_to_left_pdf")
     else:
-        yield Batch([Bad(found.get("problem", "the PDF holds no text. If it is scanned, run OCR on it first"))], [1])
+        yield Batch([text], [1], notes=tuple(_notes(found["texts"], found["scanned"])))

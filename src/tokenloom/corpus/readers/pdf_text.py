@@ -24,8 +24,9 @@ def _pages(data: bytes) -> dict[str, Any]:
                 scanned.append(number)
             page.close()
     except pypdfium2.PdfiumError as error:
-        is_locked = error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD
-        return {"problem": "the PDF is encrypted" if is_locked else f"the PDF is cut short or damaged ({error})"}
+        if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
+            return {"is_locked": True}
+        return {"problem": f"the PDF is cut short or damaged ({error})"}
     return {"texts": texts, "scanned": scanned}
 
 

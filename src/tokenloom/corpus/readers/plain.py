@@ -1,21 +1,24 @@
-"""Plain text: a document a line, a paragraph or a file."""
+"""Plain text: a list with a document on each line, or running text."""
 
 import io
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from tokenloom.corpus.arrow_buffers import column_of, strings_in
 from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Batch, too_long
-from tokenloom.corpus.readers import sniffing
 from tokenloom.corpus.readers.options import FileOptions
-from tokenloom.notices import Notice
 
 _INVALID_BYTE = re.compile("[\udc00-\udcff]")
-_LONG_CHARACTERS = 2_000_000
+_SEPARATOR = "<|endoftext|>"
+_JUDGED_BYTES = 1 << 17
+_LINES_OF_A_LIST = 200  # among other files, a shorter one is a note
+# In characters: the longest .txt and other file that is one document; a piece of a longer one; and what one owner has.
+_WHOLE_TEXT, _WHOLE_OTHER, _PIECE, _ONE_WORK = 100_000, 2_000_000, 8_000, 1_000_000
 _SPLIT_IT = "If each line is a document, pass --split line (`split:` in a domain file)"
 
 
@@ -83,23 +86,114 @@ def read_whole(text: io.TextIOWrapper) -> str:
     return "".join(blocks)
 
 
-def _whole(stream: io.TextIOWrapper, options: FileOptions) -> Batch:
-    text = read_whole(stream)
+def _at_invalid_byte(text: str, line: int) -> int:
+    """The line that an error about this text should name."""
     invalid = None if text.isascii() else _INVALID_BYTE.search(text)
-    is_long = len(text) > _LONG_CHARACTERS and not (options.reading.split or sniffing.is_code(options.suffix))
-    notes = (Notice("long_document", f"is read as one long document. {_SPLIT_IT}."),) if is_long else ()
-    return Batch([text], [1 + text.count("\n", 0, invalid.start()) if invalid else 1], notes=notes)
+    return line + text.count("\n", 0, invalid.start()) if invalid else line
 
 
-def split_of(options: FileOptions) -> str:
-    return options.reading.split or ("line" if options.suffix in (".txt", ".text") else "file")
+def _pieces(text: io.TextIOWrapper, start: str, ends_of: Callable[[str, int], int]) -> Iterator[tuple[int, str]]:
+    """Each with its first line. `ends_of` gives the end of the piece at a position, or 0 if more must be read."""
+    line, rest = 1, start
+    while True:
+        at = 0
+        while end := ends_of(rest, at):
+            yield line, rest[at:end]
+            line += rest.count("\n", at, end)
+            at = end
+        block = text.read(BATCH_CHARACTERS)
+        rest = rest[at:] + block
+        if not block:
+            break
+    if rest.strip():
+        yield line, rest
+
+
+def _end_of_piece(text: str, start: int) -> int:
+    """After a blank line if one is near; else after a line, or a word."""
+    if len(text) - start < 3 * _PIECE:
+        return 0
+    for mark in ("\n\n", "\n", " "):
+        if (found := text.find(mark, start + _PIECE, start + 2 * _PIECE)) >= 0:
+            return found + len(mark)
+    return start + 2 * _PIECE
+
+
+def _end_of_story(text: str, start: int) -> int:
+    found = text.find(_SEPARATOR, start, start + _WHOLE_OTHER)
+    if found >= 0:
+        return found + len(_SEPARATOR)
+    return _end_of_piece(text, start) if len(text) - start > _WHOLE_OTHER else 0
+
+
+def _in_batches(pieces: Iterator[tuple[int, str]]) -> Iterator[tuple[list[str], list[int]]]:
+    texts: list[str] = []
+    lines: list[int] = []
+    size = 0
+    for line, piece in pieces:
+        texts.append(piece)
+        lines.append(_at_invalid_byte(piece, line))
+        size += len(piece)
+        if size >= _ONE_WORK:
+            yield texts, lines
+            texts, lines, size = [], [], 0
+    if texts:
+        yield texts, lines
+
+
+def _stories(text: io.TextIOWrapper) -> Iterator[Batch]:
+    for texts, lines in _in_batches(_pieces(text, "", _end_of_story)):
+        yield Batch([story.removesuffix(_SEPARATOR).strip("\n") for story in texts], lines)
+
+
+def _running_text(text: io.TextIOWrapper, options: FileOptions) -> Iterator[Batch]:
+    """One document; or if it is long, pieces, so that some can be held out."""
+    longest = _WHOLE_TEXT if _is_txt(options) else _WHOLE_OTHER
+    start = text.read(longest + 1)
+    if len(start) <= longest:
+        yield Batch([start], [_at_invalid_byte(start, 1)])
+        return
+    for texts, lines in _in_batches(_pieces(text, start, _end_of_piece)):
+        # Neighbouring pieces have one owner, or a name that one long record repeats would stand in many documents.
+        owner = xxh3_64_hexdigest(texts[0].encode(errors="surrogatepass"))
+        yield Batch(texts, lines, owners=None if options.reading.owner else [owner] * len(texts))
+
+
+def _is_txt(options: FileOptions) -> bool:
+    return options.suffix in (".txt", ".text")
+
+
+def may_hold_lines(options: FileOptions) -> bool:
+    return options.reading.split == "line" or (options.reading.split is None and _is_txt(options))
+
+
+def layout_of(stream: Any, options: FileOptions) -> str:
+    """What `split` says; or else, by the file's start, `line`, `stories` or `running`."""
+    if options.reading.split or not _is_txt(options):
+        return options.reading.split or "running"
+    head = options.head(stream, _JUDGED_BYTES)
+    if _SEPARATOR in head:
+        return "stories"
+    is_filled = [bool(line.strip()) for line in re.split(r"\r\n?|\n", head.strip())]
+    paragraph_breaks = sum(before and not after for before, after in pairwise(is_filled))
+    is_all = len(stream.peek(_JUDGED_BYTES)) < _JUDGED_BYTES
+    is_note = is_all and sum(is_filled) < _LINES_OF_A_LIST and options.placement.is_one_of_several
+    has_paragraphs = paragraph_breaks >= max(5, sum(is_filled) / 20)
+    is_one_endless_line = not is_all and len(is_filled) == 1
+    return "running" if is_note or has_paragraphs or is_one_endless_line else "line"
 
 
 def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
-    if (split := split_of(options)) == "line":
+    layout = layout_of(stream, options)
+    if layout == "line":
         for first, lines in line_blocks(options.decoded(stream), _arrow_lines, options.first_line):
             yield Batch(lines, range(first, first + len(lines)))
-    elif split == "paragraph":
+    elif layout == "paragraph":
         yield from _paragraphs(options.decoded(stream))
+    elif layout == "stories":
+        yield from _stories(options.decoded(stream))
+    elif layout == "running":
+        yield from _running_text(options.decoded(stream), options)
     else:
-        yield _whole(options.decoded(stream, newline=""), options)
+        text = read_whole(options.decoded(stream, newline=""))
+        yield Batch([text], [_at_invalid_byte(text, 1)])

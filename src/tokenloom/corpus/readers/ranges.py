@@ -12,7 +12,7 @@ import numpy as np
 
 from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import BATCH_CHARACTERS, Bad, Dropped
-from tokenloom.corpus.readers import archives, fields, json_records, sniffing
+from tokenloom.corpus.readers import archives, fields, json_records, plain, sniffing, splits
 from tokenloom.corpus.readers.field_paths import folded, values_at
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.errors import InputError
@@ -25,6 +25,7 @@ class ByteRange:
     start: int
     stop: int
     fields: tuple[str, ...] | None  # of JSON Lines; None for plain text
+    has_splits: bool = False  # its records are told apart by their split
     first_line: int = 1  # known only once the ranges before it have been counted
 
 
@@ -89,17 +90,21 @@ def _settled_fields(sample: list[Any], reading: Reading) -> tuple[str, ...] | No
 def split(stream: Any, kind: str, options: FileOptions, size: int, step: int) -> list[ByteRange]:
     """None at all if the file must be read in one piece."""
     head = _head(stream)
-    start, found = options.head(head), None
+    start, found, has_splits = options.head(head), None, False
     if options.encoding(head) != "utf-8" or not start.strip() or sniffing.is_binary(start):
         return []
     if kind == "jsonl":
         try:
             if not sniffing.is_json_document(start):
-                found = _settled_fields(sample_at_start(stream, options), options.reading)
+                sample = sample_at_start(stream, options)
+                found = _settled_fields(sample, options.reading)
+                has_splits = splits.are_mixed(sample, is_named=options.placement.is_named)
         except InputError:  # reading it will say so
             return []
         if found is None:
             return []
-    elif not options.reading.format and (sniffing.markup_of(options.suffix, start) or sniffing.json_format(start)):
+    elif (
+        not options.reading.format and (sniffing.markup_of(options.suffix, start) or sniffing.json_format(start))
+    ) or plain.layout_of(head, options) != "line":
         return []
-    return [ByteRange(at, min(at + step, size), found) for at in range(0, size, step)]
+    return [ByteRange(at, min(at + step, size), found, has_splits) for at in range(0, size, step)]

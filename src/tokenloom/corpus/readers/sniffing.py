@@ -36,15 +36,6 @@ _JSON_IN_FIELDS = Notice(
 )
 
 
-def is_clutter(relative: str) -> bool:
-    """Hidden files, and what tools leave beside data."""
-    parts = relative.split("/")
-    if parts[-1] in ("dataset_info.json", "dataset_dict.json", "_SUCCESS", "Thumbs.db", ""):
-        return True
-    hidden = (part.startswith((".", "~$")) and part != "." for part in parts)
-    return any(hidden) or "__MACOSX" in parts or "__pycache__" in parts
-
-
 def is_code(suffix: str) -> bool:
     return bool(_CODE.fullmatch(suffix))
 

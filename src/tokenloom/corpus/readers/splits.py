@@ -1,43 +1,68 @@
-"""Notices when a data set's test split is read along with its training split."""
+"""A data set's splits: which one a file or a record is of, and whether training leaves it out."""
 
+import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
 
+from tokenloom.config.conditions import Condition
 from tokenloom.config.sources import Reading
-from tokenloom.corpus.readers import filtering
-from tokenloom.corpus.readers.field_paths import folded
-from tokenloom.notices import Notice
+from tokenloom.corpus.documents import Dropped
+from tokenloom.corpus.readers.field_paths import folded, values_at
 
-KIND = "test_split"
-_HELD_OUT = ("test", "validation", "valid", "val", "dev", "eval")
-# Such as test/data-00000.arrow, test-00000-of-00001.parquet and squad_test.jsonl.gz.
-_SPLIT_FILE = re.compile(
-    rf"(.*[/_.-])(train|{'|'.join(_HELD_OUT)})(?:/[^/]+|[-_.][^/]*)?\.(?:arrow|parquet|jsonl?|[ct]sv|txt)(?:\.\w+)?",
-    re.I,
-)
+FIELD = "split"
+LEFT_OUT = Dropped("test_split")
+_HELD_OUT = "test|testing|validation|valid|val|dev|devtest|eval|evaluation"
+_DATA = r"\.(?:arrow|parquet|jsonl?|ndjson|[ct]sv|txt|raw|tokens)(?:\.\w+)?"
+# Each gives the data set and the split.
+_NAMES = [
+    re.compile(r"(.*/)split=([^/]+)/.*", re.I),
+    re.compile(r"(.*/)(?!data-)([a-z]\w*)-\d{5}-of-\d{5}(?:-[0-9a-f]+)?\.parquet"),  # as the Hub names them
+    # test/0000.parquet, test-00000-of-00001.parquet, squad_test.jsonl.gz
+    re.compile(rf"(.*[/_.-])(train|training|{_HELD_OUT})(?:/.+|[-.\d][^/]*|_[^/]*)?{_DATA}", re.I),
+]
+
+
+@lru_cache(256)
+def is_held_out(split: str) -> bool:
+    """Such as `test`, and `validation_matched`."""
+    return "train" not in split.lower() and bool(re.search(rf"(?<![a-z])({_HELD_OUT})(?![a-z])", split, re.I))
 
 
 def is_chosen(reading: Reading) -> bool:
-    return any(folded(filtering.parse(condition).field) == "split" for condition in reading.where)
+    """Whether `where` says which splits are wanted."""
+    return any(folded(Condition.parse(condition).field) == FIELD for condition in reading.where)
 
 
-def notes_on(names: Collection[str], reading: Reading) -> list[Notice]:
-    """About a file that has these splits."""
-    held_out = [name for name in _HELD_OUT if name in names]
-    if not held_out or "train" not in names or is_chosen(reading):
-        return []
-    remedy = 'pass --where "split = train" (`where:` in a domain file)'
-    return [Notice(KIND, f"has a {held_out[0]} split, which is read with the rest. To leave it out, {remedy}.")]
+def are_left_out(reading: Reading) -> bool:
+    return reading.is_for_training and not is_chosen(reading)
 
 
-def warnings_about(files: Iterable[str]) -> list[Notice]:
-    found = [match for name in sorted(files) if (match := _SPLIT_FILE.fullmatch(name))]
-    with_training = {match[1] for match in found if match[2].lower() == "train"}
-    if not (held_out := [match for match in found if match[2].lower() != "train" and match[1] in with_training]):
-        return []
-    globs = " ".join(dict.fromkeys(f"--exclude '{it[1].rpartition('/')[2]}{it[2]}*'" for it in held_out))
-    message = (
-        f"{held_out[0][0]} is a {held_out[0][2].lower()} split, and is read with the training split. "
-        f"To leave it out, pass {globs} (`exclude:` in a domain file)."
-    )
-    return [Notice(KIND, message)]
+def _by_name(path: str, paths: Collection[str]) -> tuple[str, str] | None:
+    parent, folder = posixpath.split(posixpath.dirname(path))
+    if path.endswith(".arrow") and posixpath.join(parent, "dataset_dict.json") in paths:  # `datasets` saved it
+        return parent, folder
+    for pattern in _NAMES:
+        if found := pattern.fullmatch(path):
+            return found[1], found[2]
+    return None
+
+
+def of_files(paths: Collection[str], reading: Reading) -> dict[str, str]:
+    """The split of each file that has one. Unless that field is asked for, a name counts only beside a training split."""
+    named = {path: found for path in paths if (found := _by_name(path, paths))}
+    whole = {data_set for data_set, split in named.values() if "train" in split.lower()}
+    is_asked = is_chosen(reading) or folded(reading.group_by or "") == FIELD
+    return {path: split for path, (data_set, split) in named.items() if data_set in whole or is_asked}
+
+
+def of_record(record: Any) -> str:
+    values = values_at(record, FIELD) if isinstance(record, dict) else []
+    return values[0] if values and isinstance(values[0], str) else ""
+
+
+def are_mixed(sample: list[Any], *, is_named: bool) -> bool:
+    """Whether a file's records are told apart by their split. A named file with only a test split is read."""
+    splits = set(filter(None, map(of_record, sample)))
+    return bool(splits) and not (is_named and all(map(is_held_out, splits)))

@@ -18,6 +18,8 @@ from tokenloom.notices import Notice
 
 Row = tuple[int, Sequence[str] | Bad]
 _HEADER_WITHIN = 50
+_MOST_ROWS = 1 << 20
+_END_OF_CELL, _HOLDS_CELLS = re.compile(rb"[/:](?:c|si|row)>|<(?:\w+:)?c "), re.compile("worksheets/|sharedStrings")
 _SEPARATORS = ",\t;|"
 _TITLE, _HEADER, _ERROR = Dropped("above_the_header"), Dropped("repeated_header"), Dropped("error_cell")
 _ERRORS = frozenset(
@@ -207,7 +209,7 @@ def read_csv(stream: Any, options: FileOptions) -> Iterator[Batch]:
             yield line
 
     rows = _rows(lines(), 1 + skipped, separator, is_spaced=spaced, is_quoted=not unquoted)
-    return fields.documents(_records(rows, options.reading), options.reading)
+    return fields.documents(_records(rows, options.reading), options)
 
 
 def _cell(value: Any) -> str:
@@ -216,27 +218,53 @@ def _cell(value: Any) -> str:
     return "" if value is None else unescape(value) if isinstance(value, str) else str(value)
 
 
+def _check_cells(stream: Any) -> None:
+    """openpyxl holds a cell whole, and does without a part that it cannot find. So the file is looked through first."""
+    for name, member in archives.zip_members(stream):
+        in_one_cell = 0
+        while chunk := member.read(1 << 18):
+            in_one_cell = 0 if _END_OF_CELL.search(chunk) else in_one_cell + len(chunk)
+            if in_one_cell > MAX_CHARACTERS and _HOLDS_CELLS.search(name):
+                raise FileError(f"a cell is over the limit of {MAX_CHARACTERS:,} bytes")
+    stream.seek(0)
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    """Without the empty cells at a row's end, of which one formatted cell can make thousands."""
+    sheet.reset_dimensions()  # some programs write wrong ones
+    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        if number > _MOST_ROWS:
+            raise FileError(f"a row's number is over the limit of {_MOST_ROWS:,}, which is Excel's")
+        cells, left = [], len(values) - values.count(None)
+        for value in values:
+            if not left:
+                break
+            cells.append(_cell(value))
+            if value is not None:
+                left -= 1
+        if values:
+            yield number, cells + [""] * (min(len(values), 2) - len(cells))
+
+
 def read_xlsx(stream: Any, options: FileOptions) -> Iterator[Batch]:
     """Every sheet that has the text. One without it, such as a cover, is counted as dropped."""
     import openpyxl
 
-    archives.check_zip(stream)
+    _check_cells(stream)
     try:
         sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
     except (KeyError, ValueError, SyntaxError) as error:
         raise FileError(f"this is no xlsx workbook ({error})") from None
 
-    def batches(sheet: Any, reading: Reading) -> Iterator[Batch]:
-        sheet.reset_dimensions()  # some programs write wrong ones
-        rows = ((at, list(map(_cell, row))) for at, row in enumerate(sheet.iter_rows(values_only=True), 1))
-        return fields.documents(_records(rows, reading), reading)
+    def batches(sheet: Any) -> Iterator[Batch]:
+        return fields.documents(_records(_sheet_rows(sheet), options.reading), options)
 
     fields_of: dict[Any, tuple[str, ...]] = {}
     letters: Counter[tuple[str, ...]] = Counter()
     failures = []
     for sheet in sheets:
         try:
-            if (first := next(batches(sheet, options.reading))).entries:
+            if (first := next(batches(sheet))).entries:
                 fields_of[sheet] = tuple(map(folded, first.fields))
                 letters[fields_of[sheet]] += sum(map(fields.count_letters, first.entries))
         except FileError as error:
@@ -252,7 +280,7 @@ def read_xlsx(stream: Any, options: FileOptions) -> Iterator[Batch]:
         raise FileError(f"its sheets have different columns. Name the text with --text; candidates: {listed}")
     chosen = [sheet for sheet, names in fields_of.items() if names == wanted]
     for sheet in chosen:
-        yield from batches(sheet, options.reading)
+        yield from batches(sheet)
     others = len(failures) + len(fields_of) - len(chosen)
     notes = (Notice("sheets_left_out", "has sheets without the text's column, which were left out."),) if others else ()
     yield Batch([Dropped("sheet_without_text")] * others, [1] * others, notes=notes)

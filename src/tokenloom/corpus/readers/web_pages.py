@@ -14,27 +14,15 @@ from tokenloom.corpus.readers import xml_documents
 from tokenloom.corpus.readers.options import KEEP_BYTES, FileOptions
 
 _TOO_LARGE = Bad(f"the page is over the limit of {MAX_CHARACTERS:,} bytes")
-_XML_START = re.compile(rb"""\W{0,4}\?xml\b(?:[^>]*encoding=["']([\w-]+))?|.{0,500}<html[^>]*/1999/xhtml""", re.S)
-_SELF_CLOSED = re.compile(
-    r"<(script|title|textarea|style|iframe)(\s[^<>]*)?/>", re.I
-)  # in HTML, these swallow the rest
-_SEARCHED_BYTES, _HEADER_BYTES = 8192, 1 << 21
+# XHTML may close these so. In HTML they would swallow the rest of the page.
+_SELF_CLOSED = re.compile(rb"<(script|title|textarea|style|iframe)(\s[^<>]*)?/>", re.I)
+_INVALID = Bad("a byte is not valid in the page's encoding. Name the right one with --encoding, such as windows-1252")
+_HEADER_BYTES = 1 << 21
 
 
 def _decoded(data: bytes, label: str | None) -> str:
     """A byte-order mark comes before the label."""
     return str(webencodings.decode(data, webencodings.lookup(label or "") or "utf-8", KEEP_BYTES)[0])
-
-
-def _declared_encoding(data: bytes, otherwise: str | None) -> str | None:
-    """By the HTML standard's rule. The library is slow, so it is given no more than could matter."""
-    import html5lib
-
-    if (last := data[:_SEARCHED_BYTES].lower().rfind(b"charset")) < 0:
-        return otherwise
-    parser = html5lib.HTMLParser()
-    parser.parse(data[: last + 200], likely_encoding=otherwise, default_encoding="utf-8", useChardet=False)
-    return str(parser.documentEncoding).replace("x-user-defined", "windows-1252")
 
 
 def _xhtml_as_html(data: bytes, label: str | None) -> str | Bad:
@@ -51,16 +39,20 @@ def _xhtml_as_html(data: bytes, label: str | None) -> str | Bad:
 
 
 def page_text(data: bytes, label: str | None, *, is_xhtml: bool) -> Entry:
-    """`label` is an encoding that is named from outside. XHTML that is called HTML may be ill-formed, as HTML may."""
+    """`label` is an encoding that is named from outside. Without one, the parser follows the HTML standard."""
     if len(data) > MAX_CHARACTERS:
         return _TOO_LARGE
-    start = _XML_START.match(data[:2000])
-    source: Entry | None = _xhtml_as_html(data, label) if is_xhtml or start else None
-    if source is None or (isinstance(source, Bad) and not is_xhtml):
-        in_prolog = start[1].decode() if start and start[1] else None
-        source = check_unicode(_decoded(data, label or _declared_encoding(data, in_prolog)))
-        source = _SELF_CLOSED.sub("", source) if start and isinstance(source, str) else source
-    return html_text.page_text(source) if isinstance(source, str) else source
+    source: Entry | bytes = _xhtml_as_html(data, label) if is_xhtml else _SELF_CLOSED.sub(b"", data)
+    if label and isinstance(source, bytes):
+        source = check_unicode(_decoded(source, label))
+    if not isinstance(source, str | bytes):
+        return source
+    text = html_text.page_text(source)
+    # The parser writes U+FFFD for such a byte, and says nothing.
+    is_damaged = (
+        isinstance(text, str) and "\ufffd" in text and not re.search(rb"\xef\xbf\xbd|(?i:&#xfffd|&#65533)", data)
+    )
+    return _INVALID if is_damaged else text
 
 
 def read_page(stream: Any, options: FileOptions) -> Iterator[Batch]:

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from tokenloom.corpus import sample
 from tokenloom.counting.text_pipeline import TextPipeline
-from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates, language_costs
+from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates, language_costs, shrinking
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.evaluation.same_as_base import BaseChange
 from tokenloom.maintenance.version_audit import first_own_id
@@ -146,7 +146,7 @@ class _Examiner:
             self._plan.gates,
             ours,
             comparisons[to_beat.ref] if to_beat else None,
-            corpus.sources if corpus else (),
+            shrinking.size_changes(self._store, to_beat, corpus) if corpus and to_beat else (),
             to_beat,
             next((withdrawal for withdrawal in withdrawn if withdrawal.digest == candidate.artifact.digest), None),
             None if self._plan.recipe.plain else flagged.sensitive,

@@ -1,8 +1,8 @@
 """Reads and cleans the files that the store lacks."""
 
 from tokenloom.corpus import ingest as ingestion
-from tokenloom.corpus import snapshot
 from tokenloom.corpus.ingest import IngestBatch
+from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.survey import Survey
 from tokenloom.errors import StorageError
 from tokenloom.pipeline.line_numbers import numbered
@@ -22,9 +22,9 @@ def read_files(share: list[IngestBatch], store: Store) -> list[str]:
     return [changed for batch in share if (changed := ingestion.ingest(store, batch))]
 
 
-def _has_snapshot(survey: Survey, workspace: Workspace) -> bool:
+def _known_snapshot(survey: Survey, workspace: Workspace) -> Snapshot | None:
     is_harmed = any(name.startswith("corpus/") for name in workspace.repair.damaged)
-    return not workspace.force and not is_harmed and workspace.store.has(snapshot.path_of(survey.key))
+    return None if workspace.force or is_harmed else survey.known_snapshot(workspace.store)
 
 
 def _read_new_files(survey: Survey, services: Services) -> list[str]:
@@ -44,8 +44,8 @@ def _ingest(survey: Survey, services: Services) -> Listing:
     """If a file changes meanwhile, the sources are listed again."""
     store = services.workspace.store
     for _ in range(_ATTEMPTS):
-        if _has_snapshot(survey, services.workspace):
-            return Listing(survey, snapshot.load(store, survey.key))
+        if known := _known_snapshot(survey, services.workspace):
+            return Listing(survey, known)
         changed = _read_new_files(survey, services)
         if not changed:
             return Listing(survey, None)

@@ -7,7 +7,7 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.results import Assessment, Candidate, Corpora
 from tokenloom.pipeline.run import Services, log
-from tokenloom.registry import aliases, promotion, stale_text, versions
+from tokenloom.registry import aliases, promotion, runs, stale_text, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.run_result import RunResult
 from tokenloom.storage.manifest import Manifest
@@ -60,10 +60,9 @@ def _register(
         manifest = versions.register(store, spec.domain, candidate.artifact, numbered)
     journal.note(version=manifest.version, sample=assessment.sample)
     catalog = Catalog(store)
-    today = [
-        *stale_text.warnings_about(store, [before] if before else [], run.snapshots),
-        *catalog.of_lineage(manifest),
-    ]
+    text_kept = stale_text.warnings_about(store, [before] if before else [], run.snapshots)
+    text_kept = text_kept or stale_text.warnings_since(store, runs.last_success(store, spec.domain), run.snapshots)
+    today = [*text_kept, *catalog.of_lineage(manifest)]
     warnings = as_fields(warnings_for(manifest.version, *today))
     if evaluation.gates.passed:
         for alias in promotion.advance(store, manifest, spec.promote, assessment.production, assessment.compatibility):

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tokenloom.corpus import duplicates
+from tokenloom.corpus import duplicates, near_duplicates
+from tokenloom.corpus.index_files import IndexedShard
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.snapshot_builder import SnapshotBuilder, SnapshotDraft
 from tokenloom.corpus.survey import Survey
@@ -14,17 +15,29 @@ from tokenloom.storage.store import Store
 _BYTES_A_ROW = 100  # indexing a row takes as long as counting this much text
 
 
-def index_shards(share: list[Sequence[duplicates.IndexedShard]], store: Store) -> None:
+def index_shards(share: list[Sequence[IndexedShard]], store: Store) -> None:
     for members in share:
         duplicates.write(store, members)
+
+
+def index_signatures(share: list[Sequence[IndexedShard]], store: Store) -> None:
+    for members in share:
+        near_duplicates.write(store, members)
+
+
+def _size(members: Sequence[IndexedShard]) -> int:
+    return _BYTES_A_ROW * sum(member.rows for member in members)
 
 
 def _build(survey: Survey, services: Services) -> Snapshot:
     store, executor = services.workspace.store, services.executor
     draft = SnapshotDraft(store, survey, force=services.workspace.force)
-    shares = executor.shares(draft.unindexed, lambda members: _BYTES_A_ROW * sum(member.rows for member in members))
-    executor.map(index_shards, shares, store)
+    executor.map(index_shards, executor.shares(draft.unindexed, _size), store)
+    executor.map(index_signatures, executor.shares(draft.unsigned, _size), store)
     builder = SnapshotBuilder(draft)
+    keys = near_duplicates.ranges(draft.members) if draft.near_index else []
+    for copies in executor.stream(near_duplicates.find_near_duplicates, keys, store, draft.near_index, draft.ranks):
+        builder.give_way(copies)
     ranges = duplicates.ranges(draft.members)
     for settled in executor.stream(duplicates.deduplicate, ranges, store, draft.index, draft.ranks):
         builder.add(settled)

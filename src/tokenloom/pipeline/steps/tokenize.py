@@ -109,7 +109,7 @@ def join(job: TokenizeJob, encoded: Encoded) -> Tokenized:
                 files |= {name: size for receipt in found for name, size in receipt.files.items()}
             else:
                 files |= formats.join(job, split, units_of, splits[split].documents)
-    funnel = funnel_of(accounts, documents, sum(receipt.bytes for receipt in receipts), 0) if accounts else None
+    funnel = funnel_of(accounts, documents, sum(receipt.bytes for receipt in receipts), {}) if accounts else None
     result = Tokenized(
         ref=job.ref,
         digest=job.digest,
