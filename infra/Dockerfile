@@ -12,7 +12,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE /build/
 COPY src /build/src
 COPY flows /build/flows
 COPY tasks /build/tasks
-RUN pip install --no-cache-dir --constraint /build/constraints.txt "/build[dask,extract,languages]" \
+RUN pip install --no-cache-dir --constraint /build/constraints.txt "/build[dask,languages]" \
     && rm -r /build \
     && useradd --create-home --uid 1000 tokenloom
 

@@ -120,7 +120,7 @@ def _from_records(files: Files, listed: list[SourceFile]) -> dict[str, dict[str,
 
 def read_parallel(path: str) -> ParallelText:
     files, listed = opened(Source(path=path))
-    listed = [file for file in listed if file.named or not _NO_TEXT.match(file.name.rpartition("/")[2])]
+    listed = [file for file in listed if file.placement.is_named or not _NO_TEXT.match(file.name.rpartition("/")[2])]
     if sum(file.size for file in listed) > _MOST_BYTES:
         raise InputError(f"{path} is over the limit of {wording.size(_MOST_BYTES)} for parallel text.")
     has_records = [readers.holds_records(file.suffixes) for file in listed]

@@ -42,7 +42,7 @@ def _earlier_place(source: SourceSummary, earlier: Sequence[SourceSummary]) -> i
 
 
 def size_changes(store: Store, production: Manifest, corpus: Snapshot) -> list[SizeChange]:
-    """Of the kept text. But other readers keep other text of the same files, so across an upgrade it is of the files."""
+    """Of the kept text; but across an upgrade of the files, since other readers keep other text of the same files."""
     before, now = ([source.bytes for source in sources] for sources in (production.sources, corpus.sources))
     of_what = ""
     if any(source.readers != corpus.sources[0].readers for source in production.sources):

@@ -81,9 +81,10 @@ def warnings_since(store: Store, previous: Run | None, latest: Sequence[str]) ->
     if previous and previous.status == "unchanged" and not set(previous.snapshots) <= set(latest):
         with suppress(DamageError):  # gc has removed it
             if held := " and ".join(_held_by(store, previous.snapshots, latest)):
+                every_version = versions.numbers(store, previous.domain)[-1]
                 message = (
                     f"The store keeps {held} that this run has removed or cleaned otherwise. To erase that text: "
-                    f"tokenloom gc --domain {previous.domain} --keep-text {versions.numbers(store, previous.domain)[-1]} --delete"
+                    f"tokenloom gc --domain {previous.domain} --keep-text {every_version} --delete"
                 )
                 return [Notice(TEXT_KEPT, message)]
     return []

@@ -110,7 +110,7 @@ def left_to_the_file(fields: Mapping[str, str], options: FileOptions) -> FileOpt
     }
     # Once its path has chosen a split, the file is read whole.
     kind = Reading if splits.FIELD in fields and splits.is_chosen(reading) else type(reading)
-    return replace(options, reading=kind.model_construct(**dict(reading) | rest))
+    return replace(options, reading=kind.model_construct(None, **dict(reading) | rest))
 
 
 def _counted_as_left_out(options: FileOptions, read: Read) -> Iterator[tuple[str, Batch]]:

@@ -50,7 +50,7 @@ def _by_name(path: str, paths: Collection[str]) -> tuple[str, str] | None:
 
 
 def of_files(paths: Collection[str], reading: Reading) -> dict[str, str]:
-    """The split of each file that has one. Unless that field is asked for, a name counts only beside a training split."""
+    """The split of each file that has one. Unless it is asked for, a name counts only beside a training split."""
     named = {path: found for path in paths if (found := _by_name(path, paths))}
     whole = {data_set for data_set, split in named.values() if "train" in split.lower()}
     is_asked = is_chosen(reading) or folded(reading.group_by or "") == FIELD
