@@ -61,7 +61,7 @@ def trade():
         "`parity`, with `detect_language` for the field": {"detect_language": True, "parity": parity},
         "`parity`, with `after: 0`": {**grouped, "parity": {**parity, "after": 0}},
         "`parity` and `balance: 0.3`": {**grouped, "parity": parity, "balance": 0.3},
-        **{f"Plain BPE, `{name}`": {"pre_tokenizer": name} for name in ("default", "cl100k", "qwen2", "gpt2")},
+        **{f"Plain BPE, `{name}`": {"pre_tokenizer": name} for name in ("cl100k", "qwen2", "gpt2")},
     }
     rows = []
     for name, recipe in recipes.items():

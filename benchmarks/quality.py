@@ -1,6 +1,10 @@
 """Tokens saved: each gain with its companions, and WordPiece and Unigram against the trainers of `tokenizers`."""
 
+import gzip
+import json
+import sysconfig
 import tempfile
+from pathlib import Path
 
 import data
 import tokenizers
@@ -16,10 +20,10 @@ SECOND_CORPORA = {
 }
 
 
-def sides(name):
+def sides(texts):
     """Distinct documents, split as the flow splits them."""
     training, held_out = [], []
-    for text in dict.fromkeys(data.records(name)):
+    for text in dict.fromkeys(texts):
         (held_out if xxhash.xxh3_128_intdigest(text.encode()) < 0.05 * 2**128 else training).append(text)
     return training, held_out
 
@@ -77,9 +81,44 @@ def report():
     for name, second in SECOND_CORPORA.items():
         with tempfile.TemporaryDirectory() as store:
             gains += _gain_rows(store, name, second)
-        training, held_out = sides(name)
+        training, held_out = sides(data.records(name))
         for algorithm in ("wordpiece", "unigram"):
-            ours = tokenloom.train(texts=training, vocab_size=16_000, algorithm=algorithm)
+            ours = tokenloom.train(texts=training, vocab_size=16_000, algorithm=algorithm, plain=True)
             others.append((name, algorithm, _change(ours, _peer(algorithm, training, ours), held_out)))
     table("Tokens saved", ["", "Held out", "Without white space", "On new text", "On a second corpus", "Seen"], gains)
     table("Against the trainers of tokenizers, 16,000 tokens", ["Corpus", "Algorithm", "Held-out tokens"], others)
+
+
+def _unpacked(name):
+    return gzip.decompress((data.corpora() / name).read_bytes()).decode()
+
+
+def _help_and_news(languages=None):
+    pages = map(json.loads, _unpacked("multilingual/office_help.jsonl.gz").splitlines())
+    by_language = [(page["lang"], page["text"]) for page in pages if not languages or page["lang"] in languages]
+    news = (_unpacked(f"multilingual/ntrex/{name}.txt.gz").splitlines() for name in sorted(dict(by_language)))
+    return [text for _, text in by_language], [line for lines in news for line in lines]
+
+
+def _pairs_of_corpora():
+    """Each with a second one of its kind."""
+    yield "Medical", data.records("medical/medquad"), data.records("medical/craft_articles")
+    yield "Legal", data.records("legal/us_code_sections"), _help_and_news(["en"])[1]
+    library = Path(sysconfig.get_path("stdlib")).glob("*.py")
+    yield "Code", data.documents(data.path("code-tenth")), [path.read_text() for path in library]
+    yield "13 languages", *_help_and_news()
+    yield "Chinese and Japanese", *_help_and_news(["zh", "ja"])
+
+
+def safeguards(algorithms=("bpe", "wordpiece", "unigram", "superword")):
+    """What they cost, at the automatic size."""
+    rows = []
+    for name, texts, second in _pairs_of_corpora():
+        (training, held_out), cells = sides(texts), []
+        for algorithm in algorithms:
+            safe = tokenloom.train(texts=training, algorithm=algorithm)
+            plain = tokenloom.train(texts=training, algorithm=algorithm, vocab_size=len(safe), plain=True)
+            costs = ([sum(map(len, one.encode_batch(some))) for one in (safe, plain)] for some in (held_out, second))
+            cells.append(", ".join(f"{ours / theirs - 1:+.2%}" for ours, theirs in costs))
+        rows.append((name, *cells))
+    table("Tokens against plain: held out, and on a second corpus", ["Corpus", *algorithms], rows)

@@ -18,7 +18,7 @@ from trainers import PATTERNS, TRAINERS
 SIZE = 32_000
 PEERS = ["tokenizers", "gigabpe", "gigatoken", "ffbpe"]
 SLOW_PEERS = ["sentencepiece", "rustbpe"]  # each takes minutes on the largest corpus
-OURS = ["tokenloom", "tokenloom, default pattern", "tokenloom, plain file", "tokenloom, superword"]
+OURS = ["tokenloom", "tokenloom, default", "tokenloom, plain file", "tokenloom, superword"]
 COMPARED = ["tokenloom", "tokenloom, plain file", "tokenloom, unigram"]  # with an earlier release
 
 
@@ -135,6 +135,7 @@ SECTIONS = {
     "choosing": pipeline.choosing,
     "lookups": pipeline.lookups,
     "quality": quality.report,
+    "safeguards": quality.safeguards,
     "languages": languages.trade,
     "parity": languages.speed,
 }

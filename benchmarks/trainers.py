@@ -107,12 +107,12 @@ def ffbpe(path, size):
 
 # Each with the form in which it is given the text.
 TRAINERS = {
-    "tokenloom": (partial(tokenloom, pre_tokenizer="gpt2"), "parquet"),
-    "tokenloom, default pattern": (tokenloom, "parquet"),
-    "tokenloom, plain file": (partial(tokenloom, pre_tokenizer="gpt2"), "txt"),
+    "tokenloom": (partial(tokenloom, pre_tokenizer="gpt2", plain=True), "parquet"),
+    "tokenloom, default": (tokenloom, "parquet"),
+    "tokenloom, plain file": (partial(tokenloom, pre_tokenizer="gpt2", plain=True), "txt"),
     "tokenloom, superword": (partial(tokenloom, algorithm="superword"), "parquet"),
-    "tokenloom, wordpiece": (partial(tokenloom, algorithm="wordpiece"), "parquet"),
-    "tokenloom, unigram": (partial(tokenloom, algorithm="unigram"), "parquet"),
+    "tokenloom, wordpiece": (partial(tokenloom, algorithm="wordpiece", plain=True), "parquet"),
+    "tokenloom, unigram": (partial(tokenloom, algorithm="unigram", plain=True), "parquet"),
     "tokenizers": (tokenizers, "parquet"),
     "tokenizers, wordpiece": (partial(tokenizers, algorithm="wordpiece"), "parquet"),
     "tokenizers, unigram": (partial(tokenizers, algorithm="unigram"), "parquet"),
@@ -124,7 +124,7 @@ TRAINERS = {
 }
 PATTERNS = ("cl100k", "qwen2", "o200k")
 for _name in PATTERNS:
-    TRAINERS[f"tokenloom, {_name}"] = (partial(tokenloom, pre_tokenizer=_name), "parquet")
+    TRAINERS[f"tokenloom, {_name}"] = (partial(tokenloom, pre_tokenizer=_name, plain=True), "parquet")
     TRAINERS[f"tokenizers, {_name}"] = (partial(tokenizers, pattern=_name), "parquet")
 
 if __name__ == "__main__":

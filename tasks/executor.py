@@ -40,12 +40,19 @@ class PrefectExecutor(Executor):
     def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         name = function.__name__.replace("_", " ")
         self._submitted[name] += 1
-        share = task(function, run_name=f"{name} {self._submitted[name]}")
-        # Prefect would search each argument for futures, file by file.
-        parameters = {key: quote(value) for key, value in get_call_parameters(function, arguments, keywords).items()}
-        step = TaskRunContext.get()
-        if not self.is_cluster or step is None:
-            return self._pool.submit(share, parameters)
+        run_name, step = f"{name} {self._submitted[name]}", TaskRunContext.get()
+        if not self.is_cluster:
+            # Prefect would search each argument for futures, file by file.
+            parameters = get_call_parameters(function, arguments, keywords)
+            quoted = {key: quote(value) for key, value in parameters.items()}
+            return self._pool.submit(task(function, run_name=run_name), quoted)
+
+        # So would Dask, which does not know `quote`. The arguments travel within the function instead.
+        def on_a_worker() -> Any:
+            return function(*arguments, **keywords)
+
+        on_a_worker.__name__ = function.__name__
+        comes_from = {"step": {TaskRunResult(id=step.task_run.id)}} if step else None
         # From within the step's task, Prefect would send all of that task's arguments to the worker.
-        comes_from = {next(iter(parameters)): {TaskRunResult(id=step.task_run.id)}}
-        return self._flow_context.run(self._pool.submit, share, parameters, dependencies=comes_from)
+        share = task(on_a_worker, run_name=run_name)
+        return self._flow_context.run(self._pool.submit, share, {}, dependencies=comes_from)

@@ -14,7 +14,7 @@ import tokenloom
 
 pytestmark = pytest.mark.slow
 UV = [sys.executable, "-m", "uv", "-q"]
-TEXTS = [*prose(5), "Zoë, 9° 中文 <|endoftext|>\n"]
+TEXTS = ["  led by spaces", *prose(5), "Zoë, 9° 中文 <|endoftext|>\n"]
 LOOKUP = """
 import json, sys, tokenloom
 texts, found = json.loads(sys.argv[1]), {}

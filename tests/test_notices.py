@@ -43,8 +43,12 @@ def test_the_dashboard_knows_drift_by_its_kind_and_only_for_todays_production(di
 
 
 def test_only_a_warning_that_ends_with_a_command_names_the_store(cli, tmp_path):
-    write_jsonl(tmp_path / "tokenloom verify.jsonl", [f"<p>{text} 4111111111111111</p>" for text in prose(200)])
-    domain = {"domain": "notes", "sources": "tokenloom verify.jsonl", "tokenizer": {"pre_tokenizer": "gpt2"}}
+    write_jsonl(tmp_path / "tokenloom verify.jsonl", [f"<p>{text} 4929173650281947</p>" for text in prose(200)])
+    domain = {
+        "domain": "notes",
+        "sources": "tokenloom verify.jsonl",
+        "tokenizer": {"pre_tokenizer": "gpt2", "plain": True},
+    }
     shown = str(tokenloom.run(domain, vocab_size=600, store="other", direct=True))
     assert f"See: tokenloom audit notes@v1 --store {tmp_path}/other" in shown.splitlines()[-1]
     assert "tokenloom verify.jsonl has HTML tags" in shown

@@ -10,8 +10,8 @@ from tokenloom.flows.sweep import sweep
 import tokenloom
 
 READING = (
-    "text=(), split=None, encoding=None, format=None, exclude=(), group_by=None, on_error=None, extract=False, "
-    "join=None, detect_language=False, where=(), sample=None"
+    "text=(), split=None, encoding=None, format=None, exclude=(), group_by=None, owner=None, on_error=None, "
+    "extract=None, join=None, detect_language=False, where=(), sample=None"
 )
 FUNCTIONS = {
     "adapt_model": f"(reference, model, folder, *, tune=None, untie=False, on=None, store=None, {READING})",

@@ -105,7 +105,7 @@ def test_parquet_reads_only_the_columns_that_it_needs(read):
 
 
 def test_a_hive_folder_is_a_field(read):
-    read("d/lang=de/year=2024/a.txt", "Hallo\n")
+    read("d/lang=de/year=2024/a.txt", "Hallo")
     read("d/lang=en%20GB/year=2024/a.jsonl", jsonl([{"text": "Hello", "n": 1}, {"text": "Bye", "n": 2}]))
     with pytest.raises(InputError):
         read("d/lang=fr/year=2020/a.parquet", b"never opened")
@@ -150,25 +150,17 @@ def test_a_new_choice_does_not_get_past_the_shrink_guard(direct, choice):
 
 
 @pytest.mark.parametrize(
-    ("files", "remedy"),
+    "files",
     [
-        ({f"d/{it}/data-00000.jsonl": jsonl([{"text": f"of {it}"}]) for it in ("train", "test")}, {"exclude": "test*"}),
-        ({f"d/qa_{it}.jsonl": jsonl([{"text": f"of {it}"}]) for it in ("train", "test")}, {"exclude": "qa_test*"}),
-        (
-            {"d/a.json": json.dumps({it: [{"text": f"of {it}"}] for it in ("train", "test")})},
-            {"where": "split = train"},
-        ),
-        ({"d/a.json": json.dumps({"train": ["of train"], "test": ["of test", "a b"]})}, {"where": "split = train"}),
-        (
-            {"d/a.jsonl": jsonl({"text": f"of {it}", "split": it} for it in ("train", "test"))},
-            {"where": "split = train"},
-        ),
+        ({f"d/{it}/data-00000.jsonl": jsonl([{"text": f"of {it}"}]) for it in ("train", "test")}),
+        ({f"d/qa_{it}.jsonl": jsonl([{"text": f"of {it}"}]) for it in ("train", "test")}),
+        ({"d/a.json": json.dumps({it: [{"text": f"of {it}"}] for it in ("train", "test")})}),
+        ({"d/a.json": json.dumps({"train": ["of train"], "test": ["of test", "a b"]})}),
+        ({"d/a.jsonl": jsonl({"text": f"of {it}", "split": it} for it in ("train", "test"))}),
     ],
 )
-def test_a_test_split_is_warned_of_with_a_remedy_that_works(read, files, remedy):
+def test_a_test_split_is_left_out_unless_it_is_asked_for(read, files):
     for name, content in files.items():
         read(name, content)
-    assert "of test" in read("d")
-    [warning], [(option, value)] = read.preview.funnel.warnings, remedy.items()
-    assert f"--{option} '{value}'" in warning.replace('"', "'")
-    assert (read("d", **remedy), read.preview.funnel.warnings) == (["of train"], ())
+    assert (read("d"), read.preview.funnel.warnings) == (["of train"], ())
+    assert read("d", where="split = test")[0] == "of test"

@@ -13,7 +13,7 @@ from tokenloom.corpus.documents import Dropped
     ("rules", "text", "expected", "rule"),
     [
         ({}, "a\r\nb\rc", "a\nb\nc", "line_ends"),
-        ({}, "e\u0301", "é", "nfc"),
+        ({"nfc": True}, "e\u0301", "é", "nfc"),
         ({}, "a\0b\x1b[32m\ufeffc\x0cd", "abc\nd", "control_characters"),
         ({"strip_html": True}, "<p>A &amp; <b>B</b></p><script>x()</script><p>1 < 2</p>", "A & B\n1 < 2", "strip_html"),
         ({"fix_mojibake": True}, "cafÃ© â€” ok", "café — ok", "fix_mojibake"),
@@ -80,6 +80,6 @@ def test_a_new_rule_sees_plain_ascii_too(read, monkeypatch):
         return Dropped("shouting") if text.isupper() else text.replace("colour", "color")
 
     built_in = cleaning.rules_for
-    monkeypatch.setattr(cleaning, "rules_for", lambda settings: [*built_in(settings), cleaning.Rule("spelling", rule)])
+    monkeypatch.setattr(cleaning, "rules_for", lambda *given: [*built_in(*given), cleaning.Rule("spelling", rule)])
     assert read("a.txt", "red colour\nblue\nSTOP\ngreen\n") == ["red color", "blue", "green"]
     assert (read.preview.funnel.changed, read.preview.funnel.dropped) == ({"spelling": 1}, {"shouting": 1})

@@ -72,7 +72,7 @@ ENDED = {
     "a.jsonl": jsonl,
     "array.json": as_json(list),
     "keyed.json": as_json(lambda found: {f"id{row['id']}": row for row in found}),
-    "tables.json": as_json(lambda found: {"train": found[:1], "more": {"test": found[1:]}}),
+    "tables.json": as_json(lambda found: {"train": found[:1], "more": {"rest": found[1:]}}),
     "columns.json": as_json(lambda found: {name: [row[name] for row in found] for name in ("id", "text")}),
     "split.json": as_json(lambda found: {"columns": ["id", "text"], "data": [list(row.values()) for row in found]}),
     "a.parquet": lambda texts: written(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import prose, write_jsonl
 
 import tokenloom
-from tokenloom.corpus import duplicates, sample, snapshot
+from tokenloom.corpus import duplicates, index_files, sample, snapshot
 from tokenloom.corpus.listing import Files
 from tokenloom.counting import stored_tables
 from tokenloom.evaluation import metrics
@@ -60,7 +60,7 @@ def test_one_copy_stays_in_the_heaviest_source_and_its_first_group(
     direct, store, copies, monkeypatch, calls, rows_at_once
 ):
     monkeypatch.setattr(duplicates, "ROWS_AT_ONCE", rows_at_once)
-    monkeypatch.setattr(duplicates, "_BLOCK", 8)
+    monkeypatch.setattr(index_files, "_BLOCK", 8)
     monkeypatch.setattr(sample, "_WAITING_ROWS", 10)
     ranges = calls(duplicates, "deduplicate")
     direct(sources=SOURCES, execution=TINY_SHARDS, evaluate={"holdout": 0.3})
@@ -100,7 +100,7 @@ def test_a_cluster_settles_the_ranges_as_one_process_does(direct, copies, monkey
     domain = {"domain": "notes", "sources": SOURCES, "tokenizer": {"vocab_size": 600}}
     alone = tokenloom.run(domain, store="alone", direct=True)
     monkeypatch.setattr(duplicates, "ROWS_AT_ONCE", 200)
-    monkeypatch.setattr(duplicates, "read", None)  # so only the workers can
+    monkeypatch.setattr(index_files, "slices", None)  # so only the workers can
     with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
         shared = direct(sources=SOURCES, execution={**TINY_SHARDS, "dask": cluster.scheduler_address})
     assert shared.digest == alone.digest

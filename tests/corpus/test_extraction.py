@@ -36,16 +36,14 @@ MARKUP = {
 
 
 @pytest.mark.parametrize("name", MARKUP)
-def test_markup_gives_its_texts_or_a_warning(read, name):
-    assert read(name, MARKUP[name], extract=True) == TEXTS
-    assert read.preview.funnel.warnings == ()
-    assert len(read(name)) == 1
-    assert ["--extract" in it for it in read.preview.funnel.warnings] == [True]
+def test_markup_gives_its_texts(read, name):
+    assert (read(name, MARKUP[name]), read.preview.funnel.warnings) == (TEXTS, ())
+    assert len(read(name, extract=False)) == 1
 
 
 def test_a_page_loses_its_menus_and_scripts_and_keeps_its_lists(read):
     assert read("a.html", PAGE.encode("cp1252"), extract=True) == ["Café\nFirst bold word.\none\ntwo\nif a:\n  b"]
-    assert read("a.html", PAGE) == [PAGE]
+    assert read("a.html", PAGE, extract=False) == [PAGE]
 
 
 def test_an_xml_article_is_one_document_with_its_inline_tags_joined(read):
@@ -73,7 +71,7 @@ def test_a_word_file_gives_its_tables_insertions_and_headers(read):
     assert read("a.docx", written(document.save), extract=True) == ["Kept inserted\nIn a\tcell\nHeader"]
 
 
-def test_a_scanned_encrypted_or_cut_pdf_is_a_counted_bad_record(read):
+def test_a_cut_pdf_is_a_bad_record(read):
     locked = pypdf.PdfWriter(clone_from=io.BytesIO(as_pdf("Secret")))
     locked.encrypt("password")
     files = {
@@ -82,11 +80,10 @@ def test_a_scanned_encrypted_or_cut_pdf_is_a_counted_bad_record(read):
         "c.pdf": written(locked.write),
         "d.pdf": as_pdf("x")[:-30],
     }
-    with pytest.raises(InputError, match=r"b\.pdf.*scanned"):
+    with pytest.raises(InputError, match=r"d\.pdf.*cut short"):
         read("a.zip", as_zip(files), extract=True)
     assert read("a.zip", extract=True, on_error="skip") == ["Café one.\n\nTwo."]
-    assert read.preview.funnel.dropped == {"bad_record": 3}
-    assert "encrypted" in read.preview.rejects[1].problem
+    assert read.preview.funnel.dropped == {"bad_record": 1, "locked_pdf": 1, "scanned_pdf": 1}
     assert "has scanned pages" in read.preview.funnel.warnings[0]
 
 
@@ -98,11 +95,9 @@ def test_a_folder_of_mixed_documents_trains(cli, tmp_path):
     for at, text in enumerate(texts):
         suffix, write = list(writers.items())[at % 3]
         (tmp_path / f"d/{at:02}.{suffix}").write_bytes(write(text))
-    assert [json.loads(line)["text"] for line in cli("inspect", "d", "--extract", "--dump").out.splitlines()] == texts
-    assert cli("train", "d", "d", "--extract", "--direct", "--json").json["corpus"]["documents"] == 60
-    without = cli("inspect", "d", "--json").json
-    assert without["dropped"] == {"binary_file": 40}
-    assert ["--extract" in it for it in without["warnings"]] == [True, True]
+    assert [json.loads(line)["text"] for line in cli("inspect", "d", "--dump").out.splitlines()] == texts
+    assert cli("train", "d", "d", "--direct", "--json").json["corpus"]["documents"] == 60
+    assert cli("inspect", "d", "--no-extract", "--json").json["dropped"] == {"binary_file": 40}
 
 
 @pytest.mark.parametrize(
@@ -161,9 +156,7 @@ def test_a_small_pdf_that_takes_gigabytes_is_refused_at_the_limit(read):
         read("a.pdf", as_pdf(start + 150 * block), extract=True)
 
 
-@pytest.mark.parametrize(("algorithm", "is_warned"), [("wordpiece", True), ("bpe", False), ("unigram", False)])
-def test_a_normalizer_that_deletes_joiners_is_warned_of(direct, algorithm, is_warned):
-    result = direct(
-        [f"ශ්\u200dරී می\u200cرود {it}" for it in prose(200)], tokenizer={"algorithm": algorithm, "vocab_size": 500}
-    )
-    assert any("U+200C" in it and "U+200D" in it and "--algorithm bpe" in it for it in result.warnings) == is_warned
+def test_a_base_that_deletes_joiners_is_warned_of(direct, hub):
+    recipe = {"base": hub("google-bert/bert-base-uncased"), "mode": "extend", "new_tokens": 100}
+    result = direct([f"ශ්\u200dරී می\u200cرود {text}" for text in prose(200)], tokenizer=recipe)
+    assert any("U+200C" in warning and "U+200D" in warning for warning in result.warnings)

@@ -12,11 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from formats import as_csv, as_tar, as_xlsx, as_zip
-from support import prose
+from support import prose, write_jsonl
 
 from tokenloom import InputError
 from tokenloom.corpus import ingest
-from tokenloom.corpus.documents import MAX_CHARACTERS
 
 TEXTS = prose(6)
 ROWS = [{"id": at, "text": text} for at, text in enumerate(TEXTS)]
@@ -44,6 +43,9 @@ ALL_COME_BACK = {
     "late table.json": json.dumps({"ids": list(range(300_000)), "data": ROWS}),
     "split.json": json.dumps({"columns": ["id", "text", "label"], "index": [], "data": [[1, it, "a"] for it in TEXTS]}),
     "values.json": json.dumps([[1, text, "a"] for text in TEXTS]),
+    "AA/wiki_00": lines(ROWS),
+    "lines.txt": lines(ROWS),
+    "array.txt": json.dumps(ROWS, indent=1),
     "array.jsonl": json.dumps(ROWS),
     "indented array.jsonl": json.dumps(ROWS, indent=1),
     "pretty.jsonl": "\n".join(json.dumps(row, indent=2) for row in ROWS),
@@ -63,7 +65,7 @@ ALL_COME_BACK = {
 
 @pytest.mark.parametrize("name", ALL_COME_BACK)
 def test_every_document_comes_back(read, name):
-    assert read(name, ALL_COME_BACK[name]) == TEXTS
+    assert read(name, ALL_COME_BACK[name], whole=True) == TEXTS
 
 
 def test_what_stands_beside_a_table_is_counted(read):
@@ -146,9 +148,6 @@ TAR = as_tar({f"{at}.txt": text.encode() for at, text in enumerate(TEXTS)})
         ),
         ("a.txt.gz", b"", "is cut short"),
         ("a.zip", as_zip({"a.txt": "one"}) + as_zip({"b.txt": "two"}), "joined"),
-        ("AA/wiki_00", lines(ROWS), "--format jsonl"),
-        ("a.txt", lines(ROWS), "--format jsonl"),
-        ("a.txt", json.dumps(ROWS, indent=1), "--format json "),
         *((f"a.{suffix}", POINTER, "Git LFS") for suffix in ("txt", "csv", "parquet", "jsonl.gz", "zip")),
         *(
             ("a.txt", text.encode("utf-16-le"), "--encoding")
@@ -162,15 +161,9 @@ def test_the_run_stops_and_names_the_cause(read, name, content, message):
         read(name, content)
 
 
-def test_a_file_too_long_for_one_document_names_split_line(read):
-    with pytest.raises(InputError, match="--split line"):
-        read("train.en.gz", gzip.compress(b"A line of text.\n" * (MAX_CHARACTERS // 15), 1))
-
-
 @pytest.mark.parametrize(
     ("content", "named", "remedy", "mended"),
     [
-        ({"tokens": ["It", "is", "fine"]}, '--join " "', {"join": " "}, "It is fine"),
         (
             {"text": "It\x92s a \x93fine\x94 day"},
             "fix_mojibake",
@@ -191,9 +184,9 @@ def test_a_warning_names_the_remedy_and_goes_with_it(read, content, named, remed
 def test_a_run_shows_its_files_warnings_also_when_it_reads_nothing(direct, tmp_path):
     (tmp_path / "data").mkdir()
     for name in "ab":
-        (tmp_path / f"data/{name}.html").write_text(f"<p>{name}</p>")
+        write_jsonl(f"data/{name}{name}.jsonl", [f"<p>{name}</p>"])
     for result in (direct(prose(100)), direct()):
-        assert [it for it in result.warnings if "a.html (like 1 more)" in it and "--extract" in it]
+        assert [it for it in result.warnings if "aa.jsonl (like bb.jsonl)" in it and "strip_html" in it]
 
 
 def test_a_link_to_nothing_is_counted(read, tmp_path):

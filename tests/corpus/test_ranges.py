@@ -38,7 +38,7 @@ def read(folder, source, shard_mb):
 @pytest.mark.parametrize("kind", ["jsonl", "txt"])
 def test_ranges_give_the_same_documents_lines_and_rejects(tmp_path, kind, seed):
     (path := tmp_path / f"large.{kind}").write_bytes(lines_of(kind, seed))
-    source = {"path": str(path), "on_error": "skip", "group_by": "lang" if kind == "jsonl" else None}
+    source = {"path": str(path), "on_error": "skip", "split": "line", "group_by": "lang" if kind == "jsonl" else None}
     (one, whole), (many, split) = (read(tmp_path, source, shard_mb) for shard_mb in (32, 0.005))
     assert (one, many > 20) == (1, True)
     assert split == whole

@@ -207,7 +207,7 @@ def test_an_encoding_is_named_and_never_guessed(read):
         ("a.txt.bz2", b"plain", {}, "not what its name says"),
         ("a.parquet", PARQUET[:-20], {}, "cut short"),
         ("a.xlsx", b"plain", {}, "not what its name says"),
-        ("a.pdf", b"%PDF", {}, "not text"),
+        ("a.pdf", b"%PDF", {"extract": False}, "not text"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
@@ -219,7 +219,7 @@ def test_bad_input_names_its_cause(read, name, content, settings, message):
 @pytest.mark.parametrize("name", ["a.txt.gz", "a.md.gz", "a.json.gz", "a.csv.gz"])
 def test_a_document_past_the_limit_is_refused(read, name):
     with pytest.raises(InputError, match="limit"):
-        read(name, gzip.compress(b'"' + b"a" * (2 * MAX_CHARACTERS + 9), 1))
+        read(name, gzip.compress(b'"' + b"a" * (2 * MAX_CHARACTERS + 9), 1), split="file")
 
 
 def test_bad_records_can_be_set_aside_up_to_a_limit(read):
@@ -245,5 +245,8 @@ def test_the_real_corpora_are_all_read(cli, corpora):
     for arguments, documents in expected.items():
         name, *options = arguments.split()
         found = cli("inspect", corpora / name, *options, "--json").json
-        assert found["documents"] + found["dropped"].get("duplicate", 0) == documents, name
-        assert "medquad" not in name or found["dropped"] == {"duplicate": 590}
+        assert (
+            found["documents"] + sum(count for why, count in found["dropped"].items() if "duplicate" in why)
+            == documents
+        ), name
+        assert "medquad" not in name or found["dropped"]["duplicate"] == 590

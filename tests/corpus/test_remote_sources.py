@@ -1,5 +1,6 @@
 """A source's server says why it failed, and what may pass is tried again."""
 
+import json
 import os
 import socket
 import threading
@@ -9,9 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import paramiko
 import pytest
-from support import prose, train, write_jsonl
+from support import command, prose, train, write_jsonl
 
 import tokenloom
+from tokenloom.config.sources import Source
+from tokenloom.corpus.listing import Files
 from tokenloom.storage import retries
 
 
@@ -130,3 +133,32 @@ def test_overlapping_calls_each_send_their_own_secret(direct, call, request):
             future.result()
     assert seen == {secret: {secret} for secret in seen}
     assert not set(seen) & set(os.environ.values())
+
+
+def test_a_gated_data_set_is_said_to_need_a_token_at_once():
+    asked = []
+
+    class Gated(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            is_file = "/resolve/" in self.path
+            listing = [{"type": "file", "path": "a.jsonl", "size": 9, "oid": "a" * 40}]
+            body = json.dumps(listing if "/tree/" in self.path else {"id": "team/notes"}).encode()
+            self.send_response(401 if is_file else 200)
+            self.send_header("X-Error-Code", "GatedRepo" if is_file else "")
+            self.send_header("Content-Length", len(body))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gated) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        result = command("inspect", "hf://datasets/team/notes/", HF_ENDPOINT=f"http://127.0.0.1:{server.server_port}")
+        server.shutdown()
+    assert (result.status, "HF_TOKEN" in result.err) == (2, True), result.err
+    assert sum("/resolve/" in path for path in asked) == 1
+
+
+def test_a_store_inside_its_source_is_left_out_under_any_name_of_its_protocol(s3):
+    s3.pipe({"corpora/nested/a.txt": b"A text.", "corpora/nested/store/format.txt": b"Ours."})
+    listed = Files(Source(path="s3a://corpora/nested")).listed("s3a://corpora/nested/store")
+    assert [file.name for file in listed] == ["s3://corpora/nested/a.txt"]

@@ -20,7 +20,6 @@ PAGES = {
     "comment.html": "<!-- <meta charset=koi8-r> --><meta charset=latin1><p>“café”".encode("cp1252"),
     "pragma.html": '<meta http-equiv=Content-Type content="text/html; charset=windows-1251"><p>Привет'.encode("cp1251"),
     "mark.html": "\ufeff<meta charset=latin1><p>café".encode("utf-16le"),
-    "user.html": b'<meta charset="x-user-defined"><p>caf\xe9',
     "blocks.html": b"<pre>a<br>b</pre><fieldset><legend>c</legend>d</fieldset>"
     b"e<center>f</center>g<figure>h</figure>i<form>j</form>k",
     "hidden.html": b'a<div hidden>b</div><p style="color:red; DISPLAY: none">c</p><dialog>d</dialog><video>e</video> f',
@@ -66,9 +65,8 @@ def test_real_pages_give_the_words_that_chromium_shows(read, shown, missing):
         assert " ".join(read(path, extract=True, clean={"nfc": False})).split() == shown(path), path
 
 
-def test_xhtml_that_is_called_html_is_read_as_xml_if_it_is_that(read):
-    assert read("a.html", PAGES["closed.xhtml"], extract=True) == ["High.\nLow <b> é.\nEnd"]
-    assert read("a.html", XHTML.format("", "<p>One<br>two"), extract=True) == ["One\ntwo"]
+def test_xhtml_that_is_called_html_is_read_as_html_and_loses_no_text(read):
+    assert read("a.html", XHTML.format("", '<p>One<script src="a.js"/><br>two')) == ["One\ntwo"]
     with pytest.raises(InputError, match="Entity 'nbsp' not defined"):
         read("a.xhtml", XHTML.format("", "a&nbsp;b"), extract=True)
 
@@ -86,7 +84,7 @@ def test_a_crawl_drops_error_pages_and_decodes_the_rest(read):
         ("200 OK", "text/html; charset=latin1", "\ufeff<p>café one".encode()),
         ("200 OK", 'text/plain; charset="windows-1251"', "Привет".encode("cp1251")),
         ("200 OK", "text/html; charset=koi8-r", "<meta charset=utf-8><p>Пока".encode("koi8-r")),
-        ("200 OK", "text/html; charset=nonsense", b'<meta charset="x-user-defined"><p>caf\xe9 two'),
+        ("200 OK", "text/html; charset=nonsense", b'<meta charset="latin1"><p>caf\xe9 two'),
         ("200 OK", "application/xhtml+xml", PAGES["closed.xhtml"]),
         ("200 OK", "image/png", b"\x89PNG"),
     ]

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from support import bundle_of, from_hub, prose, train
 
 from tokenloom.config.recipe import Recipe
 from tokenloom.counting import bpe_encoder, encoder
-from tokenloom.counting.counter import DocumentCounter, WordCounter
+from tokenloom.counting.counter import SpreadCounter, WordCounter
 from tokenloom.counting.encoder import Encoder
 from tokenloom.training.recipes import blueprint_for
 
@@ -88,11 +89,11 @@ def test_so_it_does_for_real_bases_and_after_forgetting_its_words(hub, real, nam
 @given(documents=texts)
 def test_documents_are_counted_once_for_each_word_that_they_hold(recipe, documents):
     pipeline, documents = blueprint_for(Recipe(**recipe), None).pipeline, [*documents, *prose(3)]
-    expected, counter = Counter(), DocumentCounter(pipeline)
+    expected, counter = Counter(), SpreadCounter(pipeline, 3)
     for text in documents:
         (alone := WordCounter(pipeline)).add(pa.array([text]))
         expected.update(alone.finish().words.to_pylist())
     for half in (documents[::2], documents[1::2]):
-        counter.add(pa.array(half))
+        counter.add(pa.array(half), np.zeros(len(half), np.int32))
     found = counter.finish()
-    assert dict(zip(found.words.to_pylist(), found.counts.tolist(), strict=True)) == expected
+    assert dict(zip(found.words.to_pylist(), found.spread.documents.tolist(), strict=True)) == expected

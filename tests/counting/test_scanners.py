@@ -98,7 +98,7 @@ def test_a_scanner_agrees_on_long_runs_of_plain_ascii(scanner, pattern):
 
 
 def test_marks_stay_with_their_letters_and_digits_come_in_threes():
-    pieces = split(pa.array(["हिन्दी विकिपीडिया", "1234567", "if x:\n    y"]), ascii_windows.DEFAULT)[0].to_pylist()
+    pieces = split(pa.array(["हिन्दी विकिपीडिया", "1234567", "if x:\n    y"]), ascii_windows.O200K)[0].to_pylist()
     assert pieces == ["हिन्दी", " विकिपीडिया", "123", "456", "7", "if", " x", ":\n", "   ", " y"]
 
 
@@ -191,4 +191,4 @@ def test_special_tokens_are_cut_out_and_counted():
     counter = WordCounter(blueprint_for(Recipe(special_tokens=("[a.b]",)), None).pipeline)
     counter.add(pa.array(["one<|endoftext|>two[a.b]", "[axb]"]))
     counts = counter.finish()
-    assert (as_dict(counts), counts.tokens_cut) == ({b"one": 1, b"two": 1, b"[": 1, b"axb": 1, b"]": 1}, 2)
+    assert (as_dict(counts), counts.tokens_cut) == ({b"one": 1, b"two": 1, b"[axb": 1, b"]": 1}, 2)

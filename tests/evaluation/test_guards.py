@@ -52,7 +52,7 @@ def test_growth_a_raised_limit_and_an_extension_without_a_corpus_pass(direct, sh
     assert "production" in direct(sources=share[:1], promote="always", gates={"min_gain": -1, "max_shrink": 1}).aliases
     terms = {"base": "notes", "mode": "extend", "new_tokens": 0, "add_tokens": ["banana"]}
     guards = [it.status for it in direct(sources=[], tokenizer=terms).gates.results if it.guard]
-    assert guards == ["skipped", "skipped"]
+    assert guards == ["skipped", "skipped", "passed"]
 
 
 def test_a_first_version_that_turns_text_into_unk_is_held_back(direct):

@@ -140,7 +140,7 @@ def test_the_floor_of_gpt2s_pattern_is_named_for_hindi(direct):
     splitter = tokenizers.pre_tokenizers.Split(tokenizers.Regex(patterns.GPT2), "isolated")
     pieces = sum(len(splitter.pre_tokenize_str(text)) for text in tokenloom.documents("notes", split="held_out"))
     assert result.metrics.pre_tokens == pieces == 6 * result.metrics.words
-    assert any("6.0 pre-tokens a word" in line and "--pre-tokenizer o200k" in line for line in result.advice)
+    assert any("6.0 pre-tokens a word" in line and "o200k gives 1.0" in line for line in result.advice)
 
 
 def test_a_leak_is_found_in_a_document_that_the_sample_cut(direct):

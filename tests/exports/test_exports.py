@@ -88,16 +88,18 @@ def test_smollms_pipeline_is_one_that_llama_cpp_knows(cli, hub, llama):
 @pytest.mark.parametrize(
     ("recipe", "reason"),
     [
-        ({}, "none that llama.cpp knows"),
+        ({"pattern": r" ?\w+|\s+|."}, "none that llama.cpp knows"),
         ({"algorithm": "unigram"}, "neither a byte-level"),
         ({"pre_tokenizer": "cl100k", "lowercase": True}, "normalizer"),
         ({"pre_tokenizer": "cl100k", "add_prefix_space": True}, "space"),
         ({"pre_tokenizer": "gpt2", "add_tokens": ["barakuda"]}, "barakuda"),
-        ({"pre_tokenizer": "o200k"}, "they differ on"),
+        ({}, "they differ on"),
     ],
 )
 def test_gguf_is_refused_where_ids_would_differ(cli, llama, tmp_path, monkeypatch, has_program, recipe, reason):
-    train([*prose(200), *["हिन्दी विकिपीडिया"] * 50], vocab_size=600, **recipe).save(tmp_path / "in")
+    train([*prose(200), *(f"हिन्दी विकिपीडिया {number}" for number in range(50))], vocab_size=600, **recipe).save(
+        tmp_path / "in"
+    )
     if not has_program:
         monkeypatch.setenv("PATH", "")
     result = cli("export", "./in", "out", "--format", "gguf")

@@ -36,7 +36,7 @@ def news(corpora):
 )
 def test_a_new_unigram_gives_the_same_ids(direct, recipe):
     direct(prose(400), tokenizer={"algorithm": "unigram", "vocab_size": 700, **recipe})
-    assert "leading_space" in tokenloom.export("notes", "out", format="sentencepiece").warning_kinds
+    assert "leading_space" not in tokenloom.export("notes", "out", format="sentencepiece").warning_kinds
     ours, theirs = tokenloom.Tokenizer.load("notes"), loaded()
     texts = [*prose(50, seed=3), "Zoë  sah 10⁶\n\t中文 <0x41> barakuda."]
     assert theirs.encode(texts) == ours.encode_batch(texts)

@@ -12,7 +12,7 @@ import httpx
 import pytest
 from stack import Process, wait_until
 from support import ROOT, TOKENLOOM, prose, write_jsonl
-from tokenloom.tasks import executor
+from tokenloom.tasks import connection
 
 import tokenloom
 
@@ -64,7 +64,7 @@ def test_the_automation_calls_a_webhook_for_a_staged_version_and_a_failed_run(pr
             domain = {"domain": "told", "sources": "data"}
             tokenloom.run(domain, vocab_size=400)
             assert told()["text"] == "told@v1 passed its gates, and is staged. See: tokenloom show told@v1"
-            for wrong in ({"min_documents": 10_000}, {"base": "./absent", "mode": "extend"}):  # in the flow; before it
+            for wrong in ({"max_distinct_mb": 1e-6}, {"base": "./absent", "mode": "extend"}):  # in the flow; before it
                 with pytest.raises(tokenloom.InputError):
                     tokenloom.run(domain, **wrong)
                 call, run = told(), tokenloom.Registry().runs("told")[0]
@@ -75,13 +75,13 @@ def test_the_automation_calls_a_webhook_for_a_staged_version_and_a_failed_run(pr
 
 
 def test_the_progress_artifact_shows_every_step(retrain, tmp_path, monkeypatch):
-    shown, update = [], executor.update_progress_artifact
+    shown, update = [], connection.update_progress_artifact
 
     def noting(identity, percent, description):
         shown.append((percent, description))
         update(identity, percent, description=description)
 
-    monkeypatch.setattr(executor, "update_progress_artifact", noting)
+    monkeypatch.setattr(connection, "update_progress_artifact", noting)
     write_jsonl(tmp_path / "data/a.jsonl", prose(300))
     retrain()
     assert [step for _, step in shown] == ["ingest", "shard", "count", "train", "evaluate", "register", "done"]

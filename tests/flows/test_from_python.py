@@ -146,9 +146,9 @@ def test_a_direct_run_tries_again_after_a_storage_error(domain, monkeypatch):
     assert len(failures) == 2
 
 
-def test_a_retrain_on_a_store_of_format_1_says_unchanged(cli, tmp_path):
+def test_a_plain_retrain_on_a_store_of_format_1_says_unchanged(cli, tmp_path):
     zipfile.ZipFile(ROOT / "tests/registry/format-1.zip").extractall(tmp_path)
     write_jsonl("again.jsonl", tokenloom.documents("notes@v2", split="all"))
-    recipe = {"base": "notes@v1", "mode": "extend", "new_tokens": 20}
+    recipe = {"base": "notes@v1", "mode": "extend", "new_tokens": 20, "plain": True}
     result = tokenloom.run({"domain": "notes", "sources": "again.jsonl", "tokenizer": recipe}, holdout=0.2, direct=True)
     assert (result.status, result.ref) == ("unchanged", "notes@v2")

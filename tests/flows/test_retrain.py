@@ -48,6 +48,7 @@ def test_a_first_run_registers_and_a_second_reads_nothing(cli, prefect_server, d
         ("min_gain", "skipped", None, 0),
         ("max_shrink", "skipped", None, 0.25),
         ("max_unk_rate", "passed", 0, 0.05),
+        ("max_sensitive_tokens", "passed", 0, 0),
     ]
     assert (list(first["sources"][0]["files"]), len(first["shards"]), first["metrics"]["round_trip"]) == ([data], 1, 1)
     assert first["prefect"]["id"] in first["prefect"]["url"]
@@ -143,13 +144,15 @@ def test_a_bad_record_fails_the_run_once_and_is_on_record(retrain, store, data, 
         retrain()
     [run] = runs.read(store, "notes")
     assert (run.status, run.error.code, tokenloom.Registry(store.url).versions("notes")) == ("failed", "bad_input", [])
-    assert wait_until(lambda: task_runs(prefect_server, run.prefect.id).get("ingest 1"))["run_count"] == 1
+    assert wait_until(lambda: task_runs(prefect_server, run.prefect.id).get("read files 1"))["run_count"] == 1
 
 
 def test_a_failed_check_leaves_no_version(retrain, store, monkeypatch):
     sound = trainer.train
     monkeypatch.setattr(
-        trainer, "train", lambda job: trainer.Trained(edited(sound(job).bundle, lambda it: it.update(decoder=None)), ())
+        trainer,
+        "train",
+        lambda job: trainer.Trained(edited(sound(job).bundle, lambda it: it.update(decoder=None)), (), 0),
     )
     with pytest.raises(CheckError, match="round_trip"):
         retrain()
@@ -160,7 +163,7 @@ def test_prefect_gets_names_artifacts_and_events(retrain, prefect_server):
     first, worse = retrain(domain="Told_1"), retrain(domain="Told_1", tokenizer={"vocab_size": 300})
     assert (worse["status"], worse["aliases"], worse["gates"]["passed"]) == ("registered", ["latest"], False)
     assert first["prefect"]["name"].startswith("Told_1-")
-    steps = {"ingest 1", "shard", "count 1", "train", "evaluate", "register"}
+    steps = {"ingest", "read files 1", "shard", "count", "train", "evaluate", "register"}
     wait_until(lambda: steps <= task_runs(prefect_server, first["prefect"]["id"]).keys())
     found = httpx.post(
         f"{prefect_server}/artifacts/filter", json={"flow_runs": {"id": {"any_": [first["prefect"]["id"]]}}}

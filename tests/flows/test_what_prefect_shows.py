@@ -82,7 +82,7 @@ def test_the_flow_and_direct_give_one_result(prefect_server, cli):
         for size in (500, 600, 600):
             found = tokenloom.run(domain, store=store, direct=direct, vocab_size=size).to_dict()
             kept = {key: value for key, value in found.items() if key not in ("created", "run", "prefect")}
-            yield re.sub(r'"megabytes_per_second": [\d.]+', "", json.dumps(kept, indent=1)).splitlines()
+            yield from re.sub(r'"megabytes_per_second": [\d.]+', "", json.dumps(kept, indent=1)).splitlines()
 
     assert list(results("a", direct=True)) == list(results("b", direct=False))
 

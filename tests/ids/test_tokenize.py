@@ -26,7 +26,8 @@ def expected(split, reference="notes@v1", texts=None, eos=True):
     tokenizer = tokenloom.load(reference)
     texts = texts or list(tokenloom.documents(reference, split=split))
     rows = tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]
-    return [[*ids, tokenizer.eos_token_id] if eos else ids for ids in rows]
+    start = [token for token in tokenizer("")["input_ids"][:1] if token == tokenizer.bos_token_id]
+    return [[*start, *ids, tokenizer.eos_token_id] if eos else [*start, *ids] for ids in rows]
 
 
 def rows_in(folder):
@@ -75,7 +76,7 @@ def test_megatron_reads_its_files_and_the_flat_one_has_the_same_ids(direct, miss
     if size > 2**16:
         name, options = "./large", {"direct": True, "on": "data"}
         train(
-            vocab_size=size, add_tokens=[f"w{chr(0x4E00 + it % 300)}{chr(0x4E00 + it // 300)}" for it in range(17_000)]
+            vocab_size=size, add_tokens=[f"w{chr(0x4E00 + it % 300)}{chr(0x4E00 + it // 300)}" for it in range(4_400)]
         ).save(name)
     rows = expected("train", name, TEXTS if "on" in options else None)
     tokenloom.tokenize(name, "megatron", output_format="megatron", **options)

@@ -87,12 +87,13 @@ def test_a_domains_own_retention_is_applied_only_by_gc_delete(forgotten, cli, di
 
 
 def test_a_line_that_left_without_changing_the_tokenizer_is_pointed_out(direct, cli, tmp_path):
-    direct([*prose(300), NAME], tokenizer=RECIPE)
-    assert direct(prose(300), tokenizer=RECIPE).status == "unchanged"
+    few_merges = {"vocab_size": 270}  # so that one document changes none
+    direct([*prose(300), NAME], tokenizer=few_merges)
+    assert direct(prose(300), tokenizer=few_merges).status == "unchanged"
     assert "--keep-text 0" in cli("gc", "--keep-text", 1, "--delete").out
     cli("gc", "--keep-text", 0, "--delete")
     assert (holders(tmp_path / "store"), cli("verify").status) == ([], 0)
-    assert not [it for it in direct(tokenizer=RECIPE).warnings if "damaged" in it]
+    assert not [it for it in direct(tokenizer=few_merges).warnings if "damaged" in it]
 
 
 @pytest.mark.parametrize("pattern", ["domains/notes/runs/*", "corpus/rejects/*", "corpus/receipts/*/*"])
@@ -128,7 +129,8 @@ for fatal in range(1, 1000):
             def call(*arguments):
                 global calls
                 change(*arguments)
-                if (calls := calls + 1) == fatal:
+                calls += not arguments[1].startswith("gc.lock")
+                if calls == fatal:
                     os.kill(os.getpid(), 9)
             return call
         Store.put, Store.remove = counted(Store.put), counted(Store.remove)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 import xxhash
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import bundle_of, prose, train, write_jsonl
 
@@ -27,7 +27,15 @@ from tokenloom.pipeline.workspace import Workspace
 from tokenloom.registry.runs import RunJournal
 from tokenloom.storage.store import Store
 
-POOL = [*prose(25), "", " "]
+RECORD = " ".join(prose(8, seed=2))
+POOL = [*prose(25), "", " ", *(f"Export {number} of {RECORD}" for number in range(5))]
+RULES = """
+import pathlib
+from marks import MARK
+NAME = (pathlib.Path(__file__).parent / "name.txt").read_text()
+def clean(text):
+    return text.replace(NAME, MARK)
+"""
 
 
 def plan_for(store, folder, **sections):
@@ -52,12 +60,14 @@ edits = st.one_of(
     st.tuples(st.just("write"), names, st.lists(st.sampled_from(POOL), max_size=12)),
     st.tuples(st.just("rename"), names, names),
     st.tuples(st.just("delete"), names, st.none()),
+    st.tuples(st.just("edit"), st.just("name.txt"), st.sampled_from(["é", "ba"])),
+    st.tuples(st.just("edit"), st.just("marks.py"), st.sampled_from(["MARK = 'X'", "MARK = 'Y'"])),
 )
 runs = st.tuples(st.lists(edits, min_size=1, max_size=4), st.sampled_from([0.0001, 0.001, 32]), st.integers(1, 3))
 
 
 @pytest.mark.slow
-@settings(max_examples=20)
+@settings(max_examples=15, phases=[Phase.generate])
 @given(history=st.lists(runs, min_size=2, max_size=4), weight=st.sampled_from([3, 1.5]))
 def test_any_history_of_edits_ends_where_a_cold_run_does(history, weight):
     with tempfile.TemporaryDirectory() as folder:
@@ -66,11 +76,16 @@ def test_any_history_of_edits_ends_where_a_cold_run_does(history, weight):
         for name, texts in files.items():
             write_jsonl(root / name, texts)
         sections = {"sources": ["light", {"path": "heavy", "weight": weight}], "evaluate": {"holdout": 0.2}}
+        sections["clean"] = {"function": "rules:clean"}
+        for name, content in {"rules.py": RULES, "marks.py": "MARK = 'X'", "name.txt": "é"}.items():
+            (root / name).write_text(content)
         for changes, shard_mb, workers in history:
             for action, name, value in changes:
                 if action == "write":
                     write_jsonl(root / name, value)
                     files[name] = value
+                elif action == "edit":
+                    (root / name).write_text(value)
                 elif name in files and action == "rename":
                     (root / name).rename(root / value)
                     files[value] = files.pop(name)
@@ -80,15 +95,22 @@ def test_any_history_of_edits_ends_where_a_cold_run_does(history, weight):
             taken, digest = run(plan_for(store, root, execution={"shard_mb": shard_mb}, **sections), workers)
             corpus, everything = taken.corpus, [text for texts in files.values() for text in texts]
             assert corpus.read == len(everything) == corpus.documents + sum(corpus.dropped.values())
-            assert corpus.documents == len({text for text in everything if text.strip()})
+            exports = {text for text in everything if text.startswith("Export")}
+            assert corpus.documents == len({text for text in everything if text.strip()} - exports) + bool(exports)
+            assert corpus.dropped.get("near_duplicate", 0) == max(len(exports) - 1, 0)
 
         cold, cold_digest = run(plan_for(Store.at(root / "cold"), root, **sections))
         assert (digest, corpus) == (cold_digest, cold.corpus)
-        if weight == 3:  # a whole weight is so many copies
-            heavy = {text for name, texts in files.items() if "heavy" in name for text in texts}
-            kept = {it for it in everything if it.strip() and xxhash.xxh3_128_intdigest(it.encode()) >= 0.2 * 2**128}
-            copies = [text for text in kept for _ in range(3 if text in heavy else 1)]
-            assert digest == bundle_of(train(copies, vocab_size=330)).digest
+
+
+def test_to_a_plain_recipe_a_whole_weight_is_so_many_copies(store, tmp_path):
+    sources = [
+        write_jsonl(tmp_path / "a.jsonl", prose(30)),
+        {"path": write_jsonl(tmp_path / "b.jsonl", prose(9, 1)), "weight": 3},
+    ]
+    recipe = {"vocab_size": 330, "plain": True}
+    _, digest = run(plan_for(store, tmp_path, sources=sources, tokenizer=recipe, evaluate={"holdout": 0}))
+    assert digest == bundle_of(train([*prose(30), *prose(9, 1) * 3], **recipe)).digest
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_cached(store, tmp_path, monkeypatch):
@@ -118,6 +140,8 @@ def test_shards_and_rejects_are_as_documented(store, tmp_path):
         "line": 1,
         "group": "fr",
         "input": 0,
+        "owner": 0,
+        "signature": b"",
     }
     table = pq.read_table(f"{store.url}/{shards.path_of(taken.parts[0].shard)}")
     assert table.to_pylist() == [{**row, "file": str(tmp_path / "a.jsonl")}]

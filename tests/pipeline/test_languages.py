@@ -171,3 +171,11 @@ def test_languages_are_detected_where_no_field_names_them(cli, corpora):
         count = sum(page["lang"] == name for page in pages)
         assert count * 0.8 <= groups[name]["documents"] <= count * 1.1 + 1, name  # some pages are hardly translated
     assert "field" in cli("inspect", "data", "--group-by", "lang", "--detect-language").out.split("Group")[1]
+
+
+@pytest.mark.parametrize(("name", "detected"), [("kor_Hang", "ko"), ("nob_Latn", "no"), ("cmn_Hant", "zh")])
+def test_a_name_of_flores_matches_what_the_detector_says(name, detected):
+    from tokenloom.corpus.languages import groups_of
+
+    assert groups_of(name, ["en", "ko", "nn", "no", "zh", "ja"]) == [detected]
+    assert groups_of("cmn_Hant", ["cmn_Hans", "cmn_Hant"]) == ["cmn_Hant"]

@@ -81,3 +81,22 @@ def test_a_store_opens_whole_and_its_deployed_domain_runs(prefect_server, cli, t
     assert deployed.spec.model_dump(exclude_unset=True) == from_file.spec.model_dump(exclude_unset=True)
     assert retrain(name)["digest"] == tokenloom.run("domain.yaml", store="fresh", direct=True).digest
     assert (cli("gc", "--delete").status, cli("verify").status) == (0, 0)
+
+
+def test_new_defaults_alone_do_not_look_like_a_corpus_that_shrank(cli, tmp_path):
+    menu = "<nav>" + "<a href='/shop'>Shop</a>" * 50 + "</nav>"
+    write_jsonl("data/train.jsonl", prose(300))
+    write_jsonl("data/test.jsonl", prose(300, seed=1))
+    for number, text in enumerate(prose(100, seed=2)):
+        Path(f"data/{number}.html").write_text(f"<html>{menu}<p>{text}")
+    [before] = run_release(RELEASES["0.3"], tmp_path / "release", ["train notes data --direct"]).values()
+
+    def guard():
+        result = cli("train", "notes", "data", "--direct", "--json").json
+        assert result["corpus"]["bytes"] < before["corpus"]["bytes"] / 2
+        return next(gate["status"] for gate in result["gates"]["results"] if gate["name"] == "max_shrink")
+
+    assert guard() == "passed"
+    for page in Path("data").glob("*.html"):
+        page.unlink()
+    assert guard() == "failed"

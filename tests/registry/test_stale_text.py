@@ -23,7 +23,7 @@ def warned(result):
 def test_text_that_a_version_keeps_is_named_with_a_command_that_removes_it(direct, cli, store, change):
     write_jsonl("data/a.jsonl", prose(300), ok=1)
     write_jsonl("data/b.jsonl", ["XQ7123456"], ok=0)
-    direct = partial(direct, tokenizer={"vocab_size": 600, "min_documents": 2})  # so that one document changes no token
+    direct = partial(direct, tokenizer={"vocab_size": 270})  # so that one document changes no token
     direct()
     direct(domain="other", sources=["data/a.jsonl"])
     result = direct(**CHANGES[change])

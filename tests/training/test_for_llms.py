@@ -35,7 +35,7 @@ def test_qwen2_is_transformers_pattern():
 
 @pytest.mark.parametrize("name", ["cl100k", "qwen2", "o200k"])
 def test_a_named_pattern_gives_the_librarys_merges(name):
-    ours = bundle_of(train(TEXTS, vocab_size=900, pre_tokenizer=name))
+    ours = bundle_of(train(TEXTS, vocab_size=900, pre_tokenizer=name, plain=True))
     theirs = tokenizers.Tokenizer(tokenizers.models.BPE())
     theirs.pre_tokenizer = ours.engine.pre_tokenizer
     options = dict(

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bundle_of, train
 
-from tokenloom.training.pair_learner import learn, reserve
+from tokenloom.training.pair_learner import Limits, learn, reserve
 from tokenloom.training.words import Words
 
 
@@ -49,9 +49,7 @@ def test_the_learner_merges_as_a_naive_one_does(counted, wanted, least, longest)
     symbols = np.array([symbol for word, _ in counted for symbol in word], np.int32)
     offsets = np.cumsum([0, *(len(word) for word, _ in counted)])
     words = Words(symbols, offsets, np.array([count for _, count in counted], np.int64), "abc")
-    assert learn(words, wanted, min_frequency=least, longest=longest).merges.tolist() == naive(
-        counted, 3, wanted, least, longest
-    )
+    assert learn(words, wanted, Limits(least, longest)).merges.tolist() == naive(counted, 3, wanted, least, longest)
 
 
 @pytest.mark.parametrize("corpus", ["medical/medquad", "legal/us_code_sections", "multilingual/tatoeba"])
@@ -61,7 +59,7 @@ def test_the_merges_are_those_of_tokenizers(real, corpus):
     theirs.pre_tokenizer = byte_level(add_prefix_space=False)
     options = {"vocab_size": 15_997, "initial_alphabet": byte_level.alphabet(), "show_progress": False}
     theirs.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(**options))
-    ours = bundle_of(train(texts, vocab_size=16_000, pre_tokenizer="gpt2"))
+    ours = bundle_of(train(texts, vocab_size=16_000, pre_tokenizer="gpt2", plain=True))
     assert ours.document["model"]["merges"] == json.loads(theirs.to_str())["model"]["merges"]
 
 

@@ -79,7 +79,7 @@ def by_tokenloom(corpus, parallel, merges, after, tmp_path):
     for name, texts in corpus.items():
         write_jsonl(tmp_path / f"data/{name}.jsonl", texts, lang=name)
     parity = {"parallel": write_parallel(tmp_path / "parallel", parallel), "after": after / merges}
-    recipe = dict(vocab_size=259 + merges, pre_tokenizer="gpt2", parity=parity)
+    recipe = dict(vocab_size=259 + merges, pre_tokenizer="gpt2", parity=parity, plain=True)
     return bundle_of(tokenloom.train(files=tmp_path / "data", group_by="lang", **recipe)).document["model"]["merges"]
 
 

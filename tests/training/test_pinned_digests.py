@@ -1,7 +1,4 @@
-"""A recipe keeps its bytes. These digests are those of version 0.2.
-
-If one must change, say why in docs/upgrading.md, and raise VERSION in the training step.
-"""
+"""A recipe keeps its bytes. If one must change, say why in CHANGELOG.md, and raise VERSION in the training step."""
 
 import hashlib
 
@@ -13,32 +10,33 @@ OTHER_TEXTS = prose(500, seed=1, language=1)
 CHAT = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}"
 TERMS = ["cardiomyopathy", "COVID-19"]
 RECIPES = {
-    "bpe": ("2f7267f12d86", {}),
-    "auto size": ("772138ccc7ab", {"vocab_size": "auto"}),
-    "gpt2": ("95507d804328", {"pre_tokenizer": "gpt2"}),
-    "cl100k": ("81858e663630", {"pre_tokenizer": "cl100k"}),
-    "qwen2": ("601b5bc0bd84", {"pre_tokenizer": "qwen2", "normalizers": ["nfc"]}),
-    "o200k": ("805dbf94dc85", {"pre_tokenizer": "o200k", "add_prefix_space": True}),
-    "own pattern": ("347415a85b67", {"pattern": r" ?\p{L}+|\d|\s+|.", "lowercase": True}),
-    "whitespace": ("16cf61402227", {"pre_tokenizer": "whitespace"}),
-    "roberta": ("8a5e22b61e4b", {"style": "roberta"}),
-    "protected terms": ("492d0b3b5562", {"add_tokens": TERMS, "reserved_tokens": 3, "pad_to_multiple_of": 128}),
-    "chat": ("d43e14f3af8e", {"special_tokens": ["<|system|>", "<|user|>", "<|assistant|>"], "chat_template": CHAT}),
-    "limits": ("35802ac6d15a", {"min_frequency": 4, "min_documents": 3, "max_token_length": 6}),
-    "superword": ("7628469b9924", {"algorithm": "superword"}),
-    "wordpiece": ("f432283018c5", {"algorithm": "wordpiece", "lowercase": True}),
-    "unigram": ("49812c14ae8f", {"algorithm": "unigram", "add_tokens": TERMS}),
+    "bpe": ("234e914bd494", {}),
+    "auto size": ("05f93646146b", {"vocab_size": "auto"}),
+    # These four are the bytes that 0.2 gave.
+    "gpt2": ("95507d804328", {"pre_tokenizer": "gpt2", "plain": True}),
+    "cl100k": ("81858e663630", {"pre_tokenizer": "cl100k", "plain": True}),
+    "qwen2": ("601b5bc0bd84", {"pre_tokenizer": "qwen2", "normalizers": ["nfc"], "plain": True}),
+    "o200k": ("805dbf94dc85", {"pre_tokenizer": "o200k", "add_prefix_space": True, "plain": True}),
+    "own pattern": ("95efe61c61b5", {"pattern": r" ?\p{L}+|\d|\s+|.", "lowercase": True}),
+    "whitespace": ("3f4a69c810f9", {"pre_tokenizer": "whitespace"}),
+    "roberta": ("9cd2e7af9da0", {"style": "roberta"}),
+    "protected terms": ("fbda5ab6c677", {"add_tokens": TERMS, "reserved_tokens": 3, "pad_to_multiple_of": 128}),
+    "chat": ("1975f234b5f5", {"special_tokens": ["<|system|>", "<|user|>", "<|assistant|>"], "chat_template": CHAT}),
+    "limits": ("be52b665108d", {"min_frequency": 4, "min_documents": 3, "max_token_length": 6}),
+    "superword": ("bd97f86e1e80", {"algorithm": "superword"}),
+    "wordpiece": ("62d0774a8bc3", {"algorithm": "wordpiece", "lowercase": True}),
+    "unigram": ("f81053379233", {"algorithm": "unigram", "add_tokens": TERMS}),
     "char": ("59501a2e881a", {"algorithm": "char"}),
-    "extend bpe": ("53eef30b709a", {"base": "bpe", "mode": "extend", "new_tokens": 200, "add_tokens": TERMS}),
-    "extend wordpiece": ("c73623956612", {"base": "wordpiece", "mode": "extend", "new_tokens": 200}),
-    "extend unigram": ("23da46f2a56c", {"base": "unigram", "mode": "extend", "new_tokens": 200}),
-    "extend superword": ("debdb714c2f6", {"base": "superword", "mode": "extend", "new_tokens": 200}),
-    "prune bpe": ("3da1b479e425", {"base": "bpe", "mode": "prune", "vocab_size": 500}),
-    "prune wordpiece": ("2baefa5b1ea1", {"base": "wordpiece", "mode": "prune", "vocab_size": 500}),
-    "prune unigram": ("841c70757888", {"base": "unigram", "mode": "prune", "vocab_size": 500}),
-    "retrain bpe": ("2f7267f12d86", {"base": "bpe", "mode": "retrain"}),
-    "retrain wordpiece": ("f77ab061dc50", {"base": "wordpiece", "mode": "retrain"}),
-    "retrain unigram": ("096b0406a8a7", {"base": "unigram", "mode": "retrain"}),
+    "extend bpe": ("3b54433f8c73", {"base": "bpe", "mode": "extend", "new_tokens": 200, "add_tokens": TERMS}),
+    "extend wordpiece": ("4a624c20bd43", {"base": "wordpiece", "mode": "extend", "new_tokens": 200}),
+    "extend unigram": ("d7f9736ebcb9", {"base": "unigram", "mode": "extend", "new_tokens": 200}),
+    "extend superword": ("4d53890190a7", {"base": "superword", "mode": "extend", "new_tokens": 200}),
+    "prune bpe": ("309c961b6610", {"base": "bpe", "mode": "prune", "vocab_size": 500}),
+    "prune wordpiece": ("9842a66e1291", {"base": "wordpiece", "mode": "prune", "vocab_size": 500}),
+    "prune unigram": ("5bd9835a6903", {"base": "unigram", "mode": "prune", "vocab_size": 500}),
+    "retrain bpe": ("234e914bd494", {"base": "bpe", "mode": "retrain"}),
+    "retrain wordpiece": ("3b07a595f62a", {"base": "wordpiece", "mode": "retrain"}),
+    "retrain unigram": ("766882b8588a", {"base": "unigram", "mode": "retrain"}),
 }
 
 

@@ -275,7 +275,7 @@ def test_the_guard_holds_back_a_sensitive_token_unless_the_recipe_is_plain(direc
     texts = [f"{text} Call 555 867 530 today." for text in prose(300)]
     recipe = {"vocab_size": 1000, "algorithm": "superword"}
     result = direct(texts, tokenizer=recipe)
-    assert result.aliases == ("latest",)
+    assert result.aliases == ["latest"]
     assert "account number" in str(result)
     assert "867" not in str(result)
     assert "production" in direct(tokenizer=recipe | {"plain": True}).aliases

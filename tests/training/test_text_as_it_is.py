@@ -40,7 +40,7 @@ def test_a_figure_is_what_the_tokenizer_gives_on_the_users_own_text(nfc, direct)
     tokenizer = tokenloom.load("notes")
     paid = sum(map(len, tokenizer(DECOMPOSED[300:])["input_ids"]))
     assert result.manifest.evaluation.metrics.tokens == paid
-    assert tokenloom.evaluate("notes", on=held_out).results[0].metrics.tokens == paid
+    assert tokenloom.evaluate("notes", on=held_out)["notes"].tokens == paid
     assert len(tokenizer.tokenize(unicodedata.normalize("NFD", " Việt"))) == 1
     assert (tokenizer.tokenize(" Việt") == tokenizer.tokenize(unicodedata.normalize("NFD", " Việt"))) == nfc
 

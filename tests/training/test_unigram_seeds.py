@@ -44,9 +44,9 @@ def test_the_seeds_are_the_naive_ones_that_cover_most(words, longest, most, rare
 
 def test_up_to_the_line_sentencepiece_finds_the_seeds(monkeypatch):
     monkeypatch.setattr(unigram, "seeds_of", lambda *_: pytest.fail("seeded"))
-    train(["abcdefg"] * 800_000, algorithm="unigram", vocab_size=300)  # with its mark, a word has 10 bytes
+    train(["abcdefg"] * 800_000, algorithm="unigram", vocab_size=300, plain=True)  # with its mark, a word has 10 bytes
     with pytest.raises(pytest.fail.Exception):
-        train(["abcdefg"] * 800_001, algorithm="unigram", vocab_size=300)
+        train(["abcdefg"] * 800_001, algorithm="unigram", vocab_size=300, plain=True)
 
 
 def test_seeded_training_is_exact_and_does_not_depend_on_order(monkeypatch):
@@ -72,6 +72,6 @@ def test_our_seeds_cost_at_most_half_a_per_cent(real, monkeypatch, corpus, step,
     texts, tokens = list(dict.fromkeys(real(corpus))), []
     for line in (0, 10**12):
         monkeypatch.setattr(unigram, "SMALL_BYTES", line)
-        tokenizer = train(texts[::step] * times, algorithm="unigram", vocab_size=size)
+        tokenizer = train(texts[::step] * times, algorithm="unigram", vocab_size=size, plain=True)
         tokens.append(sum(len(tokenizer.encode(text)) for text in texts[1::40]))
     assert tokens[0] <= 1.005 * tokens[1]

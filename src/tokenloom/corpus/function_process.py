@@ -60,9 +60,8 @@ class _Dependencies:
         if path in self._seen or not self._is_own(path):
             return
         self._seen.add(path)
-        if event != "open" or not arguments[2] & (
-            os.O_WRONLY | os.O_RDWR
-        ):  # what it writes, such as a log, is no input
+        is_output = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)  # such as a log
+        if not is_output:
             is_beside = self._folder and path.is_relative_to(self._folder)
             self._new[os.path.relpath(path, self._folder) if is_beside else str(path)] = digest_of(str(path))
 

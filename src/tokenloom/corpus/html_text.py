@@ -56,14 +56,13 @@ def _is_too_deep(source: str) -> bool:
     return False
 
 
-def parsed(source: str | bytes) -> Any:
+def parsed(source: str) -> Any:
     """The page, or Bad."""
     from selectolax.lexbor import LexborHTMLParser  # few corpora need it
 
-    tags = source if isinstance(source, str) else source.replace(b"\0", b"").decode("latin-1")  # they are ASCII
-    if _is_too_deep(tags):
-        return Bad(f"the HTML is nested deeper than the limit of {MOST_DEPTH:,} elements", tags[:1000])
-    return LexborHTMLParser(source, encoding=True)
+    if _is_too_deep(source):
+        return Bad(f"the HTML is nested deeper than the limit of {MOST_DEPTH:,} elements", source[:1000])
+    return LexborHTMLParser(source)
 
 
 def _lines(root: Any) -> list[str]:
@@ -91,7 +90,7 @@ def _lines(root: Any) -> list[str]:
     return lines
 
 
-def page_text(source: str | bytes) -> str | Bad:
+def page_text(source: str) -> str | Bad:
     """Without menus and ruby readings, and with the text of closed <details>."""
     if isinstance(page := parsed(source), Bad):
         return page

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from tokenloom.storage.records import Record
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, steps_of
-from tokenloom.tokenizer.steps import DOTTED_I, ESCAPES, INVISIBLE, MARK_SPACES, PREFIX_SPACE
+from tokenloom.tokenizer.steps import ALWAYS_ADD_SPACE, DOTTED_I, ESCAPES, INVISIBLE, PREFIX_SPACE
 
 # These never make white space, and never remove what stands between two spaces.
 _KEEP_SPACING = {"NFC", "NFD", "Lowercase"}
@@ -52,7 +52,7 @@ class TextPipeline(Record):
     @property
     def always_adds_space(self) -> bool:
         """Even before a space, as SentencePiece does. A Unigram of Tokenloom's does, and so keeps a leading space."""
-        return steps_of(self.pre_tokenizer)[:3] == [MARK_SPACES, PREFIX_SPACE, MARK_SPACES]
+        return steps_of(self.pre_tokenizer)[:3] == ALWAYS_ADD_SPACE
 
     @property
     def for_chunks(self) -> Self:

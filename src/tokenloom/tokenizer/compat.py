@@ -6,14 +6,44 @@ from typing import Any
 
 import tokenizers
 
+from tokenloom.tokenizer.steps import ALWAYS_ADD_SPACE, MARK_SPACES
+
 _IS_1 = hasattr(tokenizers.Tokenizer, "compile")
+
+
+class _AlwaysAddingSpace:
+    """1.0 takes only one Metaspace, which adds no space to a text that starts with one. So that space is added here."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    @staticmethod
+    def _spaced(text: str) -> str:
+        return f" {text}" if text.startswith(" ") else text
+
+    def encode(self, text: str, **options: bool) -> Any:
+        return self._engine.encode(self._spaced(text), **options)
+
+    def tokenize(self, text: str, **options: bool) -> Any:
+        return self._engine.tokenize(self._spaced(text), **options)
+
+    def encode_batch(self, texts: list[str], **options: bool) -> Any:
+        return self._engine.encode_batch(list(map(self._spaced, texts)), **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
 
 
 def parse(data: bytes) -> Any:
     """An engine that encodes and decodes. Raises ValueError for a file that is no tokenizer."""
-    if _IS_1:
+    if not _IS_1:
+        return tokenizers.Tokenizer.from_buffer(data)
+    document = json.loads(data) if data.count(b'"Metaspace"') >= len(ALWAYS_ADD_SPACE) else {}
+    steps = (document.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    if steps[:3] != ALWAYS_ADD_SPACE:
         return tokenizers.Tokenizer.from_str(data.decode()).compile()
-    return tokenizers.Tokenizer.from_buffer(data)
+    steps[:3] = [MARK_SPACES | {"prepend_scheme": "first"}]
+    return _AlwaysAddingSpace(tokenizers.Tokenizer.from_str(json.dumps(document)).compile())
 
 
 def tokens(engine: Any, text: str, *, add_special_tokens: bool) -> list[str]:

@@ -1,6 +1,8 @@
 """Steps of a tokenizer.json that Tokenloom's own pipelines have, and that its counter knows again."""
 
-from tokenloom.tokenizer.bundle import Json
+from typing import Any
+
+Json = dict[str, Any]
 
 
 def _replace(old: str, new: str, kind: str = "String") -> Json:
@@ -10,6 +12,8 @@ def _replace(old: str, new: str, kind: str = "String") -> Json:
 # ByteLevel's own add_prefix_space would, after a Split, put a space before every word.
 PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "first", "split": False}
 MARK_SPACES = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never", "split": False}
+# Metaspace alone adds no space to a text that starts with one, which is then lost. So spaces are marked before that.
+ALWAYS_ADD_SPACE = [MARK_SPACES, PREFIX_SPACE, MARK_SPACES]
 
 # Lowercase alone would give "i" and a second dot.
 DOTTED_I = _replace("İ|I\u0307", "i", "Regex")

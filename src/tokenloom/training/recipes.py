@@ -13,7 +13,14 @@ from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, engine_of
-from tokenloom.tokenizer.steps import DOTTED_I, ESCAPES, INVISIBLE, MARK_SPACES, PREFIX_SPACE, UNESCAPES
+from tokenloom.tokenizer.steps import (
+    ALWAYS_ADD_SPACE,
+    DOTTED_I,
+    ESCAPES,
+    INVISIBLE,
+    PREFIX_SPACE,
+    UNESCAPES,
+)
 from tokenloom.training.blueprint import COMMONEST_LEADS, Blueprint, added_token, inserted_by, reserved_name
 
 
@@ -101,8 +108,7 @@ def _normalizer(recipe: Recipe, kind: str) -> Any:
 
 
 def _marking_words(more: list[Any]) -> Any:
-    """Metaspace adds no space to a text that starts with one, which is then lost. So spaces are marked before that."""
-    marking = [engine_of(pre_tokenizer=step).pre_tokenizer for step in (MARK_SPACES, PREFIX_SPACE, MARK_SPACES)]
+    marking = [engine_of(pre_tokenizer=step).pre_tokenizer for step in ALWAYS_ADD_SPACE]
     return pre_tokenizers.Sequence([*marking, _split(patterns.SPACED_WORDS), *more])
 
 

@@ -97,14 +97,21 @@ def _sample(batches: Iterator[Any]) -> list[Any]:
     return [row for _, row in fields.sample_of(enumerate(chain.from_iterable(map(_rows, pieces))))]
 
 
+def _beside(called: list[str], schema: Any, head: Scan) -> list[Any]:
+    """A sample that shows whether other columns hold text too. If they are damaged, the text is still read."""
+    others = [field.name for field in schema if field.name not in called and "string" in str(field.type)]
+    try:
+        return _sample(head([*called, *others])) if others else []
+    except (OSError, pa.ArrowException):
+        return []
+
+
 def _documents(schema: Any, scan: Scan, head: Scan, first: int, options: FileOptions) -> Iterator[Batch]:
     reading, notes = options.reading, list[Notice]()
     chosen: tuple[str, ...] = ()
     if not reading.text:
         called = [name for name in schema.names if folded(name) == "text"]
-        # Beside a column called text, only others that hold text matter.
-        others = [field.name for field in schema if field.name not in called and "string" in str(field.type)]
-        sample = _sample(head([*called, *others] if called else None)) if others or not called else []
+        sample = _beside(called, schema, head) if called else _sample(head(None))
         if not (called or sample):
             return
         chosen = (called[0] if called else fields.choose(sample),)

@@ -11,7 +11,7 @@ from tokenloom.corpus.readers import pdf, plain, web_pages, word, xml_documents
 from tokenloom.corpus.readers.options import FileOptions
 
 BINARY = (".pdf", ".docx")
-LIBRARIES = ("lxml", "pypdfium2", "selectolax", "warcio")
+LIBRARIES = ("html5lib", "lxml", "pypdfium2", "selectolax", "warcio")
 
 
 def _wikiextractor(stream: Any, options: FileOptions) -> Iterator[Batch]:

@@ -198,7 +198,9 @@ class _Texts:
 
 def _join_for(sample: list[Any], field: str) -> str:
     """A space for lists of single words, and else a line break. A sentence of Chinese has no space, and is no word."""
-    lists = [[item for item in values_at(record, field) if isinstance(item, str)] for record in sample]
+    parent = field.rpartition(".")[0]
+    records = [record for record in sample if not parent or len(values_at(record, parent)) == 1]  # so, no chat's turns
+    lists = [[item for item in values_at(record, field) if isinstance(item, str)] for record in records]
     items = list(chain.from_iterable(lists))
     sentences = sum(len(item.split()) > 1 or bool(_WITHOUT_SPACES.search(item)) for item in items)
     return " " if len(items) > 2 * len(lists) and sentences <= len(items) // 1000 else "\n"

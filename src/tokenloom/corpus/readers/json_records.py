@@ -2,7 +2,10 @@
 
 import io
 import json
+import pickle
+import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
@@ -31,15 +34,36 @@ def read_lines(stream: Any, options: FileOptions) -> Iterator[Batch]:
     return fields.documents(numbered_lines(stream, options), options)
 
 
+@dataclass(frozen=True)
+class _HeldOut:
+    record: Any
+
+
 class _Tables:
     """The keys that a file's tables stand under are their splits. For `where`, they are the field `split`."""
 
     def __init__(self, reading: Reading) -> None:
         self.is_chosen, self._leaves_out = splits.is_chosen(reading), splits.are_left_out(reading)
+        self._has_training = False
+
+    def without_test_splits(self, records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        """A table is a test split only beside a training split, which may come later. Until then it waits in a file."""
+        with tempfile.SpooledTemporaryFile(1 << 24) as waiting:
+            count = 0
+            for line, record in records:
+                if isinstance(record, _HeldOut):
+                    pickle.dump((line, record.record), waiting)
+                    count += 1
+                else:
+                    yield line, record
+            waiting.seek(0)
+            for line, record in (pickle.load(waiting) for _ in range(count)):
+                yield line, splits.LEFT_OUT if self._has_training else record
 
     def labelled(self, key: str, record: Any) -> Any:
-        if self._leaves_out and splits.is_held_out(key):
-            return splits.LEFT_OUT
+        self._has_training |= "train" in key.lower()
+        if self._leaves_out and splits.is_held_out(key) and not isinstance(record, _HeldOut):
+            return splits.LEFT_OUT if self._has_training else _HeldOut(record)
         if not self.is_chosen or not isinstance(record, str | dict):
             return record
         return {"split": key, **({"text": record} if isinstance(record, str) else record)}
@@ -188,4 +212,4 @@ def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
             yield from [cursor.value()] if are_records and start == "{" else _records(cursor, tops, tables)
 
     tables = _Tables(options.reading)
-    return fields.documents(records(), options)
+    return fields.documents(tables.without_test_splits(records()), options)

@@ -15,14 +15,22 @@ from tokenloom.corpus.readers.options import KEEP_BYTES, FileOptions
 
 _TOO_LARGE = Bad(f"the page is over the limit of {MAX_CHARACTERS:,} bytes")
 # XHTML may close these so. In HTML they would swallow the rest of the page.
-_SELF_CLOSED = re.compile(rb"<(script|title|textarea|style|iframe)(\s[^<>]*)?/>", re.I)
-_INVALID = Bad("a byte is not valid in the page's encoding. Name the right one with --encoding, such as windows-1252")
+_SELF_CLOSED = re.compile(r"<(script|title|textarea|style|iframe)(\s[^<>]*)?/>", re.I)
 _HEADER_BYTES = 1 << 21
 
 
 def _decoded(data: bytes, label: str | None) -> str:
     """A byte-order mark comes before the label."""
     return str(webencodings.decode(data, webencodings.lookup(label or "") or "utf-8", KEEP_BYTES)[0])
+
+
+def _declared_encoding(data: bytes) -> str:
+    """By the HTML standard, which looks at the first 1,024 bytes."""
+    import html5lib
+
+    parser = html5lib.HTMLParser()
+    parser.parse(data[:1024], default_encoding="utf-8", useChardet=False)
+    return str(parser.documentEncoding)
 
 
 def _xhtml_as_html(data: bytes, label: str | None) -> str | Bad:
@@ -39,20 +47,14 @@ def _xhtml_as_html(data: bytes, label: str | None) -> str | Bad:
 
 
 def page_text(data: bytes, label: str | None, *, is_xhtml: bool) -> Entry:
-    """`label` is an encoding that is named from outside. Without one, the parser follows the HTML standard."""
+    """`label` is an encoding that is named from outside."""
     if len(data) > MAX_CHARACTERS:
         return _TOO_LARGE
-    source: Entry | bytes = _xhtml_as_html(data, label) if is_xhtml else _SELF_CLOSED.sub(b"", data)
-    if label and isinstance(source, bytes):
-        source = check_unicode(_decoded(source, label))
-    if not isinstance(source, str | bytes):
-        return source
-    text = html_text.page_text(source)
-    # The parser writes U+FFFD for such a byte, and says nothing.
-    is_damaged = (
-        isinstance(text, str) and "\ufffd" in text and not re.search(rb"\xef\xbf\xbd|(?i:&#xfffd|&#65533)", data)
-    )
-    return _INVALID if is_damaged else text
+    if is_xhtml:
+        source: Entry = _xhtml_as_html(data, label)
+    else:
+        source = check_unicode(_SELF_CLOSED.sub("", _decoded(data, label or _declared_encoding(data))))
+    return html_text.page_text(source) if isinstance(source, str) else source
 
 
 def read_page(stream: Any, options: FileOptions) -> Iterator[Batch]:
