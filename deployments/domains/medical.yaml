@@ -8,7 +8,6 @@ clean:
   redact: [email, phone]
 tokenizer:
   algorithm: bpe
-  pre_tokenizer: cl100k
   vocab_size: auto
 evaluate:
   baselines: [openai-community/gpt2]

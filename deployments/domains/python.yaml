@@ -6,7 +6,6 @@ sources:
     exclude: [site-packages, dist-packages, test, tests]
     on_error: skip
 tokenizer:
-  pre_tokenizer: cl100k
   vocab_size: 16000
 evaluate:
   baselines: [openai-community/gpt2]

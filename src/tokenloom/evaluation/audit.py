@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from tokenloom import progress
-from tokenloom.corpus.arrow_buffers import string_buffers
+from tokenloom.corpus.arrow_buffers import string_buffers, strings_of
 from tokenloom.counting.encoder import Encoder
 from tokenloom.counting.spread_table import SpreadTally
 from tokenloom.kernels.primitives import Array
 from tokenloom.reporting.audits import FEW_DOCUMENTS, RARE, Audit, AuditedToken
 from tokenloom.tokenizer.bundle import Bundle
 
+_LONGEST = 1_000_000
 _EMAIL = re.compile(r"[\w.+-]@[\w-]+\.[^\W\d_]{2}")
 _KNOWN_KEY = re.compile(r"\bA[KS]IA[A-Z0-9]{8}|\b(sk|pk|gh[pousr]|xox[abp]|hf)[-_](?=[A-Za-z]*\d)[A-Za-z0-9]{12}")
 _NUMBER = re.compile(r"\d{7,}|\d{3}[ -]\d{3}[ -]\d{3}|\d{3}-\d\d-\d{3}|\d{3}-\d{4}|\d{4}[ -]\d{4}")
@@ -52,11 +56,20 @@ def own_tokens(bundle: Bundle, first_id: int) -> dict[int, str]:
     return dict(zip(ids, bundle.pieces(ids), strict=True))
 
 
+def _in_pieces(texts: Any) -> tuple[Any, Array | None]:
+    """With each one's document. The library takes 200 times a word's size in memory, and a document may be one word."""
+    if np.diff(string_buffers(texts)[1]).max(initial=0) <= _LONGEST:
+        return texts, None
+    cut = [[text[at : at + _LONGEST] for at in range(0, len(text), _LONGEST)] for text in texts.to_pylist()]
+    return strings_of(list(chain.from_iterable(cut))), np.repeat(np.arange(len(cut)), list(map(len, cut)))
+
+
 def audit(bundle: Bundle, first_id: int, batches: Iterable[tuple[Any, Array, Any]]) -> Audit:
     """Encodes the training text, given as `shards.read_documents` gives it, and counts each token's uses."""
     encoder, tally = Encoder(bundle), SpreadTally(FEW_DOCUMENTS)
     for texts, owners, _ in batches:
-        tally.add(encoder.encode(texts), owners)
+        pieces, origins = _in_pieces(texts)
+        tally.add(encoder.encode(pieces), owners, origins)
         progress.advance(len(string_buffers(texts)[0]))
     counts, spread = tally.finish(bundle.size)
     tokens, documents, users = own_tokens(bundle, first_id), spread.documents, spread.owners.lengths

@@ -24,7 +24,7 @@ from tokenloom.kernels.spans import mixed, turned, word_at
 BINS, BANDS, SKETCH_CELLS = 128, 6, 8
 LEAST_WORDS = 30  # shorter texts are often alike by their nature
 _RUN, _BINS_A_BAND = 5, 5
-_MOST_DIFFERING = 24  # a fifth of the bins, less those whose 4 bits agree by chance
+_MOST_DIFFERING = 22  # a little under a fifth of the bins, since 4 bits can agree by chance, and many are compared
 _NEIGHBOURS = 32  # so a template that many documents share costs no more than linear time
 _EMPTY = 1 << 57
 _SEED = 0x1F83D9ABFB41BD6B

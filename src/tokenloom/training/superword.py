@@ -27,6 +27,7 @@ from tokenloom.training.job import TrainingJob
 from tokenloom.training.words import Words
 
 SAMPLE_BYTES = 64_000_000
+_LONGEST_LINE = 500_000  # characters that are learned from; it may be one word, which the library must encode
 WITHIN_WORDS = 0.7  # of the learned tokens
 LONGEST_TOKEN = 128  # bytes; longer ones would only memorise boilerplate
 
@@ -40,7 +41,8 @@ def lines_of(job: TrainingJob) -> Counts:
         remainder = without_encoded_data(pieces)
         pieces, origins = remainder.texts, origins[remainder.origins]
     split = [pattern.findall(normalized_by(engine, text)) for text in pieces.to_pylist()]
-    indexed = pa.array(list(chain.from_iterable(split)), pa.large_string()).dictionary_encode()
+    starts = [line[:_LONGEST_LINE] for line in chain.from_iterable(split)]
+    indexed = pa.array(starts, pa.large_string()).dictionary_encode()
     lines = RaggedArray(np.array(indexed.indices, np.int32), np.cumsum([0, *map(len, split)]))
     numbers, documents_of = lines.values.astype(np.int64), np.repeat(origins, lines.lengths)
     distinct, spread = indexed.dictionary.cast(pa.large_binary()), None
