@@ -19,10 +19,12 @@ from tokenloom.notices import Notice
 from tokenloom.pipeline import direct, domains
 from tokenloom.pipeline.plan import Plan, check_new_files, make_plan
 from tokenloom.pipeline.run import RunRequest
+from tokenloom.pipeline.steps import monitor as monitor_steps
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
 from tokenloom.registry.versions import is_mirror
 from tokenloom.reporting.measurements import Sweep
+from tokenloom.reporting.monitored import Monitored
 from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.token_ids import Tokenized
 from tokenloom.storage.manifest import RunKind
@@ -55,7 +57,9 @@ def _prefect(*, verbose: bool) -> Iterator[bool]:
         yield is_embedded
 
 
-def _call_flow(name: str, first: str, checked: Plan | TokenizeJob, parameters: dict[str, Any], *, verbose: bool) -> Any:
+def _call_flow(
+    name: str, first: str, checked: Plan | TokenizeJob | Domain, parameters: dict[str, Any], *, verbose: bool
+) -> Any:
     """Returns the flow's result, even if the server could not be told of it."""
     with _prefect(verbose=verbose) as is_embedded:
         from tokenloom.tasks.connection import is_outage
@@ -135,6 +139,14 @@ class Launcher:
             return direct.sweep(RunRequest(domain.domain, self.store, plan=plan), sizes)
         parameters = {"store": self.store.url, "revision": revision, "sizes": sizes}
         return cast(Sweep, _call_flow("sweep", domain.domain, plan, parameters, verbose=self.verbose))
+
+    @stopping.unwinding_on_sigterm()
+    def monitor(self, domain: Domain) -> Monitored:
+        monitor_steps.check(self.store, domain)
+        if self.direct:
+            return direct.monitor(self.store, domain)
+        parameters = {"store": self.store.url}
+        return cast(Monitored, _call_flow("monitor", domain.domain, domain, parameters, verbose=self.verbose))
 
     @stopping.unwinding_on_sigterm()
     def tokenize(self, request: TokenizeRequest) -> Tokenized:

@@ -3,7 +3,7 @@ groups:
   - name: tokenloom
     rules:
       - alert: TokenloomNeedsAttention
-        expr: tokenloom_attention{kind!="held_back"} == 1
+        expr: tokenloom_attention{kind!~"held_back|drift|stale"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -13,6 +13,21 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "A guard holds the newest version of {{ $labels.domain }} back."
+      - alert: TokenloomDrift
+        expr: tokenloom_attention{kind="drift"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Production of {{ $labels.domain }} needs more tokens than it did. See: tokenloom status {{ $labels.domain }}"
+      - alert: TokenloomSourcesStale
+        expr: tokenloom_attention{kind="stale"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The sources of {{ $labels.domain }} have had nothing new for longer than max_age."
+      - alert: TokenloomPromotionRecommended
+        expr: tokenloom_promotion_recommended == 1
+        labels: {severity: info}
+        annotations:
+          summary: "A version of {{ $labels.domain }} is worth promoting. See: tokenloom status {{ $labels.domain }}"
       - alert: TokenloomNoSuccessForFiveWeeks
         expr: time() - tokenloom_last_success_timestamp_seconds > 35 * 86400 and tokenloom_next_run_timestamp_seconds
         labels: {severity: warning}

@@ -21,7 +21,7 @@ from tokenloom.pipeline.run import closing, log
 from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.view import Shown
-from tokenloom.storage.manifest import PrefectRun
+from tokenloom.storage.manifest import PrefectRun, Run
 
 _TO_PREFECT = APILogHandler()
 _TO_PREFECT.addFilter(lambda _: FlowRunContext.get() is not None)
@@ -58,7 +58,8 @@ class Connection:
         )
 
     @contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def surviving(self) -> Iterator[None]:
+        """If the server fails within the block, the run goes on after it."""
         try:
             yield
         except Exception as error:
@@ -72,7 +73,7 @@ class Connection:
         """An evicted pod gets the same signal as a cancelled run, and must raise an alarm."""
         if self._flow_run is None or self._flow_run.deployment_id is None:
             return True
-        with self._surviving(), get_client(sync_client=True) as client:
+        with self.surviving(), get_client(sync_client=True) as client:
             state = client.read_flow_run(self._flow_run.id).state_type
             return state in (StateType.CANCELLING, StateType.CANCELLED)
         return False
@@ -87,7 +88,7 @@ class Connection:
             if self._launch and isinstance(error, Exception):
                 self._launch.error = error
             if journal.run.status == "failed":
-                with self._surviving():
+                with self.surviving():
                     publishing.announce_failure(journal.run)
             raise
 
@@ -101,15 +102,15 @@ class Connection:
         self.note_task()
         if self._has_failed:  # each call would wait in full
             return
-        with self._surviving():
+        with self.surviving():
             if self._progress is None:
                 self._progress = cast(UUID, create_progress_artifact(percent, description=description))
             else:
                 update_progress_artifact(self._progress, percent, description=description)
 
-    def publish(self, result: RunResult) -> None:
-        with self._surviving():
-            publishing.publish(result)
+    def publish(self, result: RunResult, before: Run | None) -> None:
+        with self.surviving():
+            publishing.publish(result, before)
 
     def hand_back(self, result: Shown) -> dict[str, Any]:
         """Gives what a flow returns: what its command prints with --json."""

@@ -3,11 +3,13 @@
 from typing import Any, Self, TypeVar
 from uuid import UUID
 
+from tokenloom.config.spec import Domain
 from tokenloom.ids.job import TokenizeJob
 from tokenloom.pipeline.plan import Plan
 from tokenloom.reporting.view import Shown
 
-T = TypeVar("T", Plan, TokenizeJob)
+Checked = Plan | TokenizeJob | Domain  # for `retrain` and `sweep`, `tokenize`, and `monitor`
+T = TypeVar("T", Plan, TokenizeJob, Domain)
 
 
 class Launch(str):
@@ -17,13 +19,13 @@ class Launch(str):
     because Prefect raises in place of returning that if it cannot record the final state.
     """
 
-    checked: Plan | TokenizeJob
+    checked: Checked
     has_embedded_server: bool  # which ends with the run
     result: Shown | None = None
     error: Exception | None = None
     last_task: UUID | None = None
 
-    def __new__(cls, text: str, checked: Plan | TokenizeJob, *, has_embedded_server: bool) -> Self:
+    def __new__(cls, text: str, checked: Checked, *, has_embedded_server: bool) -> Self:
         launch = super().__new__(cls, text)
         launch.checked, launch.has_embedded_server = checked, has_embedded_server
         return launch

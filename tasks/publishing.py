@@ -13,6 +13,8 @@ from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.view import Fact, Table
 from tokenloom.storage.manifest import Run
 
+_CARRIED = ("digest", "fingerprint", "compatibility", "recommendation", "drift", "warnings", "warning_kinds")
+
 
 def _emit(event: str, domain: str, **payload: Any) -> None:
     resource = {"prefect.resource.id": f"tokenloom.domain.{domain}", "prefect.resource.name": domain}
@@ -28,6 +30,24 @@ def announce_failure(run: Run) -> None:
     _emit("run.failed", run.domain, run=run.id, kind=run.kind, code=run.error and run.error.code)
 
 
+def announce_problems(run: Run, before: Run | None) -> None:
+    """Tells of drift and of stale sources when they begin, and not again at every run while they last."""
+    about = {"run": run.id, "kind": run.kind}
+    known_drift = before.drift if before and before.has_drifted else None
+    if run.drift and run.has_drifted and not (known_drift and known_drift.version == run.drift.version):
+        _emit(
+            "drift.detected",
+            run.domain,
+            **about,
+            version=run.drift.version,
+            ref=f"{run.domain}@v{run.drift.version}",
+            drift=run.drift.to_dict(),
+            max_drift=run.limits.max_drift,
+        )
+    if run.sources and run.found_stale_sources and not (before and before.found_stale_sources):
+        _emit("sources.stale", run.domain, **about, last_new=run.sources.last_new.isoformat())
+
+
 def _as_markdown(block: Table | Sequence[Fact]) -> str:
     if isinstance(block, Table):
         rows = [block.header, ["---"] * len(block.header), *block.rows]
@@ -35,25 +55,28 @@ def _as_markdown(block: Table | Sequence[Fact]) -> str:
     return "\n".join(f"- **{label}:** {markdown(text)}" if label else f"  - {markdown(text)}" for label, text in block)
 
 
-def publish(result: RunResult) -> None:
+def _announce_version(result: RunResult, before: Run | None) -> None:
     is_new = result.status == "registered"
     happened = {
         "registered": is_new,
         "staged": "staging" in result.moved,
+        "recommended": result._run.recommended not in (None, before and before.recommended),
         "rejected": is_new and not result.gates.passed,
+        "held-back": is_new and any(gate.guard for gate in result.gates.missed) and not result.withdrawn,
         "promoted": "production" in result.moved,
     }
-    missed = [gate.reason for gate in result.gates.missed]
+    rival, shown = result.manifest.evaluation.against("production"), result.to_dict()
+    payload = {key: shown[key] for key in _CARRIED}
+    payload["gain"] = rival.gain.model_dump() if rival and rival.gain else None
+    payload["missed"] = [gate.reason for gate in result.gates.missed]
     for event in filter(happened.get, happened):
-        announce(
-            event,
-            result.domain,
-            result.version,
-            digest=result.digest,
-            compatibility=result.compatibility,
-            missed=missed,
-        )
+        announce(event, result.domain, result.version, **payload)
 
+
+def publish(result: RunResult, before: Run | None) -> None:
+    """`before` is the retrain that succeeded before this one."""
+    _announce_version(result, before)
+    announce_problems(result._run, before)
     key = re.sub("[^a-z0-9]", "-", result.domain.lower())
     measured = {result.ref: result.metrics}
     measured |= {rival.name: rival.metrics for rival in result.comparisons if rival.name != result.ref}

@@ -14,6 +14,7 @@ from tokenloom.pipeline.steps import register as register_step
 from tokenloom.pipeline.steps import shard as shard_step
 from tokenloom.pipeline.steps import sweep as sweep_step
 from tokenloom.pipeline.steps import train as train_step
+from tokenloom.registry import runs
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.run_result import RunResult
 
@@ -58,8 +59,9 @@ def evaluate(run: Run, corpora: Corpora, candidate: Candidate) -> Assessment:
 def register(run: Run, corpora: Corpora, candidate: Candidate, assessment: Assessment) -> RunResult:
     """Make it a version, and move the aliases that a run may move."""
     run.connection.report_progress(95, "register")
-    result = register_step.register(run.plan.spec, corpora, candidate, assessment, run.services)
-    run.connection.publish(result)
+    before = runs.last_success(run.services.workspace.store, run.plan.spec.domain, "retrain")
+    result = register_step.register(run.plan.spec, run.plan.text, corpora, candidate, assessment, run.services)
+    run.connection.publish(result, before)
     return result
 
 

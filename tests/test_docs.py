@@ -49,7 +49,7 @@ def without_figures(line):
 def test_examples_run(page, cli, hub, files):
     printed = ""
     for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text()):
-        for line in filter(None, block.splitlines()) if language in ("sh", "shell") else ():
+        for line in re.findall(r"(?m)^[^#\n].*", block) if language in ("sh", "shell") else ():
             program, *arguments = shlex.split(line, comments=True)
             if language == "shell":
                 if program == "tokenloom":

@@ -6,9 +6,6 @@ import zipfile
 from support import ROOT, prose, write_jsonl
 
 import tokenloom
-from tokenloom.dashboard.notices import notices
-from tokenloom.evaluation import advice
-from tokenloom.notices import Notice
 
 
 def test_each_sentence_has_its_kind_in_a_run_a_version_and_their_records(direct, cli, tmp_path):
@@ -29,17 +26,6 @@ def test_records_without_kinds_keep_their_sentences(cli, tmp_path):
     assert stored
     assert tokenloom.Registry("old/store").resolve(reference).advice == tuple(stored)
     assert stored[0] in cli("show", reference, "--store", "old/store").out
-
-
-def test_the_dashboard_knows_drift_by_its_kind_and_only_for_todays_production(direct, store, monkeypatch):
-    direct(prose(300), tokenizer={"vocab_size": 400})
-    given = [Notice("drift", "Reworded."), Notice("other", "Production has drifted on new text: notes@v1 gets less.")]
-    monkeypatch.setattr(advice, "advise", lambda *_: given)
-    direct(tokenizer={"vocab_size": 500})
-    staged, drift = notices(store, "notes", None, False)
-    assert (staged.text.startswith("v2 waits in staging"), drift.text) == (True, "Reworded.")
-    tokenloom.Registry().promote("notes@v2")
-    assert not list(notices(store, "notes", None, False))
 
 
 def test_only_a_warning_that_ends_with_a_command_names_the_store(cli, tmp_path):

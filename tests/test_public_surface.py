@@ -4,8 +4,10 @@ import inspect
 import pkgutil
 
 import pytest
+from tokenloom.flows.monitor import monitor
 from tokenloom.flows.retrain import retrain
 from tokenloom.flows.sweep import sweep
+from tokenloom.flows.tokenize import tokenize
 
 import tokenloom
 
@@ -22,6 +24,7 @@ FUNCTIONS = {
     f"{READING})",
     "export": "(reference, folder, *, format, model=None, converter=None, store=None)",
     "load": "(name, *, store=None)",
+    "monitor": "(domain, *, store=None, direct=False, verbose=False)",
     "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "
     "min_frequency=None, new_tokens=None, holdout=None, dask=None, **recipe)",
     "tokenize": "(reference, out, *, on=None, output_format='parquet', bos=None, eos=True, parse_special=False, "
@@ -86,6 +89,11 @@ def test_deployed_flows_keep_their_parameters():
         "dask=None, force=False, revision=None)"
     )
     assert signature(sweep.fn) == "(domain, sizes, store=None, revision=None)"
+    assert signature(monitor.fn) == "(domain, store=None)"
+    assert signature(tokenize.fn) == (
+        "(reference, out, store=None, on=None, output_format='parquet', eos=True, dask=None, reading=None, bos=None, "
+        "parse_special=False)"
+    )
 
 
 def test_no_module_has_the_name_of_a_public_function():

@@ -1,6 +1,7 @@
 """A random history against a simple model of the store. After each step, all that reports on it must agree."""
 
 import json
+import os
 import random
 import warnings
 from dataclasses import dataclass, field
@@ -8,22 +9,14 @@ from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
-from support import prose, write_jsonl
+from support import flip_a_byte, prose, write_jsonl
 
 import tokenloom
 from tokenloom.dashboard.app import create_app
 
-STEPS = ["retrain"] * 3 + [
-    "again",
-    "fail",
-    "sweep",
-    "bad sweep",
-    "promote",
-    "promote",
-    "rollback",
-    "withdraw",
-    "rule",
-    "gc",
+STEPS = [
+    *("retrain", "retrain", "twin", "twin", "again", "fail", "sweep", "bad_sweep"),
+    *("promote", "promote", "rollback", "withdraw", "rule", "gc", "live_text", "live_text", "damage"),
 ]
 # Each is one pre-token in one document, and a redaction leaves one document for all, so no rule changes a tokenizer.
 SECRETS = ["XQ" + letter * 5 for letter in "ABCDEFGH"]
@@ -31,48 +24,79 @@ SECRETS = ["XQ" + letter * 5 for letter in "ABCDEFGH"]
 
 @dataclass
 class Model:
+    """Versions of one size are twins, so a size stands for a fingerprint."""
+
+    sizes: list = field(default_factory=list)  # for each version
     secrets: list = field(default_factory=list)  # for each version, how many had been redacted
     production: list = field(default_factory=list)  # the last is in use; a rollback takes it off
     staging: int = 0
-    withdrawn: set = field(default_factory=set)
+    withdrawn_sizes: set = field(default_factory=set)
+    rolled_back_sizes: set = field(default_factory=set)
+    drifted_size: int = 0  # that was in production when the last monitor met drifted text
     failed: set = field(default_factory=set)
     erased: int = 0
     rules: int = 0  # in the domain file
     rules_in_last_run: int = 0
 
+    def size_of(self, number):
+        return self.sizes[number - 1]
+
+    def is_withdrawn(self, number):
+        return self.size_of(number) in self.withdrawn_sizes
+
     @property
-    def usable(self):
-        return [number for number in range(1, len(self.secrets) + 1) if number not in self.withdrawn]
+    def numbers(self):
+        return range(1, len(self.sizes) + 1)
+
+    @property
+    def size_in_use(self):
+        return self.size_of(self.production[-1])
 
     @property
     def aliases(self):
-        found = {"latest": max(self.usable), "production": self.production[-1], "staging": self.staging}
-        return {alias: number for alias, number in found.items() if number not in self.withdrawn}
+        latest = max(number for number in self.numbers if not self.is_withdrawn(number))
+        found = {"latest": latest, "production": self.production[-1], "staging": self.staging}
+        return {alias: number for alias, number in found.items() if not self.is_withdrawn(number)}
+
+    @property
+    def problems(self):
+        return sorted(["failed"] * len(self.failed) + ["drift"] * (self.drifted_size == self.size_in_use))
 
 
 class History:
-    def __init__(self, cli, chance):
-        self.cli, self.chance, self.model = cli, chance, Model()
+    def __init__(self, cli, client, store, chance):
+        self.cli, self.client, self.store, self.chance, self.model = cli, client, store, chance, Model()
+        self.live_files = 0
 
     def _flow(self, command, kind, source="data", *options):
         model = self.model
         domain = {
-            **{"domain": "notes", "sources": source, "gates": {"min_gain": -1}},
-            "tokenizer": {"vocab_size": 300 + len(model.secrets), "min_documents": 2},
+            **{"domain": "notes", "sources": source, "gates": {"min_gain": -1}, "monitor": {"sources": "live"}},
+            "tokenizer": {"vocab_size": model.sizes[-1], "model_max_length": len(model.sizes), "min_documents": 2},
             "clean": {"redact_patterns": SECRETS[: model.rules]},
         }
         Path("notes.yaml").write_text(json.dumps(domain))
         result = self.cli(command, "notes.yaml", "--direct", "--json", *options)
         assert result.status == (0 if source == "data" else 2)
         (model.failed.discard if source == "data" else model.failed.add)(kind)
-        model.rules_in_last_run = model.rules if source == "data" else model.rules_in_last_run
+        if source == "data" and kind != "monitor":
+            model.rules_in_last_run = model.rules
         return result.json
 
-    def retrain(self):
+    def _register(self, size):
         model = self.model
+        model.sizes.append(size)
         model.secrets.append(model.rules)
-        assert self._flow("run", "run")["version"] == len(model.secrets)
-        model.staging, model.production = len(model.secrets), model.production or [1]
+        assert self._flow("run", "run")["version"] == len(model.sizes)
+        if size not in model.withdrawn_sizes | model.rolled_back_sizes:
+            model.staging = len(model.sizes)
+        model.production = model.production or [1]
+
+    def retrain(self):
+        self._register(max(self.model.sizes, default=300) + 1)
+
+    def twin(self):
+        self._register(self.chance.choice(self.model.sizes))
 
     def again(self):
         assert self._flow("run", "run")["status"] == "unchanged"
@@ -87,22 +111,28 @@ class History:
         self._flow("sweep", "sweep", "nowhere")
 
     def promote(self):
-        model, number = self.model, self.chance.randint(1, len(self.model.secrets))
-        assert self.cli("promote", f"notes@v{number}", "--breaking").status == (2 if number in model.withdrawn else 0)
-        if number not in (*model.withdrawn, model.production[-1]):
+        model, number = self.model, self.chance.choice(self.model.numbers)
+        assert self.cli("promote", f"notes@v{number}", "--breaking").status == (2 if model.is_withdrawn(number) else 0)
+        if not model.is_withdrawn(number) and number != model.production[-1]:
             model.production.append(number)
+            model.rolled_back_sizes.discard(model.size_in_use)
 
     def rollback(self):
-        *earlier, current = self.model.production
-        while earlier and earlier[-1] in (current, *self.model.withdrawn):
+        model = self.model
+        *earlier, current = model.production
+        while earlier and (earlier[-1] == current or model.is_withdrawn(earlier[-1])):
             earlier.pop()
         assert self.cli("rollback", "notes").status == (0 if earlier else 2)
-        self.model.production = earlier or self.model.production
+        if earlier:
+            model.production = earlier
+            model.rolled_back_sizes = (model.rolled_back_sizes | {model.size_of(current)}) - {model.size_in_use}
 
     def withdraw(self):
-        is_in_use = (number := self.chance.randint(1, len(self.model.secrets))) == self.model.production[-1]
+        model, number = self.model, self.chance.choice(self.model.numbers)
+        is_in_use = model.size_of(number) == model.size_in_use
         assert self.cli("withdraw", f"notes@v{number}", "--reason", "why").status == (2 if is_in_use else 0)
-        self.model.withdrawn |= set() if is_in_use else {number}
+        if not is_in_use:
+            model.withdrawn_sizes.add(model.size_of(number))
 
     def rule(self):
         self.model.rules += 1
@@ -116,33 +146,63 @@ class History:
         assert ("text_kept" in found["warning_kinds"]) == is_stale
         assert self.cli("verify").status == 0
 
+    def live_text(self):
+        self.live_files += 1
+        has_drifted, texts = self.chance.random() < 0.7, prose(100, seed=self.live_files)
+        path = write_jsonl(f"live/{self.live_files}.jsonl", map(str.upper, texts) if has_drifted else texts)
+        os.utime(path, (self.live_files,) * 2)
+        assert self._flow("monitor", "monitor")["has_drifted"] == has_drifted
+        self.model.drifted_size = self.model.size_in_use if has_drifted else 0
+
+    def damage(self):
+        """A record is damaged, looked at from all sides, and restored."""
+        records = (Path(self.store.url, "domains/notes", kind).iterdir() for kind in ("versions", "aliases"))
+        path = self.chance.choice(sorted(path for paths in records for path in paths))
+        flip_a_byte(path)
+        assert "damaged" in problems_in_every_view(self.cli, self.client)
+        for kind in ("versions", "runs", "history"):
+            assert self.client.get(f"/api/domains/notes/{kind}").is_success
+        flip_a_byte(path)
+
+
+def problems_in_every_view(cli, client):
+    result = cli("status", "--json")
+    [domain], metrics = result.json["domains"], client.get("/metrics").text
+    kinds = sorted(problem["kind"] for problem in domain["problems"])
+    assert result.status == (4 if kinds else 0)
+    assert client.get("/api/status").json() == result.json
+    for kind, words in {"failed": "The last ", "drift": "has drifted", "damaged": "is damaged:"}.items():
+        assert f'kind="{kind}"}} {float(kind in kinds)}' in metrics
+        assert (words in client.get("/").text) == (kind in kinds)
+    return kinds
+
 
 def check(model, cli, client):
-    result = cli("status", "--json")
-    [domain] = result.json["domains"]
-    assert {it["message"].split()[2] for it in domain["problems"]} == model.failed
-    assert (result.status, domain["aliases"]) == (4 if model.failed else 0, model.aliases)
+    assert problems_in_every_view(cli, client) == model.problems
+    [domain] = cli("status", "--json").json["domains"]
+    assert {it["message"].split()[2] for it in domain["problems"] if it["kind"] == "failed"} == model.failed
+    assert domain["aliases"] == model.aliases
+    shown = cli("show", f"notes@v{domain['candidate']}", "--json").json
+    assert (shown["recommendation"], shown["problems"]) == (domain["recommendation"], domain["problems"])
     assert client.get("/api/domains").json() == [
-        {"name": "notes", "versions": len(model.secrets), "aliases": model.aliases}
+        {"name": "notes", "versions": len(model.sizes), "aliases": model.aliases}
     ]
-    assert f'kind="failed"}} {float(bool(model.failed))}' in client.get("/metrics").text
-    assert client.get("/").text.count("The last ") == len(model.failed)
     for alias, number in model.aliases.items():
         assert tokenloom.Registry().resolve(f"notes@{alias}").version == number
         assert client.get(f"/api/resolve/notes@{alias}").json()["version"] == number
+    marks = [(bool(each.withdrawn), bool(each.rollback)) for each in tokenloom.Registry().versions("notes")]
+    assert marks == [(size in model.withdrawn_sizes, size in model.rolled_back_sizes) for size in model.sizes]
     for number, rules in enumerate(model.secrets, 1):
-        ref, is_usable = f"notes@v{number}", number not in model.withdrawn
-        assert (
-            client.get(f"/api/files/{ref}/tokenizer.json").is_success
-            == (cli("encode", ref, "a").status == 0)
-            == is_usable
-        )
+        ref, is_usable = f"notes@v{number}", not model.is_withdrawn(number)
+        assert client.get(f"/api/files/{ref}/tokenizer.json").is_success == is_usable
         try:
             with warnings.catch_warnings(action="ignore"):
                 held = set(tokenloom.documents(ref, split="all")) & set(SECRETS)
         except tokenloom.InputError:
             held = None
         assert held == (None if number <= model.erased else set(SECRETS[rules:]))
+    number = len(model.sizes)
+    assert (cli("encode", f"notes@v{number}", "a").status == 0) == (not model.is_withdrawn(number))
 
 
 @pytest.mark.slow
@@ -150,7 +210,8 @@ def check(model, cli, client):
 def test_status_lookups_and_the_api_agree_with_the_model(cli, store, seed):
     write_jsonl("data/a.jsonl", prose(300))
     write_jsonl("data/b.jsonl", SECRETS)
-    history, client = History(cli, chance := random.Random(seed)), TestClient(create_app(store), "http://localhost")
-    for step in ["retrain", "retrain", *chance.sample(STEPS * 3, 3 * len(STEPS))]:
-        getattr(history, step.replace(" ", "_"))()
+    chance, client = random.Random(seed), TestClient(create_app(store), "http://localhost")
+    history = History(cli, client, store, chance)
+    for step in ["retrain", "retrain", *chance.sample(STEPS * 2, 2 * len(STEPS))]:
+        getattr(history, step)()
         check(history.model, cli, client)

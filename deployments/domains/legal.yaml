@@ -1,4 +1,6 @@
-# To adapt: a deployed model's tokenizer, which grows monthly and never moves an id.
+# To adapt: a model's tokenizer that gains tokens when new text needs them, and never moves an id.
+# A new token has no embedding in a deployed model. So that model loads a pinned version, and moves on only
+# after `tokenloom adapt-model`.
 domain: legal
 sources:
   - path: s3://corpora/legal/statutes/
@@ -10,7 +12,6 @@ tokenizer:
   new_tokens: 2000
   continue_from: production
 gates:
-  min_gain: 0.01
   max_group_regression: 0.005
 promote: append-only
 schedule: {cron: "0 4 1 * *", timezone: America/New_York}

@@ -7,7 +7,19 @@ from tokenloom.errors import DamageError, InputError, StorageError, TokenloomErr
 from tokenloom.machine import without_collection
 
 if TYPE_CHECKING:
-    from tokenloom.api import Registry, adapt_model, audit, diff, documents, evaluate, export, run, tokenize, train
+    from tokenloom.api import (
+        Registry,
+        adapt_model,
+        audit,
+        diff,
+        documents,
+        evaluate,
+        export,
+        monitor,
+        run,
+        tokenize,
+        train,
+    )
     from tokenloom.registry.load import Tokenizer, load
 
 __version__ = "0.4.0"
@@ -25,6 +37,7 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "monitor",
     "run",
     "tokenize",
     "train",

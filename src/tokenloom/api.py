@@ -14,6 +14,7 @@ from tokenloom.registry import aliases, runs, withdrawals
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.versions import History, Runs, Version, Versions
+from tokenloom.storage.manifest import Move, Run, Withdrawal
 from tokenloom.storage.records import check_name
 from tokenloom.storage.store import Store, StoreArgument, absolute
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from tokenloom.reporting.changes import Diff, Promotion, Withdrawn
     from tokenloom.reporting.exports import Exported
     from tokenloom.reporting.measurements import Measurements
+    from tokenloom.reporting.monitored import Monitored
     from tokenloom.reporting.token_ids import Tokenized
 
 Path = str | os.PathLike[str]
@@ -81,6 +83,21 @@ def run(
     recipe |= dict(vocab_size=vocab_size, algorithm=algorithm, min_frequency=min_frequency, new_tokens=new_tokens)
     spec = spec.overridden(holdout=holdout, dask=dask, **domain_file.recipe_keywords(recipe))
     return Launcher(Store.at(store), direct, verbose).retrain(spec, force=force)
+
+
+def monitor(
+    domain: Path | Mapping[str, Any], *, store: StoreArgument = None, direct: bool = False, verbose: bool = False
+) -> "Monitored":
+    """Measure production's drift on the live text of the domain's `monitor` section, and see if its sources are stale.
+
+    Nothing is trained, and only figures are stored.
+    """
+    require_full_install("tokenloom.monitor")
+    from tokenloom.config import domain_file
+    from tokenloom.flows.launch import Launcher
+
+    spec = domain_file.from_dict(domain) if isinstance(domain, Mapping) else domain_file.read(domain)
+    return Launcher(Store.at(store), direct, verbose).monitor(spec)
 
 
 @takes_reading_options
@@ -281,7 +298,7 @@ class Registry:
 
     def versions(self, domain: str) -> Versions:
         """The oldest first. A domain that does not exist has none."""
-        return Versions(self._catalog.versions(domain) if check_name(domain) in self.domains() else [])
+        return self._catalog.versions(domain) if check_name(domain) in self.domains() else Versions()
 
     def resolve(self, reference: str) -> Version:
         """The version that `medical`, `medical@staging` or `medical@v3` means now."""
@@ -290,16 +307,18 @@ class Registry:
     def runs(self, domain: str, *, limit: int | None = None) -> Runs:
         """The newest first, failed and unchanged ones too."""
         self._catalog.require(domain)
-        return Runs(runs.read(self._store, domain, limit))
+        found = self._store.read_sound(runs.names(self._store, domain)[:limit], Run)
+        return Runs(map(runs.as_of_now, found.records), damaged=found.damaged)
 
     def history(self, domain: str) -> History:
         """Who moved which alias or withdrew which version, when and why, the oldest first."""
         self._catalog.require(domain)
-        moves, withdrawn = (
-            aliases.history(self._store, domain),
-            sorted(withdrawals.read_all(self._store, domain), key=lambda it: it.at),
-        )
-        return History(merge(moves, withdrawn, key=attrgetter("at")))
+        moves = self._store.read_sound(aliases.paths(self._store, domain), Move)
+        withdrawn = self._store.read_sound(withdrawals.paths(self._store, domain), Withdrawal)
+        by_time = attrgetter("at")
+        # The log keeps its order, whatever the clocks of those who wrote it said.
+        entries: Iterable[Move | Withdrawal] = merge(moves.records, sorted(withdrawn.records, key=by_time), key=by_time)
+        return History(entries, damaged=[*moves.damaged, *withdrawn.damaged])
 
     def promote(
         self, reference: str, *, alias: str = "production", breaking: bool = False, reason: str = ""
@@ -320,7 +339,7 @@ class Registry:
         return _announced("rolled-back", promotion.rollback(self._store, domain, alias, reason=reason))
 
     def withdraw(self, reference: str, *, reason: str) -> "Withdrawn":
-        """Make loading a version fail with this reason, and unset its aliases. Production's cannot be withdrawn."""
+        """Make loading a version and its twins fail with this reason. Production and its twins cannot be withdrawn."""
         require_full_install("Registry.withdraw")
         from tokenloom.registry import promotion
 

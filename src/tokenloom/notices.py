@@ -9,7 +9,7 @@ from typing import Any
 
 # The kinds that other code acts on. Any other is named only where it is raised.
 DAMAGED_TOKENIZER, SENSITIVE_TOKENS = "damaged_tokenizer", "sensitive_tokens"
-DRIFT, HTML_IN_FIELDS, TEXT_KEPT = "drift", "html_in_fields", "text_kept"
+HTML_IN_FIELDS, OUTGROWN, TEXT_KEPT = "html_in_fields", "corpus_outgrown", "text_kept"
 
 
 @dataclass(frozen=True)

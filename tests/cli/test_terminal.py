@@ -35,22 +35,22 @@ def run(cli):
 def test_a_summary_leads_with_the_decision(run, cli):
     run(500), run(600)
     third = run(700)
-    assert list(third)[:5] == ["Registered", "Better?", "Safe?", "Gates", "Next"]
+    assert list(third)[:2] == ["Registered", "Recommendation"]
     gain = tokenloom.Registry().resolve("notes@v3").comparisons[0].gain.value
-    assert third["Better?"].startswith(f"Yes. {gain:.1%} fewer tokens than production, v1")
+    assert third["Recommendation"].startswith(f"Promote v3. It needs {gain:.1%} fewer tokens")
     assert (third["Safe?"][:11], third["Dropped"]) == ("Append-only", "5 duplicate, 1 empty")
-    assert cli(*third["Next"].split()[1:]).status == 0
+    assert cli(*third["Take"].split()[2:]).status == 0
     assert cli("rollback", "notes", "--reason", "slow").status == 0
     again = run(700)
-    assert (again["Rolled"].endswith(": slow"), again["Next"]) == (True, "tokenloom history notes")
+    assert (again["Rolled"].endswith(": slow"), "Take" in again) == (True, False)
     assert ("Rolled back" in cli("show", "notes@v3").out, "v3 was rolled back" in cli("status").out) == (True, True)
 
 
 def test_a_worse_version_is_not_offered_and_its_summary_still_fits(run):
     run(700)
     worse = run(500, "--lowercase", "--sample", 0.7, "--holdout", 0.2, "--store", Path("store").absolute())
-    assert (worse["Better?"][:3], worse["Safe?"][:3], worse["Next"]) == ("No.", "No,", "tokenloom show notes@v2")
-    assert "more tokens than production" in worse["Better?"]
+    assert (worse["Recommendation"], worse["Safe?"][:3]) == ("Keep v1. v2 is held back by min_gain, max_shrink.", "No,")
+    assert ("Take" in worse, "more" in worse["v1"]) == (False, True)
 
 
 def test_help_has_every_command_once_under_a_heading(cli):

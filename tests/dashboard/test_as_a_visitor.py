@@ -55,7 +55,7 @@ def test_a_version_that_was_rolled_back_is_not_recommended_again(site, page):
 
 
 def test_a_withdrawn_version_is_marked_wherever_it_shows(site, page):
-    for path, marked in (("/", "p:has(.badge)"), (PAGES[1], ".readout"), ("/domains/notes/versions/3", "#metrics th")):
+    for path, marked in (("/", "p:has(.badge)"), (PAGES[1], ".key"), ("/domains/notes/versions/3", "#metrics th")):
         page.goto(site + path)
         expect(page.locator(marked, has_text="withdrawn").first).to_be_visible()
 
@@ -103,8 +103,8 @@ def test_old_counts_go_when_the_server_does_not_answer(site, browser):
 def test_a_reports_charts_open_on_its_own_version(place, cli, page, tmp_path):
     cli("report", "notes@v3", "r.html", "--store", place / "store")
     page.goto((tmp_path / "r.html").as_uri())
-    own = tokenloom.Registry(place / "store").resolve("notes@v3").metrics.bytes_per_token
-    expect(page.locator(".chart .readout").first).to_contain_text(f"v3 itself {own:.3f}")
+    own = tokenloom.Registry(place / "store").resolve("notes@v3").comparisons[0].gain.value
+    expect(page.locator(".chart .readout").first).to_contain_text(f"v3, rolled back production then {own:.1%} fewer")
 
 
 @pytest.mark.parametrize("path", PAGES)
@@ -158,4 +158,4 @@ def test_a_damaged_manifest_or_a_stray_folder_takes_no_page_down(three, store, t
         pages = [httpx.get(address + path) for path in ("/", "/domains/notes", "/compare", "/api/domains", "/metrics")]
     assert [page.status_code for page in pages] == [200] * 5
     assert "My copy, empty, notes.txt" in pages[0].text
-    assert ("left out of this page: v2" in pages[1].text, "/versions/3" in pages[1].text) == (True, True)
+    assert ("versions/2.json is damaged" in pages[1].text, "/versions/3" in pages[1].text) == (True, True)

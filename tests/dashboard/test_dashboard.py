@@ -11,6 +11,7 @@ from support import command, prose, run_flow, serving, train, write_jsonl
 
 import tokenloom
 from tokenloom.registry import promotion
+from tokenloom.reporting import wording
 from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
@@ -33,7 +34,7 @@ PAGES = [
 def filled(prefect_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dashboard")
     store = Store.at(folder / "store")
-    write_jsonl(folder / f"{FILE_NAME}.jsonl", [f"{text} {EVIL}" for text in prose(400)], lang=EVIL)
+    write_jsonl(folder / f"{FILE_NAME}.jsonl", [f"{text} {EVIL}" for text in prose(800)], lang=EVIL)
     (folder / "terms.txt").write_text(f"{EVIL}x\nbanana\n")
     train(vocab_size=300, algorithm="wordpiece").save(folder / FILE_NAME)
     sections = {
@@ -72,7 +73,12 @@ def test_every_page_fits_a_phone_and_axe_finds_nothing_serious(page, url, path, 
 
 def test_the_overview_says_what_needs_attention(page, url):
     page.goto(url)
-    for text in ("v3 missed a gate", "v2 waits in staging", "The last run failed", f"{FILE_NAME}.csv does not exist"):
+    for text in (
+        "v3 missed a gate",
+        "Should v2 go to production?",
+        "The last run failed",
+        f"{FILE_NAME}.csv does not exist",
+    ):
         expect(page.locator("main")).to_contain_text(text)
 
 
@@ -82,12 +88,11 @@ def test_charts_draw_each_version_beside_what_was_measured_with_it(page, url, fi
     quality = page.locator(".chart").first
     expect(quality.locator(".production")).to_have_text("production, v1")
     for report in reports[1:]:
-        quality.locator(".plot").press("ArrowRight")
-        figures = [
-            f"{it['metrics']['bytes_per_token']:.3f}"
-            for it in (report, *report["comparisons"][:: len(report["comparisons"]) - 1])
-        ]
-        expect(quality.locator(".readout b")).to_have_text([f"v{report['version']}", *figures])
+        quality.locator(".plot").press("Home")
+        for _ in range(report["version"] - 1):
+            quality.locator(".plot").press("ArrowRight")
+        production, *_, baseline = (wording.change(rival["gain"]["value"]) for rival in report["comparisons"])
+        expect(quality.locator(".readout b")).to_have_text([f"v{report['version']}", production, baseline])
     expect(page.locator("#history")).to_contain_text(EVIL)
     expect(page.locator("#runs a[href*='flow-run']")).to_have_count(3)
 

@@ -41,23 +41,22 @@ def expected(production):
 
 def test_every_page_follows_a_promotion_and_a_rollback(page, site, cli, tmp_path):
     registry = tokenloom.Registry()
-    for move, production, tone in (
-        (lambda: registry.promote("notes@v2"), 2, "bad"),
-        (lambda: registry.rollback("notes"), 1, "good"),
+    for move, production, advice, tone in (
+        (lambda: registry.promote("notes@v2"), 2, "Keep v2", "bad"),
+        (lambda: registry.rollback("notes"), 1, "Promote v3", "good"),
     ):
         move()
         answers, before = expected(production), files_in(tmp_path / "store")
         for path in PAGES:
             page.goto(site + path)
-            expect(page.locator(".answer strong")).to_have_text(answers)
-            expect(page.locator(".answer").first).to_have_class(f"answer {tone}")
+            expect(page.locator(".answer strong")).to_have_text([advice, *answers])
+            expect(page.locator(".answers .answer").first).to_have_class(f"answer {tone}")
             assert ("--breaking" in page.inner_text(".answer .command")) == (production == 2)
         shown = cli("show", "notes@v3")
         assert answers[0] in shown.out
         assert "v1 (production then)" in shown.out
         assert files_in(tmp_path / "store") == before
     page.goto(site)
-    expect(page.locator(".notices")).to_have_text(f"v3 waits in staging, with {answers[0]}.")
     assert cli(*shlex.split(page.inner_text(".command"))[1:]).status == 0
     page.reload()
     expect(page.locator(".notices, .command")).to_have_count(0)
@@ -72,8 +71,8 @@ def test_a_verdict_is_measured_once_and_without_text_it_has_no_colour(page, site
     cli("gc", "--keep-text", 0, "--delete")
     cli("withdraw", "notes@v1", "--reason", "too small")
     page.goto(site + PAGES[2])
-    expect(page.locator(".answer strong")).to_have_text(["Not measured against v2", "Breaking"])
-    expect(page.locator(".answer")).to_have_class(["answer plain"] * 2)
+    expect(page.locator(".answer strong")).to_have_text(["Keep v2", "Not measured against v2", "Breaking"])
+    expect(page.locator(".answers .answer")).to_have_class(["answer plain"] * 2)
     expect(page.locator("#audit-state")).to_contain_text("was erased")
     page.goto(site + PAGES[1])
     expect(page.locator("#versions tr").last).to_contain_text(re.compile(r"withdrawn\s*text erased"))
@@ -103,7 +102,8 @@ def test_groups_sort_worst_first_and_the_vocabulary_filters_agree_with_audit(pag
 
 @pytest.mark.parametrize("count", [1, 3, 1000])
 def test_a_chart_has_few_round_ticks_that_enclose_its_values(direct, count):
-    manifest = direct(prose(200)).manifest
+    direct(prose(200))
+    manifest = direct(tokenizer={"vocab_size": 400}).manifest  # which saves less than nothing
     grown = [
         manifest.model_copy(
             update={"version": at, "corpus": manifest.corpus.model_copy(update={"bytes": at * 3_100_000})}
@@ -112,9 +112,9 @@ def test_a_chart_has_few_round_ticks_that_enclose_its_values(direct, count):
     ]
     quality, size = charts.by_version(grown, [], charts.Marks(count))
     last = {1: ("v1", "4 MB"), 3: ("v3", "10 MB"), 1000: ("v1000", "4 GB")}[count]
-    assert (size.x_ticks[-1][1], size.y_ticks[-1][1]) == last
+    assert (size.x.ticks[-1][1], size.y_ticks[-1][1]) == last
     for chart in (quality, size):
-        assert len(chart.x_ticks) <= 6
+        assert len(chart.x.ticks) <= 6
         assert 2 <= len({label for _, label in chart.y_ticks}) == len(chart.y_ticks) <= 6
         assert all(0 <= float(it) <= 100 for it in re.findall(r"-?[\d.]+", chart.series[0].line))
 

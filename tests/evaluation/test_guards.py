@@ -42,14 +42,14 @@ def test_one_source_that_shrank_is_not_hidden_by_another_that_grew(direct, share
     write_jsonl("small.jsonl", prose(40, seed=20))
     write_jsonl("data/more.jsonl", prose(500, seed=21))
     assert "the source small.jsonl shrank" in direct(sources=["data", "small.jsonl"], **ALWAYS).gates.missed[0].reason
-    assert "production" in direct(sources=["data"], **ALWAYS).aliases
+    assert "staging" in direct(sources=["data"], **ALWAYS).moved
 
 
 def test_growth_a_raised_limit_and_an_extension_without_a_corpus_pass(direct, share):
     direct(**ALWAYS)
     write_jsonl("data/more.jsonl", prose(500, seed=21))
-    assert "production" in direct(**ALWAYS).aliases
-    assert "production" in direct(sources=share[:1], promote="always", gates={"min_gain": -1, "max_shrink": 1}).aliases
+    assert "staging" in direct(**ALWAYS).moved
+    assert "staging" in direct(sources=share[:1], gates={"min_gain": -1, "max_shrink": 1}).moved
     terms = {"base": "notes", "mode": "extend", "new_tokens": 0, "add_tokens": ["banana"]}
     guards = [it.status for it in direct(sources=[], tokenizer=terms).gates.results if it.guard]
     assert guards == ["skipped", "skipped", "passed"]

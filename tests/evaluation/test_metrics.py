@@ -115,14 +115,14 @@ def test_relative_gates_are_skipped_while_there_is_no_production():
 @pytest.mark.parametrize(
     ("rivals", "situation", "expected"),
     [
-        ([rival("baseline", 0.2), rival(bytes_per_token=4)], {"production_at_release": 4.05}, None),
+        ([rival("baseline", 0.2), rival(bytes_per_token=4)], {}, None),
         ([rival("baseline", 0.09)], {}, "may not be worth"),
         ([], {"corpus": Corpus(documents=4000, bytes=10**6), "vocab_size": 1000}, "extend an existing"),
         ([], {"corpus": Corpus(documents=400, bytes=10**8)}, None),
         ([], {"vocab_size": 900_000}, "too large"),
         ([], {"destroyed": "⁶≠"}, "destroyed these characters: ⁶ ≠"),
         ([], {"leaked": 3}, "in the training text too"),
-        ([rival(bytes_per_token=4)], {"production_at_release": 4.5}, "drifted"),
+        ([], {"vocab_size": 10**6, "names_a_size": False}, None),
     ],
 )
 def test_advice_is_given_when_it_applies(rivals, situation, expected):

@@ -7,6 +7,7 @@ import runpy
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import pytest
@@ -43,7 +44,9 @@ def test_deploy_resumes_what_serve_paused_and_the_interval_keeps_its_anchor(pref
     cli("undeploy", "monthly")
 
 
-def test_the_automation_calls_a_webhook_for_a_staged_version_and_a_failed_run(prefect_server, cli):
+@pytest.fixture
+def told(prefect_server):
+    """Gives the next call that the example automation makes to a webhook about a domain."""
     calls = queue.Queue()
 
     class Receiver(BaseHTTPRequestHandler):
@@ -52,26 +55,56 @@ def test_the_automation_calls_a_webhook_for_a_staged_version_and_a_failed_run(pr
             self.send_response(204)
             self.end_headers()
 
-    write_jsonl("data/a.jsonl", prose(300))
+    def next_call(domain):
+        return next(call for call in iter(lambda: calls.get(timeout=180), None) if call["details"]["domain"] == domain)
+
     with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         automation = runpy.run_path(ROOT / "infra/notify.py")["install"](f"http://127.0.0.1:{server.server_port}/")
+        yield next_call
+        httpx.delete(f"{prefect_server}/automations/{automation}")
+        server.shutdown()
 
-        def told():
-            return next(it for it in iter(lambda: calls.get(timeout=60), None) if it["details"]["domain"] == "told")
 
-        try:
-            domain = {"domain": "told", "sources": "data"}
-            tokenloom.run(domain, vocab_size=400)
-            assert told()["text"] == "told@v1 passed its gates, and is staged. See: tokenloom show told@v1"
-            for wrong in ({"max_distinct_mb": 1e-6}, {"base": "./absent", "mode": "extend"}):  # in the flow; before it
-                with pytest.raises(tokenloom.InputError):
-                    tokenloom.run(domain, **wrong)
-                call, run = told(), tokenloom.Registry().runs("told")[0]
-                assert (call["event"], call["details"]["run"], run.status) == ("tokenloom.run.failed", run.id, "failed")
-        finally:
-            httpx.delete(f"{prefect_server}/automations/{automation}")
-            server.shutdown()
+def test_the_automation_calls_for_a_failed_run_and_not_for_a_version_that_is_only_staged(told, cli):
+    write_jsonl("data/a.jsonl", prose(1000))
+    domain = {"domain": "told", "sources": "data"}
+    tokenloom.run(domain, vocab_size=400)
+    assert tokenloom.run(domain, vocab_size=405).moved == ("staging",)
+    for wrong in ({"max_distinct_mb": 1e-6}, {"base": "./absent", "mode": "extend"}):  # in the flow; before it
+        with pytest.raises(tokenloom.InputError):
+            tokenloom.run(domain, **wrong)
+        call, run = told("told"), tokenloom.Registry().runs("told")[0]
+        assert (call["event"], call["details"]["run"], run.status) == ("tokenloom.run.failed", run.id, "failed")
+
+
+def test_drifted_live_text_makes_the_scheduled_monitor_start_one_retrain(prefect_server, told, cli, tmp_path):
+    write_jsonl("data/a.jsonl", prose(1000))
+    watch = {"sources": "live", "schedule": {"interval": 5}, "retrain": True}
+    domain = {"domain": "watched", "sources": "data", "tokenizer": {"vocab_size": 600}, "monitor": watch}
+    Path("watched.yaml").write_text(json.dumps(domain))
+    tokenloom.run("watched.yaml", direct=True)
+    write_jsonl("data/b.jsonl", [text.upper() for text in prose(1000, seed=1)])
+    write_jsonl("live/a.jsonl", [text.upper() for text in prose(100, seed=2)])
+
+    def succeeded(kind):
+        return [run for run in tokenloom.Registry().runs("watched") if run.kind == kind and run.has_succeeded]
+
+    with Process([*TOKENLOOM, "serve", "watched.yaml"], tmp_path / "log", {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}):
+        first = told("watched")
+        assert (first["event"], first["details"]["kind"]) == ("tokenloom.drift.detected", "monitor")
+        advice = next(call for call in iter(lambda: told("watched"), None) if "recommendation" in call["details"])
+        wait_until(lambda: len(succeeded("monitor")) >= 2, 120)
+    shown = cli("show", "watched@v2", "--json").json
+    assert advice["event"] == "tokenloom.version.recommended"
+    assert advice["details"]["recommendation"] == shown["recommendation"]
+    assert advice["details"]["gain"] == shown["verdict"]["gain"]
+    assert advice["text"].startswith("watched: Promote v2.")
+    retrains = {"deployments": {"name": {"any_": ["watched"]}}, "flows": {"name": {"any_": ["retrain"]}}}
+    assert len(httpx.post(f"{prefect_server}/flow_runs/filter", json=retrains).json()) == 1
+    assert cli("undeploy", "watched", "--json").json["removed"] == [
+        f"{flow}/watched" for flow in ("retrain", "tokenize", "monitor")
+    ]
 
 
 def test_the_progress_artifact_shows_every_step(retrain, tmp_path, monkeypatch):
@@ -81,6 +114,12 @@ def test_the_progress_artifact_shows_every_step(retrain, tmp_path, monkeypatch):
         shown.append((percent, description))
         update(identity, percent, description=description)
 
+    def creating(percent, description):
+        shown.append((percent, description))
+        return create(percent, description=description)
+
+    create = connection.create_progress_artifact
+    monkeypatch.setattr(connection, "create_progress_artifact", creating)
     monkeypatch.setattr(connection, "update_progress_artifact", noting)
     write_jsonl(tmp_path / "data/a.jsonl", prose(300))
     retrain()

@@ -23,7 +23,7 @@ def clean(text):
         return text
     mark = pathlib.Path(__file__).with_name("busy")
     if not mark.exists():
-        mark.write_text(str(os.getpid()))
+        mark.write_text(str(os.getppid()))  # the run's own process
     time.sleep(1)
     return text
 """

@@ -189,7 +189,8 @@ def test_prefect_gets_names_artifacts_and_events(retrain, prefect_server):
 @pytest.mark.parametrize(
     ("policy", "expected"), [("manual", [1, 1, 1]), ("append-only", [1, 2, 2]), ("always", [1, 2, 3])]
 )
-def test_the_policy_says_when_a_run_moves_production(retrain, store, policy, expected):
+def test_the_policy_says_when_a_run_moves_production(retrain, store, data, policy, expected):
+    write_jsonl(data, prose(1000))  # enough to be sure of a gain
     seen = []
     for recipe in ({"vocab_size": 400}, {"vocab_size": 500}, {"vocab_size": 900, "pre_tokenizer": "gpt2"}):
         assert "staging" in retrain(tokenizer=recipe, promote=policy)["aliases"]
@@ -197,7 +198,8 @@ def test_the_policy_says_when_a_run_moves_production(retrain, store, policy, exp
     assert seen == expected
 
 
-def test_a_cut_off_move_is_completed_and_a_rollback_is_never_undone(retrain, store, monkeypatch):
+def test_a_cut_off_move_is_completed_and_a_rollback_is_never_undone(retrain, store, data, monkeypatch):
+    write_jsonl(data, prose(1000))
     retrain(tokenizer={"vocab_size": 400})
     with monkeypatch.context() as patch, pytest.raises(TypeError):
         patch.setattr(promotion, "advance", None)
@@ -245,12 +247,13 @@ def test_a_corpus_too_small_to_hold_anything_out_says_so(retrain, data):
     assert "Nothing was held out" in result["advice"][0]
 
 
-def test_a_continued_extension_is_append_only_and_then_unchanged(retrain, store, tmp_path):
+def test_a_continued_extension_is_append_only_and_then_unchanged(retrain, store, data, tmp_path):
+    write_jsonl(data, prose(1000))
     train(prose(300, language=1), vocab_size=500).save(tmp_path / "base")
     recipe = {"base": "./base", "mode": "extend", "new_tokens": 40, "continue_from": "production"}
     again = partial(retrain, tokenizer=recipe, promote="append-only")
     assert [(it["status"], it["vocab_size"]) for it in (again(), again())] == [("registered", 540), ("unchanged", 540)]
-    write_jsonl(tmp_path / "data/b.jsonl", prose(300, seed=1, language=2))
+    write_jsonl(tmp_path / "data/b.jsonl", [text.upper() for text in prose(1000, seed=1)])
     grown = again()
     assert (grown["vocab_size"], grown["compatibility"], grown["base"]["name"]) == (580, "append-only", "notes@v1")
     assert (again()["status"], tokenloom.Registry(store.url).resolve("notes").version) == ("unchanged", 2)

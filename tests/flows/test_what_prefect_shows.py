@@ -48,6 +48,8 @@ def test_the_graph_is_the_steps_in_order_with_their_mapped_work(retrain, prefect
     assert mapped == {
         "read files": {"ingest"},
         "index shards": {"shard"},
+        "index signatures": {"shard"},
+        "find near duplicates": {"shard"},
         "deduplicate": {"shard"},
         "count shards": {"count"},
     }

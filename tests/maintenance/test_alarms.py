@@ -70,8 +70,7 @@ def test_a_store_that_has_vanished_is_not_an_empty_one(direct, store):
 
 def test_a_version_that_waits_is_mentioned_without_alarm(three, cli):
     result = cli("status")
-    gain = three[2].comparisons[0].gain.value
-    assert (result.status, f"v3 waits in staging, with {gain:.1%} fewer tokens than v1" in result.out) == (0, True)
+    assert (result.status, three[2].recommendation.reason in result.out) == (0, True)
 
 
 def test_neither_a_restart_nor_a_run_by_hand_hides_a_schedule_that_does_not_fire(direct, cli, store, monkeypatch):
@@ -84,7 +83,7 @@ def test_neither_a_restart_nor_a_run_by_hand_hides_a_schedule_that_does_not_fire
 
     for day in (0, 7, 14, 21, 28):
         on_day(day)
-        domains.deploy(store, resolved, domains.scheduled_since(store, resolved.spec))
+        domains.deploy(store, domains.stamped(store, resolved))
     on_day(29)
     direct(prose(300))
     assert status.status(store).domains[0].next_run == start + timedelta(days=30)

@@ -14,7 +14,8 @@ def test_a_mirror_has_the_tokenizer_and_nothing_of_the_sources(direct, cli, tmp_
     sections = dict(sources=[{"path": "ward_seven", "group_by": "unit"}], clean={"redact_patterns": ["smith"]})
     for count in (50, 60, 70):
         recipe = {"base": "./ward_seven_base", "mode": "extend", "new_tokens": count}
-        last = direct(tokenizer=recipe, evaluate={"baselines": ["./ward_seven_base"]}, promote="always", **sections)
+        last = direct(tokenizer=recipe, evaluate={"baselines": ["./ward_seven_base"]}, **sections)
+    cli("promote", "notes@v3")
     assert cli("mirror", "notes", "notes@v1", "--to", "other", "--json").json["copied"] == ["notes@v3", "notes@v1"]
     copied = files_in(tmp_path / "other")
     assert {name.partition("/")[0] for name in copied} == {"format.json", "domains", "artifacts"}

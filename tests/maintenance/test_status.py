@@ -55,9 +55,13 @@ def test_a_run_that_beats_and_never_ends_is_stuck(three, cli, store, monkeypatch
 @pytest.mark.parametrize("schedule", [{"interval": "1d"}, {"cron": "0 3 * * *", "timezone": "Asia/Tokyo"}], ids=str)
 def test_a_schedule_is_overdue_a_quarter_of_an_hour_after_its_time(cli, store, monkeypatch, schedule):
     resolved = domains.resolve(Domain.parse({"domain": "notes", "sources": ["data"], "schedule": schedule}))
-    domains.deploy(store, resolved, now())
+    domains.deploy(store, domains.stamped(store, resolved))
     due = status.status(store).domains[0].next_run
-    assert (due.hour, due.minute) == (18, 0) or abs(due - now() - timedelta(days=1)) < timedelta(minutes=1)
+    if "cron" in schedule:
+        assert (due.hour, due.minute) == (18, 0)
+        assert timedelta(0) < due - now() <= timedelta(days=1)
+    else:
+        assert abs(due - now() - timedelta(days=1)) < timedelta(minutes=1)
     for minutes, expected in ((14, []), (16, ["overdue"])):
         later(monkeypatch, seconds=(due - now()).total_seconds(), minutes=minutes)
         assert kinds(cli) == expected
@@ -65,7 +69,7 @@ def test_a_schedule_is_overdue_a_quarter_of_an_hour_after_its_time(cli, store, m
 
 def test_metrics_say_what_status_says_and_have_all_that_the_alerts_use(three, cli, store, tmp_path):
     resolved = domains.resolve(Domain.parse({"domain": "notes", "sources": ["data"], "schedule": {"interval": "1d"}}))
-    domains.deploy(store, resolved, now())
+    domains.deploy(store, domains.stamped(store, resolved))
     cli("train", "notes", "nowhere", "--direct")
     client = TestClient(create_app(store, "secret"), base_url="http://10.0.0.5")
     assert (client.get("/healthz").status_code, client.get("/metrics").status_code) == (200, 401)

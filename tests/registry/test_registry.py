@@ -16,6 +16,7 @@ import tokenloom
 from tokenloom.errors import RefusedError
 from tokenloom.registry import aliases, promotion, versions
 from tokenloom.registry.runs import RunJournal
+from tokenloom.reporting.verdicts import Verdict
 from tokenloom.storage.store import Store
 
 
@@ -51,7 +52,9 @@ def test_references_resolve(cli, store):
         {"name": "notes", "versions": 3, "aliases": {"latest": 3, "staging": 3, "production": 1}}
     ]
     shown = cli("show", "notes@v2", "--json").json
-    assert shown.pop("verdict")["against"] == "notes@v1"
+    verdict = shown.pop("verdict")
+    assert (verdict["against"], verdict["recommendation"]) == ("notes@v1", shown.pop("recommendation"))
+    assert shown.pop("problems") == []
     assert shown == cli("list", "notes", "--json").json[1] == registry.resolve("notes@v2").to_dict()
 
 
@@ -129,7 +132,8 @@ def test_a_promotion_is_refused_if_production_moved_after_the_comparison(store, 
     monkeypatch.setattr(promotion, "_compare", compare_then_lose_the_race)
     with pytest.raises(RefusedError, match="Someone else"):
         promotion.promote(store, "notes@v2", "production", breaking=False, reason="")
-    assert list(promotion.advance(store, versions.read(store, "notes", 2), "always", 1, "append-only")) == []
+    against_first = Verdict(outcome="better", summary="", basis="", recommendation={"action": "promote", "reason": ""})
+    assert list(promotion.advance(store, versions.read(store, "notes", 2), "always", 1, against_first)) == []
 
 
 def test_diff_says_what_changed(cli):
@@ -222,6 +226,7 @@ def test_gc_removes_only_what_nothing_needs(cli, retrain, root, store, tmp_path)
 RACER = """
 import sys
 from tokenloom.errors import RefusedError
+from tokenloom.reporting.verdicts import Verdict
 from tokenloom.registry import promotion, versions
 from tokenloom.storage.store import Store
 store, me = Store.at(sys.argv[1]), sys.argv[2]
@@ -244,7 +249,10 @@ def test_eight_processes_get_gapless_versions_and_lose_no_move(request, root, st
     if place == "s3":
         request.getfixturevalue("s3").put(f"{root}/", "tokenloom/race/", recursive=True)
         store = Store.at("s3://tokenloom/race")
-    earlier, pipes = len(aliases.history(store, "notes")), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    earlier, pipes = (
+        len(tokenloom.Registry(store.url).history("notes")),
+        {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
+    )
     racers = [
         subprocess.Popen([sys.executable, "-c", RACER, store.url, str(it)], text=True, **pipes) for it in range(8)
     ]
@@ -254,7 +262,7 @@ def test_eight_processes_get_gapless_versions_and_lose_no_move(request, root, st
         print(file=racer.stdin, flush=True)
     claimed = [int(line) for racer in racers for line in racer.communicate()[0].split()]
     assert sorted(claimed) == versions.numbers(store, "notes")[3:] == list(range(4, 28))
-    assert [it.number for it in aliases.history(store, "notes")] == list(range(1, earlier + 25))
+    assert [it.number for it in tokenloom.Registry(store.url).history("notes")] == list(range(1, earlier + 25))
     assert aliases.state(store, "notes").aliases == {"production": 1, "staging": 3} | {
         f"team-{it}": 3 for it in range(8)
     }

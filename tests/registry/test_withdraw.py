@@ -38,7 +38,7 @@ def test_production_cannot_be_withdrawn_and_a_rollback_passes_over_what_is(three
 def test_the_bytes_of_a_withdrawn_version_do_not_return_by_a_run(three, direct):
     tokenloom.Registry().withdraw("notes@v2", reason="bad")
     again = direct(tokenizer={"vocab_size": 500}, promote="always")
-    assert (again.version, again.aliases, again.gates.missed[0].name) == (4, ["latest"], "withdrawn")
+    assert (again.version, again.aliases, again.gates.missed[0].name) == (4, [], "withdrawn")
 
 
 def test_a_chain_of_extensions_is_not_restarted_by_a_withdrawal(direct, cli, tmp_path):
@@ -58,7 +58,8 @@ def test_a_withdrawn_base_or_baseline_is_served_nowhere_and_what_was_built_on_it
     direct(prose(300))
     cli("promote", "notes@v1", "--alias", "first"), cli("pull", "notes@v1", "pulled")
     direct(tokenizer={"base": named, "mode": "extend", "new_tokens": 20}, evaluate={"baselines": [named]})
-    direct(tokenizer={"base": "notes@v2", "mode": "extend", "new_tokens": 20}, promote="always")
+    direct(tokenizer={"base": "notes@v2", "mode": "extend", "new_tokens": 20})
+    cli("promote", "notes@v3")
     client = TestClient(create_app(store), "http://localhost")
     assert client.get("/vocabulary/notes@v2~0").status_code == 200
     assert cli("withdraw", "notes@v1", "--reason", "a name").status == 0

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -49,15 +48,23 @@ def _earlier(resolved_domains: list[Any], store: Any) -> dict[str, Any]:
     return {name: found for resolved in resolved_domains for name, found in ours(resolved.spec.domain, store).items()}
 
 
-def _deployments(resolved_domains: list[Any], store: Any, job_variables: Callable[[str], dict[str, Any]]) -> list[Any]:
-    """Each domain's pair of deployments. The store gets the domains once all are made, so a refusal changes nothing."""
-    from tokenloom.flows.deployments import deployments_for
+def _deployments(
+    resolved_domains: list[Any], store: Any, earlier: dict[str, Any], job_variables: Callable[[str], dict[str, Any]]
+) -> dict[str, Any]:
+    """By their names. The store gets the domains once all are made, so a refusal changes nothing.
+
+    An earlier deployment that its domain no longer has is deleted, and taken out of `earlier`.
+    """
+    from tokenloom.flows.deployments import delete, deployments_for
     from tokenloom.pipeline import domains
 
-    starts = [(resolved, domains.scheduled_since(store, resolved.spec)) for resolved in resolved_domains]
-    deployments = [deployments_for(resolved.spec, store, since, job_variables) for resolved, since in starts]
-    for resolved, since in starts:
-        domains.deploy(store, resolved, since)
+    stamped = [domains.stamped(store, resolved) for resolved in resolved_domains]
+    deployments: dict[str, Any] = {}
+    for resolved in stamped:
+        deployments |= deployments_for(resolved, store, job_variables)
+    for resolved in stamped:
+        domains.deploy(store, resolved)
+    delete([earlier.pop(name) for name in earlier.keys() - deployments.keys()])
     return deployments
 
 
@@ -95,7 +102,7 @@ def serve(
         place = o.open_store(store)
         earlier = _earlier(resolved_domains, place)
         kept = {name: deployment.job_variables for name, deployment in earlier.items()}
-        deployments = _deployments(resolved_domains, place, lambda name: kept.get(name, {}))
+        deployments = _deployments(resolved_domains, place, earlier, lambda name: kept.get(name, {}))
         output.facts(None, _resume(earlier)[1])
         if started:
             output.say(
@@ -105,7 +112,7 @@ def serve(
             print(f"Serving; to run now: prefect deployment run retrain/{resolved.spec.domain}", flush=True)
         os.environ.update(prefect_server.PATIENCE | os.environ)  # for the runs; this process has read its settings
         try:
-            prefect.serve(*chain.from_iterable(deployments), print_starting_message=False)
+            prefect.serve(*deployments.values(), print_starting_message=False)
         finally:
             for resolved in resolved_domains:
                 note_pause(place, resolved.spec.domain)
@@ -143,9 +150,10 @@ def deploy(
         return variables
 
     made = []
-    for training, encoding in _deployments(resolved_domains, place, job_variables):
-        made.append({"name": f"retrain/{training.name}", "id": str(training.apply(work_pool_name=pool))})
-        encoding.apply(work_pool_name=pool)
+    for name, deployment in _deployments(resolved_domains, place, earlier, job_variables).items():
+        applied = deployment.apply(work_pool_name=pool)
+        if not name.startswith("tokenize/"):  # which cannot be run without a parameter
+            made.append({"name": name, "id": str(applied)})
     resumed, facts = _resume(earlier)
     if as_json:
         return output.emit([{**it, "resumed": it["name"] in resumed} for it in made])

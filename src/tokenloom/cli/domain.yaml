@@ -56,10 +56,19 @@ gates:                        # a version that misses one is kept, and not stage
   # max_shrink: 0.25          # of the corpus or a source, against production's
   # min_measured: 100
 
-promote: manual               # or append-only, always: when a run may move production by itself
+# recommend: {breaking: 0.05, append_only: 0.01}   # the gains that are worth a move
+promote: manual               # or append-only, always: when a run may follow its own recommendation
 
 # For `tokenloom serve` and `tokenloom deploy`.
 # schedule: {cron: "0 3 * * 1", timezone: Europe/Berlin}
+
+# `tokenloom monitor` measures production on live text, and stores only figures.
+# monitor:
+#   sources: [traffic/]
+#   schedule: {cron: "0 6 * * *"}
+#   max_drift: 0.1
+#   max_age: 14d              # how long `sources` above may have nothing new
+#   retrain: true
 
 # `tokenloom gc --delete` then erases the text of all but the newest versions.
 # retention: {keep_text: 3}

@@ -16,11 +16,14 @@ commands = typer.Typer()
 def diff(
     old: Annotated[str, argument("OLD", "What a model uses now: a reference, a ./folder or a Hub id.")],
     new: Annotated[str, argument("NEW", "What it would move to.")],
+    strict: Annotated[bool, o.strict("the move is breaking")] = False,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Say if a move is identical, append-only or breaking."""
-    output.show(tokenloom.diff(old, new, store=store), as_json)
+    result = tokenloom.diff(old, new, store=store)
+    output.show(result, as_json)
+    output.exit_if(strict and result.compatibility == "breaking")
 
 
 @commands.command()
@@ -64,8 +67,14 @@ def evaluate(
 
 
 @commands.command()
-def audit(reference: o.Reference, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+def audit(
+    reference: o.Reference,
+    strict: Annotated[bool, o.strict("a token looks sensitive")] = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
     """List tokens that are unused or rare, or may give the corpus away."""
     with output.progress_bar():
         result = tokenloom.audit(reference, store=store)
     output.show(result, as_json)
+    output.exit_if(strict and bool(result.sensitive))

@@ -13,7 +13,7 @@ COMMAND_GROUPS = {
     "Examine tokenizers": "evaluate diff encode audit",
     "Decide what gets loaded": "promote rollback withdraw",
     "Use a version": "pull export push adapt-model tokenize",
-    "Run on a schedule": "serve deploy undeploy status",
+    "Run on a schedule": "serve deploy undeploy monitor status",
     "Look after the store": "verify gc mirror",
 }
 # By the parameters' names. A recipe's keys name their own headings, and a command's other options come first.

@@ -23,7 +23,7 @@ def status(
 
     (place := o.open_store(store)).require()
     output.show(result := status.status(place, domain), as_json)
-    raise typer.Exit(0 if result.ok else 4)
+    output.exit_if(not result.ok)
 
 
 @commands.command()

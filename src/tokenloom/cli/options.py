@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from tokenloom.storage.store import Store
 
 
+def strict(when: str) -> Any:
+    return Option("--strict", help=f"Exit with 4 if {when}.")
+
+
 def option(name: str, metavar: str, text: str) -> Any:
     return Option(name, metavar=metavar, help=text, show_default=False)
 
@@ -29,6 +33,7 @@ AsJson = Annotated[bool, flag("--json", "Print one JSON value.")]
 Verbose = Annotated[bool, flag("--verbose", "Show Prefect's log, and tracebacks.")]
 Direct = Annotated[bool, flag("--direct", "Run the same flow with no Prefect server.")]
 Force = Annotated[bool, flag("--force", "Read, count, train and measure again, whatever is cached.")]
+StrictGates = Annotated[bool, strict("the version missed a gate")]
 Dask = Annotated[str | None, option("--dask", "ADDRESS", "Share the work on this Dask scheduler's cluster.")]
 Reason = Annotated[str, option("--reason", "TEXT", "Why, for the alias history.")]
 Terms = Annotated[str | None, option("--terms", "FILE", "Domain terms, one a line, whose coverage is measured.")]

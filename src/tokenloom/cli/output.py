@@ -26,7 +26,9 @@ _COLOURS = {
     "Withdrawn": "red",
     "Advice": "cyan",
     "Rolled back": "red",
-    "Next": "green",
+    "Recommendation": "green",
+    "Drifted": "red",
+    "Attention": "red",
 }
 
 
@@ -86,8 +88,17 @@ def draw(view: "View") -> None:
 def show(result: "Shown | PrintableList[Any]", as_json: bool) -> None:
     if not as_json:
         draw(result._view())
+    elif isinstance(result, list):
+        emit([item.to_dict() for item in result])
+        if result.damaged:
+            print(f"Warning: {printable(result._warning)}", file=sys.stderr)
     else:
-        emit([item.to_dict() for item in result] if isinstance(result, list) else result.to_dict())
+        emit(result.to_dict())
+
+
+def exit_if(needs_attention: bool) -> None:
+    if needs_attention:
+        raise typer.Exit(4)
 
 
 class _Bar:

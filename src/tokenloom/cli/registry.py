@@ -58,9 +58,11 @@ def history(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = 
 @commands.command()
 def show(reference: o.Reference, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
     """Show a version: how it stands against production now, and its corpus, measurements and gates."""
+    from tokenloom.maintenance import status
+    from tokenloom.registry import pack
     from tokenloom.registry.verdict import judge
     from tokenloom.reporting.verdicts import Judged
 
-    place, version = o.open_store(store), tokenloom.Registry(store).resolve(reference)
-    verdict = judge(place.caching("look"), version)
-    output.show(Judged(version.manifest, version.aliases, place.url, verdict, withdrawn=version.withdrawn), as_json)
+    version = tokenloom.Registry(store).resolve(reference)
+    look = pack.opened(o.open_store(store), version.domain)
+    output.show(version._as(Judged, judge(look, version), status.problems_of(look, version.domain)), as_json)

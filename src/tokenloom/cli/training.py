@@ -1,4 +1,4 @@
-"""The commands demo, train, run and sweep, which start a flow."""
+"""The commands demo, train, run, sweep and monitor, which start a flow."""
 
 from typing import Annotated, Any
 
@@ -15,10 +15,11 @@ commands = typer.Typer()
 Sources = Annotated[list[str] | None, argument("SOURCE...", "Files, folders or globs, here or at any fsspec URL.")]
 
 
-def _run(domain: str | dict[str, Any], as_json: bool, *, verbose: bool, **options: Any) -> None:
+def _run(domain: str | dict[str, Any], as_json: bool, *, verbose: bool, strict: bool = False, **options: Any) -> None:
     with output.following_a_run(in_prefects_log=verbose and not options["direct"]):
         result = tokenloom.run(domain, verbose=verbose, **options)
     output.show(result, as_json)
+    output.exit_if(strict and not result.gates.passed)
 
 
 @commands.command()
@@ -47,6 +48,7 @@ def train(
     holdout: Annotated[float | None, option("--holdout", "F", "The share kept for evaluation. Default: 0.05.")] = None,
     dask: o.Dask = None,
     force: o.Force = False,
+    strict: o.StrictGates = False,
     direct: o.Direct = False,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
@@ -61,7 +63,7 @@ def train(
         "evaluate": dict(baselines=baselines, terms=terms, holdout=holdout, parallel=parallel, reference=reference),
         "execution": {"dask": dask},
     }
-    _run(given, as_json, verbose=verbose, store=store, force=force, direct=direct)
+    _run(given, as_json, verbose=verbose, strict=strict, store=store, force=force, direct=direct)
 
 
 @commands.command()
@@ -69,13 +71,14 @@ def run(
     file: o.DomainFile,
     dask: o.Dask = None,
     force: o.Force = False,
+    strict: o.StrictGates = False,
     direct: o.Direct = False,
     store: o.StoreUrl = None,
     as_json: o.AsJson = False,
     verbose: o.Verbose = False,
 ) -> None:
     """Train and register a tokenizer as a domain file says."""
-    _run(file, as_json, verbose=verbose, store=store, force=force, direct=direct, dask=dask)
+    _run(file, as_json, verbose=verbose, strict=strict, store=store, force=force, direct=direct, dask=dask)
 
 
 @commands.command()
@@ -102,3 +105,19 @@ def sweep(
         launcher = Launcher(o.open_store(store), direct, verbose)
         result = launcher.sweep(domain, sorted(map(int, parsed)))
     output.show(result, as_json)
+
+
+@commands.command()
+def monitor(
+    file: o.DomainFile,
+    strict: Annotated[bool, o.strict("production has drifted")] = False,
+    direct: o.Direct = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+    verbose: o.Verbose = False,
+) -> None:
+    """Measure production's drift on live text. Trains nothing, and stores only figures."""
+    with output.following_a_run(in_prefects_log=verbose and not direct):
+        result = tokenloom.monitor(file, store=store, direct=direct, verbose=verbose)
+    output.show(result, as_json)
+    output.exit_if(strict and result.has_drifted)

@@ -84,7 +84,7 @@ class Recipe(Section):
     algorithm: Annotated[Algorithm | None, Keyword, Option("A")] = None
     """The kind of tokenizer. By default, byte-level `bpe`."""
     vocab_size: Annotated[int | Literal["auto"], Option("N|auto")] = "auto"
-    """All tokens, special ones too. `auto` goes by the size of the corpus."""
+    """All tokens, special ones too. `auto` goes by the corpus's size, and then keeps the size of production."""
     min_frequency: Annotated[int, Field(ge=0, lt=2**62), Option("N")] = 1
     """How often a pair must occur to be merged; for `unigram` a word, and for `char` a character."""
     min_documents: Annotated[int | None, Field(ge=1, le=1000), Option("K")] = None

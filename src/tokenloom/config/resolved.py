@@ -21,6 +21,7 @@ class ResolvedDomain(Record):
     release: str = __version__  # that stored it
     deployed: datetime | None = None
     scheduled_since: datetime | None = None  # when this schedule was first deployed
+    monitored_since: datetime | None = None  # the same for the monitor's
     paused: datetime | None = None  # when `serve` stopped
 
     @field_serializer("spec")

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
-    field_validator,
     model_validator,
 )
 
@@ -18,6 +18,19 @@ from tokenloom.config.section import Fraction, Keyword, Many, Section
 from tokenloom.config.sources import Clean, Sources
 from tokenloom.errors import InputError, suggestion
 from tokenloom.storage.records import check_name
+from tokenloom.storage.summaries import Limits
+
+_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DEFAULT = Limits()
+
+
+def _as_seconds(given: Any) -> Any:
+    if found := re.fullmatch(r"(\d+\.?\d*) ?([smhdw]?)", str(given).strip()):
+        return float(found[1]) * _SECONDS.get(found[2], 1)
+    return given
+
+
+Duration = Annotated[timedelta, Field(gt=timedelta(0)), BeforeValidator(_as_seconds)]
 
 
 class Evaluate(Section):
@@ -61,24 +74,27 @@ class Gates(Section):
     """The share by which the corpus or a source may be smaller than production's. 1 turns this guard off."""
     max_sensitive_tokens: Annotated[int, Field(ge=0)] = 0
     """How many new tokens may look like an address, a key or an account number. A `plain` recipe has no such guard."""
+    max_encoded_share: Fraction | None = None
+    """The share of the text added since production that may be keys, hashes or base64. By default, three times the
+    share in production's corpus, and 0.02 more. 1 turns this guard off."""
     min_measured: Annotated[int, Field(ge=0)] | None = None
     """How many documents must have been measured."""
+
+
+class Recommend(Section):
+    breaking: Fraction = _DEFAULT.breaking
+    """The share of tokens that a version must save to be worth a move that changes ids."""
+    append_only: Fraction = _DEFAULT.append_only
+    """The same for a move that only adds tokens."""
 
 
 class Schedule(Section):
     cron: str | None = None
     """Such as `0 3 * * 1`."""
-    interval: Annotated[timedelta, Field(gt=timedelta(0))] | None = None
+    interval: Duration | None = None
     """In place of `cron`: seconds, or such as `12h` or `30d`. It counts from its first deployment."""
     timezone: str = "UTC"
     """Such as `Europe/Berlin`."""
-
-    @field_validator("interval", mode="before")
-    @classmethod
-    def _seconds(cls, given: Any) -> Any:
-        if found := re.fullmatch(r"([\d.]+) ?([smhd]?)", str(given).strip()):
-            return float(found[1]) * {"m": 60, "h": 3600, "d": 86_400}.get(found[2], 1)
-        return given
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -88,6 +104,31 @@ class Schedule(Section):
             ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):
             raise ValueError(f"unknown time zone {self.timezone!r}; write it like Europe/Berlin") from None
+        return self
+
+
+class Monitor(Section):
+    sources: Sources = ()
+    """Live text, such as a model's recent input. Each is written as in `sources`. Only figures are stored."""
+    schedule: Schedule | None = None
+    """For `monitor`, written as `schedule` is."""
+    max_drift: Annotated[float, Field(ge=0)] = _DEFAULT.max_drift
+    """The share by which production may need more tokens per byte than at its registration. Retrains use it too."""
+    max_age: Duration | None = None
+    """How long the domain's own sources may have nothing new, such as `14d`."""
+    retrain: bool = False
+    """Start the deployment `retrain/<domain>`, once for each episode of drift."""
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.sources or self.max_age)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.schedule and not self.has_work:
+            raise ValueError("a schedule needs something to monitor: give sources, or max_age")
+        if self.retrain and not self.sources:
+            raise ValueError("retrain follows drift on live text, so it needs sources")
         return self
 
 
@@ -120,10 +161,14 @@ class Domain(Section):
     """What a version is measured on, and against."""
     gates: Gates = Field(default_factory=Gates)
     """Limits. A version that misses one is registered, and not staged."""
+    recommend: Recommend = Field(default_factory=Recommend)
+    """The gains that are worth moving production for."""
     promote: Annotated[Literal["manual", "append-only", "always"], Keyword] = "manual"
-    """When a run may move production to a version that passed its gates. `manual` means never, after the first."""
+    """When a run may move production to a version that it recommends. `manual` means never, after the first."""
     schedule: Schedule | None = None
     """For `tokenloom serve` and `tokenloom deploy`."""
+    monitor: Monitor = Field(default_factory=Monitor)
+    """The watch on live text, and on the age of the sources."""
     retention: Retention = Field(default_factory=Retention)
     """How long the text of old versions stays."""
     tags: Annotated[tuple[str, ...], Many] = ()
@@ -139,6 +184,16 @@ class Domain(Section):
             raise ValueError("gates.max_language_cost needs parallel text to measure on: set evaluate.parallel")
         check_groups(self.tokenizer, self.sources)
         return self
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            breaking=self.recommend.breaking,
+            append_only=self.recommend.append_only,
+            max_drift=self.monitor.max_drift,
+            max_age=self.monitor.max_age,
+            has_live_text=bool(self.monitor.sources),
+        )
 
     def overridden(self, **overrides: Any) -> Self:
         """With some of the recipe's keys, or `holdout`, `parallel`, `reference` or `dask`, replaced, unless by None."""

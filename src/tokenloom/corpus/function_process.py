@@ -103,7 +103,8 @@ def _serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what the function prints goes to standard error
     sys.stdout = sys.stderr
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides about Ctrl-C
+    for number in (signal.SIGINT, signal.SIGTERM):  # these may go to a whole group, and the parent decides about them
+        signal.signal(number, signal.SIG_IGN)
     named, folder, source, search_path = pickle.load(requests)
     module_name, _, name = named.partition(":")
     sys.path[:] = [folder, *search_path] if folder else search_path

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from fnmatch import fnmatch
 from glob import has_magic
 from pathlib import Path
@@ -41,6 +42,7 @@ class SourceFile:
     placement: Placement
     row_groups: range | None = None
     byte_range: ranges.ByteRange | None = None
+    modified: datetime | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -66,6 +68,14 @@ def _stamp(info: dict[str, Any]) -> str:
     return f"{info['size']}:{mark}"
 
 
+def _modified(info: dict[str, Any]) -> datetime | None:
+    """Each filesystem has its own key for it, and its own type."""
+    time = next((info[key] for key in ("LastModified", "last_modified", "mtime") if info.get(key)), None)
+    if isinstance(time, int | float):
+        return datetime.fromtimestamp(time, UTC)
+    return time.astimezone(UTC) if isinstance(time, datetime) else None
+
+
 def _local_info(path: str) -> dict[str, Any]:
     try:
         status = os.stat(path)
@@ -74,7 +84,8 @@ def _local_info(path: str) -> dict[str, Any]:
             return {"size": 0, "etag": _BROKEN_LINK}
         raise
     kind = "file" if stat.S_ISREG(status.st_mode) else "directory" if stat.S_ISDIR(status.st_mode) else "other"
-    return {"size": status.st_size, "etag": f"{status.st_mtime_ns}:{status.st_ctime_ns}", "type": kind}
+    etag = f"{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return {"size": status.st_size, "etag": etag, "type": kind, "mtime": status.st_mtime}
 
 
 def _fail(error: OSError) -> None:
@@ -163,7 +174,9 @@ class Files:
                     continue
                 name = os.fsencode(self.access.scrub(url) if self.access.references else url)
                 shown = name.decode(errors="backslashreplace")
-                files.append(SourceFile(shown, path, info["size"] or 0, _stamp(info), Placement()))
+                files.append(
+                    SourceFile(shown, path, info["size"] or 0, _stamp(info), Placement(), modified=_modified(info))
+                )
         if not files:
             raise NotFoundError(f"No file matches {self.source.path}.")
         # The folders above the source's own say nothing about it.

@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from tokenloom.corpus.arrow_buffers import column_of, numbers_in
 from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.index_files import Entries
-from tokenloom.corpus.listing import SourceFile, listed_together
+from tokenloom.corpus.listing import Files, SourceFile, listed_together
 from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject, check_owners, check_source, funnel_of
 from tokenloom.corpus.sample import Document
 from tokenloom.corpus.survey import labels
@@ -33,6 +34,13 @@ class Excerpt(Record):
     file: str
     line: int
     text: str
+
+
+@dataclass(frozen=True)
+class FileShare:
+    source: Files
+    parts: list[SourceFile]  # of one file, in the order in which to read them
+    size: int  # the bytes of text that are wanted of it
 
 
 class Preview:
@@ -136,6 +144,33 @@ class Preview:
         """A store that lies inside a source is left out, as a run leaves it out."""
         ranked = sorted(zip(sources, labels(sources), strict=True), key=lambda pair: -pair[0].weight)
         return self._distinct(self._of_files([source for source, _ in ranked], store_url), [name for _, name in ranked])
+
+    def _start_of(self, share: FileShare) -> Iterator[tuple[Documents, int]]:
+        """Batches with their sizes, until the share is reached."""
+        left = share.size
+        for part in share.parts:
+            for documents in self._cleaned(share.source.source, resumed(partial(share.source.read, part)), part):
+                sizes = numbers_in(pc.binary_length(documents.texts))
+                ends = np.cumsum(np.minimum(sizes, self._longest or sizes))
+                count = min(int(np.searchsorted(ends, left)) + 1, len(ends))
+                yield documents.first(count), int(ends[count - 1])
+                left -= int(ends[count - 1])
+                if left <= 0:
+                    return
+
+    def of_shares(self, shares: Iterable[FileShare], budget: int) -> Iterator[Document]:
+        """Reads only the start of each file, and no further file once it has `budget` bytes."""
+
+        def read() -> _Read:
+            left = budget
+            for share in shares:
+                for documents, size in self._start_of(share):
+                    yield 0, documents
+                    left -= size
+                if left <= 0:
+                    return
+
+        return self._distinct(read(), [""])
 
     @property
     def funnel(self) -> ReadStats:

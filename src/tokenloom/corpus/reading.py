@@ -69,6 +69,10 @@ class Documents:
         view = data.data
         return self.hashes or b"".join([xxh3_128_digest(view[start:end]) for start, end in pairwise(offsets.tolist())])
 
+    def first(self, count: int) -> "Documents":
+        lines, groups, whose = self.lines[:count], self.groups[:count], self.owners[:count]
+        return Documents(self.file, self.texts[:count], lines, groups, owners=whose)
+
     def hashed_owners(self) -> NDArray[np.int32]:
         return owners.hashed(self.owners) if self.owners else np.full(len(self.texts), owners.NOBODY, np.int32)
 

@@ -31,6 +31,14 @@ class Part(Record):
         return mask
 
     @property
+    def all_rows(self) -> Mask:
+        return self.mask(held_out=False) | self.mask(held_out=True)
+
+    def with_only(self, rows: Mask) -> "Part":
+        bits = np.packbits(self.all_rows & rows)
+        return self.model_copy(update={"kept": base64.b64encode(zlib.compress(bits.tobytes())).decode()})
+
+    @property
     def key(self) -> str:
         return key_of(self.shard, hashlib.sha256(self.mask(held_out=False).tobytes()).hexdigest())
 
@@ -49,6 +57,16 @@ class Snapshot(Record):
     @property
     def training_bytes(self) -> int:
         return sum(part.training_bytes for part in self.parts)
+
+    def with_only(self, rows: list[Mask]) -> "Snapshot":
+        """To draw a sample from. Its key and its totals are still those of the whole."""
+        parts = tuple(part.with_only(mask) for part, mask in zip(self.parts, rows, strict=True))
+        return self.model_copy(update={"parts": parts})
+
+    def all_held_out(self) -> "Snapshot":
+        """To draw a sample from both sides."""
+        parts = tuple(part.model_copy(update={"held_out": part.rows}) for part in self.parts)
+        return self.model_copy(update={"parts": parts})
 
 
 def path_of(key: str) -> str:

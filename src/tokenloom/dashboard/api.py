@@ -11,6 +11,7 @@ from tokenloom.api import Registry
 from tokenloom.dashboard import playground
 from tokenloom.dashboard.store_view import StoreView
 from tokenloom.errors import NotFoundError
+from tokenloom.maintenance import status
 from tokenloom.registry import artifacts
 from tokenloom.registry.lookup import Catalog
 from tokenloom.storage.store import Store
@@ -23,6 +24,11 @@ def routes(store: Store) -> APIRouter:
     def list_domains() -> list[dict[str, Any]]:
         """Each domain's `name`, number of `versions`, and `aliases`."""
         return catalog.overview()
+
+    @router.get("/api/status")
+    def show_status() -> dict[str, Any]:
+        """Each domain's problems, recommendation and drift, as `tokenloom status --json` prints them."""
+        return status.status(store).to_dict()
 
     @router.get("/api/domains/{name}/versions")
     def list_versions(name: str) -> list[dict[str, Any]]:

@@ -9,14 +9,17 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from tokenloom.dashboard import charts, playground
-from tokenloom.dashboard.notices import Banner, for_a_page, notices
+from tokenloom.dashboard.notices import Banner, banners, for_a_page
 from tokenloom.dashboard.store_view import StoreView
 from tokenloom.errors import DamageError, InputError
+from tokenloom.maintenance import status
 from tokenloom.registry import aliases, pack, runs, verdict, versions, withdrawals
-from tokenloom.registry.lookup import DomainState
+from tokenloom.registry.lookup import Standing, pinned
+from tokenloom.registry.rollbacks import Rollbacks
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.reporting.escapes import printable
+from tokenloom.reporting.versions import Version
 from tokenloom.storage.manifest import Move, Withdrawal
 from tokenloom.storage.records import is_name, now
 from tokenloom.storage.store import Store
@@ -25,6 +28,7 @@ from tokenloom.storage.summaries import Evaluation, compared_slices, share_a_scr
 HERE = Path(__file__).parent
 _ROWS = 25
 _SHOWN_ALIASES = ("production", "latest")
+_CHARTED_RUNS = 200
 
 
 def _age(moment: datetime) -> str:
@@ -39,17 +43,35 @@ def _with_code(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(it) if at % 2 else it for at, it in enumerate(parts))
 
 
-def _charts(library: StoreView, name: str, standing: DomainState, shown: int | None = None) -> list[charts.Chart]:
+def _charts(library: StoreView, name: str, standing: Standing, shown: int | None = None) -> list[charts.Chart]:
     manifests = library.manifests(name, standing.numbers[-pack.NEWEST :])
     made_by = {f"{manifest.run}.json" for manifest in manifests}
     recorded = [it for it in runs.names(library.store, name)[: pack.NEWEST] if it.rpartition("/")[2] in made_by]
-    marks = charts.Marks(standing.aliases.get("production"), standing.withdrawn, shown)
+    numbers, rollbacks = [manifest.version for manifest in manifests], Rollbacks(library.store, name)
+    rolled_back = [number for number in numbers if rollbacks.of(number)]
+    marks = charts.Marks(standing.aliases.get("production"), standing.withdrawn.among(numbers), rolled_back, shown)
     return charts.by_version(manifests, runs.readable(library.store, recorded), marks)
 
 
 def _damage(library: StoreView) -> list[Banner]:
     message = f"Damaged, and left out of this page: {wording.listed(sorted(library.damaged))}. Run: tokenloom verify"
     return [Banner("bad", message, ends_with_command=True)] if library.damaged else []
+
+
+def _marked_rivals(library: StoreView, version: Version) -> tuple[set[str], set[str]]:
+    """The names of those that are withdrawn, and of those that were rolled back, in whatever domain."""
+    manifest, catalog = version.manifest, library.catalog
+    withdrawn = {kept.name for kept in manifest.kept_with_it if catalog.withdrawal_of(manifest, kept)}
+    rolled_back = set()
+    for rival in manifest.evaluation.comparisons:
+        domain, _, selector = rival.name.partition("@")
+        number = pinned(selector)
+        if number and domain in catalog.domains():
+            if number in catalog.standing_as_far_as_known(domain)[0].withdrawn:
+                withdrawn.add(rival.name)
+            if Rollbacks(library.store, domain).of(number):
+                rolled_back.add(rival.name)
+    return withdrawn, rolled_back
 
 
 def _groups(evaluation: Evaluation, production: str) -> tuple[list[tuple[Any, list[float | None]]], int | None]:
@@ -88,69 +110,62 @@ class Pages:
 
     def _summary(self, library: StoreView, name: str) -> dict[str, Any]:
         library.open_domain(name)
-        store, pointers = library.store, (standing := library.catalog.standing(name)).aliases
-        sound = {
-            it.version: it for it in library.manifests(name, [pointers[it] for it in _SHOWN_ALIASES if it in pointers])
-        }
-        latest = library.catalog.resolve(f"{name}@latest") if pointers.get("latest") in sound else None
-        in_use, judged = (
-            sound.get(pointers.get("production", 0)),
-            latest and verdict.judge(store, latest, names_store=True),
-        )
-        lineage = [
-            Banner("warn", f"{it.ref}: {note.text}") for it in sound.values() for note in library.catalog.of_lineage(it)
-        ]
+        store, catalog = library.store, library.catalog
+        state, standing = status.of_domain(store, name), catalog.standing_as_far_as_known(name)[0]
+        shown = {state.aliases[alias] for alias in _SHOWN_ALIASES if alias in state.aliases}
+        sound = {manifest.version: manifest for manifest in library.manifests(name, sorted(shown))}
+        production, notices, judged = sound.get(state.aliases.get("production", 0)), banners(state), None
+        with suppress(DamageError):  # the state has that among its problems
+            for manifest in sound.values():
+                notices += [Banner("warn", f"{manifest.ref}: {note.text}") for note in catalog.of_lineage(manifest)]
+            if state.candidate != state.aliases.get("latest"):  # else the verdict says it all
+                notices += [Banner("plain", note) for note in state.notes]
+            if state.candidate:
+                judged = verdict.judge(store, catalog.resolve(f"{name}@v{state.candidate}"), names_store=True)
         return {
             "name": name,
-            "pointers": pointers,
-            "withdrawn": sorted(standing.withdrawn),
+            "state": state,
+            "withdrawn": standing.withdrawn.among(standing.numbers[-pack.NEWEST :]),
             "run": next(runs.newest(store, name, "retrain"), None),
-            "latest": latest,
             "verdict": judged,
-            "baseline": in_use and in_use.evaluation.against("baseline", "base"),
-            "notices": [*notices(store, name, latest, bool(judged and judged.rolled_back)), *lineage],
+            "baseline": production and production.evaluation.against("baseline", "base"),
+            "notices": notices,
         }
 
     def overview(self) -> str:
         library, domains, strays = StoreView(self._store), [], []
         for name in library.store.names("domains") if library.store.exists() else ():
-            if not is_name(name) or not {"versions", "runs", "specs"} & set(library.store.names(f"domains/{name}")):
+            if is_name(name) and {"versions", "runs", "specs"} & set(library.store.names(f"domains/{name}")):
+                domains.append(self._summary(library, name))
+            else:
                 strays.append(name)
-                continue
-            library.damaged.clear()
-            try:
-                domains.append(summary := self._summary(library, name))
-                summary["notices"] += _damage(library)
-            except DamageError as error:  # one damaged domain must not hide the others
-                banner = Banner("bad", str(error), error.ends_with_command)
-                domains.append({"name": name, "run": None, "latest": None, "withdrawn": [], "notices": [banner]})
         message = f"These lie in the store's folder domains/, and are no domains: {wording.listed(strays)}."
         return self.render("overview.html", domains=domains, strays=[Banner("plain", message)] if strays else [])
 
     def domain(self, name: str, page: int = 1) -> str:
-        summary = self._summary(library := StoreView(self._store), name)
-        store, standing, page = library.store, library.catalog.standing(name), max(page, 1)
+        library, page = StoreView(self._store), max(page, 1)
+        store, summary = library.store, self._summary(library, name)
+        standing = library.catalog.standing_as_far_as_known(name)[0]
         shown, run_names = slice((page - 1) * _ROWS, page * _ROWS), runs.names(store, name)
-        listed, drawn = library.manifests(name, standing.numbers[::-1][shown]), _charts(library, name, standing)
-        summary["notices"] += _damage(library)
-        numbers = versions.numbers(store, name, "aliases")
+        moves, withdrawn = aliases.paths(store, name), withdrawals.paths(store, name)
         history: list[Move | Withdrawal] = [
-            *store.read_all([aliases.path_of(name, number) for number in numbers[: -shown.stop - 1 : -1]], Move),
-            *withdrawals.read_all(store, name),
+            *store.read_sound(moves[::-1][: shown.stop], Move).records,
+            *store.read_sound(withdrawn, Withdrawal).records,
         ]
         return self.render(
             "domain.html",
             domain=summary,
-            charts=drawn,
+            drift=charts.of_drift(runs.readable(store, run_names[:_CHARTED_RUNS])),
+            charts=_charts(library, name, standing),
             charted=min(len(standing.numbers), pack.NEWEST),
             version_count=len(standing.numbers),
-            versions=[library.catalog.named(manifest, standing) for manifest in listed],
+            versions=library.catalog.versions(name, standing.numbers[::-1][shown]),
             erased=versions.erased_through(store, name),
             runs=runs.readable(store, run_names[shown]),
             run_count=len(run_names),
             moves=sorted(history, key=lambda entry: entry.at, reverse=True)[shown],
             page=page,
-            has_more=max(len(standing.numbers), len(run_names), len(numbers) + len(standing.withdrawn)) > shown.stop,
+            has_more=max(len(standing.numbers), len(run_names), len(moves) + len(withdrawn)) > shown.stop,
         )
 
     def _version(self, reference: str, *, standalone: bool) -> str:
@@ -164,15 +179,14 @@ class Pages:
                 embedded = {"vocabulary": library.vocabulary(version.ref), "audit": self.audit(version.ref)}
         evaluation = version.manifest.evaluation
         groups, sorted_by = _groups(evaluation, f"{version.domain}@v{standing.aliases.get('production')}")
-        withdrawn = {f"{version.domain}@v{number}" for number in standing.withdrawn}
-        withdrawn |= {
-            it.name for it in version.manifest.kept_with_it if library.catalog.withdrawal_of(version.manifest, it)
-        }
+        withdrawn, rolled_back = _marked_rivals(library, version)
         return self.render(
             "version.html",
             withdrawn=withdrawn,
+            rolled_back=rolled_back,
             notices=[
                 *_damage(library),
+                *(banner for banner in banners(status.of_domain(store, version.domain)) if not standalone),
                 *(Banner("warn", it.text) for it in library.catalog.of_lineage(version.manifest)),
             ],
             languages=charts.by_language(evaluation),

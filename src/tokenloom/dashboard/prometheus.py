@@ -1,14 +1,11 @@
 """The store's state for Prometheus."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from tokenloom.errors import DamageError
 from tokenloom.maintenance import status
-from tokenloom.registry import versions
 from tokenloom.reporting.maintenance import DomainStatus, ProblemKind
 from tokenloom.storage.store import Store
 
@@ -20,26 +17,29 @@ _GAUGES = {
     "last_run_duration_seconds": ("How long the last finished run took.",),
     "last_success_timestamp_seconds": ("When a run last registered a version, or found it unchanged.",),
     "next_run_timestamp_seconds": ("When the schedule's next run is due.",),
+    "sources_last_new_timestamp_seconds": ("When the sources last had something new, if the domain has a max_age.",),
+    "drift": ("Production's tokens per byte on new or live text, over those at its registration, less 1.", "text"),
+    "promotion_recommended": ("1 if a version is worth promoting.",),
     "production_vocab_size": ("Tokens in the production version.",),
     "production_corpus_bytes": ("The text that the production version was made from.",),
     "production_bytes_per_token": ("Of the production version, when it was registered.",),
 }
 
 
-def _samples(store: Store, domain: DomainStatus) -> Iterator[tuple[str, tuple[str, ...], float | None]]:
+def _samples(domain: DomainStatus) -> Iterator[tuple[str, tuple[str, ...], float | None]]:
     kinds = {problem.kind for problem in domain.problems}
     yield from (("attention", (kind,), kind in kinds) for kind in get_args(ProblemKind))
     yield "versions", (), domain.versions
     yield from (("alias_version", (alias,), version) for alias, version in domain.aliases.items())
     yield "last_run_duration_seconds", (), domain.last_run_seconds
-    for name in ("last_run", "last_success", "next_run"):
+    for name in ("last_run", "last_success", "next_run", "sources_last_new"):
         yield f"{name}_timestamp_seconds", (), (moment := getattr(domain, name)) and moment.timestamp()
-    if "production" in domain.aliases:
-        with suppress(DamageError):
-            manifest = versions.read(store, domain.name, domain.aliases["production"])
-            yield "production_vocab_size", (), manifest.vocab_size
-            yield "production_corpus_bytes", (), manifest.corpus.bytes
-            yield "production_bytes_per_token", (), manifest.evaluation.metrics.bytes_per_token
+    if domain.production:
+        yield from ((f"production_{name}", (), value) for name, value in domain.production)
+    for text, drift in {"new": domain.drift, "live": domain.live_drift}.items():
+        yield "drift", (text,), drift.value if drift else None
+    if domain.recommendation:
+        yield "promotion_recommended", (), domain.recommendation.action == "promote"
 
 
 def exposition(store: Store) -> bytes:
@@ -49,7 +49,7 @@ def exposition(store: Store) -> bytes:
         for name, (text, *labels) in _GAUGES.items()
     }
     for domain in status.status(store).domains:
-        for name, labels, value in _samples(store, domain):
+        for name, labels, value in _samples(domain):
             if value is not None:
                 gauges[name].labels(domain.name, *labels).set(value)
     return generate_latest(registry)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokenloom.notices import DRIFT, Notice
+from tokenloom.notices import Notice
 from tokenloom.reporting import wording
 from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Corpus, Evaluation, Metrics
 
@@ -12,7 +12,6 @@ _WORTHWHILE_GAIN = 0.10
 _FEW_WORDS, _FEW_BYTES = 1_000_000, 6_000_000  # code and Chinese have few words for their size
 _WORDS_PER_TOKEN = 50  # with fewer words than this for each token, many tokens are seen only a few times
 _STATEMENT = re.compile(r"[ \t]+(\S+ [-+*|:]?= |.*([;{}]|\w\(.*\):?)$)")
-_DRIFT = 0.03
 _NEARLY_ALL = 0.9
 _FINER_SPLIT = 1.5
 
@@ -24,7 +23,7 @@ class Situation:
     mode: str | None
     destroyed: str = ""
     leaked: int = 0  # evaluation documents that are trained on too
-    production_at_release: float | None = None  # its bytes per token
+    names_a_size: bool = True  # else Tokenloom chose it
     collapses_whitespace: bool = False
     weighs_groups: bool = False  # then it gives up tokens on the corpus as it is, on purpose
     takes_a_pattern: bool = True
@@ -121,7 +120,8 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
                 f"The corpus has about {words:,} words. Under a million, extend an existing tokenizer instead "
                 "(--base B --mode extend).",
             )
-        if situation.vocab_size > 1000 and situation.vocab_size * _WORDS_PER_TOKEN > max(words, corpus.bytes // 8):
+        is_large = situation.vocab_size * _WORDS_PER_TOKEN > max(words, corpus.bytes // 8)
+        if situation.names_a_size and situation.vocab_size > 1000 and is_large:
             yield Notice(
                 "large_vocabulary",
                 f"A vocabulary of {situation.vocab_size:,} is too large for this corpus: a model would see many "
@@ -136,11 +136,4 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
     if situation.destroyed:
         yield Notice(
             "lossy_normalizer", f"The normalizer destroyed these characters: {' '.join(situation.destroyed[:40])}"
-        )
-    production, before = evaluation.against("production"), situation.production_at_release
-    if production and before and (now := production.metrics.bytes_per_token) and now < before * (1 - _DRIFT):
-        yield Notice(
-            DRIFT,
-            f"Production has drifted on new text: {production.name} gets {now:.2f} bytes per token, "
-            f"and got {before:.2f} when it was registered.",
         )

@@ -1,6 +1,7 @@
 """Compares two measurements of the same text."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import (
@@ -36,17 +37,39 @@ class Measurement(Record):
     costs_of_new_text: Costs = Costs()
 
 
+CostPair = tuple[Costs, Costs]  # ours and theirs, on the same documents
+
+
+def _saved(ours: Costs, theirs: Costs) -> float:
+    return 1 - sum(ours.blocks) / sum(theirs.blocks)
+
+
+def _resampled(ours: Costs, theirs: Costs, chance: np.random.Generator) -> NDArray[np.float64]:
+    """The gains of a bootstrap that draws the same documents for both."""
+    draws = chance.integers(len(ours.blocks), size=(_RESAMPLES, len(ours.blocks)))
+    our_costs, their_costs = (np.array(costs.blocks)[draws].sum(axis=1) for costs in (ours, theirs))
+    return np.asarray(1 - our_costs / np.maximum(their_costs, 1))
+
+
 def gain(ours: Costs, theirs: Costs) -> Gain | None:
-    """The share of tokens saved. Its interval is from a bootstrap that draws the same documents for both."""
+    """The share of tokens saved, with its 95% interval."""
     if not sum(theirs.blocks):
         return None
-    value = 1 - sum(ours.blocks) / sum(theirs.blocks)
-    if ours.documents < LEAST_FOR_INTERVAL:
-        return Gain(value=value, low=None, high=None, documents=ours.documents)
-    draws = np.random.default_rng(0).integers(len(ours.blocks), size=(_RESAMPLES, len(ours.blocks)))
-    gains = 1 - np.array(ours.blocks)[draws].sum(axis=1) / np.maximum(np.array(theirs.blocks)[draws].sum(axis=1), 1)
-    low, high = np.percentile(gains, [2.5, 97.5]).tolist()
-    return Gain(value=value, low=low, high=high, documents=ours.documents)
+    low = high = None
+    if ours.documents >= LEAST_FOR_INTERVAL:
+        low, high = np.percentile(_resampled(ours, theirs, np.random.default_rng(0)), [2.5, 97.5]).tolist()
+    return Gain(value=_saved(ours, theirs), low=low, high=high, documents=ours.documents)
+
+
+def difference(here: CostPair, elsewhere: CostPair) -> Gain | None:
+    """The gain on some documents, less that on others."""
+    if not (sum(here[1].blocks) and sum(elsewhere[1].blocks)):
+        return None
+    low = high = None
+    if min(here[0].documents, elsewhere[0].documents) >= LEAST_FOR_INTERVAL:
+        chance = np.random.default_rng(0)
+        low, high = np.percentile(_resampled(*here, chance) - _resampled(*elsewhere, chance), [2.5, 97.5]).tolist()
+    return Gain(value=_saved(*here) - _saved(*elsewhere), low=low, high=high, documents=here[0].documents)
 
 
 def worst_language(ours: LanguageCosts, theirs: LanguageCosts) -> SliceGain:

@@ -4,6 +4,7 @@ A gate is asked for, and fails if it cannot be measured. A guard is on by defaul
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from tokenloom.config.spec import Gates
@@ -12,9 +13,34 @@ from tokenloom.evaluation.shrinking import SizeChange
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Manifest, Withdrawal
+from tokenloom.storage.records import Record
 from tokenloom.storage.summaries import Comparison, GateReport, GateResult
 
 MAX_UNK_RATE = 0.05
+_ENCODED_FACTOR, _ENCODED_MARGIN = 3, 0.02
+_LEAST_ENCODED_BYTES = 5000  # a key or two in a few new documents are no broken feed
+
+
+class EncodedShares(Record):
+    """How much of the text is keys, hashes or base64."""
+
+    added: float  # in the documents that were added since production
+    before: float  # in production's corpus
+    bytes: int  # found in the sample of the added ones
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the guards look at."""
+
+    production: Manifest | None = None
+    sizes: Sequence[SizeChange] = ()
+    encoded: EncodedShares | None = None
+    withdrawn: Withdrawal | None = None  # of a twin, or of a version with the same tokenizer.json
+    sensitive: int | None = None  # new tokens that look so. None for a plain recipe, which asks for all that it learns
+
+
+_NOTHING = Findings()
 
 
 def _gates(gates: Gates, ours: Measurement, production: Comparison | None) -> Iterator[GateResult]:
@@ -77,20 +103,25 @@ def _shrink_guard(limit: float, sizes: Sequence[SizeChange], production: Manifes
     return _guard("max_shrink", shrink, limit, reason)
 
 
-def judge(
-    gates: Gates,
-    ours: Measurement,
-    rival: Comparison | None,
-    sizes: Sequence[SizeChange] = (),
-    production: Manifest | None = None,
-    twin: Withdrawal | None = None,
-    sensitive: int | None = None,
-) -> GateReport:
-    """`rival` is the comparison with `production`, and `twin` the withdrawal of a version with the same bytes.
+def _encoded_guard(limit: float | None, shares: EncodedShares) -> GateResult:
+    if limit is None:
+        limit = min(_ENCODED_FACTOR * shares.before + _ENCODED_MARGIN, 1)
+    if shares.added > limit and shares.bytes < _LEAST_ENCODED_BYTES:
+        return _guard("max_encoded_share", None, limit, "too little text was added since production to judge")
+    reason = (
+        f"{shares.added:.1%} of the text that was added since production is keys, hashes or base64, against "
+        f"{shares.before:.1%} of production's corpus, and at most {limit:.1%} may be"
+    )
+    remedy = "; look for a broken feed" if shares.added > limit else ""
+    return _guard("max_encoded_share", shares.added, limit, reason + remedy)
 
-    `sensitive` is how many of its new tokens look so. It is None for a plain recipe, which asks for all that it learns.
-    """
-    results = [*_gates(gates, ours, rival), _shrink_guard(gates.max_shrink, sizes, production)]
+
+def judge(gates: Gates, ours: Measurement, rival: Comparison | None, found: Findings = _NOTHING) -> GateReport:
+    """`rival` is the comparison with production."""
+    sensitive, twin = found.sensitive, found.withdrawn
+    results = [*_gates(gates, ours, rival), _shrink_guard(gates.max_shrink, found.sizes, found.production)]
+    if found.encoded:
+        results.append(_encoded_guard(gates.max_encoded_share, found.encoded))
     if gates.max_unk_rate is None:
         results.append(_unk_guard(ours.metrics.unk_rate))
     if sensitive is not None:
@@ -99,6 +130,6 @@ def judge(
         remedy = "; `tokenloom audit` lists them, and clean.redact keeps such text out" if sensitive else ""
         results.append(_guard("max_sensitive_tokens", sensitive, gates.max_sensitive_tokens, reason + remedy))
     if twin:
-        reason = f"it has the same bytes as v{twin.version}, which was withdrawn: {twin.reason}"
+        reason = f"it has the same tokens as v{twin.version}, which was withdrawn: {twin.reason}"
         results.append(GateResult(name="withdrawn", status="failed", value=None, limit=0, reason=reason, guard=True))
     return GateReport(passed=all(result.status != "failed" for result in results), results=tuple(results))

@@ -104,9 +104,15 @@ def _costs_of_new_text(bundle: Bundle, sample: Sample, ids: RaggedArray, costs: 
     return new
 
 
-def _blocked(costs: Array, members: Array) -> Costs:
-    blocks = np.array_split(costs[members], min(len(members), _BLOCKS)) if len(members) else []
-    return Costs(blocks=tuple(int(block.sum()) for block in blocks), documents=len(members))
+def costs_of_texts(bundle: Bundle, texts: Sequence[str]) -> Array:
+    """Each text's tokens. An UNK counts as the bytes that it hides."""
+    column = strings_of(list(texts))
+    return _costs(bundle, column, Encoder(bundle).encode(column))
+
+
+def in_blocks(costs: Array) -> Costs:
+    blocks = np.array_split(costs, min(len(costs), _BLOCKS)) if len(costs) else []
+    return Costs(blocks=tuple(int(block.sum()) for block in blocks), documents=len(costs))
 
 
 def _terms(bundle: Bundle, terms: Sequence[str], unk: int) -> tuple[float | None, tuple[SplitTerm, ...]]:
@@ -173,7 +179,7 @@ def measure(bundle: Bundle, sample: Sample, terms: Sequence[str], parallel: Para
     costs, new = _costs(bundle, sample.column, encoded), Costs()
     if sample.seen_bytes is not None:
         has_new_text = main[sample.seen_bytes[main] < sample.bytes[main]]
-        new = _blocked(_costs_of_new_text(bundle, sample, encoded, costs), has_new_text)
+        new = in_blocks(_costs_of_new_text(bundle, sample, encoded, costs)[has_new_text])
     metrics = partial(_metrics, bundle, sample, encoded, _are_single(encoder, sample.spaced_words, unk))
     overall = {
         "term_coverage": coverage,
@@ -195,7 +201,7 @@ def measure(bundle: Bundle, sample: Sample, terms: Sequence[str], parallel: Para
             for kind, name, members in sample.slices
         ),
         worst_terms=worst,
-        costs=_blocked(costs, main),
-        costs_without_whitespace=_blocked(_costs(bundle, sample.squeezed, encoder.encode(sample.squeezed)), main),
+        costs=in_blocks(costs[main]),
+        costs_without_whitespace=in_blocks(_costs(bundle, sample.squeezed, encoder.encode(sample.squeezed))[main]),
         costs_of_new_text=new,
     )

@@ -11,8 +11,13 @@ from tokenloom.storage.records import Record
 from tokenloom.storage.store import Store
 
 
+class _Monitor(Record):
+    schedule: Schedule | None = None
+
+
 class _Settings(Record):
     schedule: Schedule | None = None
+    monitor: _Monitor = _Monitor()
     retention: Retention = Field(default_factory=Retention)
 
 
@@ -22,6 +27,7 @@ class Deployed(Record):
     spec: _Settings
     deployed: datetime | None = None
     scheduled_since: datetime | None = None
+    monitored_since: datetime | None = None
     paused: datetime | None = None
 
 

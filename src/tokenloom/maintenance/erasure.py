@@ -67,7 +67,7 @@ def _shards(
         table = shards.read_columns(store, shard, ["input", "bytes"])
         kept = np.isin(table["input"].to_numpy(), list(inputs[shard]))
         for part in parts[shard]:
-            kept |= part.mask(held_out=False) | part.mask(held_out=True)
+            kept |= part.all_rows
         if table["bytes"].to_numpy()[~kept].any():
             yield Rewrite(path, partial(shards.blank, store, shard, kept))
 

@@ -1,10 +1,10 @@
 """`gc`: removes what no version needs, and the text of versions that are past their retention."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 
-from tokenloom.corpus import snapshot
+from tokenloom.corpus import index_files, snapshot
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import DamageError, RefusedError
@@ -15,8 +15,10 @@ from tokenloom.registry import pack, runs, stale_text, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.maintenance import GcResult
 from tokenloom.storage import amendments, result_cache
-from tokenloom.storage.manifest import Erasure, Run
+from tokenloom.storage.manifest import Erasure, Manifest, Run
 from tokenloom.storage.store import Store
+
+_SPARE = ("counts/", "results/", index_files.FOLDER)
 
 
 @dataclass
@@ -68,8 +70,11 @@ class _NeededFiles:
 
 
 def _plan_domain(store: Store, domain: str, keep_text: int | None, needs: _NeededFiles, plan: _GcPlan) -> None:
-    manifests, recorded = [it.manifest for it in Catalog(store).versions(domain)], list(runs.newest(store, domain))
-    last = next((run for run in recorded if run.has_succeeded and run.kind != "tokenize"), None)
+    # A damaged manifest stops gc, which could not tell what that version needs.
+    manifests = store.read_all(
+        [versions.path_of(domain, number) for number in versions.numbers(store, domain)], Manifest
+    )
+    recorded, last = list(runs.newest(store, domain)), runs.last_to_read_sources(store, domain)
     limit = _retention(store, domain, last) if keep_text is None else keep_text
     before = versions.erased_through(store, domain)
     expired = [] if limit is None else manifests[: max(len(manifests) - limit, 0)]
@@ -142,6 +147,19 @@ def _locked(store: Store) -> AbstractContextManager[Callable[[], None]]:
     )
 
 
+def _make_room(store: Store, garbage: Collection[str]) -> dict[str, int]:
+    """Removes caches until a full disk can take the lock. A run makes them again, so this needs no lock."""
+    found = store_layout.sizes(store, *store_layout.CACHES, "artifacts", "domains")
+    spare = [name for name in found if name.startswith(_SPARE) or name.endswith(TEMPORARY_SUFFIX)]
+    removed = {}
+    for name in sorted(spare, key=lambda name: (name not in garbage, -found[name])):
+        if not store.is_full:
+            break
+        store.remove(name)
+        removed[name] = found[name]
+    return removed
+
+
 def collect(store: Store, *, delete: bool, keep_text: int | None = None, domain: str | None = None) -> GcResult:
     """`keep_text` replaces the retention of this domain, or of every one."""
     store.require()
@@ -151,9 +169,12 @@ def collect(store: Store, *, delete: bool, keep_text: int | None = None, domain:
     if not delete:
         plan = _plan(store, keep_text, domain)
     else:
+        for_room = _make_room(store, _plan(store, keep_text, domain).garbage) if store.is_full else {}
         with _locked(store) as check_lock:
             _refuse_if_running(store)
-            _carry_out(store, plan := _plan(store, keep_text, domain), check_lock)
+            plan = _plan(store, keep_text, domain)
+            _carry_out(store, plan, check_lock)
+        plan.garbage |= for_room
     return GcResult(
         deleted=delete,
         files=tuple(plan.garbage),

@@ -65,7 +65,9 @@ def _follow(source: Store, target: Store, domain: str, chosen: set[int]) -> Iter
             if not aliases.move(
                 target, domain, alias, version, kind="promote", reason="mirrored", allowed=lambda _: True
             ):
-                raise withdrawals.refusal(domain, withdrawals.read(target, domain, version))
+                withdrawal = aliases.state(target, domain).withdrawn.of(version)
+                assert withdrawal is not None
+                raise withdrawals.refusal(domain, version, withdrawal)
             yield f"{domain}@{alias}"
 
 
@@ -87,7 +89,6 @@ def mirror(source: Store, references: list[str], target: Store) -> Mirrored:
             copied.append(manifest.ref)
     for domain in dict.fromkeys(manifest.domain for manifest in manifests):
         moved += _follow(source, target, domain, {it.version for it in manifests if it.domain == domain})
-        gone = {f"{domain}@v{number}" for number in withdrawals.numbers(source, domain)}
         warnings += [
             Notice(
                 "withdrawn_base",
@@ -95,11 +96,14 @@ def mirror(source: Store, references: list[str], target: Store) -> Mirrored:
             )
             for manifest in manifests
             for named in manifest.kept_with_it
-            if named.name in gone
+            if manifest.domain == domain and Catalog(source).withdrawal_of(manifest, named)
         ]
-        for number in sorted(withdrawals.numbers(source, domain) & set(versions.numbers(target, domain))):
+        at_source = aliases.state(source, domain).withdrawn
+        for number in versions.numbers(target, domain):
+            if not (withdrawal := at_source.of(number)):
+                continue
             if not target.has(name := withdrawals.path_of(domain, number)):
-                target.write(name, withdrawals.read(source, domain, number))
+                target.write(name, withdrawal.model_copy(update={"version": number}))
                 withdrawn.append(f"{domain}@v{number}")
             if aliases.state(target, domain).aliases.get(aliases.PRODUCTION) == number:
                 message = f"{domain}@v{number} is withdrawn, but loads while it is the mirror's production."

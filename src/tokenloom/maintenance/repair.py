@@ -88,7 +88,7 @@ class Repair:
     def inspect(self, budget: float = math.inf) -> None:
         """Checks what the domain's last successful run left behind, up to `budget` bytes of it."""
         store = self._store
-        if not (last := runs.last_success(store, self._domain)):
+        if not (last := runs.last_to_read_sources(store, self._domain)):
             return
         self._check_version(last)
         if self._force or (last.version or math.inf) <= versions.erased_through(store, self._domain):

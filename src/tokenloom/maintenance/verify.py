@@ -74,7 +74,7 @@ def verify(store: Store) -> Verification:
         for manifest in _sound_manifests(store, names):
             expected |= store_layout.artifact_files(manifest)
             snapshots |= set(manifest.snapshots if manifest.version > erased else ())
-        if last := runs.last_success(store, domain):
+        if last := runs.last_to_read_sources(store, domain):
             current.update(last.snapshots)
     for key in snapshots:
         expected[snapshot.path_of(key)] = None

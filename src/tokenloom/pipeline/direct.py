@@ -5,12 +5,14 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import ParamSpec, TypeVar
 
-from tokenloom.config.spec import Execution
+from tokenloom.config.spec import Domain, Execution
 from tokenloom.ids.folder import locked
 from tokenloom.ids.job import TokenizeJob, TokenizeRequest
+from tokenloom.notices import Notice
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.run import RunRequest, Services, attempts, closing, start
+from tokenloom.pipeline.steps import monitor as watching
 from tokenloom.pipeline.steps import tokenize as ids
 from tokenloom.pipeline.steps.count import count
 from tokenloom.pipeline.steps.evaluate import evaluate, prepare_evaluation
@@ -21,10 +23,12 @@ from tokenloom.pipeline.steps.sweep import compare_sizes
 from tokenloom.pipeline.steps.train import train
 from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.measurements import Sweep
+from tokenloom.reporting.monitored import Monitored
 from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.token_ids import Tokenized
 from tokenloom.storage.manifest import RunKind
 from tokenloom.storage.retries import retried
+from tokenloom.storage.store import Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,7 +59,7 @@ def retrain(request: RunRequest) -> RunResult:
                 meanwhile = partial(prepare_evaluation, plan.evaluation, corpora, services.workspace)
                 candidate = _take(train, plan.training, corpora, tables, services, meanwhile)
                 assessment = _take(evaluate, plan.evaluation, corpora, candidate, services)
-                result = _take(register, plan.spec, corpora, candidate, assessment, services)
+                result = _take(register, plan.spec, plan.text, corpora, candidate, assessment, services)
     return result
 
 
@@ -83,3 +87,15 @@ def tokenize(request: TokenizeRequest) -> Tokenized:
                 result = _take(ids.join, job, encoded)
         _take(ids.record, journal, job)
     return result
+
+
+def monitor(store: Store, spec: Domain) -> Monitored:
+    journal = RunJournal(store, spec.domain, None, "monitor")
+    with closing(journal):
+        _take(watching.start, store, spec, journal)
+        _take(watching.measure_drift, store, spec, journal)
+        _take(watching.look_at_sources, store, spec, journal)
+        if watching.wants_retrain(spec, journal.run):
+            message = f"retrain/{spec.domain} was not started: that takes a Prefect server, and this run has none."
+            watching.warn(journal, Notice("retrain_not_started", message))
+        return _take(watching.record, store, journal)

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from datetime import datetime
 
 from tokenloom.config import domain_file
 from tokenloom.config.credentials import Concealed
@@ -42,18 +41,21 @@ def save(store: Store, resolved: ResolvedDomain) -> str:
     return revision
 
 
-def scheduled_since(store: Store, spec: Domain) -> datetime:
-    """An interval counts from its first deployment, or each restart would put the next run off."""
+def stamped(store: Store, resolved: ResolvedDomain) -> ResolvedDomain:
+    """Ready to deploy. An interval counts from its first deployment, or each restart would put the next run off."""
+    times = dict.fromkeys(("deployed", "scheduled_since", "monitored_since"), now())
     with suppress(DamageError):
-        if (earlier := deployed.read(store, spec.domain)) and earlier.spec.schedule == spec.schedule:
-            return earlier.scheduled_since or now()
-    return now()
+        if earlier := deployed.read(store, resolved.spec.domain):
+            if earlier.scheduled_since and earlier.spec.schedule == resolved.spec.schedule:
+                times["scheduled_since"] = earlier.scheduled_since
+            if earlier.monitored_since and earlier.spec.monitor.schedule == resolved.spec.monitor.schedule:
+                times["monitored_since"] = earlier.monitored_since
+    return resolved.model_copy(update=times)
 
 
-def deploy(store: Store, resolved: ResolvedDomain, since: datetime) -> None:
+def deploy(store: Store, resolved: ResolvedDomain) -> None:
     store.initialise()
-    marked = resolved.model_copy(update={"deployed": now(), "scheduled_since": since})
-    store.write(deployed.path_of(resolved.spec.domain), marked)
+    store.write(deployed.path_of(resolved.spec.domain), resolved)
 
 
 def note_pause(store: Store, domain: str) -> None:

@@ -34,6 +34,22 @@ class TrainingPlan:
     setup: PreparedRecipe
     base: FoundTokenizer | None
     parent: Manifest | None  # the version that `continue_from` names, which is then the base
+    production: Manifest | None
+
+    @property
+    def kept_size(self) -> int | None:
+        """What `vocab_size: auto` keeps. A larger vocabulary always gains, and would hide whether the text changed."""
+        production = self.production
+        if production is None or not self.has_automatic_size:
+            return None
+        if production.algorithm == "char" or production.recipe.get("mode") in ("extend", "prune"):
+            return None
+        return (production.training and production.training.size) or production.vocab_size
+
+    @property
+    def has_automatic_size(self) -> bool:
+        recipe = self.setup.recipe
+        return recipe.vocab_size == "auto" and recipe.mode in (None, "retrain") and recipe.algorithm != "char"
 
 
 @dataclass(frozen=True)
@@ -83,7 +99,9 @@ def _training(store: Store, spec: Domain) -> TrainingPlan:
         if parent
         else find_base(spec.tokenizer, store)
     )
-    return TrainingPlan(PreparedRecipe(spec.tokenizer, base.bundle if base else None), base, parent)
+    number = aliases.state(store, spec.domain).aliases.get(aliases.PRODUCTION)
+    production = versions.read(store, spec.domain, number) if number else None
+    return TrainingPlan(PreparedRecipe(spec.tokenizer, base.bundle if base else None), base, parent, production)
 
 
 def _text(store: Store, spec: Domain) -> TextPlan:

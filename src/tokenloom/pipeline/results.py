@@ -10,7 +10,8 @@ from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.storage.manifest import Artifact, Compatibility, NamedArtifact
 from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Evaluation, Training
+from tokenloom.storage.summaries import Drift, Evaluation, Training
+from tokenloom.tokenizer.bundle import Bundle
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,17 @@ class Assessment(Record):
     baselines: tuple[NamedArtifact, ...]
     production: int | None
     compatibility: Compatibility | None
+    drift: Drift | None
+
+
+class OtherSize(Record):
+    """What the recipe gives at another size. It is only measured, so it is cached, and is no artifact."""
+
+    files: dict[str, str]
+
+    @property
+    def bundle(self) -> Bundle:
+        return Bundle({name: text.encode() for name, text in self.files.items()})
 
 
 class Candidate(Record):
@@ -73,4 +85,7 @@ class Candidate(Record):
     warnings: tuple[Notice, ...]
     advice: tuple[Notice, ...] = ()
     training: Training | None = None
+    fitting_size: int | None = None  # that `vocab_size: auto` would choose for this corpus, with no production
+    at_production_size: OtherSize | None = None  # the same corpus and recipe, for a fair comparison
+    at_fitting_size: OtherSize | None = None  # if the corpus has outgrown the size that was kept
     version: int | None = None  # set if the version to continue from already has this corpus and recipe

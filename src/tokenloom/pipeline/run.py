@@ -83,7 +83,7 @@ def start(request: RunRequest, journal: RunJournal, executor: Executor) -> tuple
         journal.note(domain=domain.spec.domain)
         journal.start()
         plan = make_plan(store, domain.model_copy(update={"spec": domain.spec.overridden(**request.overrides)}))
-    journal.note(keep_text=plan.spec.retention.keep_text)
+    journal.note(keep_text=plan.spec.retention.keep_text, limits=plan.spec.limits)
     services = Services(Workspace(store, plan.spec.domain, force=request.force), executor, journal)
     services.workspace.repair.inspect(repair.CHECKED_BYTES)
     log.info("Run %s of %s, in the store %s.", journal.run.id, plan.spec.domain, store.url)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokenloom.errors import RefusedError
-from tokenloom.registry import versions, withdrawals
+from tokenloom.registry import versions
+from tokenloom.registry.withdrawals import Withdrawals
 from tokenloom.storage.manifest import Move
 from tokenloom.storage.records import check_name, now
 from tokenloom.storage.store import Store
@@ -22,7 +23,7 @@ class AliasState:
     number: int
     aliases: dict[str, int]
     settled: dict[str, int]
-    withdrawn: frozenset[int]
+    withdrawn: Withdrawals
 
 
 def check_alias(alias: str) -> str:
@@ -37,30 +38,20 @@ def path_of(domain: str, number: int) -> str:
     return f"{versions.folder_of(domain, 'aliases')}/{number}.json"
 
 
+def paths(store: Store, domain: str) -> list[str]:
+    """Of the whole log, the oldest first."""
+    return [path_of(domain, number) for number in versions.numbers(store, domain, "aliases")]
+
+
 def state(store: Store, domain: str) -> AliasState:
-    """No alias names a withdrawn version. If a promotion and a withdrawal cross, production wins: no model breaks."""
-    withdrawn = withdrawals.numbers(store, domain)
-    if not (numbers := versions.numbers(store, domain, "aliases")):
-        return AliasState(0, {}, {}, withdrawn)
-    last = store.need(path_of(domain, numbers[-1]), Move)
-    withdrawn -= {last.aliases.get(PRODUCTION)}
+    """No alias names a withdrawn version."""
+    log = paths(store, domain)
+    if not log:
+        return AliasState(0, {}, {}, Withdrawals(store, domain, None))
+    last = store.need(log[-1], Move)
+    withdrawn = Withdrawals(store, domain, last.aliases.get(PRODUCTION))
     pointers = {alias: version for alias, version in last.aliases.items() if version not in withdrawn}
     return AliasState(last.number, pointers, last.settled, withdrawn)
-
-
-def history(store: Store, domain: str) -> list[Move]:
-    return store.read_all([path_of(domain, number) for number in versions.numbers(store, domain, "aliases")], Move)
-
-
-def rollback_of(store: Store, domain: str, version: int) -> Move | None:
-    """The rollback that took a version out of production, unless it was promoted again since."""
-    for number in reversed(versions.numbers(store, domain, "aliases")):
-        entry = store.need(path_of(domain, number), Move)
-        if entry.settled.get(PRODUCTION, 0) < version or entry.aliases.get(PRODUCTION) == version:
-            break
-        if (entry.alias, entry.previous) == (PRODUCTION, version):
-            return entry if entry.kind == "rollback" else None
-    return None
 
 
 def user() -> str:

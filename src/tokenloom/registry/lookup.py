@@ -2,14 +2,17 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tokenloom.errors import DamageError, InputError, NotFoundError, StorageError, suggestion
 from tokenloom.machine import cache_folder
 from tokenloom.notices import Notice
-from tokenloom.registry import aliases, versions, withdrawals
-from tokenloom.reporting.versions import Version
+from tokenloom.registry import aliases, fingerprints, versions, withdrawals
+from tokenloom.registry.rollbacks import Rollbacks
+from tokenloom.registry.withdrawals import Withdrawals
+from tokenloom.reporting.versions import Version, Versions
 from tokenloom.storage.manifest import Manifest, NamedArtifact, Withdrawal
 from tokenloom.storage.records import check_name, is_name, key_of
 from tokenloom.storage.store import Store
@@ -33,12 +36,12 @@ def pinned(selector: str) -> int | None:
 
 
 @dataclass(frozen=True)
-class DomainState:
+class Standing:
     """A domain's versions and aliases at one moment."""
 
     numbers: list[int]
     aliases: dict[str, int]  # `latest` too
-    withdrawn: frozenset[int]
+    withdrawn: Withdrawals
 
 
 class Catalog:
@@ -56,39 +59,65 @@ class Catalog:
             where = f"{self.store.url}.{suggestion(domain, known)}"
             raise NotFoundError(f"There is no domain {domain!r} in the store {where}", for_terminal=FORMS)
 
-    def standing(self, domain: str) -> DomainState:
+    def standing(self, domain: str) -> Standing:
         # The aliases are read before the versions, so that none can name one that is not listed yet.
         state, numbers = aliases.state(self.store, domain), versions.numbers(self.store, domain)
-        latest = next(({aliases.LATEST: it} for it in reversed(numbers) if it not in state.withdrawn), {})
-        return DomainState(numbers, latest | state.aliases, state.withdrawn)
+        usable = (number for number in reversed(numbers) if number not in state.withdrawn)
+        latest = next(({aliases.LATEST: number} for number in usable), {})
+        return Standing(numbers, latest | state.aliases, state.withdrawn)
 
     def aliases(self, domain: str) -> dict[str, int]:
         return self.standing(domain).aliases
 
+    def standing_as_far_as_known(self, domain: str) -> tuple[Standing, list[str]]:
+        """If the alias log's last entry is damaged, no alias is known, and that entry is named."""
+        try:
+            return self.standing(domain), []
+        except DamageError as error:
+            numbers = versions.numbers(self.store, domain)
+            return Standing(numbers, {}, Withdrawals(self.store, domain, None)), [error.name]
+
     def overview(self) -> list[dict[str, Any]]:
-        found = {domain: self.standing(domain) for domain in self.domains()}
-        return [{"name": name, "versions": len(it.numbers), "aliases": it.aliases} for name, it in found.items()]
+        found = {domain: self.standing_as_far_as_known(domain)[0] for domain in self.domains()}
+        return [
+            {"name": name, "versions": len(standing.numbers), "aliases": standing.aliases}
+            for name, standing in found.items()
+        ]
 
-    def named(self, manifest: Manifest, standing: DomainState) -> Version:
-        number = manifest.version
-        names = [alias for alias, version in standing.aliases.items() if version == number]
-        withdrawal = withdrawals.read(self.store, manifest.domain, number) if number in standing.withdrawn else None
-        return Version(manifest, names, self.store.url, withdrawn=withdrawal)
+    def named(self, manifest: Manifest, standing: Standing) -> Version:
+        names = [alias for alias, number in standing.aliases.items() if number == manifest.version]
+        return Version(
+            manifest,
+            names,
+            self.store.url,
+            withdrawn=standing.withdrawn.of(manifest.version),
+            _fingerprint_of=partial(fingerprints.of_manifest, self.store),
+        )
 
-    def versions(self, domain: str) -> list[Version]:
+    def versions(self, domain: str, numbers: list[int] | None = None) -> Versions:
+        """All of them, or those with these numbers. Any that is damaged is left out, and named."""
         self.require(domain)
-        standing = self.standing(domain)
-        manifests = self.store.read_all([versions.path_of(domain, number) for number in standing.numbers], Manifest)
-        return self._as_of_today([self.named(manifest, standing) for manifest in manifests])
+        standing, damaged = self.standing_as_far_as_known(domain)
+        paths = [versions.path_of(domain, number) for number in (standing.numbers if numbers is None else numbers)]
+        manifests, rollbacks = self.store.read_sound(paths, Manifest), Rollbacks(self.store, domain)
+        found = []
+        for manifest in manifests.records:
+            try:
+                found.append(replace(self.named(manifest, standing), rollback=rollbacks.of(manifest.version)))
+            except DamageError as error:  # its withdrawal
+                damaged.append(error.name)
+        return Versions(self._as_of_today(found), damaged=[*damaged, *manifests.damaged])
 
     def withdrawal_of(self, manifest: Manifest, kept: NamedArtifact) -> Withdrawal | None:
-        """Of the version that a base or baseline is a copy of. Its digest tells, whatever it was named by."""
+        """Of the version that a base or baseline is a copy of. Its fingerprint tells, whatever it was named by."""
         domain, _, selector = kept.name.partition("@")
         domain = domain if is_name(domain) else manifest.domain
-        found = (withdrawals.read(self.store, domain, it) for it in sorted(aliases.state(self.store, domain).withdrawn))
-        return next(
-            (it for it in found if it.digest == kept.artifact.digest and pinned(selector) in (None, it.version)), None
-        )
+        if not withdrawals.numbers(self.store, domain):
+            return None
+        withdrawn = aliases.state(self.store, domain).withdrawn
+        if number := pinned(selector):
+            return withdrawn.of(number)
+        return withdrawn.of_fingerprint(fingerprints.of_artifact(self.store, kept.artifact))
 
     def kept_beside(self, manifest: Manifest) -> dict[str, NamedArtifact]:
         """Its base and baselines that may be used, each under a name such as `medical@v3~0`."""
@@ -153,7 +182,7 @@ class Catalog:
         if (version := self._find(reference)).withdrawn:
             with suppress(StorageError):  # or it would load again as soon as the store is down
                 self._cache.remove(versions.path_of(version.domain, version.version))
-            raise withdrawals.refusal(version.domain, version.withdrawn)
+            raise withdrawals.refusal(version.domain, version.version, version.withdrawn)
         return version.manifest
 
     def fetch(self, reference: str) -> tuple[Manifest, "Bundle"]:

@@ -45,3 +45,10 @@ def update(store: Store, domain: str, *, afresh: bool = False) -> None:
         packed |= {name: data for name, data in fetched if data and _RUNNING not in data and b"\n" not in data}
         if lines := [b"%s\n%s\n" % (name.encode(), packed[name]) for name in names if name in packed]:
             store.put(_path(domain), gzip.compress(b"".join(lines), 1))
+
+
+def opened(store: Store, domain: str) -> Store:
+    """The store for one look at a domain, with the pack's records at hand."""
+    look = store.caching("look")
+    look.preload(read(look, domain))
+    return look

@@ -5,11 +5,12 @@ from functools import partial
 
 from tokenloom.errors import DamageError, InputError, RefusedError
 from tokenloom.evaluation import compatibility
-from tokenloom.registry import aliases, artifacts, versions, withdrawals
+from tokenloom.registry import aliases, artifacts, fingerprints, versions, withdrawals
 from tokenloom.registry.aliases import PRODUCTION, STAGING, AliasState
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.changes import Promotion, Withdrawn
-from tokenloom.storage.manifest import Compatibility, Manifest, Withdrawal
+from tokenloom.reporting.verdicts import Verdict
+from tokenloom.storage.manifest import Compatibility, Manifest, Move, Withdrawal
 from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
@@ -72,7 +73,7 @@ def rollback(store: Store, domain: str, alias: str, *, reason: str) -> Promotion
     """Undo the last move that has not been undone, so that a second rollback goes further back."""
     aliases.check_alias(alias)
     Catalog(store).require(domain)
-    moves = [entry for entry in aliases.history(store, domain) if entry.alias == alias]
+    moves = [entry for entry in store.read_all(aliases.paths(store, domain), Move) if entry.alias == alias]
     trail: list[int] = []
     for entry in moves:
         if entry.kind == "rollback":  # it may have passed over withdrawn versions
@@ -84,15 +85,22 @@ def rollback(store: Store, domain: str, alias: str, *, reason: str) -> Promotion
     if not (earlier := [version for version in trail[:-1] if version not in state.withdrawn and version != trail[-1]]):
         raise RefusedError(f"{domain}@{alias} has no earlier version to go back to.")
     target = versions.read(store, domain, earlier[-1])
-    artifacts.get(store, target.artifact)
+    compatibility, reasons = _compare(store, trail[-1], target)
 
     def is_as_seen(current: AliasState) -> bool:
         return current.aliases.get(alias) == (None if trail[-1] in current.withdrawn else trail[-1])
 
     if not aliases.move(store, domain, alias, target.version, kind="rollback", reason=reason, allowed=is_as_seen):
         raise _raced(domain, alias)
+    if compatibility == "breaking":
+        reasons = (f"this move is breaking: a model that was trained with v{trail[-1]} cannot use it", *reasons)
     return Promotion(
-        alias=alias, ref=target.ref, version=target.version, previous=trail[-1], compatibility=None, notes=()
+        alias=alias,
+        ref=target.ref,
+        version=target.version,
+        previous=trail[-1],
+        compatibility=compatibility,
+        notes=reasons,
     )
 
 
@@ -102,33 +110,55 @@ def withdraw(store: Store, reference: str, reason: str) -> Withdrawn:
     version = Catalog(store).resolve(reference)
     domain, number = version.domain, version.version
 
+    before = Catalog(store).standing(domain).aliases
+
     def refuse_if_in_production() -> None:
-        if aliases.state(store, domain).aliases.get(PRODUCTION) == number:
+        production = aliases.state(store, domain).aliases.get(PRODUCTION)
+        if fingerprints.are_twins(store, domain, number, production):
             store.remove(withdrawals.path_of(domain, number))
-            raise RefusedError(f"{version.ref} is in production. Roll back, or promote another version, first.")
+            twin = "" if production == number else f" a twin of v{production}, which is"
+            raise RefusedError(f"{version.ref} is{twin} in production. Roll back, or promote another version, first.")
 
-    refuse_if_in_production()
-    record = Withdrawal(at=now(), by=aliases.user(), version=number, reason=reason, digest=version.digest)
-    store.create(withdrawals.path_of(domain, number), record.sealed())  # the first reason stands
-    refuse_if_in_production()
-    unset = tuple(alias for alias in version.aliases if alias != aliases.LATEST)
-    family = [version.ref]
-    for later in Catalog(store).versions(domain):
-        if (base := later.manifest.base) and base.name in family and later.manifest.recipe["mode"] != "retrain":
+    if not version.withdrawn:  # the first reason stands
+        refuse_if_in_production()
+        record = Withdrawal(
+            at=now(),
+            by=aliases.user(),
+            version=number,
+            reason=reason,
+            digest=version.digest,
+            fingerprint=version.fingerprint,
+        )
+        store.create(withdrawals.path_of(domain, number), record.sealed())
+        refuse_if_in_production()
+    listed = Catalog(store).versions(domain)
+    twins = {each.version: each.ref for each in listed if each.withdrawn and each.fingerprint == version.fingerprint}
+    twins[number] = version.ref
+    family = list(twins.values())
+    for later in listed:
+        base = later.manifest.base
+        if base and base.name in family and later.manifest.recipe["mode"] != "retrain":
             family.append(later.ref)
-    reason = withdrawals.read(store, domain, number).reason
-    return Withdrawn(ref=version.ref, reason=reason, unset=unset, built_on_it=tuple(family[1:]))
+    withdrawal = aliases.state(store, domain).withdrawn.of(number)
+    return Withdrawn(
+        ref=version.ref,
+        reason=withdrawal.reason if withdrawal else reason,
+        unset=tuple(alias for alias, named in before.items() if named in twins and alias != aliases.LATEST),
+        twins=tuple(ref for ref in twins.values() if ref != version.ref),
+        built_on_it=tuple(family[len(twins) :]),
+    )
 
 
-def advance(
-    store: Store, manifest: Manifest, policy: str, compared: int | None, compatibility: Compatibility | None
-) -> Iterator[str]:
+def advance(store: Store, manifest: Manifest, policy: str, compared: int | None, verdict: Verdict) -> Iterator[str]:
     """Moves the aliases that a run may move, and yields them. It is safe to repeat after a crash.
 
-    The version has passed its gates against the version `compared`.
+    The verdict is against the version `compared`.
     """
+    if not manifest.evaluation.gates.passed or verdict.rolled_back:
+        return
     version = manifest.version
-    may_replace = policy == "always" or (policy == "append-only" and compatibility != "breaking")
+    is_allowed = policy == "always" or (policy == "append-only" and verdict.compatibility != "breaking")
+    may_replace = is_allowed and verdict.is_recommended
 
     def is_open(alias: str, current: AliasState) -> bool:
         if version <= current.settled.get(alias, 0):

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, get_args
 
 from tokenloom import stopping
-from tokenloom.errors import DamageError, StorageError, TokenloomError
+from tokenloom.errors import StorageError, TokenloomError
 from tokenloom.registry import pack
 from tokenloom.registry.leases import Lease, Lock, is_dead, this_process
 from tokenloom.registry.versions import folder_of
@@ -46,19 +46,9 @@ def _kind_in(name: str) -> str:
     return next((kind for kind in KINDS if name.endswith(f"-{kind}.json")), "retrain")
 
 
-def read(store: Store, domain: str, limit: int | None = None) -> list[Run]:
-    return [as_of_now(run) for run in store.read_all(names(store, domain)[:limit], Run)]
-
-
 def readable(store: Store, paths: list[str]) -> list[Run]:
     """Damaged records are passed over: `status` and `verify` report them."""
-
-    def read_one(path: str) -> Run | None:
-        with suppress(DamageError):
-            return as_of_now(store.need(path, Run))
-        return None
-
-    return list(filter(None, store.each(read_one, paths)))
+    return [as_of_now(run) for run in store.read_sound(paths, Run).records]
 
 
 def newest(store: Store, domain: str, kind: RunKind | None = None) -> Iterator[Run]:
@@ -69,9 +59,14 @@ def newest(store: Store, domain: str, kind: RunKind | None = None) -> Iterator[R
         left, size = left[size:], min(2 * size, 256)
 
 
-def last_success(store: Store, domain: str) -> Run | None:
-    """The last that read the sources."""
-    return next((run for run in newest(store, domain) if run.has_succeeded and run.kind != "tokenize"), None)
+def last_success(store: Store, domain: str, kind: RunKind) -> Run | None:
+    return next((run for run in newest(store, domain, kind) if run.has_succeeded), None)
+
+
+def last_to_read_sources(store: Store, domain: str) -> Run | None:
+    """The successful retrain or sweep whose corpus and caches are the domain's current ones."""
+    found = filter(None, [last_success(store, domain, "retrain"), last_success(store, domain, "sweep")])
+    return max(found, key=lambda run: run.started, default=None)
 
 
 def unreadable_ends(store: Store, domain: str) -> list[str]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tokenloom.corpus import shards, snapshot
-from tokenloom.corpus.snapshot import Mask, Snapshot
+from tokenloom.corpus import snapshot
+from tokenloom.corpus.changes import hashes_of, rows_by_shard
+from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import DamageError
 from tokenloom.notices import TEXT_KEPT, Notice
 from tokenloom.registry import runs, versions
@@ -16,30 +16,17 @@ from tokenloom.storage.manifest import Manifest, Run
 from tokenloom.storage.store import Store
 
 
-def _rows_by_shard(snapshots: Sequence[Snapshot]) -> dict[str, Mask]:
-    """A document that gave way to a near-duplicate is still in its source, and still lies in a shard."""
-    rows: dict[str, Mask] = {}
-    for taken in snapshots:
-        for part in (*taken.parts, *taken.near_copies):
-            rows[part.shard] = rows.get(part.shard, np.False_) | part.mask(held_out=False) | part.mask(held_out=True)
-    return rows
-
-
-def _hashes(store: Store, shard: str, rows: Mask) -> NDArray[np.uint64]:
-    return shards.hash_halves(shards.read_columns(store, shard, ["hash"])["hash"])[rows, 0]
-
-
 def _documents_only_in(store: Store, old: Sequence[Snapshot], new: Sequence[Snapshot]) -> int:
     """Rows that both have are not read, so a corpus that only grew costs nothing."""
-    present = _rows_by_shard(new)
-    others = ((shard, rows & ~present.get(shard, np.False_)) for shard, rows in _rows_by_shard(old).items())
-    found = [_hashes(store, shard, rows) for shard, rows in others if rows.any()]
+    present = rows_by_shard(new)
+    others = ((shard, rows & ~present.get(shard, np.False_)) for shard, rows in rows_by_shard(old).items())
+    found = [hashes_of(store, shard, rows) for shard, rows in others if rows.any()]
     if not found:
         return 0
     wanted = np.unique(np.concatenate(found))
     is_present = np.zeros(len(wanted), bool)
     for shard, rows in present.items():
-        places = np.minimum(np.searchsorted(wanted, hashes := _hashes(store, shard, rows)), len(wanted) - 1)
+        places = np.minimum(np.searchsorted(wanted, hashes := hashes_of(store, shard, rows)), len(wanted) - 1)
         is_present[places[wanted[places] == hashes]] = True
     return int((~is_present).sum())
 
@@ -60,7 +47,7 @@ def _held_by(store: Store, keys: Sequence[str], latest: Sequence[str]) -> Iterat
 def warnings_about(store: Store, manifests: Sequence[Manifest], latest: Sequence[str] | None = None) -> list[Notice]:
     """About the newest of a domain's versions that holds such text. `latest` are the last run's snapshots."""
     if latest is None:
-        latest = run.snapshots if manifests and (run := runs.last_success(store, manifests[0].domain)) else ()
+        latest = run.snapshots if manifests and (run := runs.last_to_read_sources(store, manifests[0].domain)) else ()
     for manifest in reversed(manifests):
         if not latest or set(manifest.snapshots) <= set(latest) or versions.why_no_text(store, manifest):
             continue

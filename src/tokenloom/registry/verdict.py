@@ -1,18 +1,20 @@
-"""Judges a version against production as it is now, on the version's own held-out sample."""
+"""Judges a version against production as it is now. Two versions are measured on the newer one's held-out text."""
 
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from tokenloom.errors import DamageError, ErasedError, TokenloomError
-from tokenloom.registry import aliases, artifacts, versions
+from tokenloom.registry import aliases, artifacts, runs, versions
+from tokenloom.registry.recommendation import Case, recommend
+from tokenloom.registry.rollbacks import Rollbacks
 from tokenloom.reporting import wording
 from tokenloom.reporting.verdicts import Outcome, Verdict
 from tokenloom.reporting.versions import Version
-from tokenloom.storage.manifest import Compatibility, Manifest
+from tokenloom.storage.manifest import Compatibility, Manifest, Run
 from tokenloom.storage.result_cache import LocalResultCache
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Comparison
+from tokenloom.storage.summaries import Comparison, Limits
 
 
 def _compatibility(store: Store, manifest: Manifest, production: Manifest) -> Compatibility:
@@ -25,95 +27,143 @@ def _compatibility(store: Store, manifest: Manifest, production: Manifest) -> Co
     )
 
 
-def _measure(store: Store, manifest: Manifest, production: Manifest) -> Comparison:
+def _measure(store: Store, newer: Manifest, older: Manifest) -> Comparison:
     # These load Arrow, and most verdicts are known without it.
     from tokenloom.evaluation import gains
+    from tokenloom.evaluation.added_text import AddedText
     from tokenloom.evaluation.evaluator import Evaluator
     from tokenloom.registry.version_text import snapshots_of
 
+    cache, load = LocalResultCache(), partial(artifacts.get, store)
+    corpus, own = snapshots_of(store, newer)
     # The bytes that were measured at registration are the budget that gives the same sample again.
-    sample_bytes = manifest.evaluation.metrics.bytes or 1
-    evaluator = Evaluator(store, LocalResultCache(), *snapshots_of(store, manifest), sample_bytes)
+    sample_bytes = newer.evaluation.metrics.bytes or 1
+    evaluator = Evaluator(store, cache, corpus, own, sample_bytes)
     ours, theirs = (
-        evaluator.measure(artifact.digest, partial(artifacts.get, store, artifact))
-        for artifact in (manifest.artifact, production.artifact)
+        evaluator.measure(artifact.digest, partial(load, artifact)) for artifact in (newer.artifact, older.artifact)
     )
-    return gains.compare(ours, theirs, production.ref).model_copy(update={"slices": ()})
+    extra = None
+    if corpus and newer.continues(older):
+        extra = AddedText(store, cache, corpus, older, load, sample_bytes).extra_gain(newer.artifact)
+    return gains.compare(ours, theirs, older.ref).model_copy(update={"slices": (), "extra_gain_on_added_text": extra})
 
 
-def _comparison(store: Store, manifest: Manifest, production: Manifest) -> Comparison | str | TokenloomError:
-    """Or the reason why there can be none."""
-    if manifest.evaluation.measured_on == "nothing":
-        return "It has no held-out text."
-    stored = next((it for it in manifest.evaluation.comparisons if it.name == production.ref and it.gain), None)
-    if stored and stored.gain_without_whitespace:  # else it is incomplete, and is measured again
+def _on_newer_text(store: Store, newer: Manifest, older: Manifest) -> Comparison:
+    """Raises if there can be none."""
+    if newer.evaluation.measured_on == "nothing":
+        raise ErasedError(f"v{newer.version} has no held-out text.")
+    stored = next((rival for rival in newer.evaluation.comparisons if rival.name == older.ref and rival.gain), None)
+    if stored and stored.gain_without_whitespace and (stored.extra_gain_on_added_text or not newer.continues(older)):
         return stored
     try:
-        if why := versions.why_no_text(store, manifest):
-            return stored or why
-        key = (
-            manifest.artifact.digest,
-            production.artifact.digest,
-            manifest.snapshots,
-            manifest.evaluation.metrics.bytes,
-        )
-        return LocalResultCache().get(Comparison, partial(_measure, store, manifest, production), None, *key)
-    except (DamageError, ErasedError) as error:
-        return stored or error
+        if why := versions.why_no_text(store, newer):
+            raise ErasedError(why)
+        key = (newer.artifact.digest, older.artifact.digest, older.ref, newer.snapshots, newer.evaluation.metrics.bytes)
+        return LocalResultCache().get(Comparison, partial(_measure, store, newer, older), None, *key)
+    except (DamageError, ErasedError):
+        if stored:  # it is incomplete, and better than nothing
+            return stored
+        raise
+
+
+def _comparison(store: Store, manifest: Manifest, production: Manifest) -> Comparison:
+    if manifest.version > production.version:
+        return _on_newer_text(store, manifest, production)
+    return _on_newer_text(store, production, manifest).turned(
+        production.ref, production.vocab_size, production.evaluation.metrics
+    )
 
 
 def _figures(manifest: Manifest, comparison: Comparison, name: str) -> dict[str, Any]:
     assert comparison.gain is not None
-    bounds = wording.interval(comparison)
-    outcome: Outcome = "unclear" if bounds is None or bounds[0] <= 0 <= bounds[1] else "better"
-    summary = (
-        f"{wording.change(comparison.gain.value)} than {name}" if comparison.gain.value else f"As many tokens as {name}"
-    )
+    gain, bounds = comparison.gain.value, wording.interval(comparison)
     basis = wording.basis(comparison, manifest.vocab_size, manifest.evaluation.metrics.unk_rate)
+    outcome: Outcome = "better" if gain > 0 else "worse"
+    if bounds is None or bounds[0] <= 0 <= bounds[1]:
+        outcome, basis = "unclear", f"Too close or too little text to be sure: {basis}"
     return {
-        "outcome": "worse" if outcome == "better" and comparison.gain.value < 0 else outcome,
-        "summary": summary,
-        "basis": f"Too close or too little text to be sure: {basis}." if outcome == "unclear" else f"{basis}.",
+        "outcome": outcome,
+        "summary": f"{wording.change(gain)} than {name}" if gain else f"As many tokens as {name}",
+        "basis": f"{basis}.",
         "breakdown": f"{wording.companions(comparison)}.",
-        **{key: getattr(comparison, key) for key in (*wording.GAINS, "worst_group")},
+        **{key: getattr(comparison, key) for key in (*wording.GAINS, "gain_at_same_size", "worst_group")},
     }
 
 
-def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdict:
+def _with_figures(store: Store, case: Case, store_option: str) -> tuple[Case, dict[str, Any]]:
+    """The case with all that can be measured, and that in the words of a verdict."""
+    manifest, name = case.version, f"v{case.production_number}"
+    try:
+        production = versions.read(store, manifest.domain, case.production_number)
+        case = replace(case, production=production, compatibility=_compatibility(store, manifest, production))
+        comparison = _comparison(store, manifest, production)
+    except (DamageError, ErasedError) as error:
+        return case, _not_measured(name, error, store_option)
+    return replace(case, comparison=comparison), _figures(manifest, comparison, name)
+
+
+def _not_measured(name: str, error: TokenloomError, store_option: str) -> dict[str, Any]:
+    basis = str(error) + (store_option if error.ends_with_command else "")
+    return {"outcome": "not_measured", "summary": f"Not measured against {name}", "basis": basis}
+
+
+def against(
+    store: Store, version: Version, production: int | None, limits: Limits, *, names_store: bool = False
+) -> Verdict:
     """`names_store` puts --store into the command, even where this process would not need it."""
-    manifest, number = version.manifest, aliases.state(store, version.domain).aliases.get(aliases.PRODUCTION)
-    if withdrawal := version.withdrawn:
-        basis = f"It was withdrawn {withdrawal.account}"
-        return Verdict(outcome="withdrawn", summary="Withdrawn", basis=basis)
-    if number == version.version:
-        basis = f"Whoever loads {version.domain} gets this version."
-        return Verdict(outcome="in_production", against=version.ref, summary="In production", basis=basis)
-    store_option = wording.store_option(store.url, always=names_store)
-    answer: dict[str, Any] = {"outcome": "no_production", "summary": "Nothing is in production"}
-    answer["basis"], change = "So there is nothing to compare it with.", None
-    if number is not None:
-        try:
-            production = versions.read(store, version.domain, number)
-            change = _compatibility(store, manifest, production)
-            comparison = _comparison(store, manifest, production)
-        except DamageError as error:
-            comparison = error
-        if isinstance(comparison, TokenloomError):
-            comparison = str(comparison) + (store_option if comparison.ends_with_command else "")
-        answer = {"outcome": "not_measured", "summary": f"Not measured against v{number}", "basis": comparison}
-        if isinstance(comparison, Comparison):
-            answer = _figures(manifest, comparison, f"v{number}")
+    manifest, store_option = version.manifest, wording.store_option(store.url, always=names_store)
+    rollback = Rollbacks(store, version.domain).of(version.version)
+    case = Case(manifest, None, production, None, None, limits, version.withdrawn, rollback) if production else None
+    if version.withdrawn:
+        basis = f"It was withdrawn {version.withdrawn.account_for(version.version)}"
+        return Verdict(outcome="withdrawn", summary="Withdrawn", basis=basis, recommendation=case and recommend(case))
+    if case and production == version.version:
+        return Verdict(
+            outcome="in_production",
+            against=version.ref,
+            summary="In production",
+            basis=f"Whoever loads {version.domain} gets this version.",
+            recommendation=recommend(case),
+        )
+    answer: dict[str, Any] = {
+        "outcome": "no_production",
+        "summary": "Nothing is in production",
+        "basis": "So there is nothing to compare it with.",
+    }
+    if case:
+        case, answer = _with_figures(store, case, store_option)
+    change = case.compatibility if case else None
     # A gate that compares was judged against the production of that time.
-    then = f" (against v{manifest.production})" if manifest.production not in (None, number) else ""
-    command = wording.promotion(version.ref, change == "breaking")
-    rollback = None
-    with suppress(DamageError):  # `status` reports that
-        rollback = aliases.rollback_of(store, version.domain, version.version)
+    then = f" (against v{manifest.production})" if manifest.production not in (None, production) else ""
     return Verdict(
         **answer,
-        rolled_back=rollback and rollback.account,
-        against=f"{version.domain}@v{number}" if number else None,
+        recommendation=case and recommend(case),
+        rolled_back=rollback and rollback.account_for(version.version),
+        against=f"{version.domain}@v{production}" if production else None,
         compatibility=change,
         held_back=tuple(f"{gate.name}{then}: {gate.reason}" for gate in version.gates.missed),
-        command=command + store_option,
+        command=wording.promotion(version.ref, change == "breaking") + store_option,
     )
+
+
+def _as_last_measured(version: Version, last: Run | None) -> Version:
+    """A run that finds a version unchanged measures it again, on newer text or under other gates."""
+    if not (last and last.evaluation and last.version == version.version and last.status == "unchanged"):
+        return version
+    rival = last.evaluation.against("production")
+    production = int(wording.short(rival.name)[1:]) if rival else None
+    is_same_rival = production == version.manifest.production
+    measured = {
+        "evaluation": last.evaluation,
+        "production": production,
+        "compatibility": version.compatibility if is_same_rival else None,
+    }
+    return replace(version, manifest=version.manifest.model_copy(update=measured))
+
+
+def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdict:
+    """As the domain's last run would, if it met today's production."""
+    production = aliases.state(store, version.domain).aliases.get(aliases.PRODUCTION)
+    last = runs.last_success(store, version.domain, "retrain")
+    limits = last.limits if last else Limits()
+    return against(store, _as_last_measured(version, last), production, limits, names_store=names_store)

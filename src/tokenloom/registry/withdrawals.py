@@ -1,7 +1,11 @@
 """Which versions are withdrawn. The records lie apart from the alias log, whose older readers know only moves."""
 
-from tokenloom.errors import RefusedError
-from tokenloom.registry import versions
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+
+from tokenloom.errors import DamageError, RefusedError
+from tokenloom.registry import fingerprints, versions
 from tokenloom.storage.manifest import Withdrawal
 from tokenloom.storage.store import Store
 
@@ -10,17 +14,65 @@ def path_of(domain: str, version: int) -> str:
     return f"{versions.folder_of(domain, 'withdrawn')}/{version}.json"
 
 
-def numbers(store: Store, domain: str) -> frozenset[int]:
-    return frozenset(versions.numbers(store, domain, "withdrawn"))
+def numbers(store: Store, domain: str) -> list[int]:
+    """Of the versions that a person named."""
+    return versions.numbers(store, domain, "withdrawn")
 
 
 def read(store: Store, domain: str, version: int) -> Withdrawal:
     return store.need(path_of(domain, version), Withdrawal)
 
 
-def read_all(store: Store, domain: str) -> list[Withdrawal]:
-    return store.read_all([path_of(domain, number) for number in sorted(numbers(store, domain))], Withdrawal)
+def paths(store: Store, domain: str) -> list[str]:
+    return [path_of(domain, number) for number in numbers(store, domain)]
 
 
-def refusal(domain: str, withdrawal: Withdrawal) -> RefusedError:
-    return RefusedError(f"{domain}@v{withdrawal.version} was withdrawn {withdrawal.account}")
+class Withdrawals:
+    """A domain's withdrawn versions: those that a person named, and their twins. Ask with `number in withdrawals`.
+
+    Production is never among them. If a promotion and a withdrawal cross, production wins, so that no model breaks.
+    """
+
+    def __init__(self, store: Store, domain: str, production: int | None) -> None:
+        self._store, self._domain, self._production = store, domain, production
+        self._named = [number for number in numbers(store, domain) if number != production]
+
+    def _fingerprint_of(self, named: int) -> str | None:
+        with suppress(DamageError):
+            if recorded := read(self._store, self._domain, named).fingerprint:
+                return recorded
+        return fingerprints.of_version(self._store, self._domain, named)
+
+    @cached_property
+    def _by_fingerprint(self) -> dict[str, int]:
+        found = {self._fingerprint_of(named): named for named in reversed(self._named)}
+        return {fingerprint: named for fingerprint, named in found.items() if fingerprint}
+
+    def _named_for(self, number: int) -> int | None:
+        if number in self._named:
+            return number
+        if not self._named or number == self._production:
+            return None
+        return self._by_fingerprint.get(fingerprints.of_version(self._store, self._domain, number) or "")
+
+    def __bool__(self) -> bool:
+        return bool(self._named)
+
+    def __contains__(self, number: int) -> bool:
+        return self._named_for(number) is not None
+
+    def among(self, candidates: Iterable[int]) -> list[int]:
+        return [number for number in candidates if number in self]
+
+    def of(self, number: int) -> Withdrawal | None:
+        named = self._named_for(number)
+        return read(self._store, self._domain, named) if named else None
+
+    def of_fingerprint(self, fingerprint: str | None) -> Withdrawal | None:
+        named = self._by_fingerprint.get(fingerprint or "")
+        return read(self._store, self._domain, named) if named else None
+
+
+def refusal(domain: str, number: int, withdrawal: Withdrawal) -> RefusedError:
+    twin = "" if number == withdrawal.version else f" is a twin of v{withdrawal.version}, which"
+    return RefusedError(f"{domain}@v{number}{twin} was withdrawn {withdrawal.account}")

@@ -69,10 +69,13 @@ class Withdrawn(Result):
     ref: str
     reason: str
     unset: tuple[str, ...]  # the aliases that named it
+    twins: tuple[str, ...] = ()  # that are withdrawn with it
     built_on_it: tuple[str, ...]
 
     def _view(self) -> View:
         facts = [("Unset", alias) for alias in self.unset]
+        if self.twins:
+            facts.append(("Twins", f"These give the same ids, and are withdrawn with it: {', '.join(self.twins)}."))
         if self.built_on_it:
             facts.append(("Warning", f"Its tokens are also in what was built on it: {', '.join(self.built_on_it)}."))
         return View(f"{self.ref} is withdrawn: {self.reason}", facts)

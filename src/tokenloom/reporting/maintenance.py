@@ -3,13 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_serializer
 
 from tokenloom.reporting.view import Result, View
 from tokenloom.reporting.wording import several, size
 from tokenloom.storage.records import Record, WithWarnings
+from tokenloom.storage.summaries import Drift, Recommendation
 
-ProblemKind = Literal["failed", "stuck", "overdue", "held_back", "damaged"]
+ProblemKind = Literal["failed", "stuck", "overdue", "held_back", "damaged", "drift", "stale", "full"]
 
 
 class GcResult(Result, WithWarnings):
@@ -51,7 +52,17 @@ class Problem(Record):
     ends_with_command: bool = Field(default=False, exclude=True)
 
 
+class InProduction(Record):
+    """As it was registered."""
+
+    vocab_size: int
+    corpus_bytes: int
+    bytes_per_token: float | None
+
+
 class DomainStatus(Record):
+    """A domain's state. `status`, `show`, the metrics, the API and the pages all show this one."""
+
     name: str
     versions: int = 0
     aliases: dict[str, int] = {}
@@ -59,8 +70,19 @@ class DomainStatus(Record):
     last_run_seconds: float | None = None
     last_success: datetime | None = None
     next_run: datetime | None = None
+    next_monitor: datetime | None = None
+    production: InProduction | None = None
+    candidate: int | None = None  # the version that the recommendation is about
+    recommendation: Recommendation | None = None
+    drift: Drift | None = None  # of production, on the documents that the last retrain found new
+    live_drift: Drift | None = None
+    sources_last_new: datetime | None = None
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()  # worth knowing, and no cause for alarm
+
+    @field_serializer("drift", "live_drift")
+    def _figures(self, drift: Drift | None) -> dict[str, float] | None:
+        return drift.to_dict() if drift else None
 
 
 class Status(Result):
@@ -76,6 +98,8 @@ class Status(Result):
                 times = {"last run": domain.last_run, "next run": domain.next_run}
                 notes += [f"{what} {when:%Y-%m-%d %H:%M} UTC" for what, when in times.items() if when]
                 facts.append((domain.name, "; ".join(["fine", *notes])))
+            if domain.recommendation and domain.candidate != domain.aliases.get("production"):
+                facts.append((domain.name, domain.recommendation.reason))
             facts += [(domain.name, note) for note in domain.notes]
         troubled = sum(bool(domain.problems) for domain in self.domains)
         return View(

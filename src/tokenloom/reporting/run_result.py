@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tokenloom.notices import OUTGROWN
 from tokenloom.reporting import gains_table, languages, wording
+from tokenloom.reporting.verdicts import Verdict
 from tokenloom.reporting.versions import Version
 from tokenloom.reporting.view import Fact, View
-from tokenloom.storage.manifest import Move, Work
-from tokenloom.storage.summaries import Comparison
+from tokenloom.storage.manifest import Run, Work
+from tokenloom.storage.summaries import Drift, Recommendation
 
 _MOST_LINES, _COLUMNS = 14, 120  # warnings apart
 _SAFETY = {
@@ -18,57 +20,66 @@ _SAFETY = {
 }
 
 
-def _against(rival: Comparison) -> str:
-    """Better or worse only if the interval says so."""
-    assert rival.gain is not None
-    bounds, name = wording.interval(rival), wording.short(rival.name)
-    is_clear = bounds and not bounds[0] <= 0 <= bounds[1]
-    answer = "Unclear." if not is_clear else "Yes." if rival.gain.value > 0 else "No."
-    return f"{answer} {wording.change(rival.gain.value)} than production, {name} ({wording.certainty(rival)})."
-
-
 @dataclass(frozen=True, repr=False)
 class RunResult(Version):
     """The version that a run registered or found unchanged, with what this run read and measured."""
 
-    status: Literal["registered", "unchanged"]
-    work: Work
-    moved: tuple[str, ...]  # the aliases that the run moved
-    rollback: Move | None = None  # that took this version out of production
+    _run: Run
+    _verdict: Verdict  # against the version that was in production when the run measured
+
+    @property
+    def status(self) -> Literal["registered", "unchanged"]:
+        return "registered" if self._run.status == "registered" else "unchanged"
+
+    @property
+    def work(self) -> Work:
+        return self._run.work
+
+    @property
+    def moved(self) -> tuple[str, ...]:
+        """The aliases that the run moved."""
+        return self._run.moved
+
+    @property
+    def drift(self) -> Drift | None:
+        """Production's, on the documents that were added since the last run. It has `value` and `documents`."""
+        return self._run.drift
+
+    @property
+    def recommendation(self) -> Recommendation | None:
+        """Its `action` is "promote" or "keep", and its `reason` says why. None if nothing was in production."""
+        return self._verdict.recommendation
 
     def to_dict(self) -> dict[str, Any]:
         """What `tokenloom run --json` prints."""
-        return {"status": self.status, **super().to_dict(), "work": self.work.model_dump()}
+        return {
+            "status": self.status,
+            **super().to_dict(),
+            "recommendation": self.recommendation and self.recommendation.model_dump(),
+            "drift": self.drift and self.drift.to_dict(),
+            "work": self.work.model_dump(),
+        }
 
     def __repr__(self) -> str:
         return str(self)
 
     def _decision(self) -> Iterator[Fact]:
-        before, rival = self.manifest.production, self.manifest.evaluation.against("production")
-        if before == self.version:
-            yield "Better?", "It is production itself."
-        elif not before:
-            yield "Better?", "Nothing was in production to compare it with."
-        else:
-            yield "Better?", _against(rival) if rival and rival.gain else f"Not measured against production, v{before}."
-            if self.compatibility:
-                yield "Safe?", _SAFETY[self.compatibility].format(f"v{before}")
-        if self.rollback:
-            yield "Rolled back", self.rollback.account
+        before, verdict = self.manifest.production, self._verdict
+        if self.recommendation:
+            yield "Recommendation", self.recommendation.reason
+        if self.compatibility and before != self.version:
+            yield "Safe?", _SAFETY[self.compatibility].format(f"v{before}")
+        if verdict.rolled_back:
+            yield "Rolled back", verdict.rolled_back
         yield from self._outcome()
-        if self.gates.passed and not self.withdrawn:
-            yield "Gates", "Passed." + (" It is now in production." if "production" in self.moved else "")
-        yield "Next", self._next()
-
-    def _next(self) -> str:
-        store_option = wording.store_option(self._store_url)
+        if self.drift and self._run.has_drifted:
+            yield "Drifted", f"{wording.drift(self.drift, 'new')}."
+        if "production" in self.moved:
+            yield "Gates", "Passed. It is now in production."
         if "production" in self.aliases:
-            return f"Load it in Python: {wording.loading_line(self.ref, self._store_url)}"
-        if self.withdrawn or self.rollback:
-            return f"tokenloom history {self.domain}{store_option}"
-        if not self.gates.passed:
-            return f"tokenloom show {self.ref}{store_option}"
-        return wording.promotion(self.ref, self.compatibility == "breaking") + store_option
+            yield "Load it", wording.loading_line(self.ref, self._store_url)
+        elif verdict.is_recommended and verdict.command:
+            yield "Take it", verdict.command
 
     def _about_the_corpus(self) -> Iterator[Fact]:
         if self.metrics.parallel:
@@ -78,6 +89,9 @@ class RunResult(Version):
         yield from self._sampled_words()
 
     def _if_there_is_room(self) -> Iterator[Fact]:
+        if self.drift and not self._run.has_drifted:
+            yield "Drift", f"{wording.drift(self.drift, 'new')}."
+        yield from (("Advice", advice.text) for advice in self.manifest.evaluation.notices if advice.kind == OUTGROWN)
         rival = self.manifest.evaluation.against("production") or self.manifest.evaluation.against("baseline", "base")
         if rival and rival.worst_group:
             yield "Groups", f"Against {wording.short(rival.name)}, it is {wording.worst(rival.worst_group)}."
@@ -85,7 +99,7 @@ class RunResult(Version):
             read = f"read {wording.several(self.work.files_read, 'file')} ({wording.size(self.work.bytes_read)})"
             counted = f"counted {wording.several(self.work.shards_counted, 'shard')}"
             yield "Work", f"{read}; {counted}, reused {self.work.shards_reused:,}"
-        yield from (("Advice", advice) for advice in self.advice)
+        yield from (("Advice", advice.text) for advice in self.manifest.evaluation.notices if advice.kind != OUTGROWN)
 
     def _headline(self) -> str:
         return ("Registered " if self.status == "registered" else "Unchanged: still ") + self._title()
@@ -111,4 +125,4 @@ class RunResult(Version):
             else:
                 left_out += fact[0] == "Advice"
         details = f"{'More advice, and all' if left_out else 'All'} figures are in: tokenloom show {self.ref}"
-        return view(*([("Details", details)] if self.gates.passed else []), *self._warnings())
+        return view(("Details", details), *self._warnings())

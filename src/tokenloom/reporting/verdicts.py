@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tokenloom.reporting import wording
+from tokenloom.reporting.maintenance import Problem
 from tokenloom.reporting.versions import Version
 from tokenloom.reporting.view import Fact, View
 from tokenloom.storage.manifest import Compatibility
 from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Gain, SliceGain
+from tokenloom.storage.summaries import Gain, Recommendation, SliceGain
 
 Outcome = Literal["better", "worse", "unclear", "not_measured", "in_production", "no_production", "withdrawn"]
 _CHANGES = {
@@ -19,6 +20,7 @@ _CHANGES = {
 
 
 class Verdict(Record):
+    recommendation: Recommendation | None = None  # None if nothing is in production
     outcome: Outcome
     against: str | None = None  # production's reference
     summary: str
@@ -27,15 +29,20 @@ class Verdict(Record):
     gain: Gain | None = None
     gain_without_whitespace: Gain | None = None
     gain_on_new_text: Gain | None = None
+    gain_at_same_size: Gain | None = None
     worst_group: SliceGain | None = None
     compatibility: Compatibility | None = None
     held_back: tuple[str, ...] = ()  # the gates and guards that it missed when it was registered
-    rolled_back: str | None = None  # when it was taken out of production, by whom and why
+    rolled_back: str | None = None  # when, by whom and why
     command: str | None = None
 
     @property
+    def is_recommended(self) -> bool:
+        return self.recommendation is not None and self.recommendation.action == "promote"
+
+    @property
     def is_advised_against(self) -> bool:
-        return bool(self.held_back or self.rolled_back or self.outcome == "worse")
+        return not self.is_recommended if self.recommendation else bool(self.held_back or self.rolled_back)
 
     @property
     def change(self) -> str:
@@ -43,6 +50,7 @@ class Verdict(Record):
 
     def facts(self) -> list[Fact]:
         lines = [
+            ("Recommendation", self.recommendation and self.recommendation.reason),
             ("Rolled back", self.rolled_back),
             ("Verdict", f"{self.summary}. {self.basis}"),
             ("", self.breakdown),
@@ -58,12 +66,20 @@ class Judged(Version):
     """What `show` prints."""
 
     verdict: Verdict
+    problems: tuple[Problem, ...]  # of its domain
 
     def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "verdict": self.verdict.model_dump(mode="json")}
+        verdict = self.verdict.model_dump(mode="json")
+        return {
+            **super().to_dict(),
+            "recommendation": verdict["recommendation"],
+            "verdict": verdict,
+            "problems": [problem.model_dump() for problem in self.problems],
+        }
 
     def _view(self) -> View:
         then = [("", ""), ("Registered", f"{self.created:%Y-%m-%d %H:%M} UTC. What follows was measured then.")]
         # The verdict on any other version lists its missed gates itself.
         missed = self._outcome() if self.verdict.outcome == "in_production" else ()
-        return View(self._title(), [*self.verdict.facts(), *then], self._record(*missed))
+        attention = [("Attention", problem.message) for problem in self.problems if problem.kind != "held_back"]
+        return View(self._title(), [*self.verdict.facts(), *attention, *then], self._record(*missed))

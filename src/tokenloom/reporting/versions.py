@@ -1,6 +1,6 @@
 """A version, a run's result, and the lists of them that the registry gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self, TypeVar
@@ -19,7 +19,8 @@ from tokenloom.storage.summaries import (
     share_a_script,
 )
 
-T = TypeVar("T", "Version", Run, Move | Withdrawal)
+V = TypeVar("V", bound="Version")
+T = TypeVar("T", bound="Version | Run | Move | Withdrawal")
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +31,8 @@ class Version(Shown):
     aliases: list[str]
     _store_url: str
     withdrawn: Withdrawal | None = field(default=None, kw_only=True)
+    rollback: Move | None = field(default=None, kw_only=True)  # that is in force; looked for only in lists
+    _fingerprint_of: Callable[[Manifest], str | None] = field(kw_only=True, compare=False)
 
     @property
     def domain(self) -> str:
@@ -46,6 +49,11 @@ class Version(Shown):
     @property
     def digest(self) -> str:
         return self.manifest.artifact.digest
+
+    @property
+    def fingerprint(self) -> str | None:
+        """A hash of what it does, which its twins and its saved copies share. None only if it is old and damaged."""
+        return self._fingerprint_of(self.manifest)
 
     @property
     def created(self) -> datetime:
@@ -92,6 +100,7 @@ class Version(Shown):
             **{"ref": self.ref, "version": self.version, "digest": self.digest, "aliases": self.aliases},
             **stored.pop("evaluation"),
             **stored,
+            "fingerprint": self.fingerprint,
             "withdrawn": self.withdrawn and self.withdrawn.to_dict(),
             "files": self.manifest.artifact.files,
             "base": base and {"name": base.name, "digest": base.artifact.digest, "commit": base.commit},
@@ -99,6 +108,12 @@ class Version(Shown):
 
     def __repr__(self) -> str:
         return f"<Version {self.ref} {self.aliases}>"
+
+    def _as(self, kind: type[V], *more: Any) -> V:
+        """The same version as a subclass, with that one's further fields."""
+        shared = {"withdrawn": self.withdrawn, "rollback": self.rollback, "_fingerprint_of": self._fingerprint_of}
+        make: Callable[..., V] = kind
+        return make(self.manifest, self.aliases, self._store_url, *more, **shared)
 
     def with_warnings(self, more: Sequence[Notice]) -> Self:
         if not more:
@@ -161,7 +176,7 @@ class Version(Shown):
 
     def _outcome(self) -> Iterator[Fact]:
         if self.withdrawn:
-            yield "Withdrawn", self.withdrawn.account
+            yield "Withdrawn", self.withdrawn.account_for(self.version)
             return
         for gate in self.gates.missed:
             is_holding = gate.guard and "production" not in self.aliases
@@ -193,11 +208,20 @@ class PrintableList(list[T]):
     header: tuple[str, ...]
     left: tuple[int, ...]
 
+    def __init__(self, items: Iterable[T] = (), *, damaged: Sequence[str] = ()) -> None:
+        super().__init__(items)
+        self.damaged = tuple(dict.fromkeys(damaged))  # the records that could not be read
+
+    @property
+    def _warning(self) -> str:
+        return f"Damaged, and left out: {wording.listed(self.damaged)}. Run: tokenloom verify"
+
     def _row(self, item: T) -> tuple[str, ...]:
         raise NotImplementedError
 
     def _view(self) -> View:
-        return View(parts=[Table(self.header, [self._row(item) for item in self], self.left)])
+        table = Table(self.header, [self._row(item) for item in self], self.left)
+        return View(parts=[table, [("Warning", self._warning)] if self.damaged else []])
 
     def __repr__(self) -> str:
         return self._view().text()
@@ -229,7 +253,7 @@ class Versions(PrintableList[Version]):
             wording.figure("bytes_per_token", item.metrics.bytes_per_token),
             *(wording.gained(getattr(baseline, name)) if baseline and baseline.gain else "–" for name in wording.GAINS),
             "passed" if item.gates.passed else "missed",
-            "withdrawn" if item.withdrawn else ", ".join(item.aliases),
+            "withdrawn" if item.withdrawn else ", ".join([*item.aliases, *(["rolled back"] if item.rollback else [])]),
         )
 
 
@@ -245,7 +269,7 @@ class Runs(PrintableList[Run]):
             f"v{item.version}" if item.version else "",
             f"{sum(item.seconds.values()):.1f}",
             f"{item.work.files_read:,}",
-            item.error.message if item.error else ", ".join(f"moved {alias}" for alias in item.moved),
+            item.error.message if item.error else wording.outcome_of(item),
         )
 
 

@@ -8,8 +8,9 @@ from contextlib import suppress
 from datetime import timedelta
 
 from tokenloom.errors import InputError
+from tokenloom.storage.manifest import Run
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Gain, ReadStats, SliceGain, Training
+from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Drift, Gain, ReadStats, SliceGain, Training
 
 METRICS = {
     "bytes_per_token": ("Bytes per token", ".3f"),
@@ -95,6 +96,11 @@ def _percent(share: float) -> str:
     return f"{abs(share):.{1 if abs(share) >= 0.01 else 2}%}"
 
 
+def share(limit: float) -> str:
+    """A limit as its owner wrote it: 0.05 as 5%."""
+    return f"{100 * limit:g}%"
+
+
 def change(gain: float) -> str:
     return f"{_percent(gain)} {'fewer' if gain >= 0 else 'more'} tokens"
 
@@ -153,9 +159,27 @@ def companions(comparison: Comparison) -> str:
         f"without white space: {gained(comparison.gain_without_whitespace)}",
         f"on new text: {'there is none' if is_all_seen else gained(comparison.gain_on_new_text)}",
     ]
+    if comparison.gain_at_same_size:
+        parts.append(f"at the same size: {gained(comparison.gain_at_same_size)}")
     if comparison.worst_group:
         parts.append(worst(comparison.worst_group))
     return "; ".join(parts)
+
+
+def drift(found: Drift, text: str) -> str:
+    """`text` says what was measured, such as "new" or "live"."""
+    documents = several(found.documents, f"{text} document")
+    return f"v{found.version} needs {change(-found.value)} per byte on {documents} than when it was registered"
+
+
+def outcome_of(run: Run) -> str:
+    """For a list of runs."""
+    notes = [f"moved {alias}" for alias in run.moved]
+    if run.recommendation:
+        notes.append(f"advised to {run.recommendation.action}")
+    if run.drift:
+        notes.append(f"drift {run.drift.value:+.1%}")
+    return ", ".join(notes)
 
 
 def loading_line(reference: str, store_url: str) -> str:

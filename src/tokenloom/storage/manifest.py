@@ -5,10 +5,22 @@ from typing import Any, Literal
 
 from tokenloom.storage import upgrades
 from tokenloom.storage.records import Record, WithWarnings
-from tokenloom.storage.summaries import Corpus, Evaluation, SourceSummary, Training
+from tokenloom.storage.summaries import (
+    Corpus,
+    Drift,
+    Evaluation,
+    Freshness,
+    Limits,
+    Recommendation,
+    SourceSummary,
+    Training,
+)
 
 Compatibility = Literal["identical", "append-only", "breaking"]
-RunKind = Literal["retrain", "sweep", "tokenize"]
+RunKind = Literal["retrain", "sweep", "tokenize", "monitor"]
+RunStatus = Literal[
+    "running", "registered", "unchanged", "swept", "tokenized", "monitored", "cancelled", "failed", "crashed"
+]
 
 
 class Artifact(Record):
@@ -47,6 +59,7 @@ class Manifest(WithWarnings):
     version: int
     created: datetime
     artifact: Artifact
+    fingerprint: str | None = None  # `registry.fingerprints` computes one that is missing
     vocab_size: int
     algorithm: str
     recipe: dict[str, Any]
@@ -75,6 +88,11 @@ class Manifest(WithWarnings):
         """Its base and its baselines."""
         return (self.base, *self.baselines) if self.base else self.baselines
 
+    def continues(self, earlier: "Manifest") -> bool:
+        """Whether it is an extension that went on from that version, or from a later one."""
+        base = self.base.name.removeprefix(f"{self.domain}@v") if self.base else ""
+        return bool(self.recipe.get("continue_from")) and base.isdecimal() and int(base) >= earlier.version
+
 
 class Move(Record):
     """One entry of a domain's alias log. It holds the whole state, so a lookup reads only the last."""
@@ -94,9 +112,11 @@ class Move(Record):
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"aliases", "settled", "nonce"})
 
-    @property
-    def account(self) -> str:
-        return f"on {self.at:%Y-%m-%d} by {self.by}" + (f": {self.reason}" if self.reason else "")
+    def account_for(self, version: int) -> str:
+        """Of a rollback, for the version that it left or a twin of that."""
+        where = "" if self.alias == "production" else f"from {self.alias} "
+        twin = "" if version == self.previous else f"with its twin v{self.previous}, "
+        return f"{where}{twin}on {self.at:%Y-%m-%d} by {self.by}" + (f": {self.reason}" if self.reason else "")
 
 
 class Withdrawal(Record):
@@ -108,16 +128,20 @@ class Withdrawal(Record):
     version: int
     reason: str
     digest: str
+    fingerprint: str | None = None
     number: None = None
     alias: None = None
     previous: None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"digest"})
+        return self.model_dump(mode="json", exclude={"digest", "fingerprint"})
 
     @property
     def account(self) -> str:
         return f"on {self.at:%Y-%m-%d} by {self.by}: {self.reason}"
+
+    def account_for(self, version: int) -> str:
+        return self.account if version == self.version else f"with its twin v{self.version}, {self.account}"
 
 
 class Erasure(Record):
@@ -144,7 +168,7 @@ class Run(WithWarnings):
 
     id: str
     domain: str
-    status: Literal["running", "registered", "unchanged", "swept", "tokenized", "cancelled", "failed", "crashed"]
+    status: RunStatus
     kind: RunKind
     may_be_scheduled: bool = False  # what started it is unknown
     started: datetime
@@ -162,6 +186,13 @@ class Run(WithWarnings):
     sample: str | None = None  # the key of the text that it measured on, under which the measurements are cached
     moved: tuple[str, ...] = ()
     keep_text: int | None = None  # the domain's setting at the time
+    limits: Limits = Limits()
+    recommendation: Recommendation | None = None
+    drift: Drift | None = None
+    sources: Freshness | None = None
+    live_text: Freshness | None = None  # of a monitor
+    episode: str | None = None  # the id of the first of the monitors in a row that found too much drift
+    has_started_retrain: bool = False  # it, or an earlier monitor of its episode
 
     @property
     def has_outcome(self) -> bool:
@@ -170,16 +201,32 @@ class Run(WithWarnings):
 
     @property
     def has_succeeded(self) -> bool:
-        return self.status in ("registered", "unchanged", "swept", "tokenized")
+        return self.status in ("registered", "unchanged", "swept", "tokenized", "monitored")
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether the version that it left in production has."""
+        return bool(self.drift and self.drift.exceeds(self.limits.max_drift) and "production" not in self.moved)
+
+    @property
+    def found_stale_sources(self) -> bool:
+        max_age = self.limits.max_age
+        return bool(max_age and self.sources and self.started - self.sources.last_new > max_age)
+
+    @property
+    def recommended(self) -> int | None:
+        """The version that it advised to promote."""
+        return self.version if self.recommendation and self.recommendation.action == "promote" else None
 
     def to_dict(self) -> dict[str, Any]:
-        shown = self.model_dump(
-            mode="json", exclude={"host", "process", "snapshots", "sample", "keep_text", "may_be_scheduled"}
-        )
+        internal = {"host", "process", "snapshots", "sample", "keep_text", "may_be_scheduled"}
+        internal |= {"limits", "sources", "live_text", "episode", "has_started_retrain"}
+        shown = self.model_dump(mode="json", exclude=internal)
         measured = shown.pop("evaluation") or {}
         ref = f"{self.domain}@v{self.version}" if self.version else None
         return {
             **shown,
             "ref": ref,
+            "drift": self.drift and self.drift.to_dict(),
             **{key: measured.get(key) for key in ("metrics", "comparisons", "gates", "advice", "advice_kinds")},
         }

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO, Literal, Self, TypeVar
+from typing import IO, Generic, Literal, Self, TypeVar
 
-from tokenloom.errors import InputError, NotFoundError, RefusedError, StorageError, TokenloomError
+from tokenloom.errors import DamageError, InputError, NotFoundError, RefusedError, StorageError, TokenloomError
 from tokenloom.machine import expanded
 from tokenloom.storage.backend import Backend
 from tokenloom.storage.local import LocalBackend
@@ -19,6 +19,7 @@ from tokenloom.storage.remote import ATOMIC, RemoteBackend
 from tokenloom.storage.request_cache import CachingBackend
 
 FORMAT = 1
+_LEAST_ROOM = 1 << 20  # with fewer free bytes, a disk is full
 R = TypeVar("R", bound=Record)
 N = TypeVar("N")
 T = TypeVar("T")
@@ -40,6 +41,12 @@ def tokenizer_path(name: str, start: str | os.PathLike[str] = ".") -> str | None
         return path
     is_like_a_path = "/" in name or re.search(r"\.(json|txt|tiktoken|model(\.v\w+)?)$", name)
     return path if is_like_a_path and os.path.exists(path) else None
+
+
+@dataclass(frozen=True)
+class SoundRecords(Generic[R]):
+    records: list[R]
+    damaged: list[str]  # the names of the others
 
 
 @dataclass(frozen=True)
@@ -121,6 +128,15 @@ class Store:
     @property
     def is_safe_for_several_writers(self) -> bool:
         return self.is_local or self.url.startswith(ATOMIC)
+
+    @property
+    def is_full(self) -> bool:
+        """Only a disk can tell."""
+        if not self.is_local:
+            return False
+        disk = os.statvfs(self.url)
+        has_no_inodes = disk.f_files > 0 and disk.f_favail == 0
+        return has_no_inodes or (disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _LEAST_ROOM)
 
     def get(self, name: str) -> bytes | None:
         with suppress(FileNotFoundError), self._reaching(name) as backend:
@@ -205,6 +221,18 @@ class Store:
 
     def read_all(self, names: list[str], kind: type[R]) -> list[R]:
         return self.each(lambda name: self.need(name, kind), names)
+
+    def read_sound(self, names: list[str], kind: type[R]) -> SoundRecords[R]:
+        """For a list, which one damaged record must not hide."""
+
+        def read_one(name: str) -> R | None:
+            with suppress(DamageError):
+                return self.need(name, kind)
+            return None
+
+        found = self.each(read_one, names)
+        damaged_names = [name for name, record in zip(names, found, strict=True) if record is None]
+        return SoundRecords([record for record in found if record is not None], damaged_names)
 
     def write(self, name: str, record: Record) -> None:
         self.put(name, record.sealed())

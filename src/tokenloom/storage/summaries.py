@@ -1,6 +1,7 @@
 """What a corpus and its measurements look like in a manifest. These are part of the store's format."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Literal, Self
 
 from tokenloom.notices import Notice, from_fields
@@ -8,6 +9,7 @@ from tokenloom.storage.records import Record, WithWarnings
 
 LEAST_FOR_INTERVAL = 30  # documents; with fewer, a bootstrap's interval is too narrow
 LEAST_FOR_WORST = 10  # documents; a group with fewer may be the worst by chance
+_DRIFT_DOCUMENTS, _DRIFT_BYTES = 10, 20_000  # either is enough to raise an alarm on
 
 
 class ReadStats(WithWarnings):
@@ -49,6 +51,7 @@ class Training(Record):
     weights: dict[str, float] = {}  # that `balance` gave the groups
     min_documents: int | None = None  # of so many owners, that each new token's text stands in; None if plain
     parallel: str | None = None  # the digest of the text that steered parity
+    size: int | None = None  # that it aimed for; the corpus may have filled less
 
 
 class LanguageCosts(Record):
@@ -112,6 +115,16 @@ class Gain(Record):
     high: float | None
     documents: int | None = None
 
+    def turned(self) -> "Gain":
+        """What the other tokenizer saves against this one."""
+
+        def turn(share: float) -> float:
+            return 1 - 1 / (1 - share)
+
+        if self.low is None or self.high is None:
+            return self.model_copy(update={"value": turn(self.value)})
+        return Gain(value=turn(self.value), low=turn(self.high), high=turn(self.low), documents=self.documents)
+
 
 class SliceGain(Record):
     name: str
@@ -131,6 +144,63 @@ class Comparison(Record):
     gain_without_whitespace: Gain | None = None
     gain_on_new_text: Gain | None = None
     worst_group: SliceGain | None = None
+    gain_at_same_size: Gain | None = None  # over production, of this corpus and recipe at production's size
+    extra_gain_on_added_text: Gain | None = None  # of a continued extension, beyond its gain on production's corpus
+
+    def turned(self, name: str, vocab_size: int, metrics: Metrics) -> "Comparison":
+        """The same comparison from the other side. The arguments are those of the tokenizer that it was made for."""
+        return Comparison(
+            name=name,
+            roles=(),
+            vocab_size=vocab_size,
+            metrics=metrics,
+            slices=(),
+            gain=self.gain and self.gain.turned(),
+            gain_without_whitespace=self.gain_without_whitespace and self.gain_without_whitespace.turned(),
+            gain_on_new_text=self.gain_on_new_text and self.gain_on_new_text.turned(),
+        )
+
+
+class Recommendation(Record):
+    action: Literal["promote", "keep"]
+    reason: str
+
+
+class Drift(Record):
+    """Production's tokens per byte on new text, over those at its registration, less 1."""
+
+    value: float
+    documents: int
+    bytes: int
+    version: int  # that was in production
+    since: str | None = None  # where the new text begins: a snapshot's key, or for live text a time
+
+    @property
+    def is_reliable(self) -> bool:
+        return self.documents >= _DRIFT_DOCUMENTS or self.bytes >= _DRIFT_BYTES
+
+    def exceeds(self, limit: float) -> bool:
+        return self.is_reliable and self.value > limit
+
+    def to_dict(self) -> dict[str, float]:
+        return {"value": self.value, "documents": self.documents}
+
+
+class Freshness(Record):
+    """What a run saw of some sources."""
+
+    files: str  # a key of their names and stamps
+    last_new: datetime  # when they last had something new
+
+
+class Limits(Record):
+    """The settings by which a domain is judged, as a run found them."""
+
+    breaking: float = 0.05
+    append_only: float = 0.01
+    max_drift: float = 0.1
+    max_age: timedelta | None = None
+    has_live_text: bool = False
 
 
 class GateResult(Record):

@@ -46,6 +46,7 @@ class TrainingJob:
     sample: Sampler
     steering: Steering | None = None  # for the rows of `counts`
     least_owners: int = 1  # in whose text each new token must stand, if the counts have owners
+    kept_size: int | None = None  # production's, which `vocab_size: auto` keeps
     ran_out: dict[str, int] = field(default_factory=dict)  # filled in by `merge`
 
     @classmethod
@@ -80,8 +81,12 @@ class TrainingJob:
 
     def size(self, first: list[str]) -> int:
         least = len(first) + len(self.last_tokens(first))
-        check_size(size := self.recipe.vocab_size, least)
-        return auto_size(self.counts.occurrences, least) if size == "auto" else size
+        check_size(self.recipe.vocab_size, least)
+        if self.recipe.vocab_size != "auto":
+            return self.recipe.vocab_size
+        if self.kept_size and self.kept_size > least:
+            return self.kept_size
+        return auto_size(self.counts.occurrences, least)
 
     def room(self, first: list[str]) -> int:
         """How many tokens there are to learn."""

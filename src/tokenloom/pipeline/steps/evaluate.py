@@ -1,25 +1,27 @@
 """Checks a candidate, measures it beside its rivals on the same documents, and applies the gates."""
 
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 
 from tokenloom.corpus import sample
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates, language_costs, shrinking
+from tokenloom.evaluation.added_text import AddedText
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.evaluation.same_as_base import BaseChange
 from tokenloom.maintenance.version_audit import first_own_id
-from tokenloom.notices import Notice, as_fields
+from tokenloom.notices import OUTGROWN, Notice, as_fields
 from tokenloom.pipeline.plan import EvaluationPlan
-from tokenloom.pipeline.results import Assessment, Candidate, Corpora, FlaggedTokens
+from tokenloom.pipeline.results import Assessment, Candidate, Corpora, FlaggedTokens, OtherSize
 from tokenloom.pipeline.run import Services, log
 from tokenloom.pipeline.workspace import Workspace
-from tokenloom.registry import aliases, versions, withdrawals
+from tokenloom.registry import aliases, runs, versions, withdrawals
 from tokenloom.reporting import wording
-from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact
+from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact, Withdrawal
 from tokenloom.storage.records import Record, WithWarnings
-from tokenloom.storage.summaries import Comparison, Corpus, Evaluation, GateReport
+from tokenloom.storage.summaries import Comparison, Corpus, Drift, Evaluation, GateReport
+from tokenloom.tokenizer.fingerprint import fingerprint_of
 from tokenloom.tokenizer.patterns import O200K
 
 _CHECKED_CHARACTERS = 600_000
@@ -38,7 +40,8 @@ class _Examiner:
         self._plan, self._workspace = plan, workspace
         self._store, self._domain = workspace.store, workspace.domain
         self._evaluator = workspace.evaluator(corpora, plan.sample_bytes)
-        pointers = aliases.state(self._store, self._domain).aliases
+        state = aliases.state(self._store, self._domain)
+        pointers, self._withdrawn = state.aliases, state.withdrawn
         self._in_use = {
             alias: versions.read(self._store, self._domain, pointers[alias])
             for alias in (aliases.PRODUCTION, aliases.STAGING)
@@ -119,6 +122,10 @@ class _Examiner:
         load = partial(self._workspace.stored, artifact)
         return self._evaluator.measure(artifact.digest, load, self._plan.terms, self._plan.parallel)
 
+    def _measure_other(self, other: OtherSize) -> Measurement:
+        bundle = other.bundle
+        return self._evaluator.measure(bundle.digest, lambda: bundle)
+
     def _compared(
         self, candidate: Artifact, rivals: list[tuple[str, NamedArtifact]]
     ) -> tuple[Measurement, dict[str, Comparison]]:
@@ -137,20 +144,61 @@ class _Examiner:
             return production
         return None if candidate.version or versions.latest(self._store, self._domain) == production else production
 
+    @cached_property
+    def _added(self) -> AddedText | None:
+        corpus, production = self._evaluator.corpus, self._in_use.get(aliases.PRODUCTION)
+        if corpus is None or production is None:
+            return None
+        workspace = self._workspace
+        return AddedText(self._store, workspace.cache, corpus, production, workspace.stored, self._plan.sample_bytes)
+
+    def _drift(self) -> Drift | None:
+        if self._added is None:
+            return None
+        return self._added.drift(runs.last_success(self._store, self._domain, "retrain"))
+
+    def _withdrawal_of(self, candidate: Candidate) -> Withdrawal | None:
+        """Under another chat template it is no twin, but it may well hold the token that was the trouble."""
+        if not self._withdrawn:
+            return None
+        recorded = self._store.read_all(withdrawals.paths(self._store, self._domain), Withdrawal)
+        same_file = next((each for each in recorded if each.digest == candidate.artifact.digest), None)
+        return same_file or self._withdrawn.of_fingerprint(fingerprint_of(self._workspace.stored(candidate.artifact)))
+
     def _gates(
         self, candidate: Candidate, ours: Measurement, comparisons: dict[str, Comparison], flagged: FlaggedTokens
     ) -> GateReport:
         to_beat, corpus = self._to_beat(candidate), self._evaluator.corpus
-        withdrawn = withdrawals.read_all(self._store, self._domain)
-        return gates.judge(
-            self._plan.gates,
-            ours,
-            comparisons[to_beat.ref] if to_beat else None,
-            shrinking.size_changes(self._store, to_beat, corpus) if corpus and to_beat else (),
-            to_beat,
-            next((withdrawal for withdrawal in withdrawn if withdrawal.digest == candidate.artifact.digest), None),
-            None if self._plan.recipe.plain else flagged.sensitive,
+        found = gates.Findings(
+            production=to_beat,
+            sizes=shrinking.size_changes(self._store, to_beat, corpus) if corpus and to_beat else (),
+            encoded=self._added.encoded_shares() if self._added and to_beat else None,
+            withdrawn=self._withdrawal_of(candidate),
+            sensitive=None if self._plan.recipe.plain else flagged.sensitive,
         )
+        return gates.judge(self._plan.gates, ours, comparisons[to_beat.ref] if to_beat else None, found)
+
+    def _in_depth(self, candidate: Candidate, production: Manifest, comparison: Comparison) -> Comparison:
+        """More tokens always gain. These figures show what is left of the gain over production without that."""
+        figures = {}
+        if candidate.at_production_size:
+            ours, theirs = self._measure_other(candidate.at_production_size), self._measure(production.artifact)
+            figures["gain_at_same_size"] = gains.gain(ours.costs, theirs.costs)
+        if self._added and self._plan.recipe.continue_from:
+            figures["extra_gain_on_added_text"] = self._added.extra_gain(candidate.artifact)
+        return comparison.model_copy(update=figures)
+
+    def _advice_on_size(self, candidate: Candidate, ours: Measurement) -> list[Notice]:
+        if candidate.at_fitting_size is None:
+            return []
+        saved = gains.gain(self._measure_other(candidate.at_fitting_size).costs, ours.costs)
+        if saved is None or saved.value <= 0:
+            return []
+        message = (
+            f"The corpus has outgrown {ours.vocab_size:,} tokens: `vocab_size: {candidate.fitting_size}` would need "
+            f"{wording.change(saved.value)}."
+        )
+        return [Notice(OUTGROWN, message)]
 
     def prepare(self) -> None:
         _ = import_module("transformers").PreTrainedTokenizerFast
@@ -158,14 +206,20 @@ class _Examiner:
         for _, rival in self._rivals(None):
             self._measure(rival.artifact)
         _ = self._evaluator.sample
+        if self._added:
+            self._added.encoded_shares()
+            self._drift()
 
     def assess(self, candidate: Candidate) -> Assessment:
         evaluator, recipe, workspace = self._evaluator, self._plan.recipe, self._workspace
         corpus, own = evaluator.corpus, evaluator.own
         rivals, production = self._rivals(candidate.base), self._in_use.get(aliases.PRODUCTION)
-        checked = evaluator.cached(checks.Checked, partial(self._check, candidate), candidate, recipe)
+        what = (candidate.artifact, candidate.base, recipe)
+        checked = evaluator.cached(checks.Checked, partial(self._check, candidate), *what)
         ours, comparisons = self._compared(candidate.artifact, rivals)
-        flagged = evaluator.cached(FlaggedTokens, partial(self._flag_tokens, candidate), candidate, recipe)
+        flagged = evaluator.cached(FlaggedTokens, partial(self._flag_tokens, candidate), *what)
+        if production:
+            comparisons[production.ref] = self._in_depth(candidate, production, comparisons[production.ref])
         is_measured = bool(ours.costs.documents)
         evaluation = Evaluation(
             measured_on="nothing" if not is_measured else "evaluation_sources" if own else "held_out",
@@ -183,14 +237,15 @@ class _Examiner:
             vocab_size=ours.vocab_size,
             mode=recipe.mode,
             destroyed=checked.destroyed,
-            production_at_release=production.evaluation.metrics.bytes_per_token if production else None,
+            names_a_size=recipe.names_a_size,
             takes_a_pattern=recipe.algorithm in (None, "bpe", "superword") and not recipe.base,
             composes=bundle.encode("é").ids == bundle.encode("e\u0301").ids,
             weighs_groups=recipe.uses_groups,
             collapses_whitespace=self._plan.collapses_whitespace,
             **dict(self._sample_facts()),
         )
-        advised = as_fields([*candidate.advice, *advice.advise(evaluation, situation)], "advice", "advice_kinds")
+        notices = [*self._advice_on_size(candidate, ours), *candidate.advice, *advice.advise(evaluation, situation)]
+        advised = as_fields(notices, "advice", "advice_kinds")
         return Assessment(
             evaluation=evaluation.model_copy(update=advised),
             flagged=flagged,
@@ -200,6 +255,7 @@ class _Examiner:
             production=production.version if production else None,
             compatibility=production
             and compatibility.cached(workspace.cache, production.artifact, candidate.artifact, workspace.stored),
+            drift=self._drift(),
         )
 
 
@@ -220,5 +276,7 @@ def evaluate(plan: EvaluationPlan, corpora: Corpora, candidate: Candidate, servi
     services.begin("evaluate")
     assessment = _Examiner(plan, corpora, services.workspace).assess(candidate)
     log.info(_account(assessment.evaluation))
+    if assessment.drift:
+        log.info("%s.", wording.drift(assessment.drift, "new"))
     services.warn(assessment.warnings)
     return assessment

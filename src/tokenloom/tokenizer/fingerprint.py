@@ -1,0 +1,100 @@
+"""A tokenizer's fingerprint: a hash of what it does, whoever saved its files. Tokenizers that share one are twins.
+
+transformers writes the same behaviour in several ways, so each part is first brought into one form.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+from tokenloom.storage.records import key_of
+from tokenloom.tokenizer.bundle import ROLES, Bundle, Json, steps_of
+
+# These decide the ids of a text. The other parts are about decoding, padding and chats.
+DECIDING_IDS = ("vocabulary", "model", "added tokens", "normalizer", "pre-tokenizer", "template")
+_MATCHING_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+_WITHOUT_EFFECT = ("trim_offsets",)  # on ids and text
+
+
+def _step(step: Json) -> Json:
+    """A setting that is off means what a missing one does."""
+    return {key: value for key, value in step.items() if value and key not in _WITHOUT_EFFECT}
+
+
+def _decoder(component: Json | None) -> list[Json]:
+    """ByteLevel has settings for all its uses, and none of them bears on decoding."""
+    return [{"type": "ByteLevel"} if step["type"] == "ByteLevel" else _step(step) for step in steps_of(component)]
+
+
+def _template(bundle: Bundle) -> list[list[int]]:
+    """What it puts around one text and around two. Several kinds of post-processor can do the same."""
+    layouts: list[list[Any]] = [["A"], ["A", "B"]]
+    for step in steps_of(bundle.document["post_processor"]):
+        if step["type"] == "TemplateProcessing":
+            layouts = [[part for piece in step[kind] for part in _piece(piece, step)] for kind in ("single", "pair")]
+        elif step["type"] in ("BertProcessing", "RobertaProcessing"):
+            start, end = step["cls"][1], step["sep"][1]
+            between = [end] if step["type"] == "BertProcessing" else [end, end]
+            layouts = [[start, "A", end], [start, "A", *between, "B", end]]
+    return layouts
+
+
+def _piece(piece: Json, template: Json) -> list[Any]:
+    if "Sequence" in piece:
+        return [piece["Sequence"]["id"]]
+    return list(template["special_tokens"][piece["SpecialToken"]["id"]]["ids"])
+
+
+def _has_entry_beyond_its_merges(bundle: Bundle, merges: list[tuple[str, ...]]) -> bool:
+    """Only then does `ignore_merges` change an id."""
+    ranks = {pair: rank for rank, pair in enumerate(merges)}
+
+    def is_reached(token: str) -> bool:
+        parts = list(token)
+        while found := [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]:
+            at = min(found)[1]
+            parts[at : at + 2] = [parts[at] + parts[at + 1]]
+        return len(parts) == 1
+
+    entries = [token for token, at in bundle.document["model"]["vocab"].items() if at not in bundle.added]
+    return not all(map(is_reached, reversed(entries)))  # protected terms come last
+
+
+def _model(bundle: Bundle) -> Json:
+    model = bundle.document["model"]
+    settings = _step({key: value for key, value in model.items() if key not in ("vocab", "merges")})
+    if bundle.kind == "Unigram":  # JSON may cost a score its last digit
+        settings["scores"] = [f"{score:.9g}" for _, score in model["vocab"]]
+    if bundle.kind == "BPE":
+        merges = [tuple(pair.split(" ") if isinstance(pair, str) else pair) for pair in model["merges"]]
+        settings["merges"] = merges
+        if settings.get("ignore_merges") and not _has_entry_beyond_its_merges(bundle, merges):
+            del settings["ignore_merges"]
+    return settings
+
+
+def parts_of(bundle: Bundle) -> dict[str, str]:
+    """A hash of each part, by the name that a message gives it."""
+    document, config = bundle.document, bundle.config
+    parts = {
+        "vocabulary": sorted((at, token) for token, at in bundle.vocab.items()),
+        "model": _model(bundle),
+        "added tokens": [(at, [token[flag] for flag in _MATCHING_FLAGS]) for at, token in sorted(bundle.added.items())],
+        "normalizer": list(map(_step, steps_of(document["normalizer"]))),
+        "pre-tokenizer": list(map(_step, steps_of(document["pre_tokenizer"]))),
+        "template": _template(bundle),
+        "decoder": _decoder(document["decoder"]),
+        "special tokens' roles": ([bundle.role_token(role) for role in ROLES], bundle.named_tokens),
+        "chat template": config.get("chat_template"),
+        "padding": [config.get(side) == "left" for side in ("padding_side", "truncation_side")],
+    }
+    return {name: key_of(part) for name, part in parts.items()}
+
+
+def fingerprint_of(bundle: Bundle) -> str:
+    return key_of(parts_of(bundle))
+
+
+def differences(one: Bundle, other: Bundle) -> list[str]:
+    """The names of the parts in which they differ."""
+    theirs = parts_of(other)
+    return [name for name, part in parts_of(one).items() if part != theirs[name]]
