@@ -116,9 +116,11 @@ def safeguards(algorithms=("bpe", "wordpiece", "unigram", "superword")):
     for name, texts, second in _pairs_of_corpora():
         (training, held_out), cells = sides(texts), []
         for algorithm in algorithms:
-            safe = tokenloom.train(texts=training, algorithm=algorithm)
-            plain = tokenloom.train(texts=training, algorithm=algorithm, vocab_size=len(safe), plain=True)
-            costs = ([sum(map(len, one.encode_batch(some))) for one in (safe, plain)] for some in (held_out, second))
+            # SentencePiece takes a quarter of an hour for all the code.
+            some = training[::10] if (name, algorithm) == ("Code", "unigram") else training
+            safe = tokenloom.train(texts=some, algorithm=algorithm)
+            plain = tokenloom.train(texts=some, algorithm=algorithm, vocab_size=len(safe), plain=True)
+            costs = ([sum(map(len, one.encode_batch(side))) for one in (safe, plain)] for side in (held_out, second))
             cells.append(", ".join(f"{ours / theirs - 1:+.2%}" for ours, theirs in costs))
         rows.append((name, *cells))
     table("Tokens against plain: held out, and on a second corpus", ["Corpus", *algorithms], rows)

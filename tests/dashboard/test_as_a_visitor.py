@@ -104,7 +104,7 @@ def test_a_reports_charts_open_on_its_own_version(place, cli, page, tmp_path):
     cli("report", "notes@v3", "r.html", "--store", place / "store")
     page.goto((tmp_path / "r.html").as_uri())
     own = tokenloom.Registry(place / "store").resolve("notes@v3").comparisons[0].gain.value
-    expect(page.locator(".chart .readout").first).to_contain_text(f"v3, rolled back production then {own:.1%} fewer")
+    expect(page.locator(".chart .readout").first).to_contain_text(f"v3 production then {own:.1%} fewer")
 
 
 @pytest.mark.parametrize("path", PAGES)

@@ -142,7 +142,7 @@ def test_a_bad_record_fails_the_run_once_and_is_on_record(retrain, store, data, 
         file.write("{oops\n")
     with pytest.raises(tokenloom.InputError, match=r"a\.jsonl, line 403"):
         retrain()
-    [run] = runs.read(store, "notes")
+    [run] = tokenloom.Registry(store.url).runs("notes")
     assert (run.status, run.error.code, tokenloom.Registry(store.url).versions("notes")) == ("failed", "bad_input", [])
     assert wait_until(lambda: task_runs(prefect_server, run.prefect.id).get("read files 1"))["run_count"] == 1
 
@@ -224,7 +224,7 @@ def test_changed_gates_terms_and_evaluation_text_are_measured_again(retrain, sto
     )
     assert {it["name"]: it["metrics"]["documents"] for it in again["slices"]} == {"test": 59, "other": 20, "same": 39}
     assert any("in the training text too" in line for line in again["advice"])
-    assert runs.read(store, "notes")[0].evaluation.metrics.term_coverage is not None
+    assert tokenloom.Registry(store.url).runs("notes")[0].evaluation.metrics.term_coverage is not None
     assert tokenloom.Registry(store.url).resolve("notes").to_dict()["metrics"]["term_coverage"] is None
 
 
