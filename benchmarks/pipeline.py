@@ -31,10 +31,9 @@ _train = partial(train_command, sys.executable)
 
 
 def last_run(store):
-    from tokenloom.registry import runs
-    from tokenloom.storage.store import Store
+    import tokenloom
 
-    return runs.read(Store.at(store), "code", 1)[0]
+    return tokenloom.Registry(store).runs("code", limit=1)[0]
 
 
 def _steps(store):
@@ -123,7 +122,7 @@ def _multiply(store, times):
     from tokenloom.storage.store import Store
 
     place = Store.at(store)
-    manifest, run = versions.read(place, "medical", 1), runs.read(place, "medical")[0]
+    manifest, run = versions.read(place, "medical", 1), next(runs.newest(place, "medical", "retrain"))
     for number in range(2, times + 1):
         again = run.model_copy(update={"id": f"{run.id}-{number:04}", "version": number})
         changes = {"version": number, "production": 1, "compatibility": "identical", "run": again.id}

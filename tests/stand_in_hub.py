@@ -14,11 +14,23 @@ OLD, NEW = "a" * 40, "b" * 40
 class StandInHub(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
+        if self.path.endswith("/whoami-v2"):
+            return self.answer(200, {"name": "team", "type": "user"})
+        if self.path.split("?")[0] == "/api/models/notes":  # the Hub knows a repository only by its full name
+            return self.answer(404, {}, {"X-Error-Code": "RepoNotFound"})
+        if "/tree/" in self.path and "additional_chat_templates" not in self.path and hub.private is not None:
+            files = hub.commits[NEW].items()
+            return self.answer(
+                200, [{"type": "file", "path": name, "size": len(data), "oid": NEW} for name, data in files]
+            )
         if "/tree/" in self.path or ("/resolve/" not in self.path and hub.private is None):
             return self.answer(404, {}, {"X-Error-Code": "RepoNotFound"})
         if "/resolve/" not in self.path:
-            siblings = [{"rfilename": name} for name in hub.files]
-            return self.answer(200, {"id": "team/notes", "private": hub.private, "siblings": siblings})
+            tags = ["tokenloom"] if b"tokenloom]" in hub.files.get("README.md", b"") else []
+            siblings = [{"rfilename": name} for name in (hub.commits[NEW] if "/revision/" in self.path else hub.files)]
+            return self.answer(
+                200, {"id": "team/notes", "sha": NEW, "tags": tags, "private": hub.private, "siblings": siblings}
+            )
         revision, name = self.path.split("/resolve/")[1].split("/")
         commit = {"main": NEW, "v1.0": OLD}.get(revision, revision)
         if (data := hub.commits.get(commit, {}).get(name)) is None:

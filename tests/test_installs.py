@@ -21,10 +21,12 @@ texts, found = json.loads(sys.argv[1]), {}
 for name in sys.argv[2:]:
     it = tokenloom.Tokenizer.load(name)
     ids = it.encode_batch(texts, add_special_tokens=True)
-    found[name] = [ids, it.tokenize(texts[0]), it.decode(it.encode(texts[0])), len(it), it.pad_token_id]
+    decoded = [it.decode(it.encode(text)) for text in texts[:2]]
+    found[name] = [ids, it.tokenize(texts[0]), decoded, len(it), it.pad_token_id]
     it.save(f"saved-{len(found)}")
 registry = tokenloom.Registry()
 found["registry"] = [str(it) for it in (registry.resolve("notes"), registry.runs("notes"), registry.history("notes"))]
+found["model"] = [registry.resolve("./model").ref, len(tokenloom.Tokenizer.load("notes", model="./model"))]
 print(json.dumps(found))
 """
 
@@ -72,8 +74,12 @@ def test_the_client_is_small_and_gives_the_same_ids(repository, version, hub, tm
     for algorithm in ("superword", "wordpiece", "unigram", "char"):
         train(vocab_size=500, algorithm=algorithm).save(algorithm)
         names.append(f"./{algorithm}")
+    train(vocab_size=500, add_prefix_space=True).save("spaced")
+    names.append("./spaced")
+    tokenloom.load("notes").save_pretrained("model")
     expected = json.loads(output(sys.executable, "-c", LOOKUP, json.dumps(TEXTS), *names))
     assert output(python, "-c", LOOKUP, json.dumps(TEXTS), *names).strip() == json.dumps(expected)
+    assert (expected["model"], expected["./spaced"][2][1]) == (["notes@v1", 500], TEXTS[1])
     assert tokenloom.load("./saved-2")(TEXTS)["input_ids"] == expected[names[1]][0]
 
     for call in ("train(texts=['a'])", "run('a.yaml')", "load('notes')", "Registry().promote('notes')"):

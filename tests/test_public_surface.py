@@ -16,14 +16,15 @@ READING = (
     "extract=None, join=None, detect_language=False, where=(), sample=None"
 )
 FUNCTIONS = {
-    "adapt_model": f"(reference, model, folder, *, tune=None, untie=False, on=None, store=None, {READING})",
+    "adapt_model": f"(reference, model, folder, *, tune=None, untie=False, device=None, on=None, store=None, "
+    f"{READING})",
     "audit": "(reference, *, store=None)",
     "diff": "(old, new, *, store=None)",
     "documents": "(reference, *, split='train', store=None)",
     "evaluate": "(tokenizers, *, on=None, texts=None, terms=None, parallel=None, reference=None, store=None, "
     f"{READING})",
     "export": "(reference, folder, *, format, model=None, converter=None, store=None)",
-    "load": "(name, *, store=None)",
+    "load": "(name, *, model=None, store=None)",
     "monitor": "(domain, *, store=None, direct=False, verbose=False)",
     "run": "(domain, *, store=None, force=False, direct=False, verbose=False, vocab_size=None, algorithm=None, "
     "min_frequency=None, new_tokens=None, holdout=None, dask=None, **recipe)",
@@ -50,7 +51,7 @@ CLASSES = {
         "encode_batch": "(self, texts, *, add_special_tokens=False)",
         "eos_token_id": PROPERTY,
         "get_vocab": "(self)",
-        "load": "(name, *, store=None)",
+        "load": "(name, *, model=None, store=None)",
         "pad_token_id": PROPERTY,
         "save": "(self, folder)",
         "to_transformers": "(self)",

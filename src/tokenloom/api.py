@@ -16,7 +16,7 @@ from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.versions import History, Runs, Version, Versions
 from tokenloom.storage.manifest import Move, Run, Withdrawal
 from tokenloom.storage.records import check_name
-from tokenloom.storage.store import Store, StoreArgument, absolute
+from tokenloom.storage.store import Store, StoreArgument, absolute, tokenizer_path
 
 if TYPE_CHECKING:
     from tokenloom.registry.find import FoundTokenizer
@@ -221,6 +221,7 @@ def adapt_model(
     *,
     tune: int | None = None,
     untie: bool = False,
+    device: str | None = None,
     on: Path | Iterable[Path] | None = None,
     store: StoreArgument = None,
     **reading: Any,
@@ -228,6 +229,7 @@ def adapt_model(
     """Give a model the embeddings for a tokenizer, save the two in a folder, prove the result and measure its loss.
 
     `tune` fits the new embeddings on that many tokens of the corpus. `untie` lets input and output ones differ.
+    `device` is PyTorch's name for where the model is run; by default, a GPU that has room for it.
     The sources in `on` are measured too, and read as the reading options say.
     """
     require_full_install("tokenloom.adapt_model")
@@ -237,7 +239,9 @@ def adapt_model(
 
     place, reading = Store.at(store), _checked(reading)
     other = documents_by_source(place, [{"path": path, **reading} for path in _several(on)])
-    return adapt.adapt(place, found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie, other_text=other)
+    return adapt.adapt(
+        place, found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie, device=device, other_text=other
+    )
 
 
 @takes_reading_options
@@ -300,9 +304,17 @@ class Registry:
         """The oldest first. A domain that does not exist has none."""
         return self._catalog.versions(domain) if check_name(domain) in self.domains() else Versions()
 
-    def resolve(self, reference: str) -> Version:
-        """The version that `medical`, `medical@staging` or `medical@v3` means now."""
-        return self._catalog.resolve(reference)
+    def resolve(self, reference: Path) -> Version:
+        """The version that `medical`, `medical@staging` or `medical@v3` means now, or that `./folder` has.
+
+        If no version has a folder's tokenizer, the error names the nearest, and how it differs.
+        """
+        folder = tokenizer_path(reference) if isinstance(reference, str) else absolute(os.fspath(reference))
+        if folder is None:
+            return self._catalog.resolve(os.fspath(reference))
+        from tokenloom.registry import lineage
+
+        return lineage.version_in(self._store, folder)
 
     def runs(self, domain: str, *, limit: int | None = None) -> Runs:
         """The newest first, failed and unchanged ones too."""

@@ -7,6 +7,7 @@ import signal
 import stat
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -214,3 +215,95 @@ def test_the_peft_example_trains_the_new_rows_and_no_old_one(tiny, torch, direct
     ids = torch.tensor([tokenloom.load("./trained").encode(prose(1, seed=9, language=1)[0])[:60]])
     assert after(ids, labels=ids).loss < before(ids, labels=ids).loss
     assert json.loads(Path("trained/config.json").read_text())["vocab_size"] == 660
+
+
+def tensors_of(folder):
+    from safetensors.torch import load_file
+
+    return {name: tensor for path in Path(folder).glob("*.safetensors") for name, tensor in load_file(path).items()}
+
+
+@pytest.fixture
+def with_mtp(tiny, torch):
+    """As Qwen3.5 is saved: with tensors that its class does not load, in shards of unusual names."""
+    from safetensors.torch import save_file
+
+    tiny("llama")
+    main = tensors_of("model")
+    more = {
+        "mtp.fc.weight": torch.randn(16, 32),
+        "mtp.embed_tokens.weight": main["model.embed_tokens.weight"].clone(),
+        "mtp.head.weight": torch.randn(608, 16),
+    }
+    os.remove("model/model.safetensors")
+    shards = {f"model.safetensors-0000{number}-of-00002.safetensors": part for number, part in ((1, main), (2, more))}
+    for name, part in shards.items():
+        save_file(part, f"model/{name}", metadata={"format": "pt"})
+    index = {"metadata": {}, "weight_map": {key: name for name, part in shards.items() for key in part}}
+    Path("model/model.safetensors.index.json").write_text(json.dumps(index))
+    train(**EXTEND).save("new")
+    return main | more
+
+
+@pytest.mark.parametrize("shard_size", ["5GB", "20KB"])
+def test_every_tensor_of_the_original_is_in_the_result(with_mtp, torch, monkeypatch, shard_size):
+    monkeypatch.setattr("tokenloom.adapting.saving._SHARD_SIZE", shard_size)
+    tokenloom.adapt_model("./new", "./model", "adapted", device="cpu")
+    found = tensors_of("adapted")
+    assert found.keys() == with_mtp.keys()
+    assert torch.equal(found["mtp.fc.weight"], with_mtp["mtp.fc.weight"])
+    assert torch.equal(found["mtp.embed_tokens.weight"], found["model.embed_tokens.weight"])
+    head = found["mtp.head.weight"]
+    assert (head.shape, torch.equal(head[:600], with_mtp["mtp.head.weight"][:600])) == ((660, 16), True)
+    if shard_size == "20KB":
+        assert json.loads(Path("adapted/model.safetensors.index.json").read_text())["weight_map"].keys() == found.keys()
+
+
+def test_a_lost_tensor_fails_the_proof(with_mtp, monkeypatch):
+    monkeypatch.setattr("tokenloom.adapting.weight_files.append", lambda *_: None)
+    with pytest.raises(tokenloom.TokenloomError, match="its files lack the original's mtp"):
+        tokenloom.adapt_model("./new", "./model", "adapted")
+
+
+def test_a_model_on_the_hub_is_fetched_by_the_names_in_its_index(with_mtp, stand_in):
+    stand_in.commits["b" * 40] = files_in("model") | {"pytorch_model.bin": b"is not needed"}
+    stand_in.private = False
+    result = stand_in.run("adapt-model", "./new", "team/notes", "adapted")
+    assert result.status == 0, result.err
+    assert tensors_of("adapted").keys() == with_mtp.keys()
+
+
+def test_a_sentence_model_that_was_saved_again_keeps_its_limit(sentence_model):
+    train(**EXTEND).save("new")  # from the base, whose limit is another
+    tokenloom.adapt_model("./new", "./sentences", "adapted")
+    assert sentence_model("adapted").max_seq_length == 20
+
+
+def test_one_model_is_in_memory_at_a_time(sentence_model, monkeypatch):
+    from tokenloom.adapting import devices
+
+    ready_on, loaded, others_alive = devices.ready_on, [], []
+
+    def watched(device, model):
+        others_alive.append(sum(reference() is not None for reference in loaded))
+        loaded.append(weakref.ref(model))
+        return ready_on(device, model)
+
+    monkeypatch.setattr(devices, "ready_on", watched)
+    train(**EXTEND).save("new")
+    tokenloom.adapt_model("./new", "./sentences", "adapted")
+    assert others_alive == [0, 0, 0, 0]
+
+
+def test_lack_of_memory_does_not_skip_the_proof(sentence_model, torch, cli, monkeypatch):
+    train(**EXTEND).save("new")
+    monkeypatch.setattr(sentence_model, "__init__", lambda *_, **__: torch.empty(2**50))
+    result = cli("adapt-model", "./new", "./sentences", "adapted")
+    assert (result.status, "ran out of memory" in result.err, Path("adapted").exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:99", "meta"])
+def test_a_device_that_is_not_there_is_refused(tiny, cli, device):
+    tiny("llama")
+    result = cli("adapt-model", "./model", "./model", "adapted", "--device", device)
+    assert (result.status, f"Cannot use the device '{device}'" in result.err) == (2, True)

@@ -38,3 +38,8 @@ def test_the_verdict_follows_the_best_figure(case, needs_training, words):
     needed, text = verdict(**case)
     assert (needed, words in text) == (needs_training, True)
     assert ("500 kept; 100 removed Proof" if "removed" in case else "500 kept; 9 new Proof") in text
+
+
+def test_no_advice_is_given_on_a_loss_that_was_not_measured():
+    _, text = verdict(new=9, tokens=80)
+    assert ("Loss not measured" in text, "--tune" in text) == (True, False)

@@ -155,3 +155,14 @@ def test_versions_of_the_first_release_show_the_new_figures_as_not_measured(cli)
     assert re.search(r"fewer +– +– ", cli("show", "notes@v2").out)
     shown = cli("show", "notes@v2", "--json").json
     assert (shown["metrics"]["seen_share"], shown["comparisons"][0]["gain_on_new_text"]) == (None, None)
+
+
+def test_the_table_says_when_unknown_tokens_were_counted_as_their_bytes(direct, russian):
+    train(algorithm="wordpiece", vocab_size=600).save("base")
+    result = direct(russian[:300], tokenizer={"base": "./base", "mode": "extend", "new_tokens": 100})
+    (base,) = result.comparisons
+    more = result.metrics.tokens / base.metrics.tokens - 1
+    assert (base.gain.value > 0, more > 0) == (True, True)
+    assert f"each UNK as the bytes that it hides. Counted as one token, it has {more:.1%} more tokens" in " ".join(
+        str(result).split()
+    )

@@ -11,6 +11,7 @@ import tokenizers
 from support import prose, train
 
 import tokenloom
+from tokenloom.tokenizer import patterns
 
 TEXTS = [*prose(30, seed=5), "Zoë's 12345 x.y\n    z  \r\n<|endoftext|> हिन्दी"]
 
@@ -77,6 +78,13 @@ def test_llama_cpp_gives_the_same_ids(direct, llama, real, pattern):
     assert "rules" not in str(tokenloom.export("notes", "out", format="gguf"))
     text = f"{texts[0]} It'S COVID-19, 12345 barakuda<|endoftext|>\r\n  x"
     assert llama(text) == tokenloom.Tokenizer.load("notes").encode(text, add_special_tokens=True)
+
+
+def test_llama_cpp_knows_the_pattern_of_qwen35(cli, llama):
+    texts = [*prose(200), *(f"हिन्दी विकिपीडिया {number}" for number in range(50))]
+    ours = train(texts, vocab_size=600, pattern=patterns.QWEN35)
+    assert tokenloom.export(ours, "out", format="gguf").warnings == ()
+    assert llama(texts[-1]) == ours.encode(texts[-1])
 
 
 def test_smollms_pipeline_is_one_that_llama_cpp_knows(cli, hub, llama):

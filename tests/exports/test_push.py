@@ -35,3 +35,10 @@ def test_someone_who_may_write_and_not_create_can_push_to_what_exists(stand_in, 
     stand_in.private = True
     assert stand_in.run("push", "./in", "team/notes").status == 0
     assert stand_in.files == files_in(tmp_path / "in")
+
+
+def test_a_name_without_an_organisation_works_twice(stand_in, tmp_path):
+    for size in (400, 500):
+        train(vocab_size=size).save(tmp_path / "in")
+        assert stand_in.run("push", "./in", "notes").status == 0
+        assert stand_in.files == files_in(tmp_path / "in")

@@ -17,7 +17,6 @@ from support import ROOT, TOKENLOOM, command, prose, write_jsonl
 import tokenloom
 from tokenloom.config.credentials import secrets_in
 from tokenloom.pipeline import domains
-from tokenloom.registry import runs
 from tokenloom.storage.store import Store
 
 PREFECT = [sys.executable, "-m", "prefect"]
@@ -216,7 +215,8 @@ def test_a_schedule_fires_and_registers_once_a_file_lands(retrain, s3, tmp_path)
     retrain(store=remote, domain="scheduled", **sections)
 
     def finished():
-        return [(it.status, it.version) for it in runs.read(remote, "scheduled") if it.status != "running"][::-1]
+        recorded = tokenloom.Registry(remote.url).runs("scheduled")
+        return [(run.status, run.version) for run in reversed(recorded) if run.status != "running"]
 
     with Process([*TOKENLOOM, "serve", file, "--store", remote.url], tmp_path / "log", EAGER):
         wait_until(lambda: len(finished()) > 1, 180, pause=0.5)

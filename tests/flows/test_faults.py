@@ -15,7 +15,6 @@ from support import prose, write_jsonl
 
 import tokenloom
 from tokenloom.maintenance import gc, verify
-from tokenloom.registry import runs
 from tokenloom.storage.store import Store
 
 # Dies half-way through writing a name that holds the given text: the second shard or result, else the first.
@@ -59,7 +58,7 @@ def test_a_kill_in_each_step_leaves_a_sound_store_and_loses_no_finished_work(ret
         assert died.returncode == -9, step
         assert verify.verify(store).ok
         assert (tokenloom.Registry(store.url).versions("notes"), store.names("domains/notes/aliases")) == ([], [])
-    assert {run.status for run in runs.read(store, "notes")} == {"crashed"}
+    assert {run.status for run in tokenloom.Registry(store.url).runs("notes")} == {"crashed"}
     result = retrain()
     assert (result["digest"], result["work"]["files_read"], result["work"]["shards_counted"]) == (expected, 0, 0)
 
@@ -74,7 +73,7 @@ def test_a_full_disk_is_a_clear_error_and_nothing_is_corrupt(retrain, expected, 
         patch.setattr(os, "fsync", fsync)
         retrain()
     assert verify.verify(store).ok
-    assert (runs.read(store, "notes")[0].error.code, retrain()["digest"]) == ("storage", expected)
+    assert (tokenloom.Registry(store.url).runs("notes")[0].error.code, retrain()["digest"]) == ("storage", expected)
 
 
 def test_s3_and_disk_give_one_digest_in_any_mix(retrain, expected, s3, tmp_path):

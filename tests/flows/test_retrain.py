@@ -19,7 +19,7 @@ import tokenloom
 from tokenloom.corpus.listing import Files
 from tokenloom.errors import CheckError
 from tokenloom.maintenance import verify
-from tokenloom.registry import promotion, runs
+from tokenloom.registry import promotion
 from tokenloom.storage.store import Store
 from tokenloom.training import trainer
 
@@ -54,7 +54,9 @@ def test_a_first_run_registers_and_a_second_reads_nothing(cli, prefect_server, d
     assert first["prefect"]["id"] in first["prefect"]["url"]
     shown = cli("show", "notes", "--json").json
     assert shown.pop("verdict")["outcome"] == "in_production"
-    assert shown == {key: it for key, it in first.items() if key not in ("status", "work")}
+    assert (shown.pop("problems"), shown.pop("recommendation")["action"]) == ([], "keep")
+    of_the_run = ("status", "work", "drift", "recommendation")
+    assert shown == {key: value for key, value in first.items() if key not in of_the_run}
     cli("pull", "notes", "out")
     assert hashlib.sha256((tmp_path / "out/tokenizer.json").read_bytes()).hexdigest() == first["digest"]
 

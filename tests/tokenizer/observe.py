@@ -1,4 +1,4 @@
-"""What a user sees of a tokenizer. As a program, it prints that for folders, with whichever transformers it has."""
+"""What a user sees of a tokenizer. As a program, it prints that for folders, with transformers 4."""
 
 import json
 import sys
@@ -10,8 +10,10 @@ RUSSIAN = "Выберите параметры документа и нажми�
 CHAT = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
 
 
-def observe(folder):
+def observe(folder, save_as=None):
     tokenizer = AutoTokenizer.from_pretrained(folder)
+    if save_as:
+        tokenizer.save_pretrained(save_as)
     pair = tokenizer("the cat", "a dog")
     return {
         "class": type(tokenizer).__name__.removesuffix("Fast").replace("TokenizersBackend", "PreTrainedTokenizer"),
@@ -29,4 +31,4 @@ def observe(folder):
 
 
 if __name__ == "__main__":
-    print(json.dumps([observe(folder) for folder in sys.argv[1:]]))
+    print(json.dumps([observe(folder, f"{folder}-saved-by-4") for folder in sys.argv[1:]]))

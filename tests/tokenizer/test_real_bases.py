@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 import sentencepiece
-from support import BASES, train
+from support import BASES, bundle_of, train
 from transformers import AutoTokenizer
 
 import tokenloom
+from tokenloom.tokenizer.fingerprint import differences
 
 OBSERVER = Path(__file__).with_name("observe.py")
 observe, ENGLISH, RUSSIAN = map(runpy.run_path(str(OBSERVER)).get, ("observe", "ENGLISH", "RUSSIAN"))
@@ -53,7 +54,7 @@ def test_a_base_comes_through_every_mode(name, real_base, russian, missing, tmp_
     seen = {}
     for mode, size in sizes.items():
         (made := train(texts, base=base, mode=mode, **size)).save(tmp_path / mode)
-        after = seen[mode] = observe(tmp_path / mode)
+        after = seen[mode] = observe(tmp_path / mode, tmp_path / f"{mode}-saved-by-5")
         assert after["size"] == len(made)
         assert (after["english"], after["russian"]) == (made.encode(ENGLISH), made.encode(RUSSIAN))
         assert [after[key] for key in ("keys", "limits", "chat")] == [before[key] for key in ("keys", "limits", "chat")]
@@ -73,6 +74,41 @@ def test_a_base_comes_through_every_mode(name, real_base, russian, missing, tmp_
         missing("TOKENLOOM_TRANSFORMERS_4 is not set")
     in_version_4 = json.loads(subprocess.check_output([python, OBSERVER, *(tmp_path / mode for mode in seen)]))
     assert in_version_4 == list(seen.values())
+    extension, *saved = (
+        bundle_of(tokenloom.Tokenizer.load(tmp_path / f"extend{suffix}"))
+        for suffix in ("", "-saved-by-4", "-saved-by-5")
+    )
+    assert [differences(extension, copy) for copy in saved] == [[], []]
+
+
+@pytest.mark.parametrize("mode", ["extend", "retrain", "prune"])
+@pytest.mark.parametrize("name", ["whisper", "nllb"])
+def test_an_added_term_does_not_cost_a_class_its_languages(name, mode, real_base, inputs, tmp_path):
+    if name == "whisper":
+        base, languages, size = real_base(name), {"language": "ru", "task": "translate"}, 2500
+    else:
+        base, languages, size = str(inputs / "nllb_shaped"), {"src_lang": "deu_Latn"}, 600
+    sizes = {"new_tokens": 0} if mode == "extend" else {"vocab_size": size}
+    made = train(base=base, mode=mode, add_tokens=["referendums"], **sizes)
+    made.save(tmp_path)
+    old, new = (AutoTokenizer.from_pretrained(folder, **languages) for folder in (base, tmp_path))
+    assert type(new) is type(old)
+    assert new.convert_ids_to_tokens(new("")["input_ids"]) == old.convert_ids_to_tokens(old("")["input_ids"])
+    assert len(new.tokenize("a referendums")) == len(new.tokenize("a")) + 1
+    text = "a referendums, a referendums"
+    assert new.decode(new(text)["input_ids"], skip_special_tokens=True) == text
+    if mode == "extend":
+        assert new(ENGLISH)["input_ids"] == old(ENGLISH)["input_ids"]
+    else:
+        assert len(made) <= size
+
+
+def test_a_sentencepiece_model_with_runs_of_spaces_as_symbols(inputs):
+    path = inputs / "space_symbols.model"
+    theirs, ours = sentencepiece.SentencePieceProcessor(model_file=str(path)), tokenloom.Tokenizer.load(path)
+    for spaces in range(12):
+        for text in (f"the{' ' * spaces}cat", f"{' ' * spaces}the cat{' ' * spaces}"):
+            assert (ours.encode(text), ours.decode(ours.encode(text))) == (theirs.encode(text), text)
 
 
 def test_whisper_keeps_its_languages_tasks_and_timestamps(real_base, russian, tmp_path):

@@ -118,3 +118,9 @@ def test_with_a_prefix_space_split_words_are_encoded_as_in_a_sentence(direct, re
     assert tagged["offset_mapping"][0][0] == 0
     for text in (TEXTS[0], "a (COVID-19) b"):
         assert tokenizer.decode(tokenizer.encode(text), skip_special_tokens=True) == text
+
+
+def test_qwen35_is_transformers_pattern():
+    from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX
+
+    assert PRETOKENIZE_REGEX == patterns.QWEN35

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
-from tokenloom.errors import InputError, needing
-from tokenloom.storage.store import tokenizer_path
+from tokenloom.errors import InputError, StorageError, needing
+from tokenloom.storage.store import absolute, tokenizer_path
 
 with needing("adapt-model", extra="models"):
     import torch
 
 from tokenloom import progress
-from tokenloom.adapting import comparison, loaders, new_rows, saving, staging
+from tokenloom.adapting import comparison, devices, loaders, new_rows, saving, staging
 from tokenloom.adapting.architecture import Architecture
 from tokenloom.adapting.embeddings import tables_of
 from tokenloom.adapting.id_mapping import IdMapping
@@ -20,6 +21,7 @@ from tokenloom.adapting.original import OriginalFolder
 from tokenloom.adapting.proof import Proof
 from tokenloom.corpus import sample
 from tokenloom.notices import Notice, as_fields
+from tokenloom.registry import lineage, uses
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.version_text import snapshots_of
 from tokenloom.registry.versions import why_no_text
@@ -52,6 +54,13 @@ def _warnings_on_text(store: Store, found: FoundTokenizer, new: Bundle, held_out
         yield Notice("no_text", f"{why} So nothing was measured on it.")
 
 
+def _record(store: Store, found: FoundTokenizer, folder: str) -> Iterator[Notice]:
+    try:
+        uses.record(store, found.manifest, "model", absolute(folder))
+    except StorageError as error:
+        yield Notice("use_not_recorded", f"The registry will not list this model, since it cannot be written: {error}")
+
+
 def adapt(
     store: Store,
     found: FoundTokenizer,
@@ -60,6 +69,7 @@ def adapt(
     *,
     tune: int,
     untie: bool,
+    device: str | None,
     other_text: Mapping[str, Iterable[sample.Document]],
 ) -> Adapted:
     if not isinstance(tune, int) or not 0 <= tune <= _MOST_TUNED:
@@ -67,7 +77,9 @@ def adapt(
     path = model if os.path.exists(model) else tokenizer_path(model)
     name, _, revision = (path, "", "") if path else model.partition("@")
     staging.check_target(folder, name)
-    Architecture(name, revision or None)
+    architecture = Architecture(name, revision or None)
+    if device is not None:
+        devices.check(device)
     new, (training, held_out) = found.bundle.with_pad(), _texts(store, found, needed=bool(tune))
     if tune and not training:
         raise InputError(f"--tune needs a registered version's corpus, and {found.name} has none.")
@@ -75,30 +87,50 @@ def adapt(
     samples |= {source: comparison.sample_of(documents) for source, documents in other_text.items()}
     lines = [_PLAIN_TEXT, *comparison.lines_of([text for texts in samples.values() for text in texts])]
 
-    with staging.staged(folder) as staged, torch.no_grad():
+    with staging.staged(folder) as staged, torch.no_grad(), ExitStack() as on_device:
         progress.begin("Loading the model")
         old = find_tokenizer(Path(path) if path else model, store)
         original = OriginalFolder(name, old.commit)
         staging.check_target(folder, str(original.path))
-        network = LoadedModel(original.path, model)
-        ids, tables = IdMapping(old.bundle, new, network.rows), tables_of(network, untie=untie)
+        device = device or devices.best_for(original.weight_bytes)
+        on_device.enter_context(devices.reporting_lack_of_memory(device))
+        if original.has_modules:  # sentence-transformers keeps the model's length limit in the tokenizer's settings
+            new = new.changed(model_max_length=old.bundle.config["model_max_length"])
+        ids = IdMapping(old.bundle, new, architecture.rows)
         warnings = [*ids.warnings((found.manifest.recipe.get("mode") or "retrain") if found.manifest else None, model)]
-        sentences = loaders.SentenceModel.of_original(network, warnings)
+
+        # Only one model is in memory at a time: each is let go before the next is loaded.
+        sentence_proof = compared = None
+        if sentences := loaders.SentenceModel.of_original(original, device, warnings):
+            sentence_proof = loaders.SentenceProof(sentences, ids, lines)
+            compared = comparison.ModelComparison(sentences, ids, samples)
+            del sentences
+            devices.free_memory()
+        network = LoadedModel(original.path, model, device)
+        tables = tables_of(network, untie=untie)
         proof = Proof(network, ids, tables, [_PLAIN_TEXT, *held_out[:2]])
-        sentence_proof = loaders.SentenceProof(sentences, ids, lines) if sentences else None
-        compared = comparison.Comparison(network, sentences, ids, samples)
+        compared = compared or comparison.ModelComparison(network, ids, samples)
         tuned = new_rows.fill(network, ids, tables, training, tune)
 
         progress.begin("Saving and proving")
         with staging.writing_to(folder):
             warnings += saving.save(original, network, ids, tables, staged, untie=untie)
             warnings += loaders.fit_tokenizer(staged, ids, lines[:100])
-        device = network.device
-        del network, sentences
-        proof.check(network := LoadedModel(staged, folder, device))
-        sentences = sentence_proof.checked(staged, device) if sentence_proof else None
-        warnings += loaders.check_processor(original.path, staged) if original.has_processor else ()
-        measured = compared.with_result(network, sentences)
+            if found.manifest:
+                (staged / lineage.MODEL_LABEL).write_bytes(lineage.label_for(found))
+        del network
+        devices.free_memory()
+        network = LoadedModel(staged, folder, device)
+        proof.check(network)
+        if original.has_processor:
+            warnings += loaders.check_processor(original.path, staged)
+        if sentence_proof:
+            del network
+            devices.free_memory()
+            measured = compared.with_result(sentence_proof.checked(staged, device))
+        else:
+            measured = compared.with_result(network)
+    warnings += _record(store, found, folder)
     warnings += _warnings_on_text(store, found, new, held_out)
     if tune and not tuned:
         warnings.append(Notice("nothing_tuned", "Nothing was tuned: the corpus holds no new token."))

@@ -28,6 +28,7 @@ class Architecture:
         # The class that it was saved from has its head; AutoModel would drop that.
         self.kind = getattr(transformers, (self.config.architectures or ["AutoModel"])[0], transformers.AutoModel)
         family, text = self.config.model_type, vars(text_part(self.config))
+        self.rows: int = text.get("vocab_size", 0)
         # Gemma 4 has a second table, whose size has a key of its own.
         self.size_keys = [key for key, size in text.items() if key.startswith("vocab_size") and isinstance(size, int)]
         if (model := self._without_weights(0)).main_input_name != "input_ids":

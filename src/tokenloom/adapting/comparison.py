@@ -1,7 +1,6 @@
 """Measures the original and the result on the same texts."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import torch
 
@@ -47,44 +46,46 @@ def lines_of(texts: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(line for text in texts for line in text.splitlines() if line.strip()))[:_MOST_LINES]
 
 
-class Comparison:
+class ModelComparison:
     """Making one measures the original, which can then leave memory."""
 
-    def __init__(
-        self, network: LoadedModel, sentences: SentenceModel | None, ids: IdMapping, samples: Mapping[str, list[str]]
-    ) -> None:
-        self._ids, self._first = ids, measuring.opener(ids.old)
-        self.embeds = sentences is not None or network.is_bare_encoder
-        self._predicts = network.is_causal and self._first is not None and not self.embeds
-        budget = max(_LEAST_TOKENS, _TOKENS_BY_PARAMETERS / network.model.num_parameters())
-        self._samples = {}
-        for name, texts in samples.items():
-            counts = torch.tensor(_token_counts(ids.old, texts)).cumsum(dim=0)
-            self._samples[name] = texts[: int((counts < budget).sum()) + 1] if self._predicts else texts
-        self._before = self._figures("the original", network, sentences, ids.old, self._first)
+    def __init__(self, original: LoadedModel | SentenceModel, ids: IdMapping, samples: Mapping[str, list[str]]) -> None:
+        self._ids = ids
+        self._first = measuring.opener(ids.old)
+        self._samples = dict(samples)
+        self.embeds = isinstance(original, SentenceModel) or original.is_bare_encoder
+        if isinstance(original, LoadedModel) and self._predicts(original):
+            budget = max(_LEAST_TOKENS, _TOKENS_BY_PARAMETERS / original.model.num_parameters())
+            for name, texts in samples.items():
+                counts = torch.tensor(_token_counts(ids.old, texts)).cumsum(dim=0)
+                self._samples[name] = texts[: int((counts < budget).sum()) + 1]
+        self._before = self._figures("the original", original, ids.old, self._first)
+
+    def _predicts(self, model: LoadedModel) -> bool:
+        return model.is_causal and self._first is not None and not self.embeds
 
     def _figures(
-        self, which: str, network: LoadedModel, sentences: SentenceModel | None, tokenizer: Bundle, first: int | None
+        self, which: str, model: LoadedModel | SentenceModel, tokenizer: Bundle, first: int | None
     ) -> dict[str, float | Tensor]:
         """For each text, its bits per byte or its lines' vectors, if the model has either."""
-        vectors: Callable[[list[str]], Tensor]
-        vectors = sentences.vectors if sentences else partial(measuring.mean_states, network, tokenizer)
         figures = {}
         for name, texts in self._samples.items():
-            if self.embeds:
-                progress.begin(f"Measuring {which} on {name}")
-                figures[name] = vectors(lines_of(texts))
-            elif self._predicts and first is not None:
-                figures[name] = measuring.bits_per_byte(
-                    network, tokenizer, first, texts, f"Measuring {which} on {name}"
-                )
+            step = f"Measuring {which} on {name}"
+            if isinstance(model, SentenceModel):
+                progress.begin(step)
+                figures[name] = model.vectors(lines_of(texts))
+            elif self.embeds:
+                progress.begin(step)
+                figures[name] = measuring.mean_states(model, tokenizer, lines_of(texts))
+            elif self._predicts(model) and first is not None:
+                figures[name] = measuring.bits_per_byte(model, tokenizer, first, texts, step)
         return figures
 
-    def with_result(self, network: LoadedModel, sentences: SentenceModel | None) -> list[MeasuredText]:
-        ids, measured = self._ids, []
-        after = self._figures(
-            "the result", network, sentences, ids.new, None if self._first is None else ids.moved(self._first)
-        )
+    def with_result(self, result: LoadedModel | SentenceModel) -> list[MeasuredText]:
+        ids = self._ids
+        first = None if self._first is None else ids.moved(self._first)
+        after = self._figures("the result", result, ids.new, first)
+        measured = []
         for name, texts in self._samples.items():
             price = similarity = None
             if self.embeds:

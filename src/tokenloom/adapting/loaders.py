@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from transformers import AutoProcessor, AutoTokenizer
 
+from tokenloom.adapting import devices
 from tokenloom.adapting.id_mapping import IdMapping
-from tokenloom.adapting.model import LoadedModel, Tensor
-from tokenloom.adapting.original import MODULES
+from tokenloom.adapting.model import Tensor
+from tokenloom.adapting.original import OriginalFolder
 from tokenloom.adapting.proof import failed
 from tokenloom.notices import Notice
 from tokenloom.tokenizer import auto, whole_words
@@ -75,18 +76,24 @@ class SentenceModel:
 
     def __init__(self, folder: Path, device: str) -> None:
         library = import_module("sentence_transformers")
-        self._model = library.SentenceTransformer(str(folder), device=device).float()
+        self._model = devices.ready_on(device, library.SentenceTransformer(str(folder), device="cpu"))
 
     @classmethod
-    def of_original(cls, network: LoadedModel, warnings: list[Notice]) -> "SentenceModel | None":
-        kind = (network.json("config_sentence_transformers.json") or {}).get("model_type", "SentenceTransformer")
-        if not (network.folder / MODULES).is_file() or kind != "SentenceTransformer":
+    def of_original(cls, original: OriginalFolder, device: str, warnings: list[Notice]) -> "SentenceModel | None":
+        if not original.is_sentence_model:
             return None
         try:
-            return cls(network.folder, network.device)
+            return cls(original.path, device)
         except Exception as error:  # its modules can be of any library
+            if devices.is_out_of_memory(error):
+                raise
             warnings.append(_not_proved("sentence-transformers", error))
             return None
+
+    @property
+    def tolerance(self) -> float:
+        """Between two runs on the same tokens."""
+        return max(1e-4, float(4 * torch.finfo(next(self._model.parameters()).dtype).eps))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -94,7 +101,7 @@ class SentenceModel:
         return {"modules": modules, "prompts": (self._model.prompts, self._model.default_prompt_name)}
 
     def vectors(self, texts: Sequence[str], prompt: str | None = None) -> Tensor:
-        return torch.from_numpy(self._model.encode(list(texts), prompt=prompt, show_progress_bar=False))
+        return torch.from_numpy(self._model.encode(list(texts), prompt=prompt, show_progress_bar=False)).float()
 
 
 class SentenceProof:
@@ -114,6 +121,6 @@ class SentenceProof:
         saved = SentenceModel(folder, device)
         if differing := [key for key, value in self._settings.items() if saved.settings[key] != value]:
             raise failed(f"sentence-transformers loads it with other {differing[0]}")
-        if not torch.allclose(saved.vectors(self.texts, prompt=""), self._vectors, atol=1e-4, rtol=1e-3):
+        if not torch.allclose(saved.vectors(self.texts, prompt=""), self._vectors, atol=saved.tolerance, rtol=1e-3):
             raise failed("sentence-transformers gives other vectors for text with no new token")
         return saved

@@ -9,44 +9,39 @@ from typing import Any
 import torch
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
+from tokenloom.adapting import devices
 from tokenloom.adapting.architecture import Architecture, cannot_load, text_part
 from tokenloom.errors import RefusedError
 from tokenloom.tokenizer.bundle import Json
 
 Tensor = Any
 _LONGEST_WINDOW = 1024
-_WIDENED_UP_TO = 2e9  # parameters; most processors are far slower in 16 bits, but 32 take twice the memory
 
 
 class _Reached(Exception):
     """Ends a forward pass early, with the states that were wanted."""
 
 
-def _device(model: Any) -> str:
-    if torch.cuda.is_available() and torch.cuda.mem_get_info()[0] > 1.5 * model.get_memory_footprint():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
-
-
 class LoadedModel:
-    def __init__(self, folder: Path, name: str, device: str | None = None) -> None:
+    def __init__(self, folder: Path, name: str, device: str) -> None:
         """`name` is for messages."""
         self.folder, self.architecture = folder, Architecture(str(folder))
         try:
             model, report = self.architecture.kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
         except (OSError, ValueError, RuntimeError) as error:
+            if devices.is_out_of_memory(error):
+                raise
             raise cannot_load(name, error) from None
-        self.missing, self.unused = sorted(report["missing_keys"]), sorted(report["unexpected_keys"])
-        if self.unused and not self.architecture.config.architectures:
+        self.missing = sorted(report["missing_keys"])
+        unused = sorted(report["unexpected_keys"])
+        if unused and not self.architecture.config.architectures:
             raise RefusedError(
-                f"The config.json of {name} names no `architectures`, so it would be adapted without {self.unused[0]}. "
+                f"The config.json of {name} names no `architectures`, so it would be adapted without {unused[0]}. "
                 "Name the model's class there."
             )
         self.stored_types = {key: tensor.dtype for key, tensor in model.state_dict().items()}
-        self.device = device or _device(model)
-        if self.device == "cpu" and model.num_parameters() <= _WIDENED_UP_TO:
-            model.float()
-        self.model = model.to(self.device).eval().requires_grad_(False)
+        self.device = device
+        self.model = devices.ready_on(device, model)
         self.config = text_part(model.config)
         self.embedding, self.head = model.get_input_embeddings(), model.get_output_embeddings()
         self.rows = len(self.embedding.weight)

@@ -9,20 +9,29 @@ from pathlib import Path, PurePosixPath
 from huggingface_hub import HfApi, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
 
+from tokenloom.adapting import weight_files
 from tokenloom.errors import StorageError
+from tokenloom.registry.lineage import MODEL_LABEL
 from tokenloom.tokenizer import folders
 from tokenloom.tokenizer.bundle import CONFIG, OVERRIDING, TOKEN_MAP, Json
 
 MODULES, TEMPLATE = "modules.json", "chat_template.jinja"
 PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
-TOKENIZER_FILES = {*folders.MAIN_FILES, folders.MERGES, folders.TIKTOKEN_SETTINGS, CONFIG, TOKEN_MAP, *OVERRIDING}
+TOKENIZER_FILES = {
+    *folders.MAIN_FILES,
+    folders.MERGES,
+    folders.TIKTOKEN_SETTINGS,
+    CONFIG,
+    TOKEN_MAP,
+    *OVERRIDING,
+    MODEL_LABEL,
+}
 _OTHER_TOKENIZER_FILES = re.compile(r"unigram\.json|tokenizer\.model\.v\w+")
 _TEMPLATES = re.compile(rf"{re.escape(TEMPLATE)}|additional_chat_templates/.*")
 _WEIGHTS = re.compile(
     r"((pytorch|tf|flax|rust|openvino)_)?model([-._].*)?\.(safetensors|bin|pt|pth|h5|msgpack|ot)(\.index(\..*)?\.json)?"
     r"|consolidated.*|.*\.(onnx|onnx_data|gguf|tflite|mlmodel|ckpt.*)"
 )
-_LOADED = re.compile(r"(model(-\d+-of-\d+)?\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin)(\.index\.json)?")
 _NOT_THE_MODELS = re.compile(r"(\.git|\.cache|\.adapting-[^/]*)(/.*)?")
 
 
@@ -57,11 +66,11 @@ def _downloaded(repository: str, commit: str | None) -> tuple[Path, bool]:
             return Path(snapshot_download(repository, revision=commit, local_files_only=True)), False
         except (OSError, ValueError):
             raise StorageError(f"Could not list the files of {repository} on the Hugging Face Hub.") from error
-    loaded = [name for name in names if _LOADED.fullmatch(name)]
-    loaded = [name for name in loaded if ".safetensors" in name] or loaded
+    main = weight_files.main_file(names)
+    indexes = [main] if main and main.endswith(".json") else []
     try:
-        folder = Path(snapshot_download(repository, revision=commit, allow_patterns=["config.json", MODULES]))
-        wanted = [*loaded, *_without_old_weights(names, _modules_in(folder))]
+        folder = Path(snapshot_download(repository, revision=commit, allow_patterns=["config.json", MODULES, *indexes]))
+        wanted = [*weight_files.shards_of(folder, main), *_without_old_weights(names, _modules_in(folder))]
         return Path(snapshot_download(repository, revision=commit, allow_patterns=wanted)), True
     except (OSError, HfHubHTTPError) as error:
         raise StorageError(f"Could not fetch {repository} from the Hugging Face Hub.") from error
@@ -72,6 +81,22 @@ class OriginalFolder:
         """`name` is a folder, or a repository on the Hub."""
         self.path, self.is_whole = (Path(name), True) if os.path.isdir(name) else _downloaded(name, commit)
         self.has_processor = any((self.path / file).is_file() for file in PROCESSOR_FILES)
+        self.shards = weight_files.names_in(self.path)
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(path.stat().st_size for path in map(self.path.joinpath, self.shards) if path.exists())
+
+    @property
+    def is_sentence_model(self) -> bool:
+        """Whether `SentenceTransformer` loads it. Rerankers and sparse encoders have the same files."""
+        settings = self.path / "config_sentence_transformers.json"
+        kind = json.loads(settings.read_bytes()).get("model_type") if settings.is_file() else None
+        return self.has_modules and kind in (None, "SentenceTransformer")
+
+    @property
+    def has_modules(self) -> bool:
+        return (self.path / MODULES).is_file()
 
     def _is_of_the_old_tokenizer(self, name: str) -> bool:
         if _TEMPLATES.fullmatch(name):  # a processor does not look for them among the tokenizer's settings
@@ -83,4 +108,4 @@ class OriginalFolder:
         found = (Path(folder, file) for folder, _, files in os.walk(self.path, followlinks=True) for file in files)
         names = [path.relative_to(self.path).as_posix() for path in found if path.is_file()]
         kept = _without_old_weights(names, _modules_in(self.path))
-        return [name for name in kept if not self._is_of_the_old_tokenizer(name)]
+        return [name for name in kept if name not in self.shards and not self._is_of_the_old_tokenizer(name)]

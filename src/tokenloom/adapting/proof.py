@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
+from tokenloom.adapting import devices, weight_files
 from tokenloom.adapting.embeddings import EmbeddingTable
 from tokenloom.adapting.id_mapping import IdMapping
 from tokenloom.adapting.model import LoadedModel
@@ -24,7 +25,7 @@ class Proof:
         self, original: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], texts: Sequence[str]
     ) -> None:
         self._ids, self._tables, self._missing = ids, tables, original.missing
-        self._stored_types = original.stored_types
+        self._stored_types, self._original_folder = original.stored_types, original.folder
         if not ids.shared:
             raise failed("the two tokenizers share no token")
         heirs = {was: now for now, was in ids.shared.items()}
@@ -73,6 +74,8 @@ class Proof:
         try:
             outputs = saved.output([*(it for it in some if it not in media), self._inputs[0][-1]][-saved.window :])
         except (IndexError, RuntimeError) as error:
+            if devices.is_out_of_memory(error):
+                raise
             raise failed(f"it cannot read its new tokens ({str(error).splitlines()[0]})") from None
         if not outputs.isfinite().all():
             raise failed("its outputs on the new tokens are not finite")
@@ -80,6 +83,8 @@ class Proof:
     def check(self, saved: LoadedModel) -> None:
         if lacking := [name for name in saved.missing if name not in self._missing]:
             raise failed(f"it loads without {lacking[0]}")
+        for name, _ in weight_files.lacking_in(saved.folder, self._original_folder, saved.model):
+            raise failed(f"its files lack the original's {name}")
         self._check_rows(saved)
         self._check_outputs(saved)
         self._check_new_tokens(saved)

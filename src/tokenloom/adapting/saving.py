@@ -6,14 +6,14 @@ else to its other versions, and for Flan-T5 it ties rows that were apart.
 
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from transformers import GenerationConfig
 
+from tokenloom.adapting import weight_files
 from tokenloom.adapting.embeddings import EmbeddingTable
 from tokenloom.adapting.id_mapping import IdMapping
 from tokenloom.adapting.model import LoadedModel, Tensor
@@ -76,17 +76,19 @@ def _shifted_positions(network: LoadedModel, pad: int) -> dict[str, Tensor]:
     return shifted
 
 
-def _unused_weights(network: LoadedModel) -> Iterator[tuple[str, Tensor]]:
-    """Those that the model's class has no place for, and another may need, such as BERT's pooler."""
-    if not network.unused:
-        return
-    index = network.json("model.safetensors.index.json")
-    names = set(index["weight_map"].values()) if index else ["model.safetensors"]
-    for path in filter(Path.is_file, (network.folder / name for name in names)):
-        with safe_open(path, "pt") as file:
-            for name in set(file.keys()) & set(network.unused):
-                if network.rows not in file.get_slice(name).get_shape():
-                    yield name, file.get_tensor(name)
+def _for_the_new_tokenizer(tensor: Tensor, rows: int, ids: IdMapping, tables: list[EmbeddingTable]) -> Tensor:
+    """A tensor that the model's class does not load. If it has a row for each token, it gets the new ones too."""
+    if rows not in tensor.shape:
+        return tensor.contiguous()
+    axis = tensor.shape.index(rows)
+    by_token = tensor.movedim(axis, 0)
+    own = EmbeddingTable([], [-1, *by_token.shape[1:]], by_token.reshape(rows, -1), is_input=False, is_output=False)
+    copied = (table for table in tables if torch.equal(table.old.to("cpu", tensor.dtype), own.old))
+    if (source := next(copied, None)) is not None:
+        own.fresh = source.fresh.cpu()
+    else:
+        own.fresh = own.mixed([ids.pieces[token_id] for token_id in ids.fresh], ids.old.size)
+    return own.whole(ids).movedim(0, axis).contiguous()
 
 
 def _write(path: Path, settings: Json) -> None:
@@ -95,8 +97,7 @@ def _write(path: Path, settings: Json) -> None:
 
 def _save_weights(
     network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], folder: Path, positions: Json, *, untie: bool
-) -> list[str]:
-    """Returns the names of those that were left out."""
+) -> None:
     weights = network.model.state_dict() | positions
     for table in tables:
         weights |= dict.fromkeys(table.names, table.whole(ids))
@@ -110,11 +111,16 @@ def _save_weights(
                 tensor.to("cpu", network.stored_types[name], copy=untie and ids.new.size in tensor.shape),
             )
         weights[name] = converted[key][1]
-    weights |= dict(_unused_weights(network))
     network.model.generation_config = GenerationConfig()  # saving refuses many that loading accepts
     network.model.save_pretrained(folder, state_dict=weights, max_shard_size=_SHARD_SIZE)
     (folder / GENERATION).unlink(missing_ok=True)
-    return [name for name in network.unused if name not in weights]
+    # Another program may need what this class has no place for, such as BERT's pooler or Qwen3.5's `mtp.*`.
+    unloaded = {
+        name: _for_the_new_tokenizer(tensor, network.rows, ids, tables)
+        for name, tensor in weight_files.lacking_in(folder, network.folder, network.model)
+    }
+    if unloaded:
+        weight_files.append(folder, unloaded)
 
 
 def _save_settings(network: LoadedModel, ids: IdMapping, folder: Path, changes: Json, *, untie: bool) -> set[int]:
@@ -173,7 +179,7 @@ def save(
     changes: Json = {**dict.fromkeys(network.architecture.size_keys, ids.new.size), "pad_token_id": pad}
     if positions := _shifted_positions(network, pad):
         changes["max_position_embeddings"] = max(map(len, positions.values()))
-    left_out = _save_weights(network, ids, tables, folder, positions, untie=untie)
+    _save_weights(network, ids, tables, folder, positions, untie=untie)
     _copy_files(original, ids, folder)
     lost = _save_settings(network, ids, folder, changes, untie=untie)
 
@@ -187,8 +193,6 @@ def save(
             "The Hub was out of reach, so only the original's files that were in the cache were copied. "
             "Run again online to be sure of all."
         )
-    if left_out:
-        warnings["weights_left_out"] = f"Weights that the model does not use were left out: {', '.join(left_out[:5])}."
     if network.missing:
         warnings["weights_missing"] = (
             f"The original lacks some weights, which are random here: {', '.join(network.missing[:5])}."

@@ -25,6 +25,9 @@ def adapt_model(
     untie: Annotated[
         bool, flag("--untie", "Let input and output embeddings differ. The model grows by one matrix.")
     ] = False,
+    device: Annotated[
+        str | None, option("--device", "D", "Such as cpu or cuda:1. Default: a GPU that has room for the model.")
+    ] = None,
     on: Annotated[
         list[str] | None, option("--on", "SOURCE...", "Measure on this text too, such as your queries.")
     ] = None,
@@ -34,5 +37,7 @@ def adapt_model(
 ) -> None:
     """Give a model the embeddings for a version. Saves the two together, proves them, and measures the loss."""
     with output.progress_in_terminal_or_log():
-        result = tokenloom.adapt_model(reference, model, folder, tune=tune, untie=untie, on=on, store=store, **reading)
+        result = tokenloom.adapt_model(
+            reference, model, folder, tune=tune, untie=untie, device=device, on=on, store=store, **reading
+        )
     output.show(result, as_json)

@@ -56,7 +56,11 @@ def history(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = 
 
 
 @commands.command()
-def show(reference: o.Reference, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+def show(
+    reference: Annotated[str, argument("REF", "A version, or ./FOLDER for the version that a model has.")],
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
     """Show a version: how it stands against production now, and its corpus, measurements and gates."""
     from tokenloom.maintenance import status
     from tokenloom.registry import pack

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalTokenNotFoundError
 
 from tokenloom.errors import InputError, RefusedError, StorageError
 from tokenloom.registry.find import FoundTokenizer
@@ -24,6 +24,8 @@ def push(found: FoundTokenizer, repository: str, *, public: bool) -> Pushed:
     api, files, present = HfApi(), dict(found.bundle.files), []
     is_private = not public
     try:
+        if "/" not in repository:  # the Hub takes a bare name only when it creates a repository
+            repository = f"{api.whoami()['name']}/{repository}"
         try:
             repository = api.create_repo(repository, private=not public).repo_id
         except HfHubHTTPError as error:
@@ -51,7 +53,8 @@ def push(found: FoundTokenizer, repository: str, *, public: bool) -> Pushed:
     except RefusedError:
         raise
     except Exception as error:  # which classes these are depends on the client's version
-        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+        answer = getattr(getattr(error, "response", None), "status_code", None)
+        if answer in (401, 403) or isinstance(error, LocalTokenNotFoundError):
             raise InputError(
                 f"The Hub refused to write to {repository}. Run `hf auth login`, or set HF_TOKEN."
             ) from None

@@ -23,6 +23,7 @@ PATTERN_NAMES = {
     patterns.GPT2: "gpt-2",
     patterns.CL100K: "llama-bpe",
     patterns.QWEN2: "qwen2",
+    patterns.QWEN35: "qwen35",
     patterns.O200K: "gpt-4o",
     patterns.TEKKEN: "tekken",
 }

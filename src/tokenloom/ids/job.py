@@ -20,8 +20,9 @@ from tokenloom.corpus.listing import Files, listed_together
 from tokenloom.corpus.reading import FileStats, Reader
 from tokenloom.corpus.snapshot import Part
 from tokenloom.errors import InputError
-from tokenloom.registry import stale_text
+from tokenloom.registry import fingerprints, stale_text
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
+from tokenloom.registry.lineage import IDS_SUMMARY
 from tokenloom.registry.version_text import snapshots_of
 from tokenloom.storage.records import key_of
 from tokenloom.storage.retries import resumed
@@ -29,7 +30,7 @@ from tokenloom.storage.store import Store
 
 VERSION = 1
 SPLITS = ("train", "held_out")
-SUMMARY = "tokenize.json"
+SUMMARY = IDS_SUMMARY
 OUTPUT = re.compile(rf"{re.escape(SUMMARY)}|(train|held_out)(\.bin|\.idx|/part-\d+\.parquet)")
 _UNIT_BYTES = 32_000_000
 OutputFormat = Literal["parquet", "megatron", "bin"]
@@ -140,7 +141,8 @@ class TokenizeJob:
         found = find_tokenizer(order.reference, store, whole=False)
         bundle = found.bundle
         self.ref, self.files, self.digest, self.vocab_size = found.name, bundle.files, bundle.digest, bundle.size
-        self.version = found.manifest and found.manifest.version
+        self.manifest = found.manifest
+        self.fingerprint = fingerprints.of_manifest(store, found.manifest) if found.manifest else None
         self.warnings = stale_text.warnings_about(store, [found.manifest] if found.manifest and not order.on else [])
         self.eos = bundle.role_id("eos")
         if not order.eos:
@@ -171,4 +173,4 @@ class TokenizeJob:
         return [unit for unit in self.units if getattr(unit.text, "source", None) == source]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "units": [], "workers": {}}  # a worker is given its own units
+        return {**self.__dict__, "manifest": None, "units": [], "workers": {}}  # a worker is given its own units

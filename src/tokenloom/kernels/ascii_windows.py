@@ -16,7 +16,7 @@ Example: GPT2 cuts "go to 42, now" before " to", " 42", "," and " now".
 from tokenloom.kernels.primitives import Bytes, bits_between, trailing_zeros, wrapping_add
 
 # The last two cut only at spaces, and have no windows.
-GPT2, GPT2_DIGITS, CL100K, QWEN2, O200K, TEKKEN, CHUNKS, SPACED = range(8)
+GPT2, GPT2_DIGITS, CL100K, QWEN2, QWEN35, O200K, TEKKEN, CHUNKS, SPACED = range(9)
 WIDTH = 64  # bytes that must be readable
 _TAB, _LF, _CR, _BLANK, _APOSTROPHE, _SLASH = b"\t\n\r '/"
 _ZERO, _NINE, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b"09AZaz"
@@ -52,6 +52,10 @@ def _later_threes(digits: int) -> int:
     return found
 
 
+def has_single_digits(scanner: int) -> bool:
+    return (scanner == QWEN2) | (scanner == QWEN35) | (scanner == TEKKEN)
+
+
 def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
     """A bit for each start after the one at `at`, for a document that ends at `end`."""
     length = min(trailing_zeros(bits_between(data, at, 0x80, 0xFF) | _equal(data, at, _APOSTROPHE)), end - at, 63)
@@ -67,13 +71,13 @@ def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
     if scanner == GPT2_DIGITS:
         found = (_firsts(letters) | _firsts(others)) & ~(blanks << 1) | digits
         return (found | _firsts(spaces) | spaces & before_text & ~(digits >> 1)) & inside >> 1 & ~1
-    is_cased, has_single_digits = (scanner == O200K) | (scanner == TEKKEN), (scanner == QWEN2) | (scanner == TEKKEN)
+    is_cased = (scanner == O200K) | (scanner == TEKKEN)
 
     # In the other patterns, punctuation takes the line breaks after it.
     breaks = _equal(data, at, _LF) | _equal(data, at, _CR)
     taken = _onward(breaks & others << 1, breaks | _equal(data, at, _SLASH) if is_cased else breaks)
     punctuation = _firsts(others & ~taken) & ~(blanks << 1)
-    found = punctuation | _firsts(spaces & ~taken) | (digits if has_single_digits else _later_threes(digits))
+    found = punctuation | _firsts(spaces & ~taken) | (digits if has_single_digits(scanner) else _later_threes(digits))
     gaps = spaces & ~breaks
     found |= _firsts(letters) & ~((punctuation | gaps) << 1) | _firsts(digits) | gaps & before_text
     found |= _firsts(_backward(gaps & before_text, gaps))  # the indentation after the last line break

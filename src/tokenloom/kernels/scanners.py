@@ -18,7 +18,17 @@ Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts 
 [0, 2, 4, 7, 9]
 """
 
-from tokenloom.kernels.ascii_windows import CHUNKS, GPT2_DIGITS, O200K, QWEN2, SPACED, TEKKEN, WIDTH, starts
+from tokenloom.kernels.ascii_windows import (
+    CHUNKS,
+    GPT2_DIGITS,
+    O200K,
+    QWEN35,
+    SPACED,
+    TEKKEN,
+    WIDTH,
+    has_single_digits,
+    starts,
+)
 from tokenloom.kernels.primitives import Bytes, Longs, kernel, load, load_word, trailing_zeros, wrapping_add
 
 # The classes of characters, as bits. `classes` holds that of every code point.
@@ -164,7 +174,7 @@ def _cased_word(data: Bytes, at: int, end: int, classes: Bytes, least: int, take
 
 
 def _tiktoken(data: Bytes, start: int, end: int, classes: Bytes, scanner: int) -> int:
-    """CL100K, QWEN2, O200K and TEKKEN. In these, any one character but a digit or a line break may lead a word."""
+    """The patterns from CL100K to TEKKEN. In these, any one character but a digit or a line break may lead a word."""
     first, is_cased = load(data, start), (scanner == O200K) | (scanner == TEKKEN)
     if first == _APOSTROPHE and not is_cased:
         stop = _contraction(data, start + 1, end, _FOLD)
@@ -172,16 +182,16 @@ def _tiktoken(data: Bytes, start: int, end: int, classes: Bytes, scanner: int) -
             return stop
     kind, at = _character(data, start, classes)
     if kind == NUMBER:
-        return _digits(data, at, end, classes, 0 if (scanner == QWEN2) | (scanner == TEKKEN) else 2)
-    in_words = LETTER | MARK if is_cased else LETTER
+        return _digits(data, at, end, classes, 0 if has_single_digits(scanner) else 2)
+    in_words = LETTER | MARK if is_cased | (scanner == QWEN35) else LETTER
     second = _character(data, at, classes)[0] if at < end else SPACE
     if kind & in_words or (second & in_words != 0) & (first != _LF) & (first != _CR):
         if is_cased:
             least = at if kind & MARK else 0
             return _cased_word(data, start if kind & LETTER else at, end, classes, least, scanner == O200K)
-        return _letters(data, at, end, classes, LETTER, _FOLD)
+        return _letters(data, at, end, classes, in_words, _FOLD)
     if kind != SPACE or (first == _BLANK and not second & (NUMBER | SPACE)):
-        at = _while_not_in(data, at, end, classes, LETTER | NUMBER | SPACE)
+        at = _while_not_in(data, at, end, classes, (in_words if scanner == QWEN35 else LETTER) | NUMBER | SPACE)
         return _line_breaks(data, at, end, _SLASH if is_cased else _LF)
     stop = _while_in(data, at, end, classes, SPACE)
     at = stop

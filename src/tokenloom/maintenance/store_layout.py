@@ -21,7 +21,7 @@ CACHES = (
 _OURS = re.compile(
     r"(corpus/(snapshots|shards|rejects|amendments|index)/KEY\.\w+|(corpus/receipts|results)/(KEY|none)/KEY\.json"
     r"|counts/(KEY-[0-9a-f]{16}|sum-KEY)\.parquet|artifacts/KEY/[^/]+"
-    r"|domains/[^/]+/((versions|aliases|runs|specs|withdrawn)/[^/]+|erasure\.json)"
+    r"|domains/[^/]+/((versions|aliases|runs|specs|withdrawn|uses)/[^/]+|erasure\.json)"
     r"|.*/\.[0-9a-f]{16}\.tmp)".replace("KEY", "[0-9a-f]{32}")
 )
 

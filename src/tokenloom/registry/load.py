@@ -5,10 +5,19 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from tokenloom.errors import InputError
+from tokenloom.registry import lineage
 from tokenloom.registry.find import find_tokenizer
 from tokenloom.storage.store import Store, StoreArgument
 from tokenloom.tokenizer import auto, compat
 from tokenloom.tokenizer.bundle import Bundle
+
+
+def _find(name: str | os.PathLike[str], model: Any, store: StoreArgument, *, whole: bool) -> Bundle:
+    place = Store.at(store)
+    found = find_tokenizer(name, place, whole=whole)
+    if model is not None:
+        lineage.check_fit(place, found, model)
+    return found.bundle
 
 
 class Tokenizer:
@@ -18,12 +27,13 @@ class Tokenizer:
         self._bundle = bundle if "pad" in bundle.roles else bundle.with_pad()
 
     @classmethod
-    def load(cls, name: str | os.PathLike[str], *, store: StoreArgument = None) -> Self:
+    def load(cls, name: str | os.PathLike[str], *, model: Any = None, store: StoreArgument = None) -> Self:
         """From a reference, a folder, a tokenizer's file or a Hub id.
 
         One that has no pad token gets `<|pad|>` as its last id, and so needs one more embedding row.
+        `model` is a loaded model or its folder. If the tokenizer does not fit it, the error names the one that does.
         """
-        return cls(find_tokenizer(name, Store.at(store), whole=False).bundle)
+        return cls(_find(name, model, store, whole=False))
 
     def encode(self, text: str, *, add_special_tokens: bool = False) -> list[int]:
         """The ids of a text. `add_special_tokens` applies the template, as a model's input would."""
@@ -94,8 +104,8 @@ class Tokenizer:
         return f"<Tokenizer {self._bundle.kind}, {len(self):,} tokens, {self._bundle.digest[:12]}>"
 
 
-def load(name: str | os.PathLike[str], *, store: StoreArgument = None) -> Any:
+def load(name: str | os.PathLike[str], *, model: Any = None, store: StoreArgument = None) -> Any:
     """A transformers `PreTrainedTokenizerFast`, from all that `Tokenizer.load` takes."""
-    tokenizer = Tokenizer(find_tokenizer(name, Store.at(store)).bundle).to_transformers()
+    tokenizer = Tokenizer(_find(name, model, store, whole=True)).to_transformers()
     tokenizer.name_or_path = os.fspath(name)
     return tokenizer

@@ -11,6 +11,7 @@ from tokenloom.machine import cache_folder
 from tokenloom.notices import Notice
 from tokenloom.registry import aliases, fingerprints, versions, withdrawals
 from tokenloom.registry.rollbacks import Rollbacks
+from tokenloom.registry.uses import Uses
 from tokenloom.registry.withdrawals import Withdrawals
 from tokenloom.reporting.versions import Version, Versions
 from tokenloom.storage.manifest import Manifest, NamedArtifact, Withdrawal
@@ -42,6 +43,7 @@ class Standing:
     numbers: list[int]
     aliases: dict[str, int]  # `latest` too
     withdrawn: Withdrawals
+    uses: Uses
 
 
 class Catalog:
@@ -64,7 +66,7 @@ class Catalog:
         state, numbers = aliases.state(self.store, domain), versions.numbers(self.store, domain)
         usable = (number for number in reversed(numbers) if number not in state.withdrawn)
         latest = next(({aliases.LATEST: number} for number in usable), {})
-        return Standing(numbers, latest | state.aliases, state.withdrawn)
+        return Standing(numbers, latest | state.aliases, state.withdrawn, Uses(self.store, domain))
 
     def aliases(self, domain: str) -> dict[str, int]:
         return self.standing(domain).aliases
@@ -75,7 +77,7 @@ class Catalog:
             return self.standing(domain), []
         except DamageError as error:
             numbers = versions.numbers(self.store, domain)
-            return Standing(numbers, {}, Withdrawals(self.store, domain, None)), [error.name]
+            return Standing(numbers, {}, Withdrawals(self.store, domain, None), Uses(self.store, domain)), [error.name]
 
     def overview(self) -> list[dict[str, Any]]:
         found = {domain: self.standing_as_far_as_known(domain)[0] for domain in self.domains()}
@@ -92,6 +94,7 @@ class Catalog:
             self.store.url,
             withdrawn=standing.withdrawn.of(manifest.version),
             _fingerprint_of=partial(fingerprints.of_manifest, self.store),
+            _uses_of=standing.uses.of,
         )
 
     def versions(self, domain: str, numbers: list[int] | None = None) -> Versions:

@@ -8,8 +8,10 @@ from tokenloom.evaluation import compatibility
 from tokenloom.registry import aliases, artifacts, fingerprints, versions, withdrawals
 from tokenloom.registry.aliases import PRODUCTION, STAGING, AliasState
 from tokenloom.registry.lookup import Catalog
+from tokenloom.registry.uses import Uses
 from tokenloom.reporting.changes import Promotion, Withdrawn
 from tokenloom.reporting.verdicts import Verdict
+from tokenloom.reporting.wording import listed
 from tokenloom.storage.manifest import Compatibility, Manifest, Move, Withdrawal
 from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
@@ -40,8 +42,10 @@ def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason:
     previous = aliases.state(store, domain).aliases.get(alias)
     compatibility, reasons = _compare(store, previous, target)
     if alias == PRODUCTION and compatibility == "breaking" and not breaking:
+        models = Uses(store, domain).models_left_behind(previous, target.version)
+        known = f" These models are recorded with v{previous}: {listed(models)}." if models else ""
         raise RefusedError(
-            f"{target.ref} would break models that use production (v{previous}): {'; '.join(reasons)}. "
+            f"{target.ref} would break models that use production (v{previous}): {'; '.join(reasons)}.{known} "
             "Pin them to their version, then pass --breaking."
         )
 
@@ -66,6 +70,7 @@ def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason:
         previous=previous,
         compatibility=compatibility,
         notes=(*reasons, *missed),
+        left_behind=Uses(store, domain).models_left_behind(previous, target.version),
     )
 
 
@@ -101,6 +106,7 @@ def rollback(store: Store, domain: str, alias: str, *, reason: str) -> Promotion
         previous=trail[-1],
         compatibility=compatibility,
         notes=reasons,
+        left_behind=Uses(store, domain).models_left_behind(trail[-1], target.version),
     )
 
 
@@ -131,11 +137,13 @@ def withdraw(store: Store, reference: str, reason: str) -> Withdrawn:
         )
         store.create(withdrawals.path_of(domain, number), record.sealed())
         refuse_if_in_production()
-    listed = Catalog(store).versions(domain)
-    twins = {each.version: each.ref for each in listed if each.withdrawn and each.fingerprint == version.fingerprint}
+    registered = Catalog(store).versions(domain)
+    twins = {
+        each.version: each.ref for each in registered if each.withdrawn and each.fingerprint == version.fingerprint
+    }
     twins[number] = version.ref
     family = list(twins.values())
-    for later in listed:
+    for later in registered:
         base = later.manifest.base
         if base and base.name in family and later.manifest.recipe["mode"] != "retrain":
             family.append(later.ref)
@@ -146,6 +154,7 @@ def withdraw(store: Store, reference: str, reason: str) -> Withdrawn:
         unset=tuple(alias for alias, named in before.items() if named in twins and alias != aliases.LATEST),
         twins=tuple(ref for ref in twins.values() if ref != version.ref),
         built_on_it=tuple(family[len(twins) :]),
+        left_behind=Uses(store, domain).models_left_behind(number, None),
     )
 
 

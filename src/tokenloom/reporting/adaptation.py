@@ -115,9 +115,13 @@ class Adapted(Result, WithWarnings):
     def needs_training(self) -> bool:
         return self._why_train() is not None
 
+    @property
+    def _has_run_the_model(self) -> bool:
+        return any(text.bits_per_byte or text.similarity for text in self.measured)
+
     def _why_train(self) -> str | None:
         worst = max(self.measured, key=lambda text: text.loss, default=None)
-        was_run = any(text.bits_per_byte or text.similarity for text in self.measured)
+        was_run = self._has_run_the_model
         if worst and worst.loss > _TOLERATED and (was_run or not self.rows_to_learn):
             return worst.finding
         if self.new_controls:
@@ -132,7 +136,7 @@ class Adapted(Result, WithWarnings):
             remedy = ""
             if is_pruned and not self.new_controls:
                 remedy = " Or prune less: a larger vocab_size or keep_scripts keeps the tokens that this text needs."
-            elif self.documents and self.rows_to_learn and not self.tuned_tokens:
+            elif self._has_run_the_model and self.documents and self.rows_to_learn and not self.tuned_tokens:
                 remedy = f" --tune {300 * self.rows_to_learn} lowers that loss."
             return f"Train this model further before you use it: {why}.{remedy}"
         found = max(self.measured, key=lambda text: text.loss).finding if self.measured else "nothing was measured"
@@ -154,7 +158,7 @@ class Adapted(Result, WithWarnings):
         ]
         if self.embeds and not self.measured:
             facts.append(("Similarity", "not measured: it needs held-out text, or --on"))
-        elif not any(text.bits_per_byte or text.similarity for text in self.measured):
+        elif not self._has_run_the_model:
             facts.append(
                 ("Loss", "not measured: bits per byte need a causal language model, and held-out text or --on")
             )

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from tokenloom.reporting.view import Result, View
+from tokenloom.reporting.view import Fact, Result, View
 from tokenloom.reporting.wording import label
 from tokenloom.storage.manifest import Compatibility
 from tokenloom.storage.records import Record
@@ -48,6 +48,10 @@ class Diff(Result):
         return View(f"{' → '.join(self.names)}: {self.compatibility}", facts)
 
 
+def _left_behind(models: tuple[str, ...], remedy: str) -> list[Fact]:
+    return [("Left behind", f"The model in {folder} {remedy}.") for folder in models]
+
+
 class Promotion(Result):
     alias: str
     ref: str
@@ -55,6 +59,7 @@ class Promotion(Result):
     previous: int | None
     compatibility: Compatibility | None
     notes: tuple[str, ...]
+    left_behind: tuple[str, ...] = ()  # the folders of the recorded models that have the previous version
 
     def _view(self) -> View:
         alias = f"{self.ref.partition('@')[0]}@{self.alias}"
@@ -62,7 +67,8 @@ class Promotion(Result):
             title = f"{alias} is already v{self.version}"
         else:
             title = f"{alias} is now v{self.version}" + (f", was v{self.previous}" if self.previous else "")
-        return View(title, [("Note", note) for note in self.notes])
+        models = _left_behind(self.left_behind, f"has v{self.previous}, and must be pinned to it")
+        return View(title, [*(("Note", note) for note in self.notes), *models])
 
 
 class Withdrawn(Result):
@@ -71,6 +77,7 @@ class Withdrawn(Result):
     unset: tuple[str, ...]  # the aliases that named it
     twins: tuple[str, ...] = ()  # that are withdrawn with it
     built_on_it: tuple[str, ...]
+    left_behind: tuple[str, ...] = ()  # the folders of the recorded models that have it
 
     def _view(self) -> View:
         facts = [("Unset", alias) for alias in self.unset]
@@ -78,4 +85,5 @@ class Withdrawn(Result):
             facts.append(("Twins", f"These give the same ids, and are withdrawn with it: {', '.join(self.twins)}."))
         if self.built_on_it:
             facts.append(("Warning", f"Its tokens are also in what was built on it: {', '.join(self.built_on_it)}."))
+        facts += _left_behind(self.left_behind, "has this version, and holds a copy of its vocabulary")
         return View(f"{self.ref} is withdrawn: {self.reason}", facts)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from tokenloom.reporting import wording
-from tokenloom.reporting.view import Table
-from tokenloom.storage.summaries import Comparison, Gain
+from tokenloom.reporting.view import Fact, Table
+from tokenloom.storage.summaries import Comparison, Gain, Metrics
 
 _LONGEST_NAME = 34
+_NOTABLE = 0.005
 
 
 def _cell(gain: Gain | None) -> str:
@@ -21,15 +22,29 @@ def _name(rival: Comparison, domain: str, then: str) -> str:
     return (name if len(name) <= room else f"…{name[1 - room :]}") + role
 
 
-def table(rivals: Sequence[Comparison], domain: str, then: str = "") -> list[Table]:
-    """None if there is no rival. `then` follows a role that may have passed to another version since."""
+def _about_unknown(metrics: Metrics, rival: Comparison, domain: str) -> list[Fact]:
+    """Says how UNK was counted, where that changes the figure."""
+    if not (rival.gain and metrics.tokens and rival.metrics.tokens):
+        return []
+    as_they_are = 1 - metrics.tokens / rival.metrics.tokens
+    if not (metrics.unk_rate or rival.metrics.unk_rate) or abs(as_they_are - rival.gain.value) < _NOTABLE:
+        return []
+    sentence = (
+        f"These figures count each UNK as the bytes that it hides. Counted as one token, it has "
+        f"{wording.change(as_they_are)} than {_name(rival, domain, '')}."
+    )
+    return [("Unknown", sentence)]
+
+
+def table(metrics: Metrics, rivals: Sequence[Comparison], domain: str, then: str = "") -> list[Table | Sequence[Fact]]:
+    """The table and its notes; nothing if there is no rival. `then` follows a role that may have passed on since."""
+    if not rivals:
+        return []
     rows = [
         (_name(rival, domain, then), *(_cell(getattr(rival, name)) for name in wording.GAINS), f"{rival.vocab_size:,}")
         for rival in rivals
     ]
-    if not rows:
-        return []
     documents = wording.several(rivals[0].metrics.documents or 0, "document")
-    return [
-        Table([f"Tokens in {documents}, against", "Held out", "Without white space", "On new text", "Its size"], rows)
-    ]
+    header = [f"Tokens in {documents}, against", "Held out", "Without white space", "On new text", "Its size"]
+    notes = [note for rival in rivals for note in _about_unknown(metrics, rival, domain)]
+    return [Table(header, rows), notes]

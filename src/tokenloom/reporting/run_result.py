@@ -112,7 +112,7 @@ class RunResult(Version):
     def _view(self) -> View:
         title = self._headline()
         rivals = [it for it in self._rivals() if it.roles != ("staging",)]
-        decision, table = list(self._decision()), gains_table.table(rivals, self.domain)
+        decision, table = list(self._decision()), gains_table.table(self.metrics, rivals, self.domain)
         facts = list(self._about_the_corpus())
 
         def view(*more: Fact) -> View:

@@ -15,6 +15,7 @@ class SplitSize(Record):
 class Tokenized(Result, WithWarnings):
     ref: str
     digest: str
+    fingerprint: str | None = None  # of a registered version
     vocab_size: int
     path: str
     format: str

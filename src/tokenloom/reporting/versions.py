@@ -1,14 +1,14 @@
 """A version, a run's result, and the lists of them that the registry gives."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from tokenloom.notices import Notice, as_fields
 from tokenloom.reporting import gains_table, languages, wording
 from tokenloom.reporting.view import Fact, Shown, Table, View
-from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Withdrawal
+from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Use, Withdrawal
 from tokenloom.storage.summaries import (
     LEAST_FOR_WORST,
     Comparison,
@@ -33,6 +33,7 @@ class Version(Shown):
     withdrawn: Withdrawal | None = field(default=None, kw_only=True)
     rollback: Move | None = field(default=None, kw_only=True)  # that is in force; looked for only in lists
     _fingerprint_of: Callable[[Manifest], str | None] = field(kw_only=True, compare=False)
+    _uses_of: Callable[[int], tuple[Use, ...]] = field(kw_only=True, compare=False)
 
     @property
     def domain(self) -> str:
@@ -54,6 +55,11 @@ class Version(Shown):
     def fingerprint(self) -> str | None:
         """A hash of what it does, which its twins and its saved copies share. None only if it is old and damaged."""
         return self._fingerprint_of(self.manifest)
+
+    @property
+    def used_by(self) -> tuple[Use, ...]:
+        """The folders that `adapt_model` and `tokenize` wrote with it or a twin. Each has `kind`, `path` and `at`."""
+        return self._uses_of(self.version)
 
     @property
     def created(self) -> datetime:
@@ -101,6 +107,7 @@ class Version(Shown):
             **stored.pop("evaluation"),
             **stored,
             "fingerprint": self.fingerprint,
+            "used_by": [use.to_dict() for use in self.used_by],
             "withdrawn": self.withdrawn and self.withdrawn.to_dict(),
             "files": self.manifest.artifact.files,
             "base": base and {"name": base.name, "digest": base.artifact.digest, "commit": base.commit},
@@ -111,7 +118,7 @@ class Version(Shown):
 
     def _as(self, kind: type[V], *more: Any) -> V:
         """The same version as a subclass, with that one's further fields."""
-        shared = {"withdrawn": self.withdrawn, "rollback": self.rollback, "_fingerprint_of": self._fingerprint_of}
+        shared = {each.name: getattr(self, each.name) for each in fields(Version) if each.kw_only}
         make: Callable[..., V] = kind
         return make(self.manifest, self.aliases, self._store_url, *more, **shared)
 
@@ -188,6 +195,8 @@ class Version(Shown):
             yield "Warning", warning.text + (store_option if warning.ends_with_command else "")
 
     def _notes(self) -> Iterator[Fact]:
+        for use in self.used_by:
+            yield "Used by", f"the {use.kind} in {use.path}, written {use.at:%Y-%m-%d}"
         yield from self._warnings()
         yield from (("Advice", advice) for advice in self.advice)
         if not self.withdrawn:
@@ -195,7 +204,7 @@ class Version(Shown):
 
     def _record(self, *outcome: Fact) -> list[Table | Sequence[Fact]]:
         """All that was measured at registration."""
-        gains = gains_table.table(self._rivals(), self.domain, " then")
+        gains = gains_table.table(self.metrics, self._rivals(), self.domain, " then")
         return [[*self._input(), *self._measured()], *gains, *self._by_language(), [*outcome, *self._notes()]]
 
     def _view(self) -> View:

@@ -119,6 +119,18 @@ class Move(Record):
         return f"{where}{twin}on {self.at:%Y-%m-%d} by {self.by}" + (f": {self.reason}" if self.reason else "")
 
 
+class Use(Record):
+    """A folder that `adapt-model` or `tokenize` wrote."""
+
+    kind: Literal["model", "ids"]
+    path: str
+    at: datetime
+    fingerprint: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"fingerprint"})
+
+
 class Withdrawal(Record):
     """It has the keys of a move, so that the two make one history."""
 

@@ -9,6 +9,7 @@ import tokenizers
 from tokenloom.tokenizer.steps import ALWAYS_ADD_SPACE, MARK_SPACES
 
 _IS_1 = hasattr(tokenizers.Tokenizer, "compile")
+_STRIP_SPACE = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
 
 
 class _AlwaysAddingSpace:
@@ -34,16 +35,39 @@ class _AlwaysAddingSpace:
         return getattr(self._engine, name)
 
 
+class _StrippingSpace:
+    """In 1.0, a Strip after the ByteLevel decoder has no effect. So the added space is taken off here."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+
+    def decode(self, ids: list[int], **options: bool) -> str:
+        return str(self._engine.decode(ids, **options)).removeprefix(" ")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._engine, name)
+
+
 def parse(data: bytes) -> Any:
     """An engine that encodes and decodes. Raises ValueError for a file that is no tokenizer."""
     if not _IS_1:
         return tokenizers.Tokenizer.from_buffer(data)
-    document = json.loads(data) if data.count(b'"Metaspace"') >= len(ALWAYS_ADD_SPACE) else {}
-    steps = (document.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    if steps[:3] != ALWAYS_ADD_SPACE:
+    needs_help = b'"Strip"' in data or data.count(b'"Metaspace"') >= len(ALWAYS_ADD_SPACE)
+    if not needs_help:
         return tokenizers.Tokenizer.from_str(data.decode()).compile()
-    steps[:3] = [MARK_SPACES | {"prepend_scheme": "first"}]
-    return _AlwaysAddingSpace(tokenizers.Tokenizer.from_str(json.dumps(document)).compile())
+    document = json.loads(data)
+    steps = (document.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    decoders = (document.get("decoder") or {}).get("decoders", [])
+    always_adds_space = steps[:3] == ALWAYS_ADD_SPACE
+    strips_space = decoders[1:] == [_STRIP_SPACE] and decoders[0]["type"] == "ByteLevel"
+    if always_adds_space:
+        steps[:3] = [MARK_SPACES | {"prepend_scheme": "first"}]
+    if strips_space:
+        document["decoder"] = decoders[0]
+    engine = tokenizers.Tokenizer.from_str(json.dumps(document)).compile()
+    if always_adds_space:
+        engine = _AlwaysAddingSpace(engine)
+    return _StrippingSpace(engine) if strips_space else engine
 
 
 def tokens(engine: Any, text: str, *, add_special_tokens: bool) -> list[str]:

@@ -3,11 +3,11 @@
 transformers writes the same behaviour in several ways, so each part is first brought into one form.
 """
 
-from itertools import pairwise
 from typing import Any
 
 from tokenloom.storage.records import key_of
 from tokenloom.tokenizer.bundle import ROLES, Bundle, Json, steps_of
+from tokenloom.tokenizer.whole_words import merged
 
 # These decide the ids of a text. The other parts are about decoding, padding and chats.
 DECIDING_IDS = ("vocabulary", "model", "added tokens", "normalizer", "pre-tokenizer", "template")
@@ -47,16 +47,8 @@ def _piece(piece: Json, template: Json) -> list[Any]:
 def _has_entry_beyond_its_merges(bundle: Bundle, merges: list[tuple[str, ...]]) -> bool:
     """Only then does `ignore_merges` change an id."""
     ranks = {pair: rank for rank, pair in enumerate(merges)}
-
-    def is_reached(token: str) -> bool:
-        parts = list(token)
-        while found := [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]:
-            at = min(found)[1]
-            parts[at : at + 2] = [parts[at] + parts[at + 1]]
-        return len(parts) == 1
-
     entries = [token for token, at in bundle.document["model"]["vocab"].items() if at not in bundle.added]
-    return not all(map(is_reached, reversed(entries)))  # protected terms come last
+    return any(len(merged(entry, ranks)) > 1 for entry in reversed(entries))  # protected terms come last
 
 
 def _model(bundle: Bundle) -> Json:

@@ -16,6 +16,7 @@ from tokenloom.tokenizer.probes import PLAIN_PROBES, PROBES, own_words
 from tokenloom.tokenizer.sentencepiece_model import Piece
 
 _MARK = "▁"
+_BEFORE_ALL = 1.0  # no learned piece has a positive score
 
 
 def _replace(pattern: Json, content: str) -> Json:
@@ -42,8 +43,14 @@ def _pipeline(proto: Any) -> Json:
     }
 
 
+def _is_run_of_spaces(piece: Any) -> bool:
+    """Such a symbol is matched after spaces are marked, which is too late for an added token. Merges make it."""
+    return bool(piece.type == Piece.USER_DEFINED and not piece.piece.strip(_MARK))
+
+
 def _merges(proto: Any) -> list[list[str]]:
     scores = {piece.piece: piece.score for piece in proto.pieces if piece.type == Piece.NORMAL}
+    scores |= {piece.piece: _BEFORE_ALL for piece in proto.pieces if _is_run_of_spaces(piece)}
     return list(map(list, generate_merges({piece: index for index, piece in enumerate(scores)}, scores)))
 
 
@@ -66,7 +73,7 @@ def _document(proto: Any) -> Json:
     added = [
         {"id": index, "content": piece.piece, **flags, "special": piece.type != Piece.USER_DEFINED}
         for index, piece in enumerate(proto.pieces)
-        if piece.type in (Piece.UNKNOWN, Piece.CONTROL, Piece.USER_DEFINED)
+        if piece.type in (Piece.UNKNOWN, Piece.CONTROL, Piece.USER_DEFINED) and not _is_run_of_spaces(piece)
     ]
     model["byte_fallback"] = trainer.byte_fallback
     return {"version": "1.0", "added_tokens": added, **_pipeline(proto), "post_processor": None, "model": model}

@@ -16,12 +16,13 @@ SPACED_WORDS = r"▁+[^▁]*"
 # After Metaspace: words, numbers and punctuation apart, each with the marker before it.
 MARKED_WORDS = r"▁?[\p{L}\p{M}]+|▁?\p{N}+|▁?[^▁\p{L}\p{M}\p{N}]+|▁"
 
-# These three are as the models' own tokenizer.json files spell them, since other libraries know them by that.
+# These are as the models' own tokenizer.json files spell them, since other libraries know them by that.
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD, _SPACES = r"[^\r\n\p{L}\p{N}]?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
 UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 CL100K = "|".join([_CONTRACTION, _LEAD + r"\p{L}+", r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n]*", _SPACES])
 QWEN2 = CL100K.replace("{1,3}", "")
+QWEN35 = QWEN2.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")  # words keep their marks
 O200K = "|".join(
     [
         f"{_LEAD}{UPPER}*{LOWER}+{_CONTRACTION}?",
@@ -36,7 +37,7 @@ LEADS = (*"._-/[{<*\t\"'", "“")  # of all that those three keep with the word 
 
 # No match of these has a space after a non-space, and none looks behind: text may be cut there.
 NAMED = {"gpt2": GPT2, "cl100k": CL100K, "qwen2": QWEN2, "o200k": O200K}
-SCANNED = NAMED | {"tekken": TEKKEN, "gpt2_digits": GPT2_DIGITS}
+SCANNED = NAMED | {"qwen35": QWEN35, "tekken": TEKKEN, "gpt2_digits": GPT2_DIGITS}
 
 
 def named(name: str) -> str:

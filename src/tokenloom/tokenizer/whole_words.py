@@ -1,9 +1,43 @@
-"""Protected terms for a program that drops `ignore_merges`, as Qwen2's tokenizer class and much of llama.cpp do."""
+"""Protected terms for a program that drops `ignore_merges`, as most tokenizer classes and much of llama.cpp do."""
 
 import json
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import pairwise
 
-from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.tokenizer.bundle import Bundle, Json
+
+
+def merged(word: str, ranks: Mapping[tuple[str, ...], int]) -> list[str]:
+    """The tokens that BPE's merges make of a word."""
+    parts = list(word)
+    while found := [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]:
+        at = min(found)[1]
+        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+    return parts
+
+
+def with_merges_to(model: Json, entries: Iterable[str]) -> Json:
+    """A BPE model in which merges lead to these entries, so that it needs no `ignore_merges`.
+
+    If " referendums" is now " refer", "end" and "ums", that takes two merges and one more token.
+    """
+    ids = dict(model["vocab"])
+    ranks = {tuple(pair): rank for rank, pair in enumerate(model["merges"])}
+    merges = list(model["merges"])
+    unused_ids = max(ids.values()) + 1 - len(ids)
+
+    def id_of(token: str) -> int:
+        return int(ids.setdefault(token, unused_ids + len(ids)))
+
+    for entry in entries:
+        while len(parts := merged(entry, ranks)) > 1:
+            # Late tokens are rare, so their pair stands in the fewest other words.
+            left, right = max(pairwise(parts), key=lambda pair: id_of(pair[0]) + id_of(pair[1]))
+            ranks[left, right] = len(merges)
+            merges.append([left, right])
+            id_of(left + right)
+    return model | {"vocab": ids, "merges": merges, "ignore_merges": False}
 
 
 def as_added_tokens(bundle: Bundle) -> tuple[Bundle, list[str]]:

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 
 from tokenloom.counting.counter import counting_scanner
 from tokenloom.kernels.ascii_windows import CHUNKS
 from tokenloom.machine import without_collection
 from tokenloom.notices import Notice
-from tokenloom.tokenizer import patterns
+from tokenloom.tokenizer import auto, patterns, whole_words
 from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
 from tokenloom.training import (
@@ -46,10 +46,32 @@ class Trained:
     advice: tuple[Notice, ...] = ()
 
 
-def _model(job: TrainingJob) -> tuple[Json, int]:
+def _learned(job: TrainingJob) -> tuple[Json, int]:
     if job.recipe.mode == "prune":
         return pruning.train(job)
     return (extension.train if job.blueprint.base else ALGORITHMS[job.blueprint.algorithm])(job)
+
+
+def _terms_need_merges(job: TrainingJob) -> bool:
+    """A class such as Whisper's or NLLB's must stay, and it builds its model without `ignore_merges`."""
+    base = job.base
+    if not (job.protected.entries and base and base.kind == "BPE") or base.document["model"].get("ignore_merges"):
+        return False
+    return auto.changes_encoding(base.class_name)
+
+
+def _model(job: TrainingJob) -> tuple[Json, int]:
+    model, size = _learned(job)
+    if not _terms_need_merges(job):
+        return model, size
+    aim = size
+    while True:
+        model = whole_words.with_merges_to(model, job.protected.entries)
+        excess = job.blueprint.assemble(model, job.protected.added).size - size
+        if job.recipe.mode == "extend" or excess <= 0:
+            return model, size
+        aim -= excess  # makes room for the tokens on the way to the terms
+        model, _ = _learned(replace(job, recipe=job.recipe.model_copy(update={"vocab_size": aim})))
 
 
 def _slow_path(job: TrainingJob) -> Iterator[Notice]:
@@ -86,6 +108,9 @@ def train(job: TrainingJob) -> Trained:
     recipe_checks.check_pattern(job)
     warnings = [*job.protected.warnings, *recipe_checks.check_word_lengths(job), *_slow_path(job)]
     model, size = _model(job)
+    if _terms_need_merges(job):
+        message = "The base's class keeps a term only if merges lead to it. Those can also change similar words."
+        warnings.append(Notice("terms_inside_words", message))
     warnings += parity.warnings_for(job.ran_out)
     bundle, padding = _assembled(job, model)
     if job.recipe.chat_template:

@@ -16,6 +16,7 @@ from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.line_numbers import numbered
 from tokenloom.pipeline.run import log
+from tokenloom.registry import uses
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.token_ids import SplitSize, Tokenized
@@ -113,6 +114,7 @@ def join(job: TokenizeJob, encoded: Encoded) -> Tokenized:
     result = Tokenized(
         ref=job.ref,
         digest=job.digest,
+        fingerprint=job.fingerprint,
         vocab_size=job.vocab_size,
         path=job.out.url,
         format=job.order.output_format,
@@ -137,6 +139,8 @@ def join(job: TokenizeJob, encoded: Encoded) -> Tokenized:
 
 
 def record(journal: RunJournal, job: TokenizeJob) -> None:
-    journal.note(status="tokenized", version=job.version)
+    journal.note(status="tokenized", version=job.manifest.version if job.manifest else None)
+    with suppress(StorageError):  # as for the run's own record
+        uses.record(Store.at(job.order.store), job.manifest, "ids", job.out.url)
     if journal.has_started:
         journal.finish()
