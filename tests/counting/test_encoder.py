@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import bundle_of, from_hub, prose, train
 
 from tokenloom.config.recipe import Recipe
-from tokenloom.counting import bpe_encoder, encoder
+from tokenloom.counting import encoder
 from tokenloom.counting.counter import SpreadCounter, WordCounter
 from tokenloom.counting.encoder import Encoder
 from tokenloom.training.recipes import blueprint_for
@@ -53,7 +53,7 @@ def test_the_encoder_gives_the_librarys_ids(name, documents, as_text):
     "recipe", [{"add_tokens": ["banana", "COVID-19"]}, {"pre_tokenizer": "o200k", "add_prefix_space": True}], ids=str
 )
 def test_the_merging_kernel_gives_the_librarys_ids(recipe, monkeypatch):
-    monkeypatch.setattr(bpe_encoder, "_MOST_WORDS", 300)
+    monkeypatch.setattr(encoder, "_MOST_WORDS", 300)
     chance = random.Random(0)
     runs = ["".join(chance.choices("aab", k=chance.choice([3, 9, 40, 512, 513, 2000]))) for _ in range(300)]
     bundle = bundle_of(train([*prose(100), *runs[:100]], vocab_size=900, **recipe))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import ROOT, flip_a_byte
 
-from tokenloom.kernels import lists
+from tokenloom.kernels import hashing
 
 KERNELS = [path.stem for path in ROOT.glob("src/tokenloom/kernels/*.py") if "\nExample" in path.read_text()]
 USES_A_HELPER = """
@@ -45,8 +45,8 @@ print("numba" in sys.modules)
 """
 BREAKAGES = {
     "asked for": "import os; os.environ['TOKENLOOM_KERNELS'] = 'numba'",
-    "platform": "import platform; platform.machine = lambda: 'riscv64'",
-    "numba version": "import importlib.metadata; importlib.metadata.version = lambda _: '9.0.0'",
+    "wrong results": "open('tokenloom/kernels/instructions.py', 'a').write("
+    """'INSTRUCTIONS[primitives.count_ones] = INSTRUCTIONS[primitives.leading_zeros]')""",
     "compiler": "open('tokenloom/kernels/compiler.py', 'w').write('import numba; numba.config._Gone')",
     "loader": "import llvmlite.binding; del llvmlite.binding.ObjectFileRef",
 }
@@ -75,14 +75,15 @@ def test_a_worked_example_is_right(name):
 @pytest.mark.parametrize("wrong", [np.zeros(2, np.int64), np.zeros(4, np.int32)[::2], np.zeros((2, 1), np.int32)])
 def test_an_array_of_another_layout_never_reaches_machine_code(wrong):
     with pytest.raises(TypeError, match="contiguous array"):
-        lists.measure(wrong, *[np.zeros(2, np.int64)] * 3)
+        hashing.count(wrong, np.zeros(2, np.int64))
 
 
 @pytest.fixture
 def call(tmp_path):
     """Calls the one kernel of a small copy of the package, in a new process, and gives what that printed."""
     (folder := tmp_path / "tokenloom/kernels").mkdir(parents=True)
-    machinery = [f"kernels/{name}" for name in ("primitives", "loader", "object_file", "compiler", "jit")]
+    modules = ("primitives", "instructions", "self_test", "loader", "object_file", "compiler", "jit")
+    machinery = [f"kernels/{name}" for name in modules]
     for name in ("errors", "machine", "progress", *machinery):
         shutil.copy(ROOT / f"src/tokenloom/{name}.py", folder.parent / f"{name}.py")
     (folder.parent / "__init__.py").touch()
@@ -121,6 +122,18 @@ def test_numba_takes_over_with_one_notice(call, breakage):
 
 
 @pytest.mark.slow
+def test_another_processor_or_numba_gets_the_object_file_if_that_passes_its_test(call):
+    elsewhere = "import platform, importlib.metadata as m; platform.machine = m.version = lambda *_: '9.0'"
+    assert call(program=elsewhere + CALL, NUMBA_CPU_NAME="generic") == ["Compiling", "2"]
+
+
+@pytest.mark.slow
+def test_a_failed_compilation_is_not_waited_for_again(call):
+    program = BREAKAGES["compiler"] + CALL.replace("not in", "in")
+    assert (call(program=program), call(program=program)) == (["Compiling", "2"], ["2"])
+
+
+@pytest.mark.slow
 def test_numbas_cache_follows_a_change_in_another_file(call, tmp_path):
     assert call(program=EITHER_WAY, TOKENLOOM_KERNELS="numba")[-5:-3] == ["2", "3"]
     assert list(tmp_path.glob("cache/**/*.nbc"))
@@ -130,8 +143,8 @@ def test_numbas_cache_follows_a_change_in_another_file(call, tmp_path):
 @pytest.mark.slow
 def test_the_kernels_pass_their_tests_through_numba_with_bounds_checks():
     settings = os.environ | {"TOKENLOOM_KERNELS": "numba", "NUMBA_BOUNDSCHECK": "1"}
-    too_short = "from tokenloom.kernels.lists import measure; from numpy import array as a, int32; "
-    too_short += "measure(a([5], int32), a([0, 1]), a([0, 1]), a([0, 0]))"
+    too_short = "from tokenloom.kernels.hashing import count; from numpy import array as a, int32; "
+    too_short += "count(a([5], int32), a([0, 1]))"
     assert b"IndexError" in subprocess.run([sys.executable, "-c", too_short], env=settings, capture_output=True).stderr
     tests = ["tests/counting", "tests/training/test_learner.py", "tests/training/test_pinned_digests.py"]
     tests += [f"{__file__}::test_a_worked_example_is_right", "tests/evaluation/test_honest_gains.py", "-m", "not slow"]

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tokenloom.kernels.primitives import WINDOW
+
 TEXT, BINARY = pa.large_string(), pa.large_binary()
 
 
@@ -25,9 +27,14 @@ def string_buffers(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
 
 
 def padded(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """The same, with the spare bytes that the kernels may read past the end."""
+    """The same, with the spare bytes that the kernels may read past the end. It is a copy only if it must be."""
     data, offsets = string_buffers(strings)
-    return np.concatenate([data, np.zeros(8, np.uint8)]), offsets
+    if len(data):
+        whole = np.frombuffer(strings.buffers()[2], np.uint8)
+        start = data.ctypes.data - whole.ctypes.data
+        if start + len(data) + WINDOW <= len(whole):
+            return whole[start : start + len(data) + WINDOW], offsets
+    return np.concatenate([data, np.zeros(WINDOW, np.uint8)]), offsets
 
 
 def strings_in(data: Any, offsets: NDArray[np.int64], kind: Any = TEXT) -> Any:

@@ -17,9 +17,10 @@ import regex
 
 from tokenloom.config.sources import Clean
 from tokenloom.corpus import html_text, own_function
-from tokenloom.corpus.arrow_buffers import string_buffers
+from tokenloom.corpus.arrow_buffers import padded
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Dropped, Entry, check_unicode
 from tokenloom.errors import InputError
+from tokenloom.kernels.lines import mark_unusual
 from tokenloom.notices import HTML_IN_FIELDS, Notice
 
 _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])  # printable ASCII, the tab and the line feed
@@ -189,13 +190,12 @@ class Cleaner:
         """The rows of an Arrow array that `clean` may change or drop. It would give all others back as they are."""
         if self._rules_for_plain_text:
             return list(range(len(texts)))
-        data, offsets = string_buffers(texts)
+        data, offsets = padded(texts)
         sizes = np.diff(offsets)
         is_suspect = (sizes < max(self._shortest, 1)) | (sizes > min(self._longest, MAX_CHARACTERS))
         starts, ends = offsets[:-1][sizes > 0], offsets[1:][sizes > 0]
-        is_unusual = (data - np.uint8(0x20) >= 0x5F) & (data - np.uint8(9) > 1)  # not in _PLAIN
-        may_be_blank = (data[starts] <= 0x20) & (data[ends - 1] <= 0x20)
-        is_suspect[sizes > 0] |= np.logical_or.reduceat(is_unusual, starts) | may_be_blank
+        is_suspect[sizes > 0] |= (data[starts] <= 0x20) & (data[ends - 1] <= 0x20)  # it may be blank
+        mark_unusual(data, offsets, is_suspect.view(np.uint8))
         return list(np.flatnonzero(is_suspect).tolist())
 
     def _apply_rules(self, text: str) -> Entry:

@@ -30,6 +30,7 @@ from tokenloom.corpus.listing import Files, SourceFile
 from tokenloom.corpus.readers import extraction
 from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject
 from tokenloom.errors import DamageError, TokenloomError, needing
+from tokenloom.kernels.primitives import WINDOW
 from tokenloom.storage.records import Record, key_of, now, sha256
 from tokenloom.storage.store import Store
 
@@ -151,7 +152,7 @@ class _ShardBuffer:
         sizes, (files, inputs) = np.concatenate(self._sizes), zip(*self._origins, strict=True)
         batches = np.repeat(np.arange(len(files), dtype=np.int32), list(map(len, self._sizes)))
         columns = {
-            "text": strings_in(np.concatenate(self._texts), np.r_[0, np.cumsum(sizes)]),
+            "text": strings_in(np.concatenate([*self._texts, np.zeros(WINDOW, np.uint8)]), np.r_[0, np.cumsum(sizes)]),
             "hash": pa.Array.from_buffers(pa.binary(16), len(sizes), [None, pa.py_buffer(self._hashes)]),
             "bytes": column_of(sizes.astype(np.int32)),
             "file": pa.DictionaryArray.from_arrays(column_of(batches), strings_of(files).cast(pa.string())),

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tokenloom.corpus import index_files, shards
 from tokenloom.corpus.arrow_buffers import BINARY, numbers_in, padded, string_buffers, strings_in
 from tokenloom.corpus.index_files import Entries, IndexedShard
-from tokenloom.kernels import minhash
+from tokenloom.kernels import minhash, spans
 from tokenloom.storage.store import Store
 
 SIGNED_AT_ONCE = 120_000  # documents in one file, and in one range; a task takes about 2 kB for each
@@ -33,7 +33,8 @@ def signatures_of(texts: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
     rows = np.empty(len(texts), np.int64)
     keys = np.empty((len(texts), minhash.BANDS), np.int32)
     sketches = np.empty((len(texts), minhash.SKETCH_CELLS), np.int64)
-    signed = minhash.sign(data, offsets, np.empty(minhash.BINS, np.int64), rows, keys.ravel(), sketches.ravel())
+    scratch, bins = np.empty(spans.SCRATCH, np.int64), np.empty(minhash.BINS, np.int64)
+    signed = minhash.sign(data, offsets, scratch, bins, rows, keys.ravel(), sketches.ravel())
     signatures = np.empty(signed, SIGNATURE)
     signatures["keys"], signatures["sketch"] = keys[:signed].view(np.uint32), sketches[:signed]
     return rows[:signed], signatures

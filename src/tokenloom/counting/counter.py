@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from tokenizers.normalizers import NFC
 
 from tokenloom.corpus.arrow_buffers import BINARY, TEXT, column_of, padded, string_buffers, strings_in, strings_of
-from tokenloom.counting.count_table import CountTable
+from tokenloom.counting.count_table import CountTable, WordTable
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.encoded_data import without_encoded_data
 from tokenloom.counting.ragged import Pool, RaggedArray
@@ -171,12 +171,11 @@ class _WordNumbers:
     """Gives each distinct pre-token a number, by the same three routes."""
 
     def __init__(self, pipeline: TextPipeline) -> None:
-        self._pipeline, self._table = pipeline, CountTable()
+        self._pipeline, self._table = pipeline, WordTable()
         self._scanner, self._split = counting_scanner(pipeline), _Splitter(pipeline)
-        self._scanned = [pa.array([], BINARY)]  # the scanner's words, in the order of their numbers
         self._numbers: dict[str, int] = {}  # of the library's words
         self._chunks = Pool()
-        self._part_table, self._parts = CountTable(), Pool()  # of chunks that were cut at punctuation
+        self._part_table, self._parts = WordTable(), Pool()  # of chunks that were cut at punctuation
 
     def _by_library(self, texts: Any) -> RaggedArray:
         numbers = self._numbers
@@ -197,14 +196,15 @@ class _WordNumbers:
             return self._by_library(texts)
         numbers, new = self._table.number(prepared(texts, self._pipeline), self._scanner)
         if self._scanner != ascii_windows.CHUNKS:
-            self._scanned.append(_marked(new.view(BINARY), self._scanner))
             return numbers
         self._chunks.extend(self._of_chunks(new))
         return self._chunks.expand(numbers)
 
     def words(self) -> Any:
         """In the order of their numbers."""
-        return pa.concat_arrays([*self._scanned, pa.array(map(self._split.spell, self._numbers), BINARY)])
+        if self._scanner not in (None, ascii_windows.CHUNKS):
+            return _marked(self._table.words(), self._scanner)
+        return pa.array(map(self._split.spell, self._numbers), BINARY)
 
 
 class SpreadCounter:

@@ -45,10 +45,9 @@ class Remainder:
 
 def _finds(data: Array, offsets: Array) -> Array:
     """Rows of start and stop, in order. Finds that overlap are joined."""
-    signs = np.flatnonzero(data == ord("@"))
-    found = np.empty(2 * (len(signs) + len(data) // encoded.SHORTEST), np.int64)
+    found = np.empty(len(data) // 2 + 2 * (len(data) // encoded.SHORTEST), np.int64)  # an address takes five bytes
     filled = encoded.find_runs(data, offsets, _KINDS, _STEPS, found)
-    filled += encoded.find_addresses(data, offsets, signs, _KINDS, found[filled:])
+    filled += encoded.find_addresses(data, offsets, _KINDS, found[filled:])
     finds = found[:filled].reshape(-1, 2)
     if not filled:
         return finds
@@ -63,7 +62,12 @@ def without_encoded_data(documents: Any) -> Remainder:
     finds = _finds(data, offsets)
     if not len(finds):
         return Remainder(documents, np.arange(len(documents)), documents[:0])
-    bounds = np.union1d(offsets, finds)
-    pieces, is_removed = strings_in(data, bounds), np.isin(bounds[:-1], finds[:, 0])
+    bounds = np.sort(np.concatenate([offsets, finds.ravel()]))
+    bounds = bounds[np.r_[True, bounds[1:] > bounds[:-1]]]
+    is_removed = np.zeros(len(bounds) - 1, bool)
+    is_removed[np.searchsorted(bounds, finds[:, 0])] = True
     origins = np.searchsorted(offsets, bounds[:-1][~is_removed], "right") - 1
-    return Remainder(pieces.filter(column_of(~is_removed)), origins, pieces.filter(column_of(is_removed)))
+    # The spare bytes come along as one more piece, so that the text need not be copied again to get them.
+    pieces = strings_in(data, np.append(bounds, len(data)))
+    kept = pieces.filter(column_of(np.append(~is_removed, True)))[:-1]
+    return Remainder(kept, origins, pieces[:-1].filter(column_of(is_removed)))

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tokenizers
 
-from tokenloom.counting.bpe_encoder import ByteBpeEncoder, can_merge
-from tokenloom.counting.count_table import CountTable
+from tokenloom.corpus.arrow_buffers import BINARY, padded
+from tokenloom.counting.bpe_encoder import ByteMerger, can_merge
+from tokenloom.counting.count_table import WordTable
 from tokenloom.counting.counter import holds_any, prepared, scanner_for
 from tokenloom.counting.ragged import Pool, RaggedArray
 from tokenloom.counting.text_pipeline import TextPipeline
@@ -21,7 +22,7 @@ from tokenloom.kernels import ascii_windows
 from tokenloom.tokenizer.bundle import Bundle, engine_of, token_of
 
 _PER_CALL = 2000
-_MOST_WORDS = 1_500_000  # then the remembered words are forgotten, which bounds memory
+_MOST_WORDS = 2_000_000  # then the remembered words are forgotten, which bounds memory
 _LIBRARY_BYTES = 2_000_000  # in one call; the library takes a hundred times as much memory
 
 
@@ -42,7 +43,7 @@ def segment(model: Any, texts: Sequence[str]) -> RaggedArray:
 
 
 class Encoder:
-    """Adds no special tokens. Each thread needs an encoder of its own, whose result is valid until its next call."""
+    """Adds no special tokens. Each thread needs an encoder of its own."""
 
     def __init__(self, bundle: Bundle, *, specials_as_text: bool = False, in_bulk: bool = False) -> None:
         self._engine, self._is_byte_level = bundle.copy() if specials_as_text else bundle.engine, bundle.is_byte_level
@@ -59,9 +60,15 @@ class Encoder:
             self._chunk_engine = bundle.copy()
             self._chunk_engine.encode_special_tokens = specials_as_text
             self._chunk_engine.pre_tokenizer = engine_of(pre_tokenizer=pipeline.for_chunks.pre_tokenizer).pre_tokenizer
-        self._table, self._pool = CountTable(), Pool()
         is_mergeable = in_bulk and self._scanner not in (None, ascii_windows.CHUNKS) and can_merge(bundle)
-        self._merger = ByteBpeEncoder(bundle, self._engine.model) if is_mergeable else None
+        self._merger = ByteMerger(bundle, self._engine.model) if is_mergeable else None
+        self._forget_words()
+
+    def _forget_words(self) -> None:
+        self._table, self._pool = WordTable(), Pool()
+        if self._merger and self._merger.whole_words:
+            self._table.number_words(*padded(pa.array(list(self._merger.whole_words), BINARY)))
+            self._pool.extend(RaggedArray.of([[token_id] for token_id in self._merger.whole_words.values()]))
 
     def _by_library(self, texts: Any, engine: Any = None) -> RaggedArray:
         batches = np.cumsum(pc.binary_length(texts).to_numpy() + 50) // _LIBRARY_BYTES
@@ -74,12 +81,12 @@ class Encoder:
         return RaggedArray.from_arrow(pa.concat_arrays(pool))
 
     def _by_words(self, documents: Any, scanner: int) -> RaggedArray:
-        if self._merger:
-            return self._merger.encode(prepared(documents, self._pipeline), scanner)
         if self._pool.size > _MOST_WORDS:
-            self._table, self._pool = CountTable(), Pool()
+            self._forget_words()
         words, new = self._table.number(prepared(documents, self._pipeline), scanner)
-        if scanner == ascii_windows.CHUNKS:
+        if self._merger:
+            self._pool.extend(self._merger.ids_of(new))
+        elif scanner == ascii_windows.CHUNKS:
             self._pool.extend(self._by_library(new, self._chunk_engine))
         elif self._is_byte_level:
             spelled = [token_of(word) for word in new.cast(pa.large_binary()).to_pylist()]

@@ -57,11 +57,13 @@ class RaggedArray:
 
     def between(self, first: int | None, last: int | None, dtype: Any) -> Self:
         """In another integer type, with `first` before each list and `last` after it, where they are not None."""
-        values, offsets = self.values.astype(dtype), self.offsets
-        for value, places in ((first, slice(None, -1)), (last, slice(1, None))):
-            if value is not None:
-                values, offsets = np.insert(values, offsets[places], value), offsets + np.arange(len(offsets))
-        return type(self)(values, offsets)
+        marks = (first is not None) + (last is not None)
+        offsets = self.offsets + marks * np.arange(len(self.offsets))
+        size = offsets[-1] * dtype.itemsize
+        packed = np.empty(size + 8, np.uint8)
+        first, last = (-1 if mark is None else mark for mark in (first, last))
+        kernel.pack(self.values, self.offsets, first, last, dtype.itemsize, packed)
+        return type(self)(packed[:size].view(dtype), offsets)
 
     def sums(self, amounts: Array) -> Array:
         """For each list, the sum of the amounts, of which there is one for each value."""
@@ -72,7 +74,7 @@ class Pool:
     """What each numbered word stands for, such as its tokens. It grows as words are added."""
 
     def __init__(self) -> None:
-        self._values, self._starts = np.zeros(0, np.int32), np.zeros(1, np.int64)
+        self._values, self._starts = np.zeros(kernel.SPARE, np.int32), np.zeros(1, np.int64)
         self.size = 0
 
     def extend(self, more: RaggedArray) -> None:
@@ -86,7 +88,11 @@ class Pool:
     def expand(self, words: RaggedArray) -> RaggedArray:
         """The lists with each word replaced by what it stands for."""
         offsets = np.zeros(len(words.offsets), np.int64)
-        kernel.measure(words.values, words.offsets, self._starts, offsets)
-        values = np.empty(offsets[-1] + kernel.SPARE, np.int32)
-        kernel.expand(words.values, self._starts, self._values, values)
-        return RaggedArray(values[: offsets[-1]], offsets)
+        scratch = np.empty(kernel.SCRATCH, np.int64)
+        room = 2 * len(words.values)  # a guess; the first try tells how many there are
+        while True:
+            values = np.empty(room + kernel.SPARE, np.int32)
+            kernel.expand(words.values, words.offsets, self._starts, self._values, scratch, values, offsets)
+            if offsets[-1] <= room:
+                return RaggedArray(values[: offsets[-1]], offsets)
+            room = offsets[-1]

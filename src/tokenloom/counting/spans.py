@@ -16,7 +16,7 @@ def spans_of(documents: Any, mask: int = 0) -> Array:
     """Rows of hash, start and end. The positions count the documents' bytes, laid back to back."""
     data, offsets = padded(documents)
     found = np.empty((len(data) // 2 + len(offsets), 3), np.int64)  # pages that stay untouched cost nothing
-    return found[: spans.hash_spans(data, offsets, mask, np.empty(2 * spans.WORDS, np.int64), found)]
+    return found[: spans.hash_spans(data, offsets, mask, np.empty(spans.SCRATCH, np.int64), found)]
 
 
 class AnchorCounter:

@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from tokenloom.corpus.arrow_buffers import BINARY, padded
-from tokenloom.counting.count_table import CountTable
+from tokenloom.corpus.arrow_buffers import padded
+from tokenloom.counting.count_table import CountTable, WordTable
 from tokenloom.counting.counts import ENOUGH_OWNERS, Counts, Spread
 from tokenloom.counting.ragged import RaggedArray, grown
 from tokenloom.kernels import spread as kernel
@@ -62,16 +60,13 @@ class _SpreadSum:
     """As CountTable, for tables that have a spread."""
 
     def __init__(self, most: int) -> None:
-        self._numbering, self._tally = CountTable(), SpreadTally(most)
-        self._words: list[Any] = [pa.array([], BINARY)]
+        self._numbering, self._tally = WordTable(), SpreadTally(most)
         self._occurrences = self._tokens_cut = 0
         self._groups: Counter[str] = Counter()
 
     def add(self, other: Counts, factor: int) -> None:
         assert other.spread is not None
-        self._numbering.hold(len(self._numbering) + len(other.counts))
-        numbers, new = self._numbering.number_words(*padded(other.words))
-        self._words.append(new)
+        numbers, _ = self._numbering.number_words(*padded(other.words))
         self._tally.add_table(numbers, other.counts, other.spread, factor)
         self._occurrences += other.occurrences
         self._tokens_cut += other.tokens_cut
@@ -79,7 +74,7 @@ class _SpreadSum:
 
     def finish(self) -> Counts:
         counts, spread = self._tally.finish(len(self._numbering))
-        words = pa.concat_arrays(self._words)
+        words = self._numbering.words()
         return Counts(words, counts, self._occurrences, self._tokens_cut, dict(self._groups), spread)
 
 

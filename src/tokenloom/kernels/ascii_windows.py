@@ -13,17 +13,13 @@ Example: GPT2 cuts "go to 42, now" before " to", " 42", "," and " now".
 [2, 5, 8, 9]
 """
 
+from tokenloom.kernels.bits import bits_equal
 from tokenloom.kernels.primitives import Bytes, bits_between, trailing_zeros, wrapping_add
 
 # The last two cut only at spaces, and have no windows.
 GPT2, GPT2_DIGITS, CL100K, QWEN2, QWEN35, O200K, TEKKEN, CHUNKS, SPACED = range(9)
-WIDTH = 64  # bytes that must be readable
 _TAB, _LF, _CR, _BLANK, _APOSTROPHE, _SLASH = b"\t\n\r '/"
 _ZERO, _NINE, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b"09AZaz"
-
-
-def _equal(data: Bytes, at: int, byte: int) -> int:
-    return bits_between(data, at, byte, byte)
 
 
 def _firsts(runs: int) -> int:
@@ -58,10 +54,10 @@ def has_single_digits(scanner: int) -> bool:
 
 def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
     """A bit for each start after the one at `at`, for a document that ends at `end`."""
-    length = min(trailing_zeros(bits_between(data, at, 0x80, 0xFF) | _equal(data, at, _APOSTROPHE)), end - at, 63)
+    length = min(trailing_zeros(bits_between(data, at, 0x80, 0xFF) | bits_equal(data, at, _APOSTROPHE)), end - at, 63)
     inside = ~(-1 << length)
     capitals, small = bits_between(data, at, _CAPITAL_A, _CAPITAL_Z), bits_between(data, at, _SMALL_A, _SMALL_Z)
-    letters, digits, blanks = capitals | small, bits_between(data, at, _ZERO, _NINE), _equal(data, at, _BLANK)
+    letters, digits, blanks = capitals | small, bits_between(data, at, _ZERO, _NINE), bits_equal(data, at, _BLANK)
     spaces = blanks | bits_between(data, at, _TAB, _CR)
     others, before_text = ~(letters | digits | spaces), (inside & ~spaces) >> 1
 
@@ -74,8 +70,8 @@ def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
     is_cased = (scanner == O200K) | (scanner == TEKKEN)
 
     # In the other patterns, punctuation takes the line breaks after it.
-    breaks = _equal(data, at, _LF) | _equal(data, at, _CR)
-    taken = _onward(breaks & others << 1, breaks | _equal(data, at, _SLASH) if is_cased else breaks)
+    breaks = bits_equal(data, at, _LF) | bits_equal(data, at, _CR)
+    taken = _onward(breaks & others << 1, breaks | bits_equal(data, at, _SLASH) if is_cased else breaks)
     punctuation = _firsts(others & ~taken) & ~(blanks << 1)
     found = punctuation | _firsts(spaces & ~taken) | (digits if has_single_digits(scanner) else _later_threes(digits))
     gaps = spaces & ~breaks

@@ -1,6 +1,6 @@
 """Compiles every kernel into one object file. As a program, it writes that to the descriptor that it is given.
 
-This is the only module that uses Numba's private parts. If it fails, `jit.py` runs the kernels.
+It uses private parts of Numba, so its result must pass `self_test.py`. If anything fails, `jit.py` runs the kernels.
 """
 
 import ctypes
@@ -15,88 +15,11 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from tokenloom.kernels import jit, object_file, primitives
+from tokenloom.kernels import jit, object_file, primitives, self_test
+from tokenloom.kernels.instructions import INSTRUCTIONS
 
 _WORD, _INT = ir.IntType(64), ir.IntType(32)
-_BYTE_POINTER = ir.IntType(8).as_pointer()
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
-
-
-def _load(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = builder.load(_address(context, builder, signature, arguments))
-        return context.cast(builder, value, array.dtype, types.int64)
-
-    return types.int64(array, types.int64), generate
-
-
-def _load_word(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, _WORD.as_pointer()), align=1)
-
-    return types.int64(array, types.int64), generate
-
-
-def _bits_between(_: Any, array: Any, index: Any, low: Any, high: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), 64)
-
-        def repeated(number: Any) -> Any:
-            one = builder.insert_element(vector(None), builder.trunc(number, vector.element), _INT(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(_INT, 64)(None))
-
-        address = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
-        above = builder.sub(builder.load(address, align=1), repeated(arguments[2]))
-        is_between = builder.icmp_unsigned("<=", above, repeated(builder.sub(arguments[3], arguments[2])))
-        return builder.bitcast(is_between, _WORD)
-
-    return types.int64(array, types.int64, types.int64, types.int64), generate
-
-
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shape = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, signature, arguments), _BYTE_POINTER)
-        builder.call(function, [address, _INT(1), _INT(3), _INT(1)])
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), generate
-
-
-def _trailing_zeros(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), generate
-
-
-def _wrapping(operation: str) -> Any:
-    def typed(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, operation)(*arguments)
-
-        return types.int64(types.int64, types.int64), generate
-
-    return typed
-
-
-_INSTRUCTIONS: dict[object, Any] = {
-    primitives.load: intrinsic(_load),
-    primitives.load_word: intrinsic(_load_word),
-    primitives.bits_between: intrinsic(_bits_between),
-    primitives.prefetch: intrinsic(_prefetch),
-    primitives.trailing_zeros: intrinsic(_trailing_zeros),
-    primitives.wrapping_add: intrinsic(_wrapping("add")),
-    primitives.wrapping_multiply: intrinsic(_wrapping("mul")),
-}
 
 
 def _compiled(function: Any, *, inline: bool) -> Any:
@@ -107,7 +30,7 @@ def _compiled(function: Any, *, inline: bool) -> Any:
 
 @cache
 def _callee(function: Any) -> Any:
-    return _INSTRUCTIONS.get(function) or _compiled(function, inline=function not in _kernels())
+    return INSTRUCTIONS.get(function) or _compiled(function, inline=function not in _kernels())
 
 
 @cache
@@ -180,5 +103,8 @@ def machine_code() -> bytes:
 
 
 if __name__ == "__main__":
+    code = machine_code()
+    engine = object_file.engine_with(code)
+    self_test.check(object_file.caller(engine, self_test.exercise.__wrapped__))  # type: ignore[attr-defined]
     with open(int(sys.argv[1]), "wb") as target:
-        target.write(machine_code())
+        target.write(code)

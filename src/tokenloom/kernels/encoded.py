@@ -16,14 +16,26 @@ Example:
 ['get_user_by_identifier(', ') or ', '.']
 """
 
-from tokenloom.kernels.primitives import Bytes, Longs, kernel, load, load_word
+from tokenloom.kernels.bits import bits_equal, first_bits, long_runs
+from tokenloom.kernels.primitives import (
+    WINDOW,
+    Bytes,
+    Longs,
+    bits_between,
+    count_ones,
+    kernel,
+    load,
+    load_word,
+    trailing_zeros,
+)
 
 OUTSIDE, SMALL, CAPITAL, DIGIT, JOINER = range(5)
 KIND, UNUSUAL, HEX, IN_ADDRESS = 7, 8, 16, 32  # few words have an unusual letter, such as q
 SHORTEST = 20  # characters of a run
 _LEAST_SCORE, _LEAST_CHANGES = 110, 4
 _UNUSUAL_SCORE = 14
-_DOT, _HYPHEN = b".-"
+_DOT, _HYPHEN, _PLUS, _EQUALS, _UNDERSCORE, _SLASH, _AT_SIGN = b".-+=_/@"
+_ZERO, _NINE, _CAPITAL_A, _CAPITAL_F, _CAPITAL_Z, _SMALL_A, _SMALL_F, _SMALL_Z = b"09AFZafz"
 _AWS_KEY, _AWS_SESSION_KEY = int.from_bytes(b"AKIA", "little"), int.from_bytes(b"ASIA", "little")
 
 
@@ -70,29 +82,53 @@ def _holds_aws_key(data: Bytes, start: int, stop: int, kinds: Bytes) -> bool:
     return False
 
 
+def _in_runs(data: Bytes, at: int, end: int) -> int:
+    """A bit for each byte of a window that has a kind."""
+    letters = bits_between(data, at, _SMALL_A, _SMALL_Z) | bits_between(data, at, _CAPITAL_A, _CAPITAL_Z)
+    signs = bits_equal(data, at, _PLUS) | bits_equal(data, at, _EQUALS) | bits_equal(data, at, _UNDERSCORE)
+    return (letters | signs | bits_between(data, at, _SLASH, _NINE) | bits_equal(data, at, _HYPHEN)) & first_bits(
+        end - at
+    )
+
+
+def _is_encoded(data: Bytes, start: int, stop: int, kinds: Bytes, steps: Longs) -> bool:
+    may_be_random = may_hold_hash = may_hold_key = True
+    if stop - start < WINDOW:  # most runs are long names, which a glance rules out
+        inside = first_bits(stop - start)
+        small = bits_between(data, start, _SMALL_A, _SMALL_Z) & inside
+        capitals = bits_between(data, start, _CAPITAL_A, _CAPITAL_Z) & inside
+        digits = bits_between(data, start, _ZERO, _NINE) & inside
+        hex_letters = bits_between(data, start, _SMALL_A, _SMALL_F) | bits_between(data, start, _CAPITAL_A, _CAPITAL_F)
+        changes = small << 1 & capitals | (small | capitals) << 1 & digits | digits << 1 & (small | capitals)
+        may_be_random = count_ones(changes) >= _LEAST_CHANGES
+        may_hold_hash = long_runs((hex_letters | digits | bits_equal(data, start, _HYPHEN)) & inside, SHORTEST) != 0
+        may_hold_key = long_runs(capitals | digits, SHORTEST) != 0
+    return (
+        (may_be_random and _looks_random(data, start, stop, kinds, steps))
+        or (may_hold_hash and _holds_hash(data, start, stop, kinds))
+        or (may_hold_key and _holds_aws_key(data, start, stop, kinds))
+    )
+
+
 @kernel
 def find_runs(data: Bytes, offsets: Longs, kinds: Bytes, steps: Longs, found: Longs) -> int:
     """Returns how many cells of `found` it filled."""
     filled = 0
     for document in range(len(offsets) - 1):
-        start, end = load(offsets, document), load(offsets, document + 1)
-        while start + SHORTEST <= end:
-            # Going back from where a run would have to reach, most of the text is never looked at.
-            at = start + SHORTEST - 1
-            while at >= start and load(kinds, load(data, at)) & KIND:
-                at -= 1
-            if at < start:
-                at = start + SHORTEST
-                while at < end and load(kinds, load(data, at)) & KIND:
-                    at += 1
-                if (
-                    _looks_random(data, start, at, kinds, steps)
-                    or _holds_hash(data, start, at, kinds)
-                    or _holds_aws_key(data, start, at, kinds)
-                ):
-                    found[filled], found[filled + 1] = start, at
-                    filled += 2
-            start = at + 1
+        at, end = load(offsets, document), load(offsets, document + 1)
+        while at + SHORTEST <= end:
+            starts = long_runs(_in_runs(data, at, end), SHORTEST)
+            if not starts:
+                at += WINDOW - SHORTEST + 1
+                continue
+            start = at = at + trailing_zeros(starts)
+            length = WINDOW
+            while length == WINDOW:
+                length = trailing_zeros(~_in_runs(data, at, end))
+                at += length
+            if _is_encoded(data, start, at, kinds, steps):
+                found[filled], found[filled + 1] = start, at
+                filled += 2
     return filled
 
 
@@ -132,11 +168,15 @@ def _host_stop(data: Bytes, at: int, end: int, kinds: Bytes) -> int:
 
 
 @kernel
-def find_addresses(data: Bytes, offsets: Longs, signs: Longs, kinds: Bytes, found: Longs) -> int:
-    """`signs` are the places of each "@", in order. Returns how many cells of `found` it filled."""
-    filled = document = 0
-    for index in range(len(signs)):
-        sign = load(signs, index)
+def find_addresses(data: Bytes, offsets: Longs, kinds: Bytes, found: Longs) -> int:
+    """Returns how many cells of `found` it filled."""
+    filled = document = at = 0
+    while at < load(offsets, len(offsets) - 1):
+        signs = bits_equal(data, at, _AT_SIGN) & first_bits(load(offsets, len(offsets) - 1) - at)
+        if not signs:
+            at += WINDOW
+            continue
+        sign = at + trailing_zeros(signs)
         while load(offsets, document + 1) <= sign:
             document += 1
         start = _name_start(data, sign, load(offsets, document), kinds)
@@ -144,4 +184,5 @@ def find_addresses(data: Bytes, offsets: Longs, signs: Longs, kinds: Bytes, foun
         if start < sign and stop:
             found[filled], found[filled + 1] = start, stop
             filled += 2
+        at = sign + 1
     return filled

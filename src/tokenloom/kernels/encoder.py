@@ -1,29 +1,22 @@
-"""Kernel: byte-level BPE that merges each distinct word once.
+"""Kernel: applies a BPE's merges to words.
 
-Layout: words lie in the table of `hashing.py`. In place of a count, a slot has 0 until its word is encoded, then
-id + 1 if that is one token, and else -p, where pool[p] is the number of its tokens and they follow. `merges` is a
-second such table: cell 2i is a pair of ids as (left << 32 | right) + 1, and cell 2i + 1 is rank << 32 | merged id.
+Layout: `merges` is an open-addressing table. Cell 2i is a pair of ids as (left << 32 | right) + 1, and cell 2i + 1 is
+rank << 32 | merged id.
 Invariant: as in `tokenizers`, the pair of the lowest rank is merged first, and of two such the left one.
 
 Example: the one merge makes 256 of "a" (97) and "b" (98). The words "ab" and "abb" are then [256] and [256, 98].
 
 >>> import numpy as np
->>> merges, out, ends = np.zeros(8, np.int64), np.zeros(9, np.int32), np.zeros(3, np.int64)
+>>> merges, ids, offsets = np.zeros(8, np.int64), np.array(list(b"ababb"), np.int32), np.array([0, 2, 5])
 >>> index_merges(np.array([[97, 98, 256]]), merges)
->>> table = np.zeros(16, np.int64), np.zeros(8, np.int64), np.array([0, 1, 0, 0])
->>> words = np.array(list(b"ababb" + bytes(8)), np.uint8), np.array([0, 2, 5]), np.zeros(2, np.int64)
->>> model = np.arange(256, dtype=np.int32), merges, np.zeros(LONGEST, np.int64)
->>> encode(*table, *words, *model, np.zeros(16, np.int32), np.array([1, 0]), out, ends)
-2
->>> out[: ends[2]].tolist(), ends.tolist()
+>>> merge_words(ids, offsets, merges, np.zeros(LONGEST, np.int64))
+>>> ids[: offsets[-1]].tolist(), offsets.tolist()
 ([256, 256, 98], [0, 1, 3])
 """
 
-from tokenloom.kernels.hashing import fill_keys, find_slot
-from tokenloom.kernels.primitives import Bytes, Ints, Longs, Triples, kernel, load, wrapping_multiply
+from tokenloom.kernels.primitives import Ints, Longs, Triples, kernel, load, wrapping_multiply
 
 LONGEST = 512  # bytes; merging here is quadratic, so a longer word is left to the caller
-POOL_USED, WAITING_SLOT = 0, 1  # cursor[...]
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _NONE = 1 << 62
 _ID = 0xFFFFFFFF
@@ -81,50 +74,3 @@ def merge_words(ids: Ints, offsets: Longs, merges: Longs, options: Longs) -> Non
             ids[filled + at] = load(ids, start + at)
         offsets[index + 1] = filled + _merged(ids, filled, stop - start, merges, options)
         start = stop
-
-
-@kernel
-def encode(
-    slots: Longs,
-    arena: Longs,
-    state: Longs,
-    data: Bytes,
-    bounds: Longs,
-    keys: Longs,
-    byte_ids: Ints,
-    merges: Longs,
-    options: Longs,
-    pool: Ints,
-    cursor: Longs,
-    out: Ints,
-    ends: Longs,
-) -> int:
-    """Writes the words' ids from out[ends[0]] on, and where word i's end in ends[i + 1].
-
-    Returns how many words it took. If that is not all, the next is new and too long, and WAITING_SLOT is its slot.
-    """
-    fill_keys(data, bounds, keys)
-    filled = load(ends, 0)
-    for index in range(len(bounds) - 1):
-        slot = find_slot(slots, arena, state, data, bounds, keys, index)
-        value = load(slots, slot + 1)
-        if value == 0:
-            start, place = load(bounds, index), load(cursor, POOL_USED)
-            length = load(bounds, index + 1) - start
-            if length > LONGEST:
-                cursor[WAITING_SLOT] = slot
-                return index
-            for at in range(length):
-                pool[place + 1 + at] = load(byte_ids, load(data, start + at))
-            pool[place] = length = _merged(pool, place + 1, length, merges, options)
-            slots[slot + 1] = value = load(pool, place + 1) + 1 if length == 1 else -place
-            cursor[POOL_USED] += 0 if length == 1 else length + 1
-        if value > 0:
-            out[filled] = value - 1
-            filled += 1
-        else:
-            for at in range(1 - value, 1 - value + load(pool, -value)):
-                out[filled] = load(pool, at)
-                filled += 1
-        ends[index + 1] = filled
-    return len(bounds) - 1

@@ -1,187 +1,225 @@
-"""Kernel: an open-addressing table from words to 64-bit counts.
+"""Kernel: gives each distinct word a number, in the order of first sight.
 
-Layout: slot i is slots[2i] (the key; 0 if free) and slots[2i + 1] (the count). A word under 8 bytes
-is its own key: its bytes, with its length in the top byte. A longer word has a negative key: the
-top 32 bits of its hash, then its position in `arena`, which holds its length and its bytes in
-8-byte cells. Invariant: either key gives the home slot without the arena, so growing reads no word.
-The caller makes room first, and `data` is followed by at least 8 readable bytes.
+Layout: word n is text[ends[n] : ends[n + 1]], as Arrow lays out strings. `slots` is an open-addressing table. A slot is
+0 if it is free, and else holds 32 bits of a word's hash and then its number plus 1, so growing reads no word.
 
-Example: of the words "to", "be" and "to", the first has the key 0x02_0000000000_6F74 (the length 2,
-then "o" and "t"), and ends with the count 2.
+Most words were seen a moment ago. So `recent` has, in one cache line each, the last word of up to 15 bytes that fell
+there, and its number. A block of words is first looked up in it, without a branch. Only the rest go to the table.
+
+Invariant: the caller makes room first, and `data` and `text` are followed by a window of readable bytes.
+
+Example: "to", "be" and "to".
 
 >>> import numpy as np
->>> slots, arena, state = np.zeros(16, np.int64), np.zeros(8, np.int64), np.array([0, 1, 0, 0])
->>> data = np.array(list(b"tobeto" + bytes(8)), np.uint8)
->>> add(slots, arena, state, data, np.array([0, 2, 4, 6]), np.ones(3, np.int64), np.zeros(3, np.int64))
->>> sorted((hex(key), count) for key, count in slots.reshape(-1, 2).tolist() if key)
-[('0x200000000006562', 1), ('0x200000000006f74', 2)]
+>>> table = np.zeros(8, np.int64), np.zeros(99, np.uint8), np.zeros(4, np.int64), np.zeros(16, np.int64)
+>>> data, numbers = np.array(list(b"tobeto".ljust(70)), np.uint8), np.zeros(3, np.int32)
+>>> number(*table, 0, data, np.array([0, 2, 4, 6]), np.zeros(14, np.int64), numbers)
+2
+>>> numbers.tolist(), bytes(table[1][:4])
+([0, 1, 0], b'tobe')
 """
 
-from tokenloom.kernels.primitives import Bytes, Ints, Longs, kernel, load, load_word, prefetch, wrapping_multiply
+import numpy as np
+
+from tokenloom.kernels.bits import list_places
+from tokenloom.kernels.primitives import (
+    WINDOW,
+    Bytes,
+    Ints,
+    Longs,
+    kernel,
+    load,
+    load_word,
+    prefetch,
+    store,
+    store_word,
+    wrapping_multiply,
+)
 from tokenloom.kernels.scanners import scan
 
+RECENT_CELLS = 4  # an entry has a word's two keys, its number, and a spare cell
+# state[...]: distinct words; the document being scanned; its pre-tokens that are numbered, and scanned but not numbered
+DISTINCT, DOCUMENT, NUMBERED, PENDING = range(4)
 _MULTIPLIER = 0x2545F4914F6CDD1D
-_POSITION = 0xFFFFFFFF
-_SIGN = -(1 << 63)
-_LOOK_AHEAD = 24
-# state[...]: used slots, used arena cells, the document being scanned, pre-tokens scanned but not added
-USED, ARENA_USED, DOCUMENT, PENDING = 0, 1, 2, 3
+_LOW_HALF = 0xFFFFFFFF
+_TOO_LONG = 16  # bytes, for `recent`
+# By a word's length, what it has of its first eight bytes, and of the next seven.
+_FIRST_MASKS = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(17)], np.uint64).view(np.int64)
+_SECOND_MASKS = np.array([(1 << 8 * min(max(size - 8, 0), 7)) - 1 for size in range(17)], np.int64)
 
 
-def _first_bytes(word: int, length: int) -> int:
-    return word if length >= 8 else word & (1 << 8 * length) - 1
+def first_bytes(word: int, length: int) -> int:
+    return word & load(_FIRST_MASKS, min(length, 8))
 
 
-def _short_key(data: Bytes, start: int, length: int) -> int:
-    return load_word(data, start) & (1 << 8 * (length & 7)) - 1 | length << 56
+def _recent_entry(recent: Longs, data: Bytes, start: int, stop: int) -> tuple[int, int, int]:
+    """Where a word's entry would be, and its two keys. No entry has the keys of a word that is too long."""
+    length = min(stop - start, _TOO_LONG)
+    first = load_word(data, start) & load(_FIRST_MASKS, length)
+    second = load_word(data, start + 8) & load(_SECOND_MASKS, length) | length + 1 << 56
+    mixed = wrapping_multiply(wrapping_multiply(second, _MULTIPLIER) ^ first, _MULTIPLIER)
+    return mixed >> 44 & len(recent) - RECENT_CELLS, first, second
 
 
-def _long_key(data: Bytes, start: int, length: int) -> int:
-    mixed = length
-    for at in range(start, start + length - 8, 8):
-        mixed = wrapping_multiply(mixed ^ load_word(data, at), _MULTIPLIER)
+def _hash(data: Bytes, start: int, stop: int) -> int:
+    """32 bits."""
+    mixed = stop - start
+    for at in range(start, stop, 8):
+        mixed = wrapping_multiply(mixed ^ first_bytes(load_word(data, at), stop - at), _MULTIPLIER)
         mixed ^= mixed >> 29
-    return wrapping_multiply(mixed ^ load_word(data, start + length - 8), _MULTIPLIER) & ~_POSITION | _SIGN
+    return wrapping_multiply(mixed, _MULTIPLIER) >> 32 & _LOW_HALF
 
 
-def _home(key: int, mask: int) -> int:
-    mixed = wrapping_multiply(key & ~(key >> 63 & _POSITION), _MULTIPLIER)
-    return wrapping_multiply(mixed ^ mixed >> 32, _MULTIPLIER) >> 31 & mask
-
-
-def _same_word(arena: Longs, cell: int, data: Bytes, start: int, length: int) -> bool:
-    if load(arena, cell) != length:
+def _is_word(text: Bytes, ends: Longs, word: int, data: Bytes, start: int, stop: int) -> bool:
+    place = load(ends, word)
+    if load(ends, word + 1) - place != stop - start:
         return False
-    for at in range(0, length, 8):
-        if load(arena, cell + 1 + (at >> 3)) != _first_bytes(load_word(data, start + at), length - at):
-            return False
-    return True
+    differing = 0
+    for at in range(start, stop, 8):
+        differing |= first_bytes(load_word(data, at) ^ load_word(text, place + at - start), stop - at)
+    return differing == 0
 
 
-def _slot(slots: Longs, arena: Longs, state: Longs, data: Bytes, key: int, start: int, length: int) -> int:
-    """A word's slot. A new word is put into a free one."""
-    mask = len(slots) - 2
-    slot = _home(key, mask)
-    while True:
-        found = load(slots, slot)
-        if found == key:
-            return slot
-        if found == 0:
-            if key < 0:
-                cell = state[ARENA_USED]
-                arena[cell] = length
-                for at in range(0, length, 8):
-                    arena[cell + 1 + (at >> 3)] = _first_bytes(load_word(data, start + at), length - at)
-                state[ARENA_USED] = cell + 1 + (length + 7 >> 3)
-                key |= cell
-            slots[slot] = key
-            state[USED] += 1
-            return slot
-        if key < 0 and found & ~_POSITION == key and _same_word(arena, found & _POSITION, data, start, length):
-            return slot
-        slot = slot + 2 & mask
+def _find(
+    slots: Longs, text: Bytes, ends: Longs, distinct: int, data: Bytes, start: int, stop: int, hashed: int
+) -> int:
+    """A word's number. A new word is added, and gets the number `distinct`."""
+    slot = hashed & len(slots) - 1
+    while load(slots, slot):
+        word = (load(slots, slot) & _LOW_HALF) - 1
+        if load(slots, slot) >> 32 & _LOW_HALF == hashed and _is_word(text, ends, word, data, start, stop):
+            return word
+        slot = slot + 1 & len(slots) - 1
+    store(slots, slot, hashed << 32 | distinct + 1)
+    place = load(ends, distinct)
+    for at in range(start, stop, 8):
+        store_word(text, place + at - start, load_word(data, at))
+    store(ends, distinct + 1, place + stop - start)
+    return distinct
 
 
-def find_slot(slots: Longs, arena: Longs, state: Longs, data: Bytes, bounds: Longs, keys: Longs, index: int) -> int:
-    """The slot of word number `index`."""
-    if index + _LOOK_AHEAD < len(bounds) - 1:
-        prefetch(slots, _home(load(keys, index + _LOOK_AHEAD), len(slots) - 2))
-    start = load(bounds, index)
-    return _slot(slots, arena, state, data, load(keys, index), start, load(bounds, index + 1) - start)
-
-
-def fill_keys(data: Bytes, bounds: Longs, keys: Longs) -> None:
-    """Keys come first, so that the loop over the table can fetch slots long before it needs them."""
-    for index in range(len(bounds) - 1):
-        start, length = load(bounds, index), load(bounds, index + 1) - load(bounds, index)
-        keys[index] = _short_key(data, start, length) if length < 8 else _long_key(data, start, length)
-
-
-@kernel
-def add(slots: Longs, arena: Longs, state: Longs, data: Bytes, bounds: Longs, counts: Longs, keys: Longs) -> None:
-    """Add counts[i] to the word between bounds[i] and bounds[i + 1]. `keys` is scratch space."""
-    fill_keys(data, bounds, keys)
-    for index in range(len(bounds) - 1):
-        slots[find_slot(slots, arena, state, data, bounds, keys, index) + 1] += load(counts, index)
+def _likely_word(slots: Longs, hashed: int) -> int:
+    """The one in a hash's own slot, which is worth fetching ahead."""
+    return max((load(slots, hashed & len(slots) - 1) & _LOW_HALF) - 1, 0)
 
 
 @kernel
 def number(
-    slots: Longs, arena: Longs, state: Longs, data: Bytes, bounds: Longs, keys: Longs, numbers: Ints, fresh: Longs
+    slots: Longs,
+    text: Bytes,
+    ends: Longs,
+    recent: Longs,
+    distinct: int,
+    data: Bytes,
+    bounds: Longs,
+    scratch: Longs,
+    numbers: Ints,
 ) -> int:
-    """Give each word a number, in the order of first sight; its slot holds that in place of a count.
+    """Numbers the words between the bounds. Returns how many distinct words there are then.
 
-    `fresh` gets the index of each word that is new. Returns how many there are.
+    `scratch` has two cells for each word, and 8 more.
     """
-    fill_keys(data, bounds, keys)
-    found = 0
-    for index in range(len(bounds) - 1):
-        known = load(state, USED)
-        slot = find_slot(slots, arena, state, data, bounds, keys, index)
-        if load(state, USED) > known:
-            slots[slot + 1] = known
-            fresh[found] = index
-            found += 1
-        numbers[index] = load(slots, slot + 1)
-    return found
+    words = len(bounds) - 1
+    missed, hashes = scratch[words:], scratch[:words]
+    misses = 0
+    for base in range(0, words, 64):
+        # Misses are noted in a register. A store whose address depends on a lookup can hold up the next lookup.
+        are_missed = 0
+        for index in range(base, min(base + 64, words)):
+            entry, first, second = _recent_entry(recent, data, load(bounds, index), load(bounds, index + 1))
+            store(numbers, index, load(recent, entry + 2))
+            are_missed |= (load(recent, entry) ^ first | load(recent, entry + 1) ^ second != 0) << index - base
+        misses = list_places(are_missed, base, missed, misses)
+
+    # A lookup follows three addresses. Each is fetched for all the words at once, so that the waits overlap.
+    for miss in range(misses):
+        index = load(missed, miss)
+        store(hashes, miss, _hash(data, load(bounds, index), load(bounds, index + 1)))
+        prefetch(slots, load(hashes, miss) & len(slots) - 1)
+    for miss in range(misses):
+        prefetch(ends, _likely_word(slots, load(hashes, miss)))
+    for miss in range(misses):
+        prefetch(text, load(ends, _likely_word(slots, load(hashes, miss))))
+
+    for miss in range(misses):
+        index = load(missed, miss)
+        start, stop = load(bounds, index), load(bounds, index + 1)
+        word = _find(slots, text, ends, distinct, data, start, stop, load(hashes, miss))
+        distinct += word == distinct
+        store(numbers, index, word)
+        if stop - start < _TOO_LONG:
+            entry, first, second = _recent_entry(recent, data, start, stop)
+            store(recent, entry, first)
+            store(recent, entry + 1, second)
+            store(recent, entry + 2, word)
+    return distinct
 
 
-def _add_once(slots: Longs, arena: Longs, state: Longs, data: Bytes, bounds: Longs, keys: Longs, longer: Longs) -> None:
-    """As `add` with counts of 1. A branch on the length would often be mispredicted, so long words go last."""
-    mask, shorts, longs = len(slots) - 2, 0, 0
-    for index in range(len(bounds) - 1):
-        start, length = load(bounds, index), load(bounds, index + 1) - load(bounds, index)
-        keys[shorts], longer[longs] = _short_key(data, start, length), index
-        shorts += length < 8
-        longs += length >= 8
-    for at in range(longs):
-        start = load(bounds, load(longer, at))
-        keys[shorts + at] = key = _long_key(data, start, load(bounds, load(longer, at) + 1) - start)
-        prefetch(slots, _home(key, mask))
-    for at in range(shorts):
-        prefetch(slots, _home(load(keys, min(at + _LOOK_AHEAD, shorts - 1)), mask))
-        slots[_slot(slots, arena, state, data, load(keys, at) & ~_SIGN, 0, 0) + 1] += 1
-    for at in range(longs):
-        if at + _LOOK_AHEAD < longs:
-            found = load(slots, _home(load(keys, shorts + at + _LOOK_AHEAD), mask))
-            prefetch(arena, found & found >> 63 & _POSITION)
-        start = load(bounds, load(longer, at))
-        length = load(bounds, load(longer, at) + 1) - start
-        slots[_slot(slots, arena, state, data, load(keys, shorts + at), start, length) + 1] += 1
+def has_room(slots: Longs, text: Bytes, ends: Longs, distinct: int, words: int, size: int) -> bool:
+    """For so many new words, of so many bytes."""
+    needed = distinct + words
+    return 3 * needed <= 2 * len(slots) and needed < len(ends) and load(ends, distinct) + size + WINDOW <= len(text)
 
 
 @kernel
-def count(
+def scan_and_number(
     slots: Longs,
-    arena: Longs,
+    text: Bytes,
+    ends: Longs,
+    recent: Longs,
     state: Longs,
     data: Bytes,
     offsets: Longs,
     scanner: int,
     classes: Bytes,
     bounds: Longs,
-    keys: Longs,
-    longer: Longs,
+    scratch: Longs,
+    numbers: Ints,
+    firsts: Longs,
 ) -> bool:
-    """Scan and add, a block at a time. Returns False, to be called again, when the table needs room."""
-    while True:
+    """Numbers the documents' pre-tokens, a block at a time. Document i has numbers[firsts[i] : firsts[i + 1]].
+
+    Returns False, to be called again, when the table needs room.
+    """
+    while state[PENDING] or state[DOCUMENT] < len(offsets) - 1:
         if not state[PENDING]:
-            state[PENDING], state[DOCUMENT] = scan(data, offsets, state[DOCUMENT], scanner, classes, bounds)
+            before = state[DOCUMENT]
+            state[PENDING], state[DOCUMENT] = scan(data, offsets, before, scanner, classes, bounds, firsts)
+            for document in range(before, state[DOCUMENT]):
+                firsts[document + 1] += state[NUMBERED]
         words = state[PENDING]
-        if not words:
-            return True
-        cells = 2 * words + (bounds[words] - bounds[0] >> 3)
-        if 3 * (state[USED] + words) > len(slots) or state[ARENA_USED] + cells > len(arena):
+        if not has_room(slots, text, ends, state[DISTINCT], words, bounds[words] - bounds[0]):
             return False
-        _add_once(slots, arena, state, data, bounds[: words + 1], keys, longer)
+        block, out = bounds[: words + 1], numbers[state[NUMBERED] :]
+        state[DISTINCT] = number(slots, text, ends, recent, state[DISTINCT], data, block, scratch, out)
         bounds[0] = bounds[words]
+        state[NUMBERED] += words
         state[PENDING] = 0
+    return True
+
+
+@kernel
+def move(old: Longs, slots: Longs) -> None:
+    """Fills a larger table."""
+    for index in range(len(old)):
+        if load(old, index):
+            slot = load(old, index) >> 32 & _LOW_HALF & len(slots) - 1
+            while load(slots, slot):
+                slot = slot + 1 & len(slots) - 1
+            store(slots, slot, load(old, index))
+
+
+@kernel
+def count(numbers: Ints, counts: Longs) -> None:
+    for index in range(len(numbers)):
+        word = load(numbers, index)
+        store(counts, word, load(counts, word) + 1)
 
 
 def _stirred(value: int) -> int:
     for _ in range(2):
-        value = wrapping_multiply(value ^ value >> 32 & _POSITION, _MULTIPLIER)
-    return value ^ value >> 32 & _POSITION
+        value = wrapping_multiply(value ^ value >> 32 & _LOW_HALF, _MULTIPLIER)
+    return value ^ value >> 32 & _LOW_HALF
 
 
 @kernel
@@ -191,39 +229,5 @@ def lasting_hashes(data: Bytes, bounds: Longs, skipped: int, hashes: Longs) -> N
         start, stop = load(bounds, index) + skipped, load(bounds, index + 1)
         value = _stirred(stop - start)
         for at in range(start, stop, 8):
-            value = _stirred(value ^ _first_bytes(load_word(data, at), stop - at))
+            value = _stirred(value ^ first_bytes(load_word(data, at), stop - at))
         hashes[index] = value
-
-
-@kernel
-def move(old: Longs, slots: Longs) -> None:
-    mask = len(slots) - 2
-    for index in range(0, len(old), 2):
-        key = load(old, index)
-        if key:
-            slot = _home(key, mask)
-            while load(slots, slot):
-                slot = slot + 2 & mask
-            slots[slot] = key
-            slots[slot + 1] = load(old, index + 1)
-
-
-@kernel
-def export(slots: Longs, arena: Longs, data: Bytes, offsets: Longs, counts: Longs) -> None:
-    """Write the words back to back, as Arrow lays out strings."""
-    word = at = 0
-    for slot in range(0, len(slots), 2):
-        key = load(slots, slot)
-        if key > 0:
-            for byte in range(key >> 56):
-                data[at + byte] = key >> 8 * byte & 0xFF
-            at += key >> 56
-        elif key < 0:
-            cell = key & _POSITION
-            for byte in range(load(arena, cell)):
-                data[at + byte] = load(arena, cell + 1 + (byte >> 3)) >> 8 * (byte & 7) & 0xFF
-            at += load(arena, cell)
-        if key:
-            counts[word] = load(slots, slot + 1)
-            word += 1
-            offsets[word] = at

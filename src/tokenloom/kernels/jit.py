@@ -1,12 +1,15 @@
-"""Compiles a kernel through Numba's public interface alone. It works wherever Numba does."""
+"""Compiles a kernel through `njit`, which works wherever Numba does. This is the way when the object file fails."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from types import FunctionType
 from typing import Any, get_args
 
 import numba
 import numpy as np
+
+from tokenloom.kernels.instructions import INSTRUCTIONS
 
 
 def numba_type(annotation: Any) -> Any:
@@ -30,23 +33,39 @@ def with_callees(function: Any, compiled: Callable[[Any], Any]) -> Any:
 
 
 @cache
+def _options() -> dict[str, Any]:
+    """Callers allocate every array, so references need not be counted. That would take a third of the time."""
+    options: dict[str, Any] = {"error_model": "numpy"}
+    with suppress(AttributeError):  # the option is private, so it is used only if this Numba still has it
+        if numba.core.cpu.CPUTargetOptions._nrt:
+            options["_nrt"] = False
+    return options
+
+
+@cache
 def _inlined(function: Any) -> Any:
     """It is compiled only when a caller is, which a cached kernel never is."""
-    return numba.njit(forceinline=True, error_model="numpy")(with_callees(function, _inlined))
+    if function in INSTRUCTIONS and not numba.config.BOUNDSCHECK:
+        return INSTRUCTIONS[function]
+    return numba.njit(forceinline=True, **_options())(with_callees(function, _inlined))
+
+
+def _writable(argument: Any) -> Any:
+    """Arrow's buffers are read-only, which to Numba is another type."""
+    return np.require(argument, requirements="W") if isinstance(argument, np.ndarray) else argument
 
 
 def compiled(function: Any, sources_digest: str) -> Callable[..., Any]:
     copy = with_callees(function, _inlined)
     # Numba's cache notices a change only in the function's own file, and knows nothing of bounds checks.
     copy.__qualname__ = f"{function.__name__}_{sources_digest}{'_checked' if numba.config.BOUNDSCHECK else ''}"
-    options = dict(nogil=True, error_model="numpy")
+    options = {"nogil": True, **_options()}
     try:
         dispatcher = numba.njit(parameter_types(function), cache=True, **options)(copy)
     except (RuntimeError, OSError):  # it has no folder that it can write its cache to
         dispatcher = numba.njit(parameter_types(function), **options)(copy)
 
     def call(*arguments: Any) -> Any:
-        # Arrow's buffers are read-only, which to Numba is another type.
-        return dispatcher(*(np.require(it, requirements="W") if isinstance(it, np.ndarray) else it for it in arguments))
+        return dispatcher(*map(_writable, arguments))
 
     return call

@@ -1,20 +1,16 @@
-"""Chooses how the kernels run: from the object file where that is tested and works, and else through Numba."""
+"""Chooses how the kernels run: from the object file where that passes its test, and else through Numba."""
 
 import os
-import platform
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from tokenloom.errors import InputError
 from tokenloom.kernels import object_file
 
-_TESTED_PLATFORMS = {("Linux", "x86_64")}
-_TESTED_NUMBA = {"0.68"}
 _LOCK = threading.Lock()
 _notice_given = threading.Event()
 
@@ -24,10 +20,6 @@ def _why_not_the_object_file() -> str | None:
         if chosen.strip().lower() != "numba":
             raise InputError(f"TOKENLOOM_KERNELS is {chosen!r}. Set it to numba, or unset it.")
         return "TOKENLOOM_KERNELS says so"
-    if (here := (platform.system(), platform.machine())) not in _TESTED_PLATFORMS:
-        return f"their object file is not tested on {' '.join(here)}"
-    if ".".join(version("numba").split(".")[:2]) not in _TESTED_NUMBA:
-        return f"their object file is not tested with Numba {version('numba')}"
     return None
 
 

@@ -18,8 +18,8 @@ Example: the first two texts differ in one word of a hundred.
 (True, True)
 """
 
-from tokenloom.kernels.primitives import Bytes, Ints, Longs, kernel, load, wrapping_add, wrapping_multiply
-from tokenloom.kernels.spans import mixed, turned, word_at
+from tokenloom.kernels.primitives import Bytes, Ints, Longs, kernel, load, store, wrapping_add, wrapping_multiply
+from tokenloom.kernels.spans import SCRATCH, hash_words, mixed, turned
 
 BINS, BANDS, SKETCH_CELLS = 128, 6, 8
 LEAST_WORDS = 30  # shorter texts are often alike by their nature
@@ -31,22 +31,23 @@ _SEED = 0x1F83D9ABFB41BD6B
 _ONES = 0x0101010101010101
 
 
-def _fill_bins(data: Bytes, at: int, end: int, bins: Longs) -> int:
+def _fill_bins(data: Bytes, at: int, end: int, scratch: Longs, bins: Longs) -> int:
     """Returns the number of words."""
+    hashes, stops = scratch[: SCRATCH // 2], scratch[SCRATCH // 2 :]
     for place in range(BINS):
-        bins[place] = _EMPTY
+        store(bins, place, _EMPTY)
     words = first = second = third = fourth = 0
     while at < end:
-        if load(data, at) <= 0x20:
-            at += 1
-            continue
-        word, at = word_at(data, at, end)
-        run = mixed(_SEED, word ^ turned(fourth, 7) ^ turned(third, 19) ^ turned(second, 31) ^ turned(first, 43))
-        first, second, third, fourth = second, third, fourth, word
-        words += 1
-        if words >= _RUN:
-            place = run >> 57 & BINS - 1
-            bins[place] = min(load(bins, place), run & _EMPTY - 1)
+        count, at = hash_words(data, at, end, hashes, stops)
+        for index in range(count):
+            word = load(hashes, index)
+            run = mixed(_SEED, word ^ turned(fourth, 7) ^ turned(third, 19) ^ turned(second, 31) ^ turned(first, 43))
+            store(hashes, index, run)
+            first, second, third, fourth = second, third, fourth, word
+        for index in range(max(_RUN - 1 - words, 0), count):
+            place = load(hashes, index) >> 57 & BINS - 1
+            store(bins, place, min(load(bins, place), load(hashes, index) & _EMPTY - 1))
+        words += count
     return words
 
 
@@ -60,12 +61,14 @@ def _value_of(bins: Longs, place: int) -> int:
 
 
 @kernel
-def sign(data: Bytes, offsets: Longs, bins: Longs, documents: Longs, keys: Ints, sketches: Longs) -> int:
-    """Signs each document that has enough words, notes which it is, and returns how many. `bins` is scratch space."""
+def sign(
+    data: Bytes, offsets: Longs, scratch: Longs, bins: Longs, documents: Longs, keys: Ints, sketches: Longs
+) -> int:
+    """Signs each document that has enough words, notes which it is, and returns how many."""
     signed = 0
     for document in range(len(offsets) - 1):
         start, end = load(offsets, document), load(offsets, document + 1)
-        if end - start < 2 * LEAST_WORDS - 1 or _fill_bins(data, start, end, bins) < LEAST_WORDS:
+        if end - start < 2 * LEAST_WORDS - 1 or _fill_bins(data, start, end, scratch, bins) < LEAST_WORDS:
             continue
         key = cell = 0
         for place in range(BINS):

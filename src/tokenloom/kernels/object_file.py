@@ -7,6 +7,7 @@ import ctypes
 import hashlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,8 @@ from tokenloom import progress
 from tokenloom.machine import cache_folder, write_atomically
 
 FOLDER = Path(__file__).parent
+_MISHAPS = ("OSError", "MemoryError")  # after which another try may succeed
+_STOPPED_FROM_OUTSIDE = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGHUP)
 
 
 def _processor() -> tuple[str, str]:
@@ -76,24 +79,45 @@ def _compiled() -> bytes:
             command, stdin=subprocess.DEVNULL, capture_output=True, env=settings, pass_fds=[code.fileno()]
         )
         if done.returncode:
-            raise RuntimeError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "the compiler died")
+            reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "the compiler died"
+            is_mishap = -done.returncode in _STOPPED_FROM_OUTSIDE or reason.startswith(_MISHAPS)
+            if not is_mishap:
+                _keep(_failure_name(), reason.encode())
+            raise RuntimeError(reason)
         code.seek(0)
         return code.read()
 
 
-def _machine_code() -> bytes:
-    """A cached copy starts with its digest, since running a damaged one could do anything."""
-    name = _file_name()
+def _failure_name() -> str:
+    """A failure is remembered, or every run would wait for it. Another Numba gets another try."""
+    from importlib.metadata import version
+
+    return f"{_file_name().removesuffix('.bin')}-failed-with-{version('numba')}.bin"
+
+
+def _kept(name: str) -> bytes | None:
+    """A cached file starts with its digest, since running a damaged one could do anything."""
     for folder in _caches():
         with suppress(OSError):
             data = (folder / name).read_bytes()
             if hashlib.sha256(data[32:]).digest() == data[:32]:
                 return data[32:]
-    code = _compiled()
+    return None
+
+
+def _keep(name: str, data: bytes) -> None:
     for folder in _caches():
         with suppress(OSError):
-            write_atomically(folder / name, hashlib.sha256(code).digest() + code)
-            break
+            return write_atomically(folder / name, hashlib.sha256(data).digest() + data)
+
+
+def _machine_code() -> bytes:
+    if code := _kept(_file_name()):
+        return code
+    if reason := _kept(_failure_name()):
+        raise RuntimeError(reason.decode())
+    code = _compiled()
+    _keep(_file_name(), code)
     return code
 
 
@@ -102,11 +126,15 @@ def is_cached() -> bool:
 
 
 def load() -> Any:
-    """The engine that holds the machine code, for as long as it lives."""
+    return engine_with(_machine_code())
+
+
+def engine_with(code: bytes) -> Any:
+    """It holds the machine code, for as long as it lives."""
     from llvmlite import binding
 
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
-    engine.add_object_file(binding.ObjectFileRef.from_data(_machine_code()))
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
 

@@ -19,17 +19,23 @@ Bytes = Annotated[Array, np.uint8, ()]
 Ints = Annotated[Array, np.int32, ()]
 Longs = Annotated[Array, np.int64, ()]
 Triples = Annotated[Array, np.int64, (3,)]
+WINDOW = 64  # bytes that are looked at in one go. As many must be readable after any text
 F = TypeVar("F", bound=Callable[..., Any])
 _signed: Callable[[Any], int] = cast(Any, np.int64)
 _unsigned: Callable[[Any], int] = cast(Any, np.uint64)
 
 
-# Numba can compile these as they are, with bounds checks too. `compiler.py` replaces each by an instruction or two.
+# Numba can compile these as they are, with bounds checks too. `instructions.py` replaces each by an instruction or two.
 
 
 def load(array: Array, index: int) -> int:
     """array[index], without the test for a negative index."""
     return _signed(array[_unsigned(index)])
+
+
+def store(array: Array, index: int, value: int) -> None:
+    """array[index] = value, without that test."""
+    array[_unsigned(index)] = value
 
 
 def load_word(data: Bytes, at: int) -> int:
@@ -40,10 +46,25 @@ def load_word(data: Bytes, at: int) -> int:
     return _signed(word)
 
 
+def store_word(data: Bytes, at: int, word: int) -> None:
+    for place in range(8):
+        data[_unsigned(at + place)] = word >> 8 * place & 0xFF
+
+
+def copy_window(target: Bytes, to: int, source: Bytes, at: int) -> None:
+    for place in range(WINDOW):
+        target[_unsigned(to + place)] = source[_unsigned(at + place)]
+
+
+def copy_eight(target: Ints, to: int, source: Ints, at: int) -> None:
+    for place in range(8):
+        target[_unsigned(to + place)] = source[_unsigned(at + place)]
+
+
 def bits_between(data: Bytes, at: int, low: int, high: int) -> int:
     """A bit for each of the 64 bytes from data[at] on, the first lowest. It is set if low <= byte <= high."""
     bits = _unsigned(0)
-    for place in range(64):
+    for place in range(WINDOW):
         byte = data[_unsigned(at + place)]
         bits |= _unsigned((low <= byte) & (byte <= high)) << _unsigned(place)
     return _signed(bits)
@@ -61,9 +82,23 @@ def trailing_zeros(word: int) -> int:
     return zeros + (word == 0)
 
 
+def leading_zeros(word: int) -> int:
+    zeros = 0
+    while zeros < 64 and not word >> 63 - zeros & 1:
+        zeros += 1
+    return zeros
+
+
+def count_ones(word: int) -> int:
+    ones = 0
+    for place in range(64):
+        ones += word >> place & 1
+    return ones
+
+
 def wrapping_add(left: int, right: int) -> int:
     """On signed numbers, Numba's + and * promise the compiler that they never overflow."""
-    return _signed(np.add(_unsigned(left), _unsigned(right)))
+    return _signed(np.add(_unsigned(_signed(left)), _unsigned(_signed(right))))
 
 
 def wrapping_multiply(left: int, right: int) -> int:

@@ -1,6 +1,6 @@
 """Kernel: where pre-tokens end.
 
-Layout: `data` is UTF-8, the documents back to back, followed by at least 8 readable bytes;
+Layout: `data` is UTF-8, the documents back to back, followed by a window of readable bytes;
 `offsets` bounds the documents. Invariant: pre-tokens tile each document, so one's end is the next
 one's start, and they are those that `tokenizers` gives for the pattern in `patterns.py`. Plain ASCII is
 cut by `ascii_windows.py`, and the rest here, a pre-token at a time.
@@ -11,11 +11,11 @@ Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts 
 >>> import numpy as np
 >>> classes = np.zeros(128, np.uint8)
 >>> classes[ord("a") : ord("z") + 1], classes[ord("0") : ord("9") + 1], classes[ord(" ")] = LETTER, NUMBER, SPACE
->>> data, bounds = np.array(list(b"it's ok42" + bytes(8)), np.uint8), np.zeros(9, np.int64)
+>>> data, bounds = np.array(list(b"it's ok42" + bytes(64)), np.uint8), np.zeros(9, np.int64)
 >>> from tokenloom.kernels.ascii_windows import GPT2
->>> found, _ = scan(data, np.array([0, 7, 9]), 0, GPT2, classes, bounds)
->>> bounds[: found + 1].tolist()
-[0, 2, 4, 7, 9]
+>>> found, _ = scan(data, np.array([0, 7, 9]), 0, GPT2, classes, bounds, firsts := np.zeros(3, np.int64))
+>>> bounds[: found + 1].tolist(), firsts.tolist()
+([0, 2, 4, 7, 9], [0, 3, 4])
 """
 
 from tokenloom.kernels.ascii_windows import (
@@ -25,11 +25,22 @@ from tokenloom.kernels.ascii_windows import (
     QWEN35,
     SPACED,
     TEKKEN,
-    WIDTH,
     has_single_digits,
     starts,
 )
-from tokenloom.kernels.primitives import Bytes, Longs, kernel, load, load_word, trailing_zeros, wrapping_add
+from tokenloom.kernels.bits import list_places
+from tokenloom.kernels.primitives import (
+    WINDOW,
+    Bytes,
+    Longs,
+    kernel,
+    leading_zeros,
+    load,
+    load_word,
+    store,
+    trailing_zeros,
+    wrapping_add,
+)
 
 # The classes of characters, as bits. `classes` holds that of every code point.
 OTHER, SPACE, NUMBER, MARK, LETTER = 0, 1, 2, 4, 8
@@ -222,8 +233,13 @@ def _spaced_word(data: Bytes, at: int, end: int) -> int:
 
 
 @kernel
-def scan(data: Bytes, offsets: Longs, document: int, scanner: int, classes: Bytes, bounds: Longs) -> tuple[int, int]:
-    """Fill `bounds` with ends, from the start in bounds[0]. Returns their number and the document reached."""
+def scan(
+    data: Bytes, offsets: Longs, document: int, scanner: int, classes: Bytes, bounds: Longs, firsts: Longs
+) -> tuple[int, int]:
+    """Fill `bounds` with ends, from the start in bounds[0]. Returns their number and the document reached.
+
+    When document i is done, firsts[i + 1] gets the number of ends so far.
+    """
     at = load(bounds, 0)
     found = 0
     room = len(bounds) - 1
@@ -233,13 +249,11 @@ def scan(data: Bytes, offsets: Longs, document: int, scanner: int, classes: Byte
             if found == room:
                 return found, document
             is_plain = scanner < CHUNKS and not load_word(data, at) & _HIGH_BITS
-            if is_plain and at + WIDTH <= len(data) and found + WIDTH <= room:
-                base, bits = at, starts(data, at, end, scanner)
+            if is_plain and found + WINDOW <= room:
+                bits = starts(data, at, end, scanner)
                 if bits:
-                    while bits:
-                        found += 1
-                        bounds[found] = at = base + trailing_zeros(bits)
-                        bits &= bits - 1
+                    found = list_places(bits, at, bounds, found + 1) - 1
+                    at += 63 - leading_zeros(bits)
                     continue
             if scanner <= GPT2_DIGITS:
                 at = _gpt2(data, at, end, classes, scanner == GPT2_DIGITS)
@@ -250,6 +264,7 @@ def scan(data: Bytes, offsets: Longs, document: int, scanner: int, classes: Byte
             else:
                 at = _tiktoken(data, at, end, classes, scanner)
             found += 1
-            bounds[found] = at
+            store(bounds, found, at)
         document += 1
+        store(firsts, document, found)
     return found, document

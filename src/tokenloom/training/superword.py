@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.counting.count_table import CountTable
+from tokenloom.counting.count_table import WordTable
 from tokenloom.counting.counter import without_tokens
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.encoded_data import without_encoded_data
@@ -59,7 +59,7 @@ def lines_of(job: TrainingJob) -> Counts:
 
 def _encoded(lines: Counts, model: Json) -> Words:
     """No token so far has a space after anything else, so each distinct chunk is encoded just once."""
-    chunks, distinct = CountTable().number(lines.words, ascii_windows.CHUNKS)
+    chunks, distinct = WordTable().number(lines.words, ascii_windows.CHUNKS)
     pool = Pool()
     pool.extend(segment(engine_of(model=model).model, [token_of(chunk.encode()) for chunk in distinct.to_pylist()]))
     encoded = pool.expand(chunks)

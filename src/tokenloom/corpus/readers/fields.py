@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -30,6 +31,14 @@ _PARTS_NOTE = Notice(
 )
 T = TypeVar("T")
 Numbered = Iterable[tuple[int, Any]]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Many records at once, each of which has a string in every field that matters."""
+
+    texts: dict[str, Any]  # an Arrow array for each field
+    lines: list[int]
 
 
 def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -235,8 +244,11 @@ def fields_for(sample: list[Any], reading: Reading) -> tuple[str, ...]:
     return reading.text
 
 
-def documents(numbered: Numbered, options: FileOptions) -> Iterator[Batch]:
-    """For a part of a file whose fields are known to be right, `options.sample` takes the place of its own."""
+def documents(numbered: Numbered, options: FileOptions, needed: list[str] | None = None) -> Iterator[Batch]:
+    """Takes the text out of records. A reader that passes `needed` may give `Columns` of the fields that are put there.
+
+    For a part of a file whose fields are known to be right, `options.sample` takes the place of its own.
+    """
     reading, start = options.reading, options.sample
     records = iter(numbered)
     head = sample_of(records) if start is None else []
@@ -258,6 +270,12 @@ def documents(numbered: Numbered, options: FileOptions) -> Iterator[Batch]:
         named = filter(None, [*fields, group_by])
         texts.seen |= {field for field in named if any(values_at(record, field) for record in sample)}
 
+    if needed is not None and only and not verdict and not leaves_out_splits:
+        needed += dict.fromkeys(filter(None, [only, group_by, owner]))
+
+    def labels(columns: Columns, field: str | None) -> list[str | None] | None:
+        return [value.strip() or None for value in columns.texts[field].to_pylist()] if field else None
+
     def batch(*notes: Notice) -> Batch:
         found = frozenset(where.found)
         return Batch(
@@ -270,6 +288,17 @@ def documents(numbered: Numbered, options: FileOptions) -> Iterator[Batch]:
     owners: list[str | None] = []
     size = taken = 0
     for line, record in chain(head, records):
+        if type(record) is Columns:
+            assert only is not None
+            if entries:
+                yield batch()
+            entries, lines, groups, owners, size, taken = [], [], [], [], 0, taken + size
+            column, whose = record.texts[only], labels(record, owner)
+            yield replace(batch(), entries=column, lines=record.lines, groups=labels(record, group_by), owners=whose)
+            texts.seen.update(record.texts if record.lines else ())
+            if chosen and folded(only) != "text":  # a guess is judged by the characters that it took
+                taken += sum(map(len, column.to_pylist()))
+            continue
         entry = record.get(only) if type(record) is dict else None
         if type(entry) is not str:
             entry = texts.of(record)

@@ -11,27 +11,49 @@ from typing import Any
 
 from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import Batch, Dropped
-from tokenloom.corpus.readers import fields, splits
+from tokenloom.corpus.readers import byte_lines, fields, splits
 from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.json_stream import Cursor, parse
 from tokenloom.corpus.readers.options import FileOptions
-from tokenloom.corpus.readers.plain import line_blocks
+from tokenloom.corpus.readers.plain import line_blocks, lines_in
 
 _BESIDE = Dropped("beside_the_records")
 _MAX_WRAPPERS = 5
 
 
-def numbered_lines(stream: Any, options: FileOptions) -> Iterator[tuple[int, Any]]:
-    return (
-        (number, record if type(record := parse(line)) is dict else _as_record(record))
-        for first, lines in line_blocks(options.decoded(stream), first=options.first_line)
-        for number, line in enumerate(lines, first)
-        if line and not line.isspace()
-    )
+def _parsed(lines: list[str], first: int) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, first):
+        if line and not line.isspace():
+            record = parse(line)
+            yield number, record if type(record) is dict else _as_record(record)
+
+
+def _columns(block: byte_lines.Block, names: list[str]) -> fields.Columns | None:
+    texts = {}
+    for name in names:
+        found = block.field(name)
+        if found is None:
+            return None
+        texts[name], lines = found
+    return fields.Columns(texts, lines.tolist())
+
+
+def numbered_lines(stream: Any, options: FileOptions, needed: list[str] | None = None) -> Iterator[tuple[int, Any]]:
+    """Each record with its line. Once `needed` lists the only fields that matter, it gives many at once if it can."""
+    if not byte_lines.is_utf8(stream, options):
+        for first, lines in line_blocks(options.decoded(stream), options.first_line):
+            yield from _parsed(lines, first)
+        return
+    for block in byte_lines.blocks(stream, options):
+        if needed and (columns := _columns(block, needed)):
+            yield block.first, columns
+        else:
+            yield from _parsed(lines_in(block.text()), block.first)
 
 
 def read_lines(stream: Any, options: FileOptions) -> Iterator[Batch]:
-    return fields.documents(numbered_lines(stream, options), options)
+    needed: list[str] = []
+    return fields.documents(numbered_lines(stream, options, needed), options, needed)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from itertools import groupby, pairwise
 from typing import Any
 
-import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from tokenloom.corpus.arrow_buffers import column_of, strings_in
 from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, Batch, too_long
+from tokenloom.corpus.readers import byte_lines
 from tokenloom.corpus.readers.options import FileOptions
 
 _INVALID_BYTE = re.compile("[\udc00-\udcff]")
@@ -22,19 +21,7 @@ _WHOLE_TEXT, _WHOLE_OTHER, _PIECE, _ONE_WORK = 100_000, 2_000_000, 8_000, 1_000_
 _SPLIT_IT = "If each line is a document, pass --split line (`split:` in a domain file)"
 
 
-def _arrow_lines(block: str) -> Any:
-    try:
-        data = block.encode()
-    except UnicodeEncodeError:  # the line with the invalid byte will be a bad record
-        return block.split("\n")
-    codes = np.frombuffer(data, np.uint8)
-    ends = np.append(np.flatnonzero(is_end := codes == ord("\n")), len(data))
-    # Unlike `bytes.replace`, Arrow lets other threads run meanwhile.
-    kept = column_of(codes).filter(column_of(~is_end)).buffers()[1]
-    return strings_in(kept, np.append(0, ends - np.arange(len(ends))))
-
-
-def _lines(block: str) -> list[str]:
+def lines_in(block: str) -> list[str]:
     """`split` looks at each character, and `find` at many at once, which pays if the lines are long."""
     if block.count("\n", 0, 10_000) > 20:
         return block.split("\n")
@@ -45,16 +32,25 @@ def _lines(block: str) -> list[str]:
     return [*lines, block[start:]]
 
 
-def line_blocks(
-    text: io.TextIOWrapper, split: Callable[[str], Any] = _lines, first: int = 1
-) -> Iterator[tuple[int, Any]]:
+def line_blocks(text: io.TextIOWrapper, first: int = 1) -> Iterator[tuple[int, list[str]]]:
     """Lines without their ends, many at a time, with the number of the first."""
     while block := text.read(BATCH_CHARACTERS):
         rest = text.readline(MAX_CHARACTERS + 2)
         if len(block) - block.rfind("\n") - 1 + len(rest.removesuffix("\n")) > MAX_CHARACTERS:
             raise too_long(first + block.count("\n"))
-        yield first, (lines := split((block + rest).removesuffix("\n")))
+        lines = lines_in((block + rest).removesuffix("\n"))
+        yield first, lines
         first += len(lines)
+
+
+def _each_line(stream: Any, options: FileOptions) -> Iterator[Batch]:
+    if not byte_lines.is_utf8(stream, options):
+        for first, lines in line_blocks(options.decoded(stream), options.first_line):
+            yield Batch(lines, range(first, first + len(lines)))
+        return
+    for block in byte_lines.blocks(stream, options):
+        entries = block.lines() or lines_in(block.text())  # then the line with the invalid byte is a bad record
+        yield Batch(entries, range(block.first, block.first + len(block)))
 
 
 def _paragraphs(text: io.TextIOWrapper) -> Iterator[Batch]:
@@ -186,8 +182,7 @@ def layout_of(stream: Any, options: FileOptions) -> str:
 def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
     layout = layout_of(stream, options)
     if layout == "line":
-        for first, lines in line_blocks(options.decoded(stream), _arrow_lines, options.first_line):
-            yield Batch(lines, range(first, first + len(lines)))
+        yield from _each_line(stream, options)
     elif layout == "paragraph":
         yield from _paragraphs(options.decoded(stream))
     elif layout == "stories":

@@ -1,0 +1,86 @@
+"""Lines of UTF-8, split and parsed by kernels, so that other threads can work meanwhile."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tokenloom.corpus.arrow_buffers import strings_in
+from tokenloom.corpus.documents import BATCH_CHARACTERS, MAX_CHARACTERS, too_long
+from tokenloom.corpus.readers.options import KEEP_BYTES, FileOptions
+from tokenloom.kernels import lines as kernel
+from tokenloom.kernels.primitives import WINDOW
+
+_MOST_BYTES = 4 * MAX_CHARACTERS  # of a line that may be within the limit
+_SHORTEST_RECORD = len('{"":""}\n')
+
+
+def _if_valid(texts: Any) -> Any:
+    with suppress(pa.ArrowInvalid):
+        texts.validate(full=True)
+        return texts
+    return None
+
+
+class Block:
+    """Some whole lines."""
+
+    def __init__(self, data: bytes, first: int) -> None:
+        """`data` ends in a line feed and a spare window."""
+        self.first = first  # the number of its first line
+        self._data = np.frombuffer(data, np.uint8)
+        self._size = len(data) - WINDOW
+        self._count: int | None = None
+
+    def __len__(self) -> int:
+        if self._count is None:
+            self._count = int(np.count_nonzero(self._data[: self._size] == ord("\n")))
+        return self._count
+
+    def text(self) -> str:
+        """Without the last line's end."""
+        return str(self._data[: self._size - 1].data, "utf-8", KEEP_BYTES)
+
+    def lines(self) -> Any:
+        """As an Arrow array; or None if a byte is not valid."""
+        out, offsets = np.empty(len(self._data), np.uint8), np.empty(self._size + 1, np.int64)
+        offsets[0] = 0
+        self._count = kernel.split(self._data, self._size, out, offsets)
+        return _if_valid(strings_in(out, offsets[: self._count + 1].copy()))
+
+    def field(self, name: str) -> tuple[Any, NDArray[np.int64]] | None:
+        """Each JSON record's string under a name, and each one's line; or None if some line is out of the ordinary."""
+        out = np.empty(len(self._data), np.uint8)
+        offsets, lines = np.empty((2, self._size // _SHORTEST_RECORD + 2), np.int64)
+        offsets[0] = 0
+        key = np.frombuffer(name.encode(errors="surrogatepass"), np.uint8)
+        records, count = kernel.take_field(self._data, self._size, key, out, offsets, lines)
+        if records == kernel.UNUSUAL:
+            return None
+        self._count = count
+        texts = _if_valid(strings_in(out, offsets[: records + 1].copy()))
+        return None if texts is None else (texts, lines[:records] + self.first)
+
+
+def is_utf8(stream: Any, options: FileOptions) -> bool:
+    return options.is_continued or options.encoding(stream) == "utf-8"
+
+
+def blocks(stream: Any, options: FileOptions) -> Iterator[Block]:
+    # In Latin-1 each byte is a character, so this only unifies the line ends.
+    text = options.decoded(stream)
+    text.reconfigure(encoding="latin-1", errors="strict")
+    first = options.first_line
+    while start := text.read(BATCH_CHARACTERS):
+        rest = text.readline(_MOST_BYTES + 2)
+        if len(start) + len(rest) > MAX_CHARACTERS:
+            last_line = (start[start.rfind("\n") + 1 :] + rest).removesuffix("\n").encode("latin-1")
+            if len(last_line) > _MOST_BYTES or len(last_line.decode(errors=KEEP_BYTES)) > MAX_CHARACTERS:
+                raise too_long(first + start.count("\n"))
+        ending = "" if (rest or start).endswith("\n") else "\n"
+        block = Block("".join([start, rest, ending, " " * WINDOW]).encode("latin-1"), first)
+        yield block
+        first += len(block)
