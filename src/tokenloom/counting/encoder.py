@@ -46,9 +46,8 @@ class Encoder:
     """Adds no special tokens. Each thread needs an encoder of its own."""
 
     def __init__(self, bundle: Bundle, *, specials_as_text: bool = False, in_bulk: bool = False) -> None:
-        self._engine, self._is_byte_level = bundle.copy() if specials_as_text else bundle.engine, bundle.is_byte_level
-        if specials_as_text:
-            self._engine.encode_special_tokens = True
+        self._engine = bundle.engine_without_specials if specials_as_text else bundle.engine
+        self._is_byte_level = bundle.is_byte_level
         matched = [token for token in bundle.added.values() if not (specials_as_text and token["special"])]
         self._added = [token["content"] for token in matched]
         self._pipeline = pipeline = TextPipeline.of(bundle)

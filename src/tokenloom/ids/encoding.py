@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tokenloom import progress, stopping
+from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.reading import FileStats
 from tokenloom.counting.counter import holds_any
 from tokenloom.counting.encoder import Encoder
@@ -17,7 +18,7 @@ from tokenloom.errors import CheckError
 from tokenloom.ids import formats
 from tokenloom.ids.folder import UnitReceipt, receipt_name
 from tokenloom.ids.job import TokenizeJob, Unit
-from tokenloom.tokenizer.bundle import Bundle
+from tokenloom.tokenizer import compat
 
 _PROVED_BYTES = 20_000  # of each unit; at least its first batch's shortest document
 _LONGEST_PROVED = 2_000_000  # the library would take a hundred times this much memory
@@ -25,10 +26,10 @@ _LONGEST_PROVED = 2_000_000  # the library would take a hundred times this much 
 
 class _Worker:
     def __init__(self, job: TokenizeJob) -> None:
-        self._job, bundle = job, Bundle(job.files)
+        self._job, bundle = job, job.bundle
         as_text = not job.order.parse_special
-        self._encoder, self._judge = Encoder(bundle, specials_as_text=as_text, in_bulk=True), bundle.copy()
-        self._judge.encode_special_tokens = as_text
+        self._encoder = Encoder(bundle, specials_as_text=as_text, in_bulk=True)
+        self._judge = bundle.engine_without_specials if as_text else bundle.engine
         unparsed = {at: token["content"] for at, token in bundle.added.items() if token["special"] and as_text}
         self._unparsed, specials = list(unparsed.values()), unparsed.keys() - {bundle.unk_id}
         # In a byte-level model no merge leads to a special token, so only one that is a whole word can come from text.
@@ -40,7 +41,7 @@ class _Worker:
         ]
 
     def _prove(self, texts: Any, ids: RaggedArray) -> int:
-        sizes = pc.binary_length(texts).to_numpy()
+        sizes = np.diff(string_buffers(texts)[1])
         short = np.flatnonzero(sizes <= _PROVED_BYTES)
         chosen = short[np.cumsum(sizes[short]) <= _PROVED_BYTES].tolist() or [int(sizes.argmin())]
         for at in chosen:
@@ -48,7 +49,7 @@ class _Worker:
             if len(text) > _LONGEST_PROVED:
                 text = text[:_PROVED_BYTES]
                 ours = self._encoder.encode(pc.utf8_slice_codeunits(texts[at : at + 1], 0, _PROVED_BYTES))[0]
-            if self._judge.encode(text, add_special_tokens=False).ids != ours.tolist():
+            if compat.ids(self._judge, [text], add_special_tokens=False) != [ours.tolist()]:
                 raise CheckError(f"The ids of {text[:60]!r} differ from those of `tokenizers`, so the run was stopped.")
         return len(chosen)
 
@@ -63,7 +64,7 @@ class _Worker:
                 sums["with_specials"] += holds_any(texts, self._unparsed).true_count
             if not sums["proved"]:
                 sums["proved"] = self._prove(texts, ids)
-            sums.update(documents=len(texts), tokens=len(ids.values), bytes=pc.sum(pc.binary_length(texts)).as_py())
+            sums.update(documents=len(texts), tokens=len(ids.values), bytes=len(string_buffers(texts)[0]))
             yield ids
 
     def run(self, unit: Unit) -> UnitReceipt:

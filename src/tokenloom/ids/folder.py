@@ -4,12 +4,16 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from tokenloom.corpus.reading import FileStats
 from tokenloom.errors import DamageError, RefusedError
-from tokenloom.ids.job import OUTPUT, SPLITS, SUMMARY, TokenizeJob, Unit
+from tokenloom.ids import checksums
+from tokenloom.ids.checksums import FileSum
+from tokenloom.ids.growing_file import GrowingFile
+from tokenloom.ids.job import OUTPUT, SPLITS, SUMMARY, WORK, TokenizeJob, Unit
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.notices import TEXT_KEPT, as_fields
 from tokenloom.registry.leases import Holder, Lock
@@ -17,7 +21,6 @@ from tokenloom.reporting.token_ids import Tokenized
 from tokenloom.reporting.wording import duration
 from tokenloom.storage.records import Record
 
-WORK = ".tokenize"
 _CLAIM = f"{WORK}/job.json"
 _WRITERS, _SILENCE = f"{WORK}/writers", timedelta(minutes=2)
 
@@ -38,7 +41,7 @@ class UnitReceipt(Record):
     proved: int = 0  # documents
     specials: int = 0  # ids of special tokens that the model made from plain text
     with_specials: int = 0  # documents whose text spells a special token that was not parsed
-    files: dict[str, int] = {}  # the size of each
+    files: dict[str, FileSum] = {}
     accounts: tuple[FileStats, ...] = ()
 
 
@@ -67,13 +70,21 @@ def _warnings_today(summary: Tokenized, job: TokenizeJob) -> dict[str, Any]:
     return as_fields([*(it for it in summary.notices if it.kind != TEXT_KEPT), *job.warnings])
 
 
+def _is_whole(job: TokenizeJob, summary: Tokenized) -> bool:
+    def is_as_written(name: str) -> bool:
+        written = FileSum(size=summary.files[name], checksum=summary.checksums.get(name, ""))
+        return checksums.matches(job.out, name, written)
+
+    return all(job.out.each(is_as_written, summary.files))
+
+
 def finished(job: TokenizeJob) -> Tokenized | None:
-    """The result, if the folder holds that of this very job, whole."""
-    if (summary := _summary(job)) and summary.key == job.key and summary.files.items() <= _sizes(job).items():
-        return summary.model_copy(
-            update={**_warnings_today(summary, job), "ref": job.ref, "reused": len(job.units), "encoded": 0}
-        )
-    return None
+    """The result, if the folder holds that of this very job, undamaged."""
+    summary = _summary(job)
+    if not (summary and summary.key == job.key and _is_whole(job, summary)):
+        return None
+    today = {**_warnings_today(summary, job), "ref": job.ref, "reused": len(job.units), "encoded": 0}
+    return summary.model_copy(update=today)
 
 
 def check(job: TokenizeJob) -> list[str]:
@@ -97,19 +108,40 @@ def _outputs(job: TokenizeJob) -> tuple[str, ...]:
     return tuple(f"{split}.{suffix}" for split in SPLITS for suffix in suffixes)
 
 
+def _finished_units(job: TokenizeJob) -> dict[str, UnitReceipt]:
+    """Those whose files are still as an interrupted run wrote them. It also opens the growing files."""
+    present = job.out.sizes(WORK)
+    receipts = {}
+    for unit in job.units:
+        if receipt_name(unit) in present:
+            with suppress(DamageError):
+                receipts[unit.name] = job.out.need(receipt_name(unit), UnitReceipt)
+    written = {name: file for receipt in receipts.values() for name, file in receipt.files.items()}
+
+    sound: set[str] = set()
+    for split in SPLITS:
+        parts = [unit.part for unit in job.units if unit.text.split == split]
+        if parts and job.out.is_local and job.order.output_format != "parquet":
+            job.growing[split] = GrowingFile(job.out, f"{WORK}/{split}-{job.key}.bin", parts, written)
+            sound |= job.growing[split].appended
+    others = [name for name in written if name not in sound]
+    are_sound = job.out.each(lambda name: checksums.matches(job.out, name, written[name]), others)
+    sound.update(compress(others, are_sound))
+    done = {name: receipt for name, receipt in receipts.items() if receipt.files.keys() <= sound}
+    for growing in job.growing.values():
+        growing.add_files(sound)
+    return done
+
+
 def claim(job: TokenizeJob) -> dict[str, UnitReceipt]:
     """Removes what other jobs left. Returns the receipts of the units that an interrupted run of this one finished."""
     out, earlier = job.out, check(job)
-    if not (is_resumed := (claimed := out.read(_CLAIM, _Claim)) is not None and claimed.key == job.key):
+    claimed = out.read(_CLAIM, _Claim)
+    if claimed is None or claimed.key != job.key:
         out.write(_CLAIM, _Claim(key="", names=tuple(earlier)))
         _clear_work(job)
     out.remove(SUMMARY)
-    sizes, done = _sizes(job), {}
-    for unit in job.units if is_resumed else ():
-        with suppress(DamageError):
-            receipt = out.read(receipt_name(unit), UnitReceipt) if receipt_name(unit) in sizes else None
-            if receipt and receipt.files.items() <= sizes.items():
-                done[unit.name] = receipt
+    done = _finished_units(job)
     kept = {name for receipt in done.values() for name in receipt.files}
     out.each(out.remove, [name for name in earlier if name not in kept])
     for folder in ("", *SPLITS) if out.is_local else ():

@@ -1,28 +1,30 @@
 """The files of token ids: Parquet, a flat array, and Megatron's index to a flat array."""
 
-import shutil
 import struct
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tokenloom.corpus.arrow_buffers import column_of
 from tokenloom.counting.ragged import RaggedArray
-from tokenloom.ids.folder import WORK
-from tokenloom.ids.job import TokenizeJob, Unit
+from tokenloom.ids import checksums
+from tokenloom.ids.checksums import Checksum, FileSum
+from tokenloom.ids.job import WORK, TokenizeJob, Unit
 from tokenloom.kernels.primitives import Array
 
 _MEGATRON_MAGIC, _MEGATRON_TYPES = b"MMIDIDX\x00\x00", {"uint8": 1, "int32": 4, "uint16": 8}
 _ROW_GROUP_TOKENS = 4_000_000
-_COPIED_BYTES = 8 << 20
+_MOST_HELD_BYTES = 64_000_000
 
 
 def _row_groups(batches: Iterable[RaggedArray]) -> Iterator[pa.Table]:
     waiting, tokens = [], 0
     for ids in batches:
-        waiting.append(pa.ListArray.from_arrays(ids.offsets.astype(np.int32), ids.values))
+        waiting.append(pa.ListArray.from_arrays(column_of(ids.offsets.astype(np.int32)), column_of(ids.values)))
         if (tokens := tokens + len(ids.values)) >= _ROW_GROUP_TOKENS:
             yield pa.table({"input_ids": pa.chunked_array(waiting)})
             waiting, tokens = [], 0
@@ -30,33 +32,61 @@ def _row_groups(batches: Iterable[RaggedArray]) -> Iterator[pa.Table]:
         yield pa.table({"input_ids": pa.chunked_array(waiting)})
 
 
-def _parquet(job: TokenizeJob, unit: Unit, batches: Iterable[RaggedArray]) -> dict[str, int]:
+def _parquet(job: TokenizeJob, unit: Unit, batches: Iterable[RaggedArray]) -> dict[str, FileSum]:
     groups = _row_groups(batches)
-    if (first := next(groups, None)) is None:
+    first = next(groups, None)
+    if first is None:
         return {}
+    name = f"{unit.name}.parquet"
     options = dict(compression="lz4", use_dictionary=False, write_statistics=False, write_page_checksum=True)
-    with job.out.writing(name := f"{unit.name}.parquet") as file:
-        with pq.ParquetWriter(file, first.schema, **options) as writer:
-            for group in chain([first], groups):
-                writer.write_table(group)
-        return {name: file.tell()}
+    with checksums.writing(job.out, name) as file, pq.ParquetWriter(file, first.schema, **options) as writer:
+        for group in chain([first], groups):
+            writer.write_table(group)
+    return {name: file.sum.result()}
 
 
-def _flat(job: TokenizeJob, unit: Unit, batches: Iterable[RaggedArray]) -> dict[str, int]:
+def _store(job: TokenizeJob, name: str, chunks: Iterable[Any]) -> FileSum:
+    with checksums.writing(job.out, name) as file:
+        for chunk in chunks:
+            file.write(chunk)
+    return file.sum.result()
+
+
+def _store_part(job: TokenizeJob, unit: Unit, chunks: Iterator[Any]) -> FileSum:
+    """In its split's growing file if this process has that, and the part fits in memory. Else in a file of its own."""
+    growing = job.growing.get(unit.text.split)
+    if growing is None:
+        return _store(job, unit.part, chunks)
+    held, so_far = [], Checksum()
+    for chunk in chunks:
+        held.append(chunk)
+        so_far.add(chunk)
+        if so_far.size > _MOST_HELD_BYTES:
+            break
+    if so_far.size <= _MOST_HELD_BYTES and growing.offer(unit.part, held):
+        return so_far.result()
+    stored = _store(job, unit.part, chain(held, chunks))
+    growing.add_files([unit.part])
+    return stored
+
+
+def _flat(job: TokenizeJob, unit: Unit, batches: Iterable[RaggedArray]) -> dict[str, FileSum]:
     lengths = bytearray()
-    with job.out.writing(name := f"{WORK}/{unit.name}.bin") as file:
+
+    def chunks() -> Iterator[Any]:
         for ids in batches:
-            file.write(ids.values.data.cast("B"))
-            lengths += ids.lengths.astype("<i4").tobytes()
-        sizes = {name: file.tell()}
+            lengths.extend(ids.lengths.astype("<i4").tobytes())
+            yield ids.values.data.cast("B")
+
+    files = {unit.part: _store_part(job, unit, chunks())}
     if job.order.output_format == "megatron":
-        job.out.put(name := f"{WORK}/{unit.name}.lengths", bytes(lengths))
-        sizes[name] = len(lengths)
-    return sizes
+        name = f"{WORK}/{unit.name}.lengths"
+        files[name] = _store(job, name, [lengths])
+    return files
 
 
-def write(job: TokenizeJob, unit: Unit, batches: Iterable[RaggedArray]) -> dict[str, int]:
-    """Stores one unit's ids. Returns the size of each file."""
+def write(job: TokenizeJob, unit: Unit, batches: Iterable[RaggedArray]) -> dict[str, FileSum]:
+    """Stores one unit's ids. Returns the sum of each file."""
     return (_parquet if job.order.output_format == "parquet" else _flat)(job, unit, batches)
 
 
@@ -79,16 +109,16 @@ def _index(job: TokenizeJob, units: list[Unit], documents: int) -> Iterator[byte
         yield np.arange(first, min(first + _ROW_GROUP_TOKENS, documents + 1), dtype="<i8").tobytes()
 
 
-def join(job: TokenizeJob, split: str, units: list[Unit], documents: int) -> dict[str, int]:
-    """Makes one flat file of a split's units, and its index. Returns the size of each."""
-    with job.out.writing(name := f"{split}.bin") as file:
-        for unit in units:
-            with job.out.open(f"{WORK}/{unit.name}.bin") as part:
-                shutil.copyfileobj(part, file, _COPIED_BYTES)
-        sizes = {name: file.tell()}
+def _parts(job: TokenizeJob, units: list[Unit]) -> Iterator[bytes]:
+    for unit in units:
+        with job.out.open(unit.part) as part:
+            yield from checksums.chunks_of(part)
+
+
+def join(job: TokenizeJob, split: str, units: list[Unit], documents: int) -> dict[str, FileSum]:
+    """Makes one flat file of a split's units, and its index. Returns the sum of each."""
+    name, growing = f"{split}.bin", job.growing.get(split)
+    files = {name: growing.publish(name) if growing else _store(job, name, _parts(job, units))}
     if job.order.output_format == "megatron":
-        with job.out.writing(name := f"{split}.idx") as file:
-            for data in _index(job, units, documents):
-                file.write(data)
-            sizes[name] = file.tell()
-    return sizes
+        files[f"{split}.idx"] = _store(job, f"{split}.idx", _index(job, units, documents))
+    return files

@@ -20,6 +20,7 @@ from tokenloom.corpus.listing import Files, listed_together
 from tokenloom.corpus.reading import FileStats, Reader
 from tokenloom.corpus.snapshot import Part
 from tokenloom.errors import InputError
+from tokenloom.ids.growing_file import GrowingFile
 from tokenloom.registry import fingerprints, stale_text
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.lineage import IDS_SUMMARY
@@ -27,8 +28,10 @@ from tokenloom.registry.version_text import snapshots_of
 from tokenloom.storage.records import key_of
 from tokenloom.storage.retries import resumed
 from tokenloom.storage.store import Store
+from tokenloom.tokenizer.bundle import Bundle
 
-VERSION = 1
+VERSION = 2
+WORK = ".tokenize"  # the folder of an unfinished job's files
 SPLITS = ("train", "held_out")
 SUMMARY = IDS_SUMMARY
 OUTPUT = re.compile(rf"{re.escape(SUMMARY)}|(train|held_out)(\.bin|\.idx|/part-\d+\.parquet)")
@@ -101,6 +104,11 @@ class Unit:
     name: str  # such as train/part-00003
     text: _ShardSplit | _SourceFiles
 
+    @property
+    def part(self) -> str:
+        """The name of its share of a flat file."""
+        return f"{WORK}/{self.name}.bin"
+
 
 def _corpus(store: Store, found: FoundTokenizer) -> Iterator[_ShardSplit]:
     if not (corpus := snapshots_of(store, found.manifest)[0]):
@@ -140,7 +148,7 @@ class TokenizeJob:
             raise InputError(f"{self.out.url} is a file. Give a folder.")
         found = find_tokenizer(order.reference, store, whole=False)
         bundle = found.bundle
-        self.ref, self.files, self.digest, self.vocab_size = found.name, bundle.files, bundle.digest, bundle.size
+        self.ref, self.bundle, self.digest, self.vocab_size = found.name, bundle, bundle.digest, bundle.size
         self.manifest = found.manifest
         self.fingerprint = fingerprints.of_manifest(store, found.manifest) if found.manifest else None
         self.warnings = stale_text.warnings_about(store, [found.manifest] if found.manifest and not order.on else [])
@@ -161,6 +169,7 @@ class TokenizeJob:
         marks = (self.bos, self.eos, order.parse_special)
         self.key = key_of(VERSION, self.digest, marks, order.output_format, [text.key for text in texts])
         self.workers: dict[int, Any] = {}  # by thread, so that each keeps the words that it has encoded
+        self.growing: dict[str, GrowingFile] = {}  # by split, for a flat file on a disk
         width = max(len(str(len(texts))), 5)
         self.units = [
             Unit(f"{split}/part-{number:0{width}}", text)
@@ -173,4 +182,6 @@ class TokenizeJob:
         return [unit for unit in self.units if getattr(unit.text, "source", None) == source]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "manifest": None, "units": [], "workers": {}}  # a worker is given its own units
+        """A worker is given its own units, and writes each to a file."""
+        local = {"manifest": None, "units": [], "workers": {}, "growing": {}, "bundle": Bundle(self.bundle.files)}
+        return self.__dict__ | local

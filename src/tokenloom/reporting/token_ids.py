@@ -24,6 +24,7 @@ class Tokenized(Result, WithWarnings):
     eos_token_id: int | None
     splits: dict[str, SplitSize]
     files: dict[str, int]  # the size of each
+    checksums: dict[str, str] = {}  # XXH3-128 of each
     corpus: ReadStats | None  # how other sources than the version's own were read
     proved: int  # documents
     key: str  # equal for equal tokenizers, texts and options

@@ -117,6 +117,13 @@ class Bundle:
         """It is shared, so change only a `copy` of it."""
         return self.copy()
 
+    @cached_property
+    def engine_without_specials(self) -> Any:
+        """It reads special tokens in a text as plain text."""
+        engine = self.copy()
+        engine.encode_special_tokens = True
+        return engine
+
     def copy(self) -> Any:
         return compat.parse(self.files[TOKENIZER])
 

@@ -10,6 +10,7 @@ from tokenloom.corpus.ingest import FileGroup
 from tokenloom.corpus.reading import check_source, empty_corpus, funnel_of
 from tokenloom.errors import StorageError
 from tokenloom.ids import encoding, folder, formats
+from tokenloom.ids.checksums import FileSum
 from tokenloom.ids.folder import UnitReceipt
 from tokenloom.ids.job import SPLITS, TokenizeJob, TokenizeRequest, Unit
 from tokenloom.notices import Notice, as_fields
@@ -68,11 +69,22 @@ def _numbered(executor: Executor, job: TokenizeJob, lacking: list[Unit]) -> list
     return [replace(unit, text=texts.get(unit.name, unit.text)) for unit in lacking]
 
 
+def _interleaved(shares: list[list[Unit]], workers: int) -> list[list[Unit]]:
+    """Shares that run side by side take their units in turns. So units end nearly in order, as a growing file needs."""
+    dealt = []
+    for start in range(0, len(shares), workers):
+        units = [unit for share in shares[start : start + workers] for unit in share]
+        dealt += [units[turn::workers] for turn in range(min(workers, len(units)))]
+    return dealt
+
+
 def encode(job: TokenizeJob, executor: Executor) -> Encoded:
     receipts = folder.claim(job)
     reused, lacking = len(receipts), [unit for unit in job.units if unit.name not in receipts]
     progress.begin("Encoding", sum(unit.text.size for unit in lacking))
     shares = executor.shares(_numbered(executor, job, lacking), lambda unit: unit.text.size)
+    if job.growing and not executor.is_cluster:
+        shares = _interleaved(shares, executor.workers)
     for found in executor.map(encode_text, shares, job):
         receipts |= found
     log.info("Encoded %s with %s, and reused %d.", several(len(lacking), "part"), job.ref, reused)
@@ -101,13 +113,13 @@ def join(job: TokenizeJob, encoded: Encoded) -> Tokenized:
         check_source(source, [account for unit in job.units_of(source) for account in by_name[unit.name].accounts])
     if not (documents := sum(receipt.documents for receipt in receipts)):
         raise empty_corpus(job.order.on, accounts)
-    splits, files = {}, dict[str, int]()
+    splits, files = {}, dict[str, FileSum]()
     for split in SPLITS:
         if units_of := [unit for unit in job.units if unit.text.split == split]:
             found = [by_name[unit.name] for unit in units_of]
             splits[split] = SplitSize(**{key: sum(getattr(it, key) for it in found) for key in SplitSize.model_fields})
             if job.order.output_format == "parquet":
-                files |= {name: size for receipt in found for name, size in receipt.files.items()}
+                files |= {name: file for receipt in found for name, file in receipt.files.items()}
             else:
                 files |= formats.join(job, split, units_of, splits[split].documents)
     funnel = funnel_of(accounts, documents, sum(receipt.bytes for receipt in receipts), {}) if accounts else None
@@ -122,7 +134,8 @@ def join(job: TokenizeJob, encoded: Encoded) -> Tokenized:
         bos_token_id=job.bos,
         eos_token_id=job.eos,
         splits=splits,
-        files=files,
+        files={name: file.size for name, file in files.items()},
+        checksums={name: file.checksum for name, file in files.items()},
         corpus=funnel,
         proved=sum(receipt.proved for receipt in receipts),
         **as_fields([*(funnel.notices if funnel else ()), *_warnings(job, receipts)]),

@@ -1,0 +1,80 @@
+"""Checksums, by which `tokenize` knows that a file is still what it wrote."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any, Self
+
+from xxhash import xxh3_128
+
+from tokenloom.errors import DamageError
+from tokenloom.storage.records import Record
+from tokenloom.storage.store import Store
+
+_CHUNK_BYTES = 4 << 20
+
+
+class FileSum(Record):
+    size: int
+    checksum: str
+
+
+class Checksum:
+    """Of the bytes that have been added so far."""
+
+    def __init__(self) -> None:
+        self._hash = xxh3_128()
+        self.size = 0
+
+    def add(self, data: Any) -> None:
+        self._hash.update(data)
+        self.size += len(data)
+
+    def copy(self) -> Self:
+        other = type(self)()
+        other._hash, other.size = self._hash.copy(), self.size
+        return other
+
+    def result(self) -> FileSum:
+        return FileSum(size=self.size, checksum=self._hash.hexdigest())
+
+
+def chunks_of(file: IO[bytes], size: float = math.inf) -> Iterator[bytes]:
+    """Up to `size` bytes, from where the file stands."""
+    while size and (chunk := file.read(int(min(size, _CHUNK_BYTES)))):
+        size -= len(chunk)
+        yield chunk
+
+
+def matches(store: Store, name: str, expected: FileSum) -> bool:
+    found = Checksum()
+    if store.size(name) == expected.size:
+        with suppress(DamageError), store.open(name) as file:  # it may have gone since
+            for chunk in chunks_of(file):
+                found.add(chunk)
+            return found.result() == expected
+    return False
+
+
+class SummingFile(io.RawIOBase):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.sum = Checksum()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._file.write(data)
+        self.sum.add(data)
+        return len(data)
+
+    def tell(self) -> int:
+        return self.sum.size
+
+
+@contextmanager
+def writing(store: Store, name: str) -> Iterator[SummingFile]:
+    with store.writing(name) as file:
+        yield SummingFile(file)
