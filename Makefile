@@ -41,5 +41,7 @@ reference: install
 	$(BIN)/python docs/reference/generate.py
 
 benchmark: install
-	$(INSTALL) --quiet --group peers
+	$(INSTALL) --quiet --compile-bytecode --group peers
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .tools/tokenizers-1
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .tools/tokenizers-1/bin/python "tokenizers>=1" numpy pyarrow
 	$(BIN)/python benchmarks/run.py $(ARGS)

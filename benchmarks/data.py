@@ -87,6 +87,7 @@ def _made_up_cjk(megabytes):
 
 _TEXTS = {
     "made-up-cjk": lambda: _made_up_cjk(1000),
+    "made-up-cjk-32": lambda: _made_up_cjk(32),
     "made-up-cjk-tenth": lambda: _made_up_cjk(100),
     "code": lambda: _archived(_existing(KERNEL)),
     "code-tenth": _tenth,

@@ -71,6 +71,21 @@ def flow(tokenizers_seconds):
         table("The flow on the medical corpus", ["Server running", "Embedded, first start", "Embedded"], [found])
 
 
+def gil():
+    """The share of py-spy's samples in which some thread holds the GIL, and where the time goes."""
+    rate, shares = 100, []
+    for _ in range(REPEATS):
+        with tempfile.TemporaryDirectory() as folder:
+            spy = [TOKENLOOM.with_name("py-spy"), "record", "--gil", "--nonblocking", "--rate", rate, "--format", "raw"]
+            command = _train("code", data.path("code", "jsonl"), f"{folder}/store", "--direct", "--vocab-size", 32_000)
+            # py-spy sometimes fails as its child ends, when the samples are written already.
+            timing = once(["sh", "-c", '"$@"; true', "sh", *spy, "--output", f"{folder}/samples", "--", *command])
+            samples = sum(int(line.rpartition(" ")[2]) for line in Path(folder, "samples").read_text().splitlines())
+            shares.append((samples / rate / timing.seconds, samples / rate, timing.seconds))
+    share, held, seconds = sorted(shares)[len(shares) // 2]
+    table("A direct flow on code", ["Time", "With the GIL held"], [(f"{seconds:.1f} s", f"{held:.1f} s, {share:.0%}")])
+
+
 def direct():
     """Kernels are compiled before the clock starts."""
     with tempfile.TemporaryDirectory() as folder:

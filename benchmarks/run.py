@@ -16,9 +16,9 @@ from timing import PYTHONS, once, side_by_side, table
 from trainers import PATTERNS, TRAINERS
 
 SIZE = 32_000
-PEERS = ["tokenizers", "gigabpe", "gigatoken", "ffbpe"]
-SLOW_PEERS = ["sentencepiece", "rustbpe"]  # each takes minutes on the largest corpus
-OURS = ["tokenloom", "tokenloom, default", "tokenloom, plain file", "tokenloom, superword"]
+PEERS = ["tokenizers", "gigabpe", "gigatoken"]
+SLOW_PEERS = ["ffbpe", "sentencepiece", "rustbpe"]  # each takes minutes on the largest corpus
+OURS = ["tokenloom", "tokenloom, default", "tokenloom, plain file"]
 COMPARED = ["tokenloom", "tokenloom, plain file", "tokenloom, unigram"]  # with an earlier release
 
 
@@ -41,17 +41,23 @@ def _timings(corpus, *trainers):
 
 
 def _bpe(corpus):
-    return _timings(corpus, *OURS, *PEERS, *(SLOW_PEERS if corpus != "code" else ()))
+    return _timings(corpus, *OURS, *PEERS)
 
 
 def bpe(*corpora):
-    for corpus in corpora or ("code", "code-tenth", "prose", "cjk"):
+    for corpus in corpora or ("code", "code-tenth", "made-up-cjk-32"):
         timings = _bpe(corpus)
         ours = timings["tokenloom"]
         rows = [(name, timing, f"{timing.seconds / ours.seconds:.2f}") for name, timing in timings.items()]
         same = "the same" if ours.output == timings["tokenizers"].output else "OTHER"
         title = f"{corpus}, {data.megabytes(corpus):,.0f} MB: {same} merges as tokenizers"
         table(title, ["Trainer", "Time, peak memory", "Time against tokenloom"], rows)
+
+
+def more_peers():
+    for corpus in ("code-tenth", "prose", "cjk"):
+        timings = _timings(corpus, *OURS, *PEERS, *SLOW_PEERS)
+        table(f"All trainers on {corpus}", ["Trainer", "Time, peak memory"], timings.items())
 
 
 def patterns():
@@ -76,8 +82,9 @@ def bases():
         )
         named = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
         named |= {"Phi-3": f"{os.environ['TOKENLOOM_BASES']}/phi3", "Tekken": tekken}
-        for corpus in ("prose", "code-tenth"):
-            found = side_by_side({name: _command(it, data.path(corpus), size=2000) for name, it in named.items()}, 1)
+        side_by_side({name: _command(base, data.path("medical"), size=10) for name, base in named.items()}, 1)
+        for corpus in ("code-tenth",):
+            found = side_by_side({name: _command(it, data.path(corpus), size=2000) for name, it in named.items()})
             rows = [(name, it, f"{it.seconds / found['GPT-2'].seconds:.2f}") for name, it in found.items()]
             table(f"Extending a base on {corpus}", ["Base", "Time, peak memory", "Of GPT-2's time"], rows)
 
@@ -122,6 +129,7 @@ def unigram():
 
 SECTIONS = {
     "bpe": bpe,
+    "more-peers": more_peers,
     "patterns": patterns,
     "bases": bases,
     "tokenize": encoders.report,
@@ -130,6 +138,7 @@ SECTIONS = {
     "unigram": unigram,
     "flow": lambda: pipeline.flow(_bpe("code")["tokenizers"].seconds),
     **{f"scale-{name}": partial(scale.report, name) for name in ("code", "dask", "cjk")},
+    "gil": pipeline.gil,
     "direct": pipeline.direct,
     "ingest": pipeline.ingest,
     "choosing": pipeline.choosing,

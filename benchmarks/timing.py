@@ -9,6 +9,7 @@ import threading
 import time
 from dataclasses import dataclass
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 REPEATS = 3
 LONG_SECONDS = 12  # a run this long is not repeated
 LIMIT_SECONDS = 600  # and one this long is stopped

@@ -15,6 +15,7 @@ from stack import QUIET, Stack
 # Before anything imports Prefect or boto: no test may reach a developer's own server, store or account.
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "TOKENLOOM_STORE"))]:
     del os.environ[_name]
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every child process would compile the package again
 _HOME = tempfile.mkdtemp(prefix="tokenloom-tests-")
 os.environ.update(
     QUIET,

@@ -52,7 +52,7 @@ def copies(tmp_path):
 
 
 def last_snapshot(store):
-    return snapshot.load(store, runs.last_success(store, "notes").snapshots[0])
+    return snapshot.load(store, runs.last_success(store, "notes", "retrain").snapshots[0])
 
 
 @pytest.mark.parametrize("rows_at_once", [37, 500_000])

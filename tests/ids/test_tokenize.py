@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import TOKENLOOM, files_in, prose, train, write_jsonl
+from support import TOKENLOOM, files_in, flip_a_byte, prose, train, write_jsonl
 
 import tokenloom
 from tokenloom.counting.encoder import Encoder
@@ -169,12 +169,31 @@ def test_an_interrupted_run_goes_on_and_gives_the_same_files(direct, tmp_path, m
         patch.setattr(formats, "write", failing)
         tokenloom.tokenize("notes", "out", output_format=kind, direct=True)
     assert not (tmp_path / "out/tokenize.json").exists()
-    cut = next(it for it in (tmp_path / "out").rglob("train/part-00000.*") if it.suffix != ".json")
-    cut.write_bytes(cut.read_bytes()[:-1])
+    (begun,) = tmp_path.glob("out/train/part-00001.parquet" if kind == "parquet" else "out/.tokenize/train-*.bin")
+    data = begun.read_bytes()
+    begun.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
     resumed = tokenloom.tokenize("notes", "out", output_format=kind, direct=True)
     assert 0 < resumed.reused < whole.encoded - 1
     assert files_in(tmp_path / "out") == files_in(tmp_path / "whole")
     assert tokenloom.tokenize("notes", "out", output_format=kind, direct=True).encoded == 0
+
+
+@pytest.mark.parametrize("kind", ["parquet", "bin"])
+def test_a_finished_file_that_was_damaged_is_written_again(direct, tmp_path, kind):
+    direct(TEXTS)
+    first = tokenloom.tokenize("notes", "out", output_format=kind, direct=True)
+    before = files_in(tmp_path / "out")
+    flip_a_byte(tmp_path / "out" / max(first.files))
+    assert tokenloom.tokenize("notes", "out", output_format=kind, direct=True).reused == 0
+    assert files_in(tmp_path / "out") == before
+
+
+def test_parts_that_are_too_large_for_memory_give_the_same_file(direct, tmp_path, monkeypatch):
+    direct(prose(3000), execution=SMALL_SHARDS)
+    tokenloom.tokenize("notes", "held", output_format="megatron", direct=True)
+    monkeypatch.setattr(formats, "_MOST_HELD_BYTES", 1000)
+    tokenloom.tokenize("notes", "spilled", output_format="megatron", direct=True)
+    assert files_in(tmp_path / "spilled") == files_in(tmp_path / "held")
 
 
 @pytest.mark.slow
@@ -182,7 +201,7 @@ def test_a_killed_process_leaves_nothing_that_spoils_the_next_run(direct, tmp_pa
     direct(prose(3000), execution={"shard_mb": 0.004})
     tokenloom.tokenize("notes", "whole", output_format="bin", direct=True)
     process = subprocess.Popen([*TOKENLOOM, "tokenize", "notes", "out", "--output-format", "bin", "--direct"])
-    while process.poll() is None and not any((tmp_path / "out/.tokenize").rglob("part-*.json")):
+    while process.poll() is None and not (tmp_path / "out/.tokenize/train/part-00000.json").exists():
         time.sleep(0.002)
     process.kill()
     process.wait()

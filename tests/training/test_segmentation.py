@@ -3,7 +3,6 @@ from support import bundle_of, prose, train
 
 from tokenloom.counting.counts import Counts
 from tokenloom.tokenizer.bundle import engine_of, token_of
-from tokenloom.training import words
 from tokenloom.training.segmentation import segmented
 
 
@@ -11,10 +10,20 @@ from tokenloom.training.segmentation import segmented
 def test_words_are_split_as_the_library_splits_them(recipe):
     bundle = bundle_of(train(vocab_size=500, **recipe))
     model, is_byte_level = bundle.document["model"], bundle.is_byte_level
-    texts = {*" ".join(prose(100, seed=5)).split(), "zqxj", "zqxjs", "ka" * 400, "kaЖЖka", "Ж", "a"}
+    texts = {
+        *" ".join(prose(100, seed=5)).split(),
+        "zqxj",
+        "zqxjs",
+        "ka" * 400,
+        "kaЖЖka",
+        "Ж",
+        "a",
+        "ka,zqxj.ba",
+        "ka~~ka",
+        "~",
+    }
     counts = Counts.of({text.encode(): 1 for text in sorted(texts)})
-    characters = (words.of_bytes if is_byte_level else words.of_characters)(counts)
-    found, library = segmented(model, counts, characters, is_byte_level=is_byte_level), engine_of(model=model).model
+    found, library = segmented(model, counts, is_byte_level=is_byte_level), engine_of(model=model).model
     for index, text in enumerate(counts.strings()):
         expected = library.tokenize(token_of(text.encode()) if is_byte_level else text)
         assert found[index].tolist() == [token.id for token in expected], text

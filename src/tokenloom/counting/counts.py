@@ -1,6 +1,6 @@
 """A finished count table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from tokenloom.corpus.arrow_buffers import BINARY, column_of, padded, string_buf
 from tokenloom.counting.ragged import RaggedArray
 from tokenloom.kernels.hashing import lasting_hashes
 
+_BLOCK = 20_000
 TAG_BYTES = 6
 ENOUGH_OWNERS = 30  # to know that a corpus is not small
 ALL_HASHES = range(1 << 24)  # tables are summed by ranges of the hashes' top 24 bits
@@ -87,6 +88,11 @@ class Counts:
     def take(self, rows: NDArray[Any]) -> Self:
         words, spread = self.words.take(column_of(rows)), self.spread and self.spread.take(rows)
         return replace(self, words=words, counts=self.counts[rows], spread=spread)
+
+    def blocks(self) -> Iterator["Counts"]:
+        """The words and their counts, in parts that are small enough for the processor's cache."""
+        for start in range(0, len(self.counts), _BLOCK):
+            yield Counts(self.words[start : start + _BLOCK], self.counts[start : start + _BLOCK])
 
     @property
     def owners(self) -> RaggedArray | None:

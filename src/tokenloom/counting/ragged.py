@@ -34,8 +34,9 @@ class RaggedArray:
 
     @classmethod
     def from_arrow(cls, array: Any) -> Self:
+        """It shares the array's values."""
         offsets = numbers_in(array.offsets).astype(np.int64)
-        return cls(np.array(numbers_in(array.flatten()), np.int32), offsets - offsets[0])
+        return cls(numbers_in(array.flatten()).astype(np.int32, copy=False), offsets - offsets[0])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

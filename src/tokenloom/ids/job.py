@@ -183,5 +183,11 @@ class TokenizeJob:
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker is given its own units, and writes each to a file."""
-        local = {"manifest": None, "units": [], "workers": {}, "growing": {}, "bundle": Bundle(self.bundle.files)}
+        local: dict[str, Any] = {
+            "manifest": None,
+            "units": [],
+            "workers": {},
+            "growing": {},
+            "bundle": Bundle(self.bundle.files),
+        }
         return self.__dict__ | local

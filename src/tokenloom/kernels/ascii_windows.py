@@ -13,8 +13,8 @@ Example: GPT2 cuts "go to 42, now" before " to", " 42", "," and " now".
 [2, 5, 8, 9]
 """
 
-from tokenloom.kernels.bits import bits_equal
-from tokenloom.kernels.primitives import Bytes, bits_between, trailing_zeros, wrapping_add
+from tokenloom.kernels.bits import bits_equal, first_bits
+from tokenloom.kernels.primitives import Bytes, bits_between, leading_zeros, trailing_zeros, wrapping_add
 
 # The last two cut only at spaces, and have no windows.
 GPT2, GPT2_DIGITS, CL100K, QWEN2, QWEN35, O200K, TEKKEN, CHUNKS, SPACED = range(9)
@@ -41,10 +41,11 @@ def _backward(seeds: int, runs: int) -> int:
 
 def _later_threes(digits: int) -> int:
     """The fourth digit of each number, the seventh, and so on."""
-    found, step = 0, _firsts(digits)
+    after_two_more = digits & digits << 1 & digits << 2
+    found, step = 0, _firsts(digits) << 3 & after_two_more
     while step:
-        step = step << 3 & digits & digits << 1 & digits << 2
         found |= step
+        step = step << 3 & after_two_more
     return found
 
 
@@ -76,7 +77,11 @@ def starts(data: Bytes, at: int, end: int, scanner: int) -> int:
     found = punctuation | _firsts(spaces & ~taken) | (digits if has_single_digits(scanner) else _later_threes(digits))
     gaps = spaces & ~breaks
     found |= _firsts(letters) & ~((punctuation | gaps) << 1) | _firsts(digits) | gaps & before_text
-    found |= _firsts(_backward(gaps & before_text, gaps))  # the indentation after the last line break
+    # The indentation after the last line break.
+    if gaps & breaks >> 1:
+        found |= _firsts(_backward(gaps & before_text, gaps))
+    else:  # no line ends in a gap, so every gap stands before text, unless it reaches the window's end
+        found |= _firsts(gaps) & first_bits(64 - leading_zeros(inside & ~gaps))
     if is_cased:
         found |= capitals & small << 1
     return found & inside >> 1 & ~1

@@ -33,6 +33,7 @@ from tokenloom.kernels.primitives import (
     prefetch,
     store,
     store_word,
+    wrapping_add,
     wrapping_multiply,
 )
 from tokenloom.kernels.scanners import scan
@@ -43,22 +44,29 @@ DISTINCT, DOCUMENT, NUMBERED, PENDING = range(4)
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _LOW_HALF = 0xFFFFFFFF
 _TOO_LONG = 16  # bytes, for `recent`
-# By a word's length, what it has of its first eight bytes, and of the next seven.
-_FIRST_MASKS = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(17)], np.uint64).view(np.int64)
-_SECOND_MASKS = np.array([(1 << 8 * min(max(size - 8, 0), 7)) - 1 for size in range(17)], np.int64)
+# For each length: the mask of a word's first eight bytes; that of the next seven; and a tag in the last byte.
+_LENGTHS = range(_TOO_LONG + 1)
+_SECOND_MASKS, _TAGS = len(_LENGTHS), 2 * len(_LENGTHS)
+_BY_LENGTH = np.array(
+    [
+        *(-1 if length >= 8 else (1 << 8 * length) - 1 for length in _LENGTHS),
+        *((1 << 8 * min(max(length - 8, 0), 7)) - 1 for length in _LENGTHS),
+        *(length + 1 << 56 for length in _LENGTHS),
+    ]
+)
 
 
 def first_bytes(word: int, length: int) -> int:
-    return word & load(_FIRST_MASKS, min(length, 8))
+    return word & load(_BY_LENGTH, min(length, 8))
 
 
 def _recent_entry(recent: Longs, data: Bytes, start: int, stop: int) -> tuple[int, int, int]:
     """Where a word's entry would be, and its two keys. No entry has the keys of a word that is too long."""
     length = min(stop - start, _TOO_LONG)
-    first = load_word(data, start) & load(_FIRST_MASKS, length)
-    second = load_word(data, start + 8) & load(_SECOND_MASKS, length) | length + 1 << 56
-    mixed = wrapping_multiply(wrapping_multiply(second, _MULTIPLIER) ^ first, _MULTIPLIER)
-    return mixed >> 44 & len(recent) - RECENT_CELLS, first, second
+    first = load_word(data, start) & load(_BY_LENGTH, length)
+    second = load_word(data, start + 8) & load(_BY_LENGTH, _SECOND_MASKS + length) | load(_BY_LENGTH, _TAGS + length)
+    mixed = wrapping_multiply(wrapping_add(first, second << 1), _MULTIPLIER)
+    return mixed >> 47 & len(recent) - RECENT_CELLS, first, second
 
 
 def _hash(data: Bytes, start: int, stop: int) -> int:
@@ -125,10 +133,14 @@ def number(
     for base in range(0, words, 64):
         # Misses are noted in a register. A store whose address depends on a lookup can hold up the next lookup.
         are_missed = 0
-        for index in range(base, min(base + 64, words)):
-            entry, first, second = _recent_entry(recent, data, load(bounds, index), load(bounds, index + 1))
+        last = min(base + 64, words)
+        stop = load(bounds, last)
+        for index in range(last - 1, base - 1, -1):
+            start = load(bounds, index)
+            entry, first, second = _recent_entry(recent, data, start, stop)
+            is_missed = load(recent, entry) ^ first | load(recent, entry + 1) ^ second != 0
             store(numbers, index, load(recent, entry + 2))
-            are_missed |= (load(recent, entry) ^ first | load(recent, entry + 1) ^ second != 0) << index - base
+            are_missed, stop = are_missed << 1 | is_missed, start
         misses = list_places(are_missed, base, missed, misses)
 
     # A lookup follows three addresses. Each is fetched for all the words at once, so that the waits overlap.

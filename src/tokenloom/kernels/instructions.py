@@ -15,14 +15,16 @@ _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _WINDOW = ir.VectorType(_BYTE, primitives.WINDOW)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any = None) -> Any:
+def _address(context: Any, builder: Any, kind: Any, place: Any, pointee: Any = None) -> Any:
+    """`place` is an array and an index into it."""
+    array, index = place
     address = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
     return address if pointee is None else builder.bitcast(address, pointee.as_pointer())
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = builder.load(_address(context, builder, array, *arguments))
+        value = builder.load(_address(context, builder, array, arguments))
         return context.cast(builder, value, array.dtype, types.int64)
 
     return types.int64(array, types.int64), generate
@@ -31,7 +33,7 @@ def _load(_: Any, array: Any, index: Any) -> Any:
 def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         item = context.cast(builder, arguments[2], types.int64, array.dtype)
-        builder.store(item, _address(context, builder, array, *arguments[:2]))
+        builder.store(item, _address(context, builder, array, arguments[:2]))
         return context.get_dummy_value()
 
     return types.void(array, types.int64, types.int64), generate
@@ -39,14 +41,14 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 def _load_word(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments, pointee=_WORD), align=1)
+        return builder.load(_address(context, builder, array, arguments, pointee=_WORD), align=1)
 
     return types.int64(array, types.int64), generate
 
 
 def _store_word(_: Any, array: Any, index: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2], pointee=_WORD), align=1)
+        builder.store(arguments[2], _address(context, builder, array, arguments[:2], pointee=_WORD), align=1)
         return context.get_dummy_value()
 
     return types.void(array, types.int64, types.int64), generate
@@ -56,8 +58,8 @@ def _copying(size: int) -> Any:
     def typed(_: Any, target: Any, to: Any, source: Any, at: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             block = ir.VectorType(_BYTE, size)
-            value = builder.load(_address(context, builder, source, *arguments[2:], pointee=block), align=1)
-            builder.store(value, _address(context, builder, target, *arguments[:2], pointee=block), align=1)
+            value = builder.load(_address(context, builder, source, arguments[2:], pointee=block), align=1)
+            builder.store(value, _address(context, builder, target, arguments[:2], pointee=block), align=1)
             return context.get_dummy_value()
 
         return types.void(target, types.int64, source, types.int64), generate
@@ -71,7 +73,7 @@ def _bits_between(_: Any, array: Any, index: Any, low: Any, high: Any) -> Any:
             one = builder.insert_element(_WINDOW(None), builder.trunc(number, _BYTE), _INT(0))
             return builder.shuffle_vector(one, one, ir.VectorType(_INT, primitives.WINDOW)(None))
 
-        window = builder.load(_address(context, builder, array, *arguments[:2], pointee=_WINDOW), align=1)
+        window = builder.load(_address(context, builder, array, arguments[:2], pointee=_WINDOW), align=1)
         above = builder.sub(window, repeated(arguments[2]))
         is_between = builder.icmp_unsigned("<=", above, repeated(builder.sub(arguments[3], arguments[2])))
         return builder.bitcast(is_between, _WORD)
@@ -86,7 +88,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
             builder.module, shape, "llvm.prefetch.p0"
         )
         for_writing, in_all_caches, as_data = _INT(1), _INT(3), _INT(1)
-        address = _address(context, builder, array, *arguments, pointee=_BYTE)
+        address = _address(context, builder, array, arguments, pointee=_BYTE)
         builder.call(function, [address, for_writing, in_all_caches, as_data])
         return context.get_dummy_value()
 

@@ -38,7 +38,7 @@ RUN_SHIFT = 8
 # state[...]: how many pairs, places, heap entries and tokens there are, and then the settings
 PAIRS, PLACES, ENTRIES, TOKENS_MADE, FLOOR, LONGEST, MOST_PLACES = range(7)
 _RIGHT = 0xFFFFFFFF
-_LOOK_AHEAD = 12
+_LOOK_AHEAD = 32
 
 
 def run_of(runs: Longs, first_runs: Ints, cell: int, run: int) -> int:
@@ -128,7 +128,7 @@ def _drop_stale_places(cells: Ints, pairs: Longs, places: Ints, state: Longs) ->
         pairs[4 * pair + FIRST] = filled
         if load(pairs, 4 * pair + COUNT) >= load(state, FLOOR):
             for place in range(start, stop):
-                prefetch(cells, load(places, min(place + 4 * _LOOK_AHEAD, len(places) - 1)))
+                prefetch(cells, load(places, min(place + 2 * _LOOK_AHEAD, len(places) - 1)))
                 cell = load(places, place)
                 places[filled] = cell
                 filled += load(cells, cell) == pair
@@ -139,6 +139,12 @@ def _drop_stale_places(cells: Ints, pairs: Longs, places: Ints, state: Longs) ->
 def _before(cells: Ints, cell: int) -> int:
     """The first cell of the token before; at the start of a word, one that holds NO_PAIR."""
     return cell + min(load(cells, cell - 1), -1)
+
+
+def _fetch_neighbours(cells: Ints, pairs: Longs, cell: int, left_span: int) -> None:
+    """Starts to fetch the pairs whose counts a merge at this cell would change. A stale place does no harm."""
+    prefetch(pairs, 4 * max(load(cells, max(_before(cells, cell), 0)), 0))
+    prefetch(pairs, 4 * max(load(cells, cell + left_span), 0))
 
 
 def _new_pair(pairs: Longs, known: Longs, neighbour: int, tokens: int, first: int, made: int) -> tuple[int, int]:
@@ -181,6 +187,7 @@ def merge(
     for place in range(start, stop):
         if place + _LOOK_AHEAD < stop:
             prefetch(cells, load(places, place + _LOOK_AHEAD))
+            _fetch_neighbours(cells, pairs, load(places, place + _LOOK_AHEAD // 2), left_span)
         cell = load(places, place)
         if load(cells, cell) != best:
             continue

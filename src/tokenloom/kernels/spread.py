@@ -16,11 +16,10 @@ Example: the documents 1, 2 and 3 hold the words [0, 0, 1], [0] and [0]. The fir
 ([4, 1], [3, 1], [2, 1])
 """
 
-from tokenloom.kernels.primitives import Ints, Longs, kernel, load, prefetch, store
+from tokenloom.kernels.primitives import Ints, Longs, kernel, load, store
 
 COUNT, DOCUMENTS, LAST_DOCUMENT, OWNERS = range(4)
 _LINK = 0xFFFFFFFF
-_LOOK_AHEAD = 32
 
 
 def _note_owner(rows: Longs, links: Longs, used: int, row: int, owner: int, most: int) -> int:
@@ -46,12 +45,12 @@ def tally(
     for index in range(len(offsets) - 1):
         document, owner = load(documents, index), load(owners, index)
         for at in range(load(offsets, index), load(offsets, index + 1)):
-            prefetch(rows, 4 * load(words, min(at + _LOOK_AHEAD, len(words) - 1)))
             row = 4 * load(words, at)
             store(rows, row + COUNT, load(rows, row + COUNT) + 1)
-            store(rows, row + DOCUMENTS, load(rows, row + DOCUMENTS) + (load(rows, row + LAST_DOCUMENT) != document))
-            store(rows, row + LAST_DOCUMENT, document)
-            used = _note_owner(rows, links, used, row, owner, most)
+            if load(rows, row + LAST_DOCUMENT) != document:
+                store(rows, row + DOCUMENTS, load(rows, row + DOCUMENTS) + 1)
+                store(rows, row + LAST_DOCUMENT, document)
+                used = _note_owner(rows, links, used, row, owner, most)
     return used
 
 

@@ -22,7 +22,7 @@ def model_of(job: TrainingJob, first: list[str], merges: Iterable[Merge]) -> Jso
 
 
 def _learn(job: TrainingJob) -> tuple[list[str], list[Merge]]:
-    sequences = (words.of_bytes if job.blueprint.is_byte_level else words.of_characters)(job.counts)
+    sequences = words.spelled(job.counts, is_byte_level=job.blueprint.is_byte_level)
     first = job.first_tokens(sequences.alphabet)
     return first, job.merge(replace(sequences, steering=job.steering), job.room(first), first)
 

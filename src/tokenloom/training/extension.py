@@ -6,10 +6,12 @@ never apply.
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
 from tokenloom.counting.character_classes import class_table
+from tokenloom.counting.counts import Counts
 from tokenloom.kernels.scanners import OTHER, SPACE
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, steps_of
 from tokenloom.training import superword, unigram, words
@@ -57,32 +59,50 @@ class _Model:
         return model
 
 
-def _missing_characters(model: _Model, characters: Words, least: int) -> list[tuple[str, int]]:
-    """The characters that the base loses or spells in bytes, the most frequent first."""
-    missing: Counter[str] = Counter()
-    for prefix, is_first in (("", True), (model.prefix, False)):
+def _missing_in(model: _Model, characters: Words) -> Iterator[dict[str, int]]:
+    for prefix in dict.fromkeys(["", model.prefix]):
         are_unknown = np.array([prefix + character not in model.ids for character in characters.alphabet], bool)
         places = np.flatnonzero(are_unknown[characters.symbols])
-        owners = np.searchsorted(characters.offsets, places, "right") - 1
-        chosen, totals = (characters.offsets[owners] == places) == is_first, np.zeros(len(are_unknown), np.int64)
-        np.add.at(totals, characters.symbols[places[chosen]], characters.counts[owners[chosen]])
-        missing.update(
-            {prefix + characters.alphabet[symbol]: int(totals[symbol]) for symbol in np.flatnonzero(totals).tolist()}
-        )
-    return sorted((pair for pair in missing.items() if pair[1] >= max(least, 1)), key=lambda pair: (-pair[1], pair[0]))
+        rows = np.searchsorted(characters.offsets, places, "right") - 1
+        if model.prefix:  # it marks all characters but a word's first
+            is_meant = (characters.offsets[rows] == places) != bool(prefix)
+            places, rows = places[is_meant], rows[is_meant]
+        totals = np.zeros(len(are_unknown), np.int64)
+        np.add.at(totals, characters.symbols[places], characters.counts[rows])
+        yield {prefix + characters.alphabet[symbol]: int(totals[symbol]) for symbol in np.flatnonzero(totals).tolist()}
 
 
-def _apart_from_punctuation(sequences: Words) -> Words:
-    """Metaspace splits only at spaces, so "therapy," and "therapy." would each take a row. This keeps them apart."""
+def _missing_characters(model: _Model, counts: Counts, is_byte_level: bool, least: int) -> list[tuple[str, int]]:
+    """The characters that the base loses or spells in bytes, the most frequent first."""
+    missing: Counter[str] = Counter()
+    for block in counts.blocks():
+        for found in _missing_in(model, words.spelled(block, is_byte_level=is_byte_level)):
+            missing.update(found)
+    frequent = [(character, count) for character, count in missing.items() if count >= max(least, 1)]
+    return sorted(frequent, key=lambda pair: (-pair[1], pair[0]))
+
+
+def _kind(token: str) -> int:
+    """A sum of _WORD and _PUNCTUATION. The marker alone is neither, and joins both."""
     classes = class_table()
+    are_in_words = {classes[ord(each)] not in (OTHER, SPACE) or each in _JOINERS for each in token.replace("▁", "")}
+    return _WORD * (True in are_in_words) + _PUNCTUATION * (False in are_in_words)
 
-    def kind(token: str) -> int:
-        """A sum of _WORD and _PUNCTUATION. The marker alone is neither, and joins both."""
-        found = {classes[ord(it)] not in (OTHER, SPACE) or it in _JOINERS for it in token.replace("▁", "")}
-        return _WORD * (True in found) + _PUNCTUATION * (False in found)
 
-    kinds = np.array(list(map(kind, sequences.alphabet)), np.uint8)[sequences.symbols]
-    return words.cut(sequences, np.flatnonzero(kinds[:-1] | kinds[1:] == _WORD + _PUNCTUATION) + 1)
+def _cut_where_no_merge_may_be(sequences: Words, base: Bundle, model: _Model) -> Words:
+    """Added tokens, bytes and UNK stand alone.
+
+    Metaspace splits only at spaces, so "therapy," and "therapy." would each take a row. So these are kept apart too.
+    """
+    kinds = np.zeros(len(sequences.alphabet), np.uint8)
+    if _marks_spaces(base):
+        kinds[:] = list(map(_kind, sequences.alphabet))
+    opaque = [*base.added, *(model.ids[piece] for piece in BYTE_PIECES if piece in model.ids)]
+    if base.unk_id is not None:
+        opaque.append(base.unk_id)
+    kinds[opaque] = _WORD + _PUNCTUATION
+    of_symbols = kinds[sequences.symbols]
+    return words.cut(sequences, of_symbols[:-1] | of_symbols[1:] == _WORD + _PUNCTUATION)
 
 
 def _marks_spaces(base: Bundle) -> bool:
@@ -93,21 +113,16 @@ def _marks_spaces(base: Bundle) -> bool:
 def _learn(job: TrainingJob, base: Bundle, model: _Model, wanted: int) -> None:
     found = superword.lines_of(job) if job.blueprint.algorithm == "superword" else job.counts
     is_byte_level, total = job.blueprint.is_byte_level, max(int(found.counts.sum()), 1)
-    spelled = (words.of_bytes if is_byte_level else words.of_characters)(found)
-    characters = _missing_characters(model, spelled, job.recipe.min_frequency)[: (wanted + 1) // 2]
+    characters = _missing_characters(model, found, is_byte_level, job.recipe.min_frequency)[: (wanted + 1) // 2]
     for character, count in characters:
         model.append(character, math.log(count / total))
 
-    ids, tokens = segmented(model.json(), found, spelled, is_byte_level=is_byte_level), model.tokens
-    del spelled
-    opaque = [*base.added, *(model.ids[piece] for piece in BYTE_PIECES if piece in model.ids)]
-    opaque += [] if base.unk_id is None else [base.unk_id]
+    ids, tokens = segmented(model.json(), found, is_byte_level=is_byte_level), model.tokens
     sequences = Words(
         ids.values, ids.offsets, found.counts, tokens, model.prefix, found.owners, is_byte_level, job.steering
     )
-    sequences = words.without(sequences, opaque)
-    if _marks_spaces(base):
-        sequences = _apart_from_punctuation(sequences)
+    sequences = _cut_where_no_merge_may_be(sequences, base, model)
+    del ids
     # A new special token must not be learned from plain text.
     for merge in job.merge(sequences, wanted - len(characters), tokens + job.blueprint.specials):
         model.append(merge.token, math.log(merge.count / total))

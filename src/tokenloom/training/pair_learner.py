@@ -173,7 +173,9 @@ def learn(words: Words, wanted: int, limits: Limits = _NO_LIMITS) -> Learned:
     if words.steering:  # a small language needs even its rarest pairs
         return _steered(words, words.steering, wanted, least, limits)
     # Most pairs are far too rare to win. Guess how rare; a guess too high shows, and costs one more pass.
-    guess = int(np.diff(words.offsets) @ words.counts) // (1000 * wanted + 1)
+    # The second guess is the better one where most words are distinct, as in Chinese.
+    occurrences = int(np.diff(words.offsets) @ words.counts)
+    guess = max(occurrences // (1000 * wanted + 1), len(words.symbols) // (80 * wanted))
     learned = _Learner(words, wanted, max(guess, least), limits).by_count(merges)
     if learned < wanted and guess > least:
         learned = _Learner(words, wanted, least, limits).by_count(merges)

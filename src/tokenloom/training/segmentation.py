@@ -1,18 +1,21 @@
 """How a model splits the distinct words. A kernel does it for plain BPE, and `tokenizers` for all else."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenloom.corpus.arrow_buffers import BINARY, column_of
+from tokenloom.corpus.arrow_buffers import BINARY, padded
 from tokenloom.counting.bpe_encoder import is_plain_bpe, merge_table
+from tokenloom.counting.count_table import WordTable
 from tokenloom.counting.counts import Counts
 from tokenloom.counting.encoder import segment
-from tokenloom.counting.ragged import RaggedArray
+from tokenloom.counting.ragged import Pool, RaggedArray
 from tokenloom.kernels import encoder as kernel
 from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Json, bytes_of, engine_of, token_of
-from tokenloom.training.words import Words
+from tokenloom.training import words
 
 
 def _by_library(model: Json, counts: Counts, is_byte_level: bool) -> RaggedArray:
@@ -28,18 +31,62 @@ def _are_whole_tokens(model: Json, counts: Counts, is_byte_level: bool) -> Array
     return np.array(pc.is_in(counts.words, pa.array(tokens, BINARY)))
 
 
-def segmented(model: Json, counts: Counts, characters: Words, *, is_byte_level: bool) -> RaggedArray:
-    """The ids of each word. `characters` are the same words, as single characters or bytes."""
-    if not is_plain_bpe(model) or not len(counts.counts):
-        return _by_library(model, counts, is_byte_level)
+def _by_merges(model: Json, counts: Counts, is_byte_level: bool) -> RaggedArray:
+    """As a model without `ignore_merges` would. The library takes long words, and unknown characters."""
+    characters = words.spelled(counts, is_byte_level=is_byte_level)
     ids = np.array([model["vocab"].get(character, -1) for character in characters.alphabet], np.int32)
     spelled = RaggedArray(ids[characters.symbols], characters.offsets)
     is_special = (spelled.lengths > kernel.LONGEST) | (spelled.lengths == 0)
     is_special[np.searchsorted(spelled.offsets, np.flatnonzero(spelled.values < 0), "right") - 1] = True
-    if model.get("ignore_merges"):
-        is_special |= _are_whole_tokens(model, counts, is_byte_level)
-    plain = RaggedArray.from_arrow(spelled.to_arrow().filter(column_of(~is_special)))
+    plain = spelled.take(np.flatnonzero(~is_special))
     kernel.merge_words(plain.values, plain.offsets, merge_table(model), np.empty(kernel.LONGEST, np.int64))
-    special = _by_library(model, counts.take(np.flatnonzero(is_special)), is_byte_level)
-    places = np.where(is_special, len(plain.lengths) + np.cumsum(is_special), np.cumsum(~is_special)) - 1
-    return RaggedArray.from_arrow(pa.concat_arrays([plain.to_arrow(), special.to_arrow()]).take(column_of(places)))
+    plain = RaggedArray(plain.values[: plain.offsets[-1]], plain.offsets)
+    if not is_special.any():
+        return plain
+    special = _by_library(model | {"ignore_merges": False}, counts.take(np.flatnonzero(is_special)), is_byte_level)
+    return RaggedArray.joined([plain, special]).take(np.argsort(np.argsort(is_special, kind="stable")))
+
+
+def _seams(model: Json, is_byte_level: bool) -> Array:
+    """For each pair of bytes, whether they are two ASCII characters that no merge joins."""
+    seams = np.zeros((256, 256), bool)
+    is_known = np.array([is_byte_level or chr(byte) in model["vocab"] for byte in range(128)])
+    seams[:128, :128] = is_known[:, None] | is_known  # two unknown ones may become one UNK
+    spell = bytes_of if is_byte_level else str.encode
+    for joint in {left[-1:] + right[:1] for left, right in model["merges"]}:
+        if len(pair := spell(joint)) == 2:
+            seams[pair[0], pair[1]] = False
+    return seams.ravel()
+
+
+def _pieces(counts: Counts, seams: Array) -> tuple[Any, list[RaggedArray]]:
+    """Cuts the words at seams. Returns the distinct pieces, and for each block of words the numbers of theirs."""
+    table, blocks = WordTable(), []
+    for block in counts.blocks():
+        data, offsets = padded(block.words)
+        text = data[: offsets[-1]]
+        is_bound = np.zeros(len(text) + 1, bool)
+        is_bound[1:-1] = seams.take(text[:-1].astype(np.uint16) << 8 | text[1:])
+        is_bound[offsets] = True
+        bounds = np.flatnonzero(is_bound)
+        blocks.append(RaggedArray(table.number_words(data, bounds)[0], np.searchsorted(bounds, offsets)))
+    return table.words(), blocks
+
+
+def segmented(model: Json, counts: Counts, *, is_byte_level: bool) -> RaggedArray:
+    """The ids of each word.
+
+    A base that splits only at spaces has long words, but they are made of far fewer pieces, which are merged once each.
+    """
+    if not is_plain_bpe(model) or not len(counts.counts):
+        return _by_library(model, counts, is_byte_level)
+    pieces, blocks = _pieces(counts, _seams(model, is_byte_level))
+    pool = Pool()
+    pool.extend(_by_merges(model, Counts(pieces, np.ones(len(pieces), np.int64)), is_byte_level))
+    ids = RaggedArray.joined(list(map(pool.expand, blocks)))
+    if not model.get("ignore_merges"):
+        return ids
+    whole = np.flatnonzero(_are_whole_tokens(model, counts, is_byte_level))
+    rows = np.arange(len(counts.counts))
+    rows[whole] = len(rows) + np.arange(len(whole))
+    return RaggedArray.joined([ids, _by_library(model, counts.take(whole), is_byte_level)]).take(rows)

@@ -11,6 +11,8 @@ from tokenloom.counting.ragged import RaggedArray
 from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS
 
+_BLOCK = 20_000  # words that are cut at once, so that the arrays on the way stay small
+
 
 @dataclass(frozen=True)
 class Steering:
@@ -73,23 +75,48 @@ def of_characters(counts: Counts) -> Words:
     return Words(symbols, starts, counts.counts, alphabet, owners=counts.owners)
 
 
+def spelled(counts: Counts, *, is_byte_level: bool) -> Words:
+    return of_bytes(counts) if is_byte_level else of_characters(counts)
+
+
 def symbol_counts(words: Words) -> Array:
     totals = np.zeros(len(words.alphabet), np.int64)
     np.add.at(totals, words.symbols, np.repeat(words.counts, np.diff(words.offsets)))
     return totals
 
 
-def without(words: Words, unwanted: Sequence[int]) -> Words:
-    """Split at these symbols, which then stand alone, so that no merge takes them in."""
-    places = np.flatnonzero(np.isin(words.symbols, unwanted))
-    return cut(words, np.concatenate([places, places + 1]))
+def _cut_block(symbols: Array, offsets: Array, is_cut: Array, keeps_single: bool) -> tuple[Array, Array, Array]:
+    """Returns the symbols that stay, the length of each piece, and the number of pieces of each word."""
+    is_bound = np.zeros(len(symbols) + 1, bool)
+    is_bound[1:-1] = is_cut
+    is_bound[offsets] = True
+    bounds = np.flatnonzero(is_bound)
+    lengths, starts = np.diff(bounds), bounds[:-1]
+    if not keeps_single:
+        symbols = symbols[~(is_bound[:-1] & is_bound[1:])]
+        lengths, starts = lengths[lengths > 1], starts[lengths > 1]
+    return symbols, lengths, np.diff(np.searchsorted(starts, offsets))
 
 
-def cut(words: Words, places: Array) -> Words:
-    """Split before the symbols at these places."""
-    is_bound = np.zeros(len(words.symbols) + 1, bool)
-    is_bound[words.offsets] = is_bound[places] = True
-    offsets = np.flatnonzero(is_bound)
-    origins = np.searchsorted(words.offsets, offsets[:-1], side="right") - 1
-    owners, steering = words.owners and words.owners.take(origins), words.steering and words.steering.of(origins)
-    return replace(words, offsets=offsets, counts=words.counts[origins], owners=owners, steering=steering)
+def cut(words: Words, is_cut: Array) -> Words:
+    """Splits between symbols i and i + 1 wherever is_cut[i] is true."""
+    # A symbol that stands alone is in no pair. Only parity, which counts tokens, needs it.
+    keeps_single = words.steering is not None
+    blocks = []
+    for first in range(0, len(words.counts), _BLOCK):
+        offsets = words.offsets[first : first + _BLOCK + 1]
+        start, stop = offsets[0], offsets[-1]
+        block = words.symbols[start:stop], offsets - start, is_cut[start : max(stop - 1, start)]
+        blocks.append(_cut_block(*block, keeps_single))
+    if not blocks:
+        return words
+    symbols, lengths, pieces = map(np.concatenate, zip(*blocks, strict=True))
+    origins = np.repeat(np.arange(len(words.counts), dtype=np.int32), pieces)
+    return replace(
+        words,
+        symbols=symbols,
+        offsets=np.r_[0, np.cumsum(lengths)],
+        counts=words.counts[origins],
+        owners=words.owners and words.owners.take(origins),
+        steering=words.steering and words.steering.of(origins),
+    )
