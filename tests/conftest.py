@@ -108,7 +108,7 @@ def hub():
         try:
             HubFolder(name, MAIN_FILES)
         except TokenloomError as error:
-            (pytest.skip if "SmolLM2" in name else skip_or_fail)(str(error))
+            skip_or_fail(str(error))
         return name
 
     return available

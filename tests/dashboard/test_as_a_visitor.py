@@ -1,6 +1,9 @@
 """What goes wrong only in a browser, or on a small screen."""
 
+import hashlib
 import io
+import shutil
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -159,3 +162,97 @@ def test_a_damaged_manifest_or_a_stray_folder_takes_no_page_down(three, store, t
     assert [page.status_code for page in pages] == [200] * 5
     assert "My copy, empty, notes.txt" in pages[0].text
     assert ("versions/2.json is damaged" in pages[1].text, "/versions/3" in pages[1].text) == (True, True)
+
+
+def test_the_api_pages_commands_fetch_productions_file_and_never_an_error(site, page, place, tmp_path):
+    page.goto(f"{site}/docs")
+    commands = "\n".join(page.locator("pre.command").all_inner_texts())
+    subprocess.run(commands.replace("/notes", "/absent"), shell=True, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+    subprocess.run(commands, shell=True, cwd=tmp_path, check=True)
+    production = tokenloom.Registry(place / "store").resolve("notes")
+    assert hashlib.sha256((tmp_path / "tokenizer.json").read_bytes()).hexdigest() == production.digest
+
+
+def test_the_api_resolves_no_folder_of_the_servers(site):
+    answer = httpx.get(f"{site}/api/resolve/~")
+    assert (answer.status_code, "cannot name a domain" in answer.text) == (400, True)
+
+
+@pytest.mark.parametrize("is_report", [False, True])
+def test_a_filter_that_comes_back_with_the_page_filters_the_list(site, page, place, cli, tmp_path, is_report):
+    cli("report", "notes@v4", "r.html", "--store", place / "store")
+    page.goto((tmp_path / "r.html").as_uri() if is_report else site + PAGES[2])
+    page.select_option("#filter", "unused")
+    unused = page.inner_text("#found")
+    page.goto(f"{site}/docs")
+    page.go_back()
+    expect(page.locator("#audit")).to_be_visible()
+    expect(page.locator("#filter")).to_have_value("unused")
+    expect(page.locator("#found")).to_have_text(unused)
+    assert unused == f"{len(tokenloom.audit('notes@v4', store=place / 'store').unused)} found"
+
+
+def test_compares_address_pins_its_versions_before_any_typing(site, page):
+    page.goto(f"{site}/compare?old=notes&new=notes@staging")
+    assert page.url == f"{site}/compare?old=notes%40v1&new=notes%40v4"
+
+
+def test_compare_says_so_when_the_server_hangs(site, browser):
+    page = browser.new_page()
+    page.add_init_script("const timeout = AbortSignal.timeout; AbortSignal.timeout = (time) => timeout(time / 40)")
+    page.route("**/playground", lambda route: None)
+    page.goto(f"{site}/compare")
+    expect(page.locator(".tokens").first).to_contain_text("no answer")
+    expect(page.locator(".tokens").first).to_be_visible()
+
+
+def test_compare_shows_shares_as_percentages(site, page, place):
+    page.goto(f"{site}/compare?old=notes@v1&new=notes@v3")
+    old, new = (tokenloom.Registry(place / "store").resolve(f"notes@v{number}").metrics for number in (1, 3))
+    assert f"{old.single_token_words:.1%} → {new.single_token_words:.1%}" in page.inner_text("#changes")
+
+
+def test_the_chart_draws_the_gains_that_the_verdicts_state(site, page, place):
+    page.goto(site + PAGES[1])
+    chart = page.locator("figure", has_text="Tokens saved")
+    gain = tokenloom.Registry(place / "store").resolve("notes@v4").comparisons[0].gain.value
+    expect(chart.locator(".readout")).to_have_text(f"v4, rolled back production then {gain:.1%} fewer tokens")
+    expect(chart.locator(".key")).to_contain_text("marks a withdrawn version")
+    assert page.locator("figcaption", has_text="Bytes per token").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("recipe", "typed", "first"),
+    [
+        ({}, " table", "␣table"),
+        ({}, "Ġtable", "␣table"),
+        ({}, "ing", "ing"),
+        ({"algorithm": "wordpiece"}, "##ing", "ing"),
+    ],
+)
+def test_the_search_puts_an_exact_match_first_however_it_is_written(direct, cli, page, tmp_path, recipe, typed, first):
+    words = ["stable"] * 9 + ["table", "going", "ring", "doing", "seeing"]
+    direct([f"{text} {' '.join(words)}" for text in prose(200)], tokenizer={"vocab_size": 600, **recipe})
+    cli("report", "notes", "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    page.fill("#search", typed)
+    shown = page.locator("#vocabulary .token").first.evaluate("chip => chip.firstChild.textContent")
+    assert shown == first
+
+
+def test_a_long_name_fits_a_phone_and_a_deleted_store_is_empty_after_a_restart(direct, store, browser, tmp_path):
+    direct(prose(200), domain=(name := "m" * 64))
+    tokenloom.tokenize(name, "ids", direct=True)
+    page = browser.new_page(viewport={"width": 320, "height": 600})
+    with serving(store, tmp_path) as address:
+        for path in ("/", f"/domains/{name}", "/compare", "/docs", f"/domains/{name}/versions/1"):
+            page.goto(address + path)
+            assert page.evaluate("document.documentElement.scrollWidth") == 320, path
+        expect(page.locator(".use")).to_contain_text(f"the ids in {tmp_path / 'ids'}")
+        shutil.rmtree(store.url)
+        assert page.goto(address).status == 503
+        expect(page.locator("main")).to_contain_text("restart the dashboard")
+    with serving(store, tmp_path) as address:
+        assert page.goto(address).status == 200
+        expect(page.locator("h1")).to_have_text("No tokenizer yet")

@@ -63,9 +63,17 @@ def test_a_store_that_has_vanished_is_not_an_empty_one(direct, store):
     direct(prose(300))
     assert client.get("/healthz").status_code == 200
     shutil.rmtree(store.url)
-    for each in (client, TestClient(create_app(store), "http://localhost")):
-        assert {each.get(it).status_code for it in ("/", "/healthz", "/api/domains", "/metrics")} == {503}
+    assert {client.get(path).status_code for path in ("/", "/healthz", "/api/domains", "/metrics")} == {503}
     assert "has vanished" in client.get("/").text
+
+
+def test_after_a_restart_a_store_has_vanished_only_if_its_disk_has(direct, store, monkeypatch, tmp_path):
+    direct(prose(300))
+    with monkeypatch.context() as patch:
+        patch.setattr("os.path.ismount", lambda folder: folder == str(tmp_path))
+        create_app(store)
+    shutil.rmtree(store.url)
+    assert "not mounted" in TestClient(create_app(store), "http://localhost").get("/").text
 
 
 def test_a_version_that_waits_is_mentioned_without_alarm(three, cli):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -179,3 +180,14 @@ def test_a_name_of_flores_matches_what_the_detector_says(name, detected):
 
     assert groups_of(name, ["en", "ko", "nn", "no", "zh", "ja"]) == [detected]
     assert groups_of("cmn_Hant", ["cmn_Hans", "cmn_Hant"]) == ["cmn_Hant"]
+
+
+def test_a_summary_names_the_baseline_and_the_text_of_each_figure(direct, tmp_path):
+    train(vocab_size=400).save("baseline")
+    for language, name in enumerate(["en", "hi"]):
+        write_jsonl(tmp_path / f"data/{name}.jsonl", prose(400, language=language), lang=name)
+    parallel = write_parallel("test", {"en": prose(50, 99), "hi": prose(50, 99, language=1)})
+    evaluate = {"parallel": parallel, "baselines": ["./baseline"]}
+    summary = " ".join(str(direct(sources={"path": "data", "group_by": "lang"}, evaluate=evaluate)).split())
+    assert re.search(r"Against \S+baseline, it is worst for en: .*, on \d+ held-out documents", summary)
+    assert "on 50 parallel sentences" in summary

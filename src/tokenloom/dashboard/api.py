@@ -48,7 +48,7 @@ def routes(store: Store) -> APIRouter:
     @router.get("/api/resolve/{reference}")
     def resolve(reference: str) -> dict[str, Any]:
         """The version that `medical`, `medical@staging` or `medical@v3` means now. `files` has each file's SHA-256."""
-        return registry.resolve(reference).to_dict()
+        return catalog.resolve(reference).to_dict()  # never a folder of the server's
 
     @router.get("/api/files/{reference}/{file}", response_class=Response)
     def download(reference: str, file: str) -> Response:

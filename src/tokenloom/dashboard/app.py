@@ -22,6 +22,7 @@ from tokenloom.dashboard.notices import for_a_page
 from tokenloom.dashboard.pages import HERE, Pages
 from tokenloom.dashboard.presence import Presence
 from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
+from tokenloom.registry.lookup import Catalog
 from tokenloom.storage.store import Store
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -142,7 +143,11 @@ def create_app(store: Store, token: str | None = None) -> FastAPI:
     @app.get("/docs", include_in_schema=False)
     def docs(request: Request) -> Response:
         address = str(request.base_url).rstrip("/")
-        return HTMLResponse(pages.render("docs.html", schema=app.openapi(), address=address, has_token=bool(token)))
+        domains = []
+        with suppress(TokenloomError):  # this page needs no store
+            domains = Catalog(store).domains()
+        example = {"address": address, "domain": next(iter(domains), "medical"), "has_token": bool(token)}
+        return HTMLResponse(pages.render("docs.html", schema=app.openapi(), **example))
 
     by_path: dict[str, Callable[..., str]] = {
         "/": pages.overview,

@@ -83,7 +83,9 @@ class StoreView:
                 sorted(at for token, at in bundle.vocab.items() if token not in known),
                 f"not in {other.name}",
             )
-        return {"tokens": bundle.pieces(range(bundle.size)), "added": added, "meaning": meaning}
+        ids = range(bundle.size)
+        in_file = [bundle.engine.id_to_token(token_id) or "" for token_id in ids]
+        return {"tokens": bundle.pieces(ids), "in_file": in_file, "added": added, "meaning": meaning}
 
     def audit(self, reference: str) -> dict[str, Any]:
         """Rows of id, count and documents for each kind, or else the reason why there are none."""

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from tokenloom.reporting.view import Fact, Result, View
-from tokenloom.reporting.wording import label
+from tokenloom.reporting.wording import METRICS, figure, label
 from tokenloom.storage.manifest import Compatibility
 from tokenloom.storage.records import Record
 
@@ -34,6 +34,16 @@ class Diff(Result):
     metrics: dict[str, Change] = {}
     names: tuple[str, str] = Field(default=("old", "new"), exclude=True)
 
+    def changes_in(self, section: str) -> dict[str, str]:
+        """Each change of "recipe", "corpus" or "metrics" in words, with a metric as every other page writes it."""
+        changes: dict[str, Change] = getattr(self, section)
+        if section != "metrics":
+            return {key: str(change) for key, change in changes.items()}
+        return {
+            label(key): f"{figure(key, change.old)} → {figure(key, change.new)}" if key in METRICS else str(change)
+            for key, change in changes.items()
+        }
+
     def _view(self) -> View:
         facts = [("Why", reason) for reason in self.reasons]
         for kind, examples in self.examples.items():
@@ -41,10 +51,7 @@ class Diff(Result):
                 shown = " ".join(map(repr, examples[:_EXAMPLES]))
                 facts.append((kind.capitalize(), f"{getattr(self, kind):,}, such as {shown}"))
         for section in ("recipe", "corpus", "metrics"):
-            facts += [
-                (section.capitalize(), f"{label(key) if section == 'metrics' else key}: {change}")
-                for key, change in getattr(self, section).items()
-            ]
+            facts += [(section.capitalize(), f"{name}: {change}") for name, change in self.changes_in(section).items()]
         return View(f"{' → '.join(self.names)}: {self.compatibility}", facts)
 
 

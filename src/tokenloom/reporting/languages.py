@@ -10,11 +10,12 @@ from tokenloom.storage.summaries import LanguageCosts
 def summary(costs: LanguageCosts) -> str:
     """A cost also falls when the reference gets worse, so the tokens always stand beside it."""
     worst, reference = costs.worst, costs.reference
+    measured = f"mean {costs.mean:,.0f}, on {several(costs.sentences, 'parallel sentence')}"
     if worst == reference:
-        return f"no language pays more than {reference}, with {costs.tokens[worst]:,} tokens; mean {costs.mean:,.0f}"
+        return f"no language pays more than {reference}, with {costs.tokens[worst]:,} tokens; {measured}"
     return (
         f"{worst} pays most, {costs.cost[worst]:.2f}× {reference}: {costs.tokens[worst]:,} tokens against "
-        f"{costs.tokens[reference]:,}; mean {costs.mean:,.0f}"
+        f"{costs.tokens[reference]:,}; {measured}"
     )
 
 
@@ -26,5 +27,5 @@ def table(columns: Mapping[str, LanguageCosts]) -> Table:
     """Takes each tokenizer's costs by its name. The first one's order the rows."""
     first, found = next(iter(columns.values())), columns.values()
     rows = [(name, *(f"{it.tokens[name]:,} ({it.cost[name]:.2f}×)" for it in found)) for name in dearest_first(first)]
-    title = f"Tokens for {several(first.sentences, 'sentence')} (× {first.reference})"
+    title = f"Tokens for {several(first.sentences, 'parallel sentence')} (× {first.reference})"
     return Table([title, *columns], [*rows, ("Mean", *(f"{it.mean:,.0f}        " for it in found))])

@@ -171,7 +171,7 @@ class Version(Shown):
         elif len(groups) > 1 and share_a_script(groups):
             worst = min(groups, key=lambda group: group.metrics.bytes_per_token or 0)
             rate = wording.figure("bytes_per_token", worst.metrics.bytes_per_token)
-            documents = wording.several(worst.metrics.documents or 0, "document")
+            documents = wording.several(worst.metrics.documents or 0, "held-out document")
             yield f"Worst {worst.kind}", f"{worst.name}: bytes per token {rate}, on {documents}"
         for rival in self._rivals():
             worst_case = f"; {wording.worst(rival.worst_group)}" if rival.worst_group else ""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -141,7 +142,7 @@ def certainty(comparison: Comparison) -> str:
 
 
 def worst(group: SliceGain) -> str:
-    return f"worst for {group.name}: {gained(group)}, on {several(group.documents, 'document')}"
+    return f"worst for {group.name}: {gained(group)}, on {several(group.documents, 'held-out document')}"
 
 
 def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> str:
@@ -189,8 +190,8 @@ def loading_line(reference: str, store_url: str) -> str:
 
 
 def short(reference: str) -> str:
-    """`medical@v3` as `v3`."""
-    return reference.partition("@")[2]
+    """`medical@v3` as `v3`. Any other name stays as it is."""
+    return re.sub(r"^[^/@]+@(?=v\d+$)", "", reference)
 
 
 def promotion(reference: str, is_breaking: bool) -> str:

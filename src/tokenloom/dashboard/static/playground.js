@@ -1,6 +1,7 @@
 "use strict";
 
 const HUES = [232, 32, 160, 320, 55, 195];
+const PATIENCE = 8000; // milliseconds
 const input = document.getElementById("text");
 let latest = 0;
 let timer;
@@ -21,7 +22,8 @@ async function fill(side, request) {
   const body = JSON.stringify({ tokenizer: side.dataset.tokenizer, text: input.value });
   let [isFine, result] = [false, { error: { message: "The server gave no answer. Type again to retry." } }];
   try {
-    const response = await fetch("/playground", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    const headers = { "Content-Type": "application/json" };
+    const response = await fetch("/playground", { method: "POST", headers, body, signal: AbortSignal.timeout(PATIENCE) });
     [isFine, result] = [response.ok, await response.json()];
   } catch {} // the message above stands
   if (request !== latest) return; // a later answer is on its way
@@ -41,7 +43,7 @@ function refresh() {
   for (const side of document.querySelectorAll(".side")) {
     side.classList.toggle("stale", length <= limit);
     if (length <= limit) fill(side, latest);
-    else side.querySelectorAll(".count, .tokens").forEach((it) => it.replaceChildren());
+    else side.querySelectorAll(".count, .tokens").forEach((part) => part.replaceChildren());
   }
 }
 
@@ -51,7 +53,8 @@ function restore() {
 }
 
 const form = document.getElementById("choice");
-const address = () => `/compare?${new URLSearchParams(new FormData(form))}${fragment()}`;
+const pair = () => new URLSearchParams(new FormData(form));
+const address = () => `/compare?${pair()}${fragment()}`;
 
 input.addEventListener("input", () => {
   clearTimeout(timer);
@@ -62,6 +65,9 @@ input.addEventListener("input", () => {
 });
 form.addEventListener("change", (event) => {
   clearTimeout(timer);
+  // This page stays until the next one arrives, and must not pass for the new pair meanwhile.
+  for (const side of document.querySelectorAll(".side")) side.classList.add("stale");
+  timer = setTimeout(() => (document.getElementById("too-long").textContent = "The server has not answered yet."), PATIENCE);
   sessionStorage.setItem("focus", event.target.name); // so that the arrow keys go on where they were
   location.assign(address());
 });
@@ -69,5 +75,11 @@ form.elements[sessionStorage.getItem("focus")]?.focus();
 sessionStorage.removeItem("focus");
 addEventListener("hashchange", restore);
 // After Back, a browser shows the picker as it was left, and so names another pair than this page counts.
-addEventListener("pageshow", () => form.reset());
+addEventListener("pageshow", (event) => {
+  form.reset();
+  clearTimeout(timer);
+  if (event.persisted) refresh();
+});
 restore();
+// The address names the versions from the start, so that a shared link keeps its pair when an alias moves.
+history.replaceState(null, "", `/compare?${pair()}${location.hash || (location.search.includes("text=") ? fragment() : "")}`);
