@@ -73,7 +73,11 @@ def trade():
         worst = f"{news.tokens[news.worst]:,} ({news.worst}, {news.cost[news.worst]:.2f}×)"
         known = max(cost for language, cost in health.cost.items() if language in news.cost)
         rows.append((name, worst, f"{news.tokens['en']:,}", f"{news.mean:,.0f}", f"{known:.2f}×"))
-    table("Tokens for 997 sentences", ["Recipe", "Dearest language", "English", "Mean", "Dearest on TICO-19"], rows)
+    table(
+        "Tokens for 997 sentences",
+        ["Recipe", "Most expensive language", "English", "Mean", "Most expensive on TICO-19"],
+        rows,
+    )
 
 
 def speed():

@@ -20,14 +20,14 @@ from tokenloom.pipeline import direct, domains
 from tokenloom.pipeline.plan import Plan, check_new_files, make_plan
 from tokenloom.pipeline.run import RunRequest
 from tokenloom.pipeline.steps import monitor as monitor_steps
+from tokenloom.records.manifest import RunKind
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
 from tokenloom.registry.versions import is_mirror
+from tokenloom.reporting.exports import Tokenized
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.monitored import Monitored
 from tokenloom.reporting.run_result import RunResult
-from tokenloom.reporting.token_ids import Tokenized
-from tokenloom.storage.manifest import RunKind
 from tokenloom.storage.retries import retried
 from tokenloom.storage.store import Store
 from tokenloom.training.prepared_recipe import check_size

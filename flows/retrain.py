@@ -7,7 +7,7 @@ from prefect import flow, runtime
 
 from tokenloom import tasks
 from tokenloom.config.recipe import Algorithm
-from tokenloom.storage.records import now
+from tokenloom.records.base import now
 
 
 def _run_name() -> str:

@@ -18,10 +18,10 @@ from tokenloom.tasks import publishing
 from tokenloom.tasks.launch import Launch
 
 from tokenloom.pipeline.run import closing, log
+from tokenloom.records.manifest import PrefectRun, Run
 from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.view import Shown
-from tokenloom.storage.manifest import PrefectRun, Run
 
 _TO_PREFECT = APILogHandler()
 _TO_PREFECT.addFilter(lambda _: FlowRunContext.get() is not None)

@@ -7,11 +7,11 @@ from typing import Any
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.events import emit_event
 
+from tokenloom.records.manifest import Run
 from tokenloom.reporting import wording
 from tokenloom.reporting.escapes import markdown
 from tokenloom.reporting.run_result import RunResult
 from tokenloom.reporting.view import Fact, Table
-from tokenloom.storage.manifest import Run
 
 _CARRIED = ("digest", "fingerprint", "compatibility", "recommendation", "drift", "warnings", "warning_kinds")
 

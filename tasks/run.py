@@ -11,9 +11,9 @@ from tokenloom.tasks.launch import checked_by_launcher
 
 from tokenloom.pipeline.plan import Plan
 from tokenloom.pipeline.run import RunRequest, Services, attempts, start
+from tokenloom.records.manifest import RunKind
 from tokenloom.registry.runs import RunJournal
 from tokenloom.reporting.view import Shown
-from tokenloom.storage.manifest import RunKind
 from tokenloom.storage.store import Store, StoreArgument
 
 

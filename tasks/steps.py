@@ -5,7 +5,7 @@ from functools import partial
 from tokenloom.tasks.declaring import task
 from tokenloom.tasks.run import Run
 
-from tokenloom.counting.table_names import TrainingTables
+from tokenloom.counting.stored_counts import TrainingTables
 from tokenloom.pipeline.results import Assessment, Candidate, Corpora, Listings
 from tokenloom.pipeline.steps import count as count_step
 from tokenloom.pipeline.steps import evaluate as evaluate_step

@@ -7,7 +7,7 @@ from tokenloom.ids.job import TokenizeJob, TokenizeRequest
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.steps import tokenize as steps
 from tokenloom.registry.runs import RunJournal
-from tokenloom.reporting.token_ids import Tokenized
+from tokenloom.reporting.exports import Tokenized
 
 
 @task

@@ -7,8 +7,7 @@ from tokenloom.errors import DamageError, InputError, StorageError, TokenloomErr
 from tokenloom.machine import without_collection
 
 if TYPE_CHECKING:
-    from tokenloom.api import (
-        Registry,
+    from tokenloom.api.functions import (
         adapt_model,
         audit,
         diff,
@@ -20,7 +19,8 @@ if TYPE_CHECKING:
         tokenize,
         train,
     )
-    from tokenloom.registry.load import Tokenizer, load
+    from tokenloom.api.registry import Registry
+    from tokenloom.api.tokenizer import Tokenizer, load
 
 __version__ = "0.4.0"
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "tokenize",
     "train",
 ]
+_MODULES = {"Registry": "registry", "Tokenizer": "tokenizer", "load": "tokenizer"}
 
 
 def __getattr__(name: str) -> Any:
@@ -51,8 +52,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
     with without_collection():
-        home = "registry.load" if name in ("Tokenizer", "load") else "api"
-        return getattr(import_module(f"tokenloom.{home}"), name)
+        return getattr(import_module(f"tokenloom.api.{_MODULES.get(name, 'functions')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -63,7 +63,7 @@ def test_office_files(trained, browser):
 
 def test_markup_stays_in_a_folder_of_code_or_when_asked(read, cli):
     write({"code/a.py": "a = 1", "code/b.py": "b = 2", "code/c.html": PAGE})
-    assert (PAGE in read("code"), read.preview.funnel.warnings) == (True, ())
+    assert (PAGE in read("code"), read.preview.stats.warnings) == (True, ())
     assert "A page." in read("code", extract=True)
     assert json.loads(cli("inspect", "code/c.html", "--no-extract", "--dump").out) == {"text": PAGE}
 
@@ -132,7 +132,7 @@ def test_a_split_that_records_name(read, direct):
     assert read("a.jsonl", "\n".join(map(json.dumps, records))) == TRAIN
     assert read("a.parquet", parquet(**{key: [record[key] for record in records] for key in records[0]})) == TRAIN
     assert read("a.json", json.dumps({"test": TEST, "train": TRAIN})) == TRAIN
-    assert read.preview.funnel.dropped == {"test_split": 20}
+    assert read.preview.stats.dropped == {"test_split": 20}
     assert read("b.json", json.dumps({"valid": [{"text": "One."}], "wrong": [{"text": "Two."}]})) == ["Two.", "One."]
     assert direct(sources=["a.jsonl"], execution={"shard_mb": 0.0005}).corpus.dropped == {"test_split": 20}
     assert read("only.jsonl", "\n".join(map(json.dumps, records[:20]))) == TEST
@@ -159,7 +159,7 @@ def test_a_sentence_on_each_line_is_a_list_with_empty_rows_too(read, cli):
 def test_stories_end_at_their_separator(read):
     stories = ["Mia had a kite.\nThe end.", "Tom had a frog.\n\nThe end."]
     assert read("a.txt", "".join(f"{story}\n<|endoftext|>\n" for story in stories)) == stories
-    assert read.preview.funnel.dropped == {}
+    assert read.preview.stats.dropped == {}
 
 
 @pytest.mark.parametrize("speeches", [100, 3000])
@@ -196,9 +196,9 @@ def test_all_the_text_of_a_chats_turns_is_read(read, suffix):
     ]
     content = json.dumps({"messages": turns}) if suffix == "jsonl" else parquet(messages=[turns])
     assert read(f"a.{suffix}", content) == [f'Is 91 prime?\n{thought}\nNo.\n{{"n": 91}}']
-    assert read.preview.funnel.warnings == ()
+    assert read.preview.stats.warnings == ()
     assert read(f"a.{suffix}", text="messages.content") == ["Is 91 prime?\nNo."]
-    assert "'messages.reasoning_content', which was left out" in read.preview.funnel.warnings[0]
+    assert "'messages.reasoning_content', which was left out" in read.preview.stats.warnings[0]
 
 
 @pytest.mark.parametrize("write_cell", [json.dumps, repr])
@@ -219,7 +219,7 @@ def test_text_in_a_binary_column_is_text(read):
 def test_a_field_with_much_text_that_is_left_out_is_named(read, suffix):
     record = {"text": TRAIN[0], "answer": TRAIN[0], "id": "seven"}
     read(f"a.{suffix}", json.dumps(record) if suffix == "jsonl" else parquet(**{k: [v] for k, v in record.items()}))
-    assert "50% of its text in 'answer'" in read.preview.funnel.warnings[0]
+    assert "50% of its text in 'answer'" in read.preview.stats.warnings[0]
 
 
 def test_words_are_joined_by_spaces_and_chinese_sentences_are_not(read):
@@ -227,7 +227,7 @@ def test_words_are_joined_by_spaces_and_chinese_sentences_are_not(read):
     assert read("b.json", json.dumps([{"paragraphs": ["床前明月光。", "疑是地上霜。", "举头望明月。"]}])) == [
         "床前明月光。\n疑是地上霜。\n举头望明月。"
     ]
-    assert read.preview.funnel.warnings == ()
+    assert read.preview.stats.warnings == ()
 
 
 def test_a_no_break_space_is_shown_in_its_own_line(cli):

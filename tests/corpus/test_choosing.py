@@ -55,7 +55,7 @@ FILES = {
 )
 def test_a_condition_means_the_same_in_every_format(read, name, where, kept, dropped):
     assert read(name, FILES[name], where=where) == kept.split()
-    assert read.preview.funnel.dropped == dropped | ({"above_the_header": 1} if name == "b.CSV" else {})
+    assert read.preview.stats.dropped == dropped | ({"above_the_header": 1} if name == "b.CSV" else {})
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
@@ -110,7 +110,7 @@ def test_a_hive_folder_is_a_field(read):
     with pytest.raises(InputError):
         read("d/lang=fr/year=2020/a.parquet", b"never opened")
     assert read("d", where="year >= 2024", group_by="lang") == ["Hallo", "Hello", "Bye"]
-    assert (list(read.preview.groups), read.preview.funnel.dropped) == (["de", "en GB"], {"file_outside_where": 1})
+    assert (list(read.preview.groups), read.preview.stats.dropped) == (["de", "en GB"], {"file_outside_where": 1})
     assert read("d", where=["lang = en GB", "n = 2"]) == ["Bye"]
 
 
@@ -162,5 +162,5 @@ def test_a_new_choice_does_not_get_past_the_shrink_guard(direct, choice):
 def test_a_test_split_is_left_out_unless_it_is_asked_for(read, files):
     for name, content in files.items():
         read(name, content)
-    assert (read("d"), read.preview.funnel.warnings) == (["of train"], ())
+    assert (read("d"), read.preview.stats.warnings) == (["of train"], ())
     assert read("d", where="split = test")[0] == "of test"

@@ -82,4 +82,4 @@ def test_a_new_rule_sees_plain_ascii_too(read, monkeypatch):
     built_in = cleaning.rules_for
     monkeypatch.setattr(cleaning, "rules_for", lambda *given: [*built_in(*given), cleaning.Rule("spelling", rule)])
     assert read("a.txt", "red colour\nblue\nSTOP\ngreen\n") == ["red color", "blue", "green"]
-    assert (read.preview.funnel.changed, read.preview.funnel.dropped) == ({"spelling": 1}, {"shouting": 1})
+    assert (read.preview.stats.changed, read.preview.stats.dropped) == ({"spelling": 1}, {"shouting": 1})

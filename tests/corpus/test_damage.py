@@ -98,7 +98,7 @@ def outcome(read, name, data):
     except InputError as error:
         assert name in str(error)
         return None
-    return None if read.preview.funnel.dropped else found
+    return None if read.preview.stats.dropped else found
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from support import prose, write_jsonl
 import tokenloom
 from tokenloom.corpus import duplicates, index_files, sample, snapshot
 from tokenloom.corpus.listing import Files
-from tokenloom.counting import stored_tables
+from tokenloom.counting import stored_counts
 from tokenloom.evaluation import metrics
 from tokenloom.pipeline import sums
 from tokenloom.registry import runs
@@ -114,7 +114,7 @@ def test_a_retrain_indexes_and_sums_only_around_what_is_new(direct, cli, store, 
     old = {part.shard for part in before.parts}
     assert cli("gc", "--delete").status == 0
     write_jsonl(tmp_path / "data/new.jsonl", prose(5, seed=1))
-    written, summed, listed = calls(duplicates, "write"), calls(stored_tables, "add_up"), calls(Files, "listed")
+    written, summed, listed = calls(duplicates, "write"), calls(stored_counts, "add_up"), calls(Files, "listed")
     again = direct(execution=TINY_SHARDS)
 
     assert len(old) > 50

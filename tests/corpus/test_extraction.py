@@ -37,7 +37,7 @@ MARKUP = {
 
 @pytest.mark.parametrize("name", MARKUP)
 def test_markup_gives_its_texts(read, name):
-    assert (read(name, MARKUP[name]), read.preview.funnel.warnings) == (TEXTS, ())
+    assert (read(name, MARKUP[name]), read.preview.stats.warnings) == (TEXTS, ())
     assert len(read(name, extract=False)) == 1
 
 
@@ -83,8 +83,8 @@ def test_a_cut_pdf_is_a_bad_record(read):
     with pytest.raises(InputError, match=r"d\.pdf.*cut short"):
         read("a.zip", as_zip(files), extract=True)
     assert read("a.zip", extract=True, on_error="skip") == ["Café one.\n\nTwo."]
-    assert read.preview.funnel.dropped == {"bad_record": 1, "locked_pdf": 1, "scanned_pdf": 1}
-    assert "has scanned pages" in read.preview.funnel.warnings[0]
+    assert read.preview.stats.dropped == {"bad_record": 1, "locked_pdf": 1, "scanned_pdf": 1}
+    assert "has scanned pages" in read.preview.stats.warnings[0]
 
 
 @pytest.mark.slow
@@ -134,18 +134,18 @@ def test_a_refusal_names_the_true_cause(read, name, content, message):
 @pytest.mark.parametrize("name", ["a.srt", "a.VTT", "a.conllu"])
 def test_subtitles_and_tagged_text_are_warned_of(read, name):
     read(name, "1\n00:00:01,000 --> 00:00:03,000\nThe train is late.\n", extract=True)
-    assert ["is markup" in it for it in read.preview.funnel.warnings] == [True]
+    assert ["is markup" in it for it in read.preview.stats.warnings] == [True]
 
 
 def test_a_pdf_page_that_gives_no_text_is_named(read):
     assert read("a.pdf", as_pdf("One", b"not deflated", "Three"), extract=True) == ["One\n\nThree"]
-    assert ["page 2" in it for it in read.preview.funnel.warnings] == [True]
+    assert ["page 2" in it for it in read.preview.stats.warnings] == [True]
 
 
 def test_right_to_left_text_in_a_pdf_is_warned_of(read, browser):
     (page := browser.new_page()).set_content('<p dir="rtl" style="font-family:DejaVu Sans">ذهب الطلاب إلى المكتبة')
     read("a.pdf", page.pdf(), extract=True)
-    assert read.preview.funnel.warning_kinds == ("right_to_left_pdf",)
+    assert read.preview.stats.warning_kinds == ("right_to_left_pdf",)
 
 
 @pytest.mark.slow

@@ -70,16 +70,16 @@ def test_every_document_comes_back(read, name):
 
 def test_what_stands_beside_a_table_is_counted(read):
     assert read("a.json", json.dumps({"about": "Some notes of ours.", "data": ROWS})) == TEXTS
-    assert read.preview.funnel.dropped == {"beside_the_records": 1}
+    assert read.preview.stats.dropped == {"beside_the_records": 1}
     assert read("a.csv", "Our notes,\n" + as_csv([["id", "text"], *enumerate(TEXTS)])) == TEXTS
-    assert read.preview.funnel.dropped == {"above_the_header": 1}
+    assert read.preview.stats.dropped == {"above_the_header": 1}
 
 
 def test_a_field_may_first_appear_far_down_and_a_guess_that_missed_it_is_refused(read):
     images = [{"id": at, "file_name": f"picture-{at}.jpg"} for at in range(600)]
     content = json.dumps({"info": {"v": 1}, "images": images, "annotations": [{"caption": it} for it in TEXTS]})
     assert read("a.json", content, text="caption") == TEXTS
-    assert read.preview.funnel.dropped == {"missing_field": 600}
+    assert read.preview.stats.dropped == {"missing_field": 600}
     with pytest.raises(InputError, match="Candidates: 'file_name', 'caption'"):
         read("a.json")
 
@@ -108,7 +108,7 @@ def test_a_stray_quotation_mark_costs_no_other_row(read):
 def test_error_cells_are_counted(read, write):
     rows = [["id", "text"], [1, "#N/A"], ["#REF!", TEXTS[0]], [3, "#REF!"]]
     assert read("a.xlsx" if write is as_xlsx else "a.csv", write(rows)) == TEXTS[:1]
-    assert read.preview.funnel.dropped == {"error_cell": 2}
+    assert read.preview.stats.dropped == {"error_cell": 2}
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.txt", "{}"), ("a.jsonl", '{{"text": "{}"}}'), ("a.csv", '"{}"')])
@@ -118,7 +118,7 @@ def test_an_invalid_byte_is_one_bad_record_with_its_line(read, name, start):
     with pytest.raises(InputError, match="line 5: the byte 0xFF"):
         read(name, content)
     assert read(name, on_error="skip")[-6:] == TEXTS
-    assert read.preview.funnel.dropped == {"bad_record": 1}
+    assert read.preview.stats.dropped == {"bad_record": 1}
 
 
 def damaged(data, at):
@@ -162,7 +162,7 @@ def test_the_run_stops_and_names_the_cause(read, name, content, message):
 
 
 @pytest.mark.parametrize(
-    ("content", "named", "remedy", "mended"),
+    ("content", "named", "remedy", "repaired"),
     [
         (
             {"text": "It\x92s a \x93fine\x94 day"},
@@ -174,11 +174,11 @@ def test_the_run_stops_and_names_the_cause(read, name, content, message):
         ({"text": "<p>Fine</p>"}, "strip_html", {"clean": {"strip_html": True}}, "Fine"),
     ],
 )
-def test_a_warning_names_the_remedy_and_goes_with_it(read, content, named, remedy, mended):
+def test_a_warning_names_the_remedy_and_goes_with_it(read, content, named, remedy, repaired):
     read("a.jsonl", lines([content]))
-    assert [named in it for it in read.preview.funnel.warnings] == [True]
-    assert read("a.jsonl", **remedy) == [mended]
-    assert read.preview.funnel.warnings == ()
+    assert [named in it for it in read.preview.stats.warnings] == [True]
+    assert read("a.jsonl", **remedy) == [repaired]
+    assert read.preview.stats.warnings == ()
 
 
 def test_a_run_shows_its_files_warnings_also_when_it_reads_nothing(direct, tmp_path):
@@ -192,7 +192,7 @@ def test_a_run_shows_its_files_warnings_also_when_it_reads_nothing(direct, tmp_p
 def test_a_link_to_nothing_is_counted(read, tmp_path):
     read("d/a.txt", "text")
     (tmp_path / "d/b.txt").symlink_to("gone")
-    assert (read("d"), read.preview.funnel.dropped) == (["text"], {"broken_link": 1})
+    assert (read("d"), read.preview.stats.dropped) == (["text"], {"broken_link": 1})
 
 
 def test_nanoseconds_need_no_pandas(tmp_path):

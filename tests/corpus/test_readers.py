@@ -101,7 +101,7 @@ def test_a_folder_of_code_is_read_whole_and_binaries_are_counted(read, tmp_path)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     (tmp_path / "[code]/lib/loop").symlink_to(tmp_path / "[code]")
     assert sorted(read("[code]", exclude="vendor")) == sorted(files.values())
-    assert read.preview.funnel.dropped == {"binary_file": 2}
+    assert read.preview.stats.dropped == {"binary_file": 2}
     assert read("[code]/*.py") == [files["a.py"]]
     assert read("[code]/**/*.rs") == [files["lib/b.rs"]]
 
@@ -118,13 +118,13 @@ def test_the_plain_text_field_is_chosen_and_named(read):
     assert read("a.csv", 'Id,Kind,Review\n1,a,"A long enough review, with words."\n') == [
         "A long enough review, with words."
     ]
-    assert read.preview.funnel.fields == ("Review",)
+    assert read.preview.stats.fields == ("Review",)
 
 
 def test_a_second_text_column_or_a_cover_sheet_does_not_hide_the_text(read):
     assert read("a.csv", "ReviewText,Remarks\nA longer review,a remark\n") == ["A longer review"]
     assert read("a.xlsx", as_xlsx([["Source"], ["the shop"]], [["Review"], *([it] for it in TEXTS)])) == TEXTS
-    assert read.preview.funnel.dropped == {"sheet_without_text": 1}
+    assert read.preview.stats.dropped == {"sheet_without_text": 1}
     with pytest.raises(InputError, match="plainly the text"):
         read("b.csv", "review,lang\n,en\n,fr\n")
 
@@ -133,7 +133,7 @@ def test_empty_and_missing_values_are_counted(read):
     assert read(
         "a.jsonl", '{"text": "a"}\n{"text": null}\n{"text": NaN}\n{"text": " "}\n{"other": 1}\n{"text": "a"}'
     ) == ["a"]
-    funnel = read.preview.funnel
+    funnel = read.preview.stats
     assert (funnel.read, funnel.dropped) == (6, {"duplicate": 1, "empty": 3, "missing_field": 1})
 
 

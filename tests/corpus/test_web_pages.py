@@ -91,7 +91,7 @@ def test_a_crawl_drops_error_pages_and_decodes_the_rest(read):
     records = [f"HTTP/1.1 {status}\r\nContent-Type: {kind}\r\n\r\n".encode() + body for status, kind, body in replies]
     texts = read("a.warc", as_warc(records, "response", "application/http"), extract=True)
     assert texts == ["café one", "Привет", "Пока", "café two", "High.\nLow <b> é.\nEnd"]
-    assert read.preview.funnel.dropped == {"binary_file": 1, "http_error": 1, "http_redirect": 1}
+    assert read.preview.stats.dropped == {"binary_file": 1, "http_error": 1, "http_redirect": 1}
 
 
 def test_a_huge_record_is_refused_before_it_is_read(read):

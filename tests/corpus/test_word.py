@@ -53,7 +53,7 @@ CASES = {
 
 @pytest.mark.parametrize("text", CASES)
 def test_it_gives_what_word_shows(read, text):
-    assert (read("a.docx", word(*CASES[text]), extract=True), read.preview.funnel.warnings) == ([text], ())
+    assert (read("a.docx", word(*CASES[text]), extract=True), read.preview.stats.warnings) == ([text], ())
 
 
 def test_symbols_are_those_of_another_librarys_table_and_others_are_counted(read):
@@ -70,7 +70,7 @@ def test_symbols_are_those_of_another_librarys_table_and_others_are_counted(read
     assert read(
         "a.docx", word(run("a") + '<w:r><w:sym w:font="Wingdings" w:char="F0E0"/></w:r>' + run("b")), extract=True
     ) == ["a b"]
-    assert (read.preview.funnel.changed, read.preview.funnel.warning_kinds) == (
+    assert (read.preview.stats.changed, read.preview.stats.warning_kinds) == (
         {"unmapped_symbol": 1},
         ("unmapped_symbol",),
     )

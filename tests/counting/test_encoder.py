@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from support import bundle_of, from_hub, prose, train
 
 from tokenloom.config.recipe import Recipe
-from tokenloom.counting import encoder
 from tokenloom.counting.counter import SpreadCounter, WordCounter
-from tokenloom.counting.encoder import Encoder
-from tokenloom.training.recipes import blueprint_for
+from tokenloom.encoding import encoder
+from tokenloom.encoding.encoder import Encoder
+from tokenloom.training.blueprint import blueprint_for
 
 RECIPES = {
     "default": {"add_tokens": ["COVID-19", "banana"]},

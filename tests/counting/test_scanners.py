@@ -14,14 +14,13 @@ from hypothesis import strategies as st
 from support import from_hub
 
 from tokenloom.config.recipe import Recipe
-from tokenloom.counting.count_table import CountTable, split
 from tokenloom.counting.counter import WordCounter, counting_scanner
-from tokenloom.counting.counts import Counts
+from tokenloom.counting.counts import Counts, CountTable, split
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.kernels import ascii_windows
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import bytes_of, engine_of, is_byte_level
-from tokenloom.training.recipes import blueprint_for
+from tokenloom.training.blueprint import blueprint_for
 
 SCANNERS = pytest.mark.parametrize(
     ("scanner", "pattern"),

@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 from support import command, prose, run_flow, serving, train, write_jsonl
 
 import tokenloom
+from tokenloom.records.base import now
 from tokenloom.registry import promotion
 from tokenloom.reporting import wording
-from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
 EVIL = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"

@@ -14,7 +14,7 @@ from tokenloom.corpus import sample
 from tokenloom.tokenizer import patterns
 
 FOOTER = "\nThis message is confidential, and is meant only for those to whom it is addressed. Delete it otherwise."
-FLATTERING = {
+OVERSTATING = {
     "clean": lambda text, at: text,
     "indentation": lambda text, at: text.replace(" ", "\n" + " " * 24, 12),
     "footer": lambda text, at: text + FOOTER,
@@ -59,7 +59,7 @@ def naive(tokenizer, held_out, known):
     ],
 )
 def test_the_three_gains_agree_with_a_naive_count(direct, baseline, kind, algorithm):
-    texts = [FLATTERING[kind](text, at) for at, text in enumerate(prose(1500))]
+    texts = [OVERSTATING[kind](text, at) for at, text in enumerate(prose(1500))]
     result = direct(texts, tokenizer={"algorithm": algorithm, "vocab_size": 900}, evaluate={"baselines": "./baseline"})
     held_out = list(tokenloom.documents("notes", split="held_out"))
     known = {words for text in tokenloom.documents("notes") for words, _, _ in spans(text)}

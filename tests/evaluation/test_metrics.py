@@ -10,7 +10,7 @@ from tokenloom.evaluation import advice, gates
 from tokenloom.evaluation.gains import Costs, Measurement, gain
 from tokenloom.evaluation.metrics import Sample, measure
 from tokenloom.pipeline.steps.sweep import knee
-from tokenloom.storage.summaries import Comparison, Corpus, Evaluation, Gain, GateReport, Metrics, Slice
+from tokenloom.records.metrics import Comparison, Corpus, Evaluation, Gain, GateReport, Metrics, Slice
 
 
 def test_each_metric_on_a_case_worked_by_hand():

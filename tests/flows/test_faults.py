@@ -22,7 +22,7 @@ DIES = """
 import os, sys
 from tokenloom.storage import local
 from tokenloom.cli import main
-write = local.write_atomically
+write = backends.write_atomically
 def write_or_die(path, data, **options):
     is_first = sys.argv[1] in ("shards/", "results/") and not any(path.parent.glob("[!.]*"))
     if sys.argv[1] in str(path) and not is_first:

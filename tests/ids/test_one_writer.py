@@ -8,8 +8,8 @@ from support import prose
 
 import tokenloom
 from tokenloom.ids import encoding
+from tokenloom.records.base import now
 from tokenloom.registry import leases
-from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
 

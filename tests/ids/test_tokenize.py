@@ -14,7 +14,7 @@ import pytest
 from support import TOKENLOOM, files_in, flip_a_byte, prose, train, write_jsonl
 
 import tokenloom
-from tokenloom.counting.encoder import Encoder
+from tokenloom.encoding.encoder import Encoder
 from tokenloom.ids import formats
 from tokenloom.ids import job as jobs
 

@@ -14,10 +14,10 @@ from tokenloom.config.spec import Domain
 from tokenloom.dashboard.app import create_app
 from tokenloom.maintenance import status
 from tokenloom.pipeline import domains
+from tokenloom.records.base import now
+from tokenloom.records.manifest import PrefectRun
 from tokenloom.registry import runs
 from tokenloom.storage import retries
-from tokenloom.storage.manifest import PrefectRun
-from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
 

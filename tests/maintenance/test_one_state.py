@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from support import files_in, flip_a_byte
 
 from tokenloom.dashboard.app import create_app
-from tokenloom.storage import local
+from tokenloom.storage import backends
 
 
 def _first(pattern):
@@ -66,7 +66,7 @@ def test_every_view_shows_damage_and_goes_on_showing_the_rest(three, cli, store,
 
 def test_on_a_full_disk_status_says_so_and_gc_makes_room(three, direct, cli, store, monkeypatch):
     Path(store.url, "counts", f"sum-{'0' * 32}.parquet").write_bytes(bytes(2_000_000))  # of an earlier corpus
-    capacity, write = sum(map(len, files_in(store.url).values())), local.write_atomically
+    capacity, write = sum(map(len, files_in(store.url).values())), backends.write_atomically
 
     def free():
         return capacity - sum(map(len, files_in(store.url).values()))
@@ -76,7 +76,7 @@ def test_on_a_full_disk_status_says_so_and_gc_makes_room(three, direct, cli, sto
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write(path, data, **options)
 
-    monkeypatch.setattr(local, "write_atomically", write_if_it_fits)
+    monkeypatch.setattr(backends, "write_atomically", write_if_it_fits)
     disk = {"f_frsize": 1, "f_blocks": capacity, "f_files": 0}
     monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_bavail=free(), **disk))
     assert "No space left" in cli("train", "notes", "data", "--direct").err

@@ -15,8 +15,8 @@ from tokenloom.config.spec import Domain
 from tokenloom.dashboard.app import create_app
 from tokenloom.maintenance import status
 from tokenloom.pipeline import domains
+from tokenloom.records.base import now
 from tokenloom.registry import runs
-from tokenloom.storage.records import now
 
 
 def kinds(cli):

@@ -18,12 +18,11 @@ from tokenloom.corpus.listing import Files
 from tokenloom.pipeline import domains
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.plan import make_plan
-from tokenloom.pipeline.run import RunRequest, Services
+from tokenloom.pipeline.run import RunRequest, Services, Workspace
 from tokenloom.pipeline.steps import count
 from tokenloom.pipeline.steps import ingest as ingest_step
 from tokenloom.pipeline.steps import train as train_step
 from tokenloom.pipeline.steps.shard import shard
-from tokenloom.pipeline.workspace import Workspace
 from tokenloom.registry.runs import RunJournal
 from tokenloom.storage.store import Store
 

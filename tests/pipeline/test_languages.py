@@ -10,7 +10,7 @@ import tokenizers
 from support import bundle_of, prose, train, write_jsonl, write_parallel
 
 import tokenloom
-from tokenloom.training.balance import weights_for
+from tokenloom.training.selection import weights_for
 
 TEXTS = {"en": prose(1500), "hi": prose(150, language=1), "fi": prose(200, language=2)}
 SOURCES = [{"path": "data", "group_by": "lang"}]

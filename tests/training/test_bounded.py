@@ -9,10 +9,10 @@ from support import bundle_of, flip_a_byte, prose, train, write_jsonl, write_par
 
 import tokenloom
 from tokenloom import machine
-from tokenloom.counting import table_files, table_names
+from tokenloom.counting import stored_counts
 from tokenloom.counting.counts import ALL_HASHES, Counts, ranges_of
 from tokenloom.pipeline import sums, train_in_memory
-from tokenloom.training import memory, word_sample
+from tokenloom.training import memory, selection
 
 WORDS = Counts.of({f"word {at}".encode(): 1 + 3000 // at for at in range(1, 20_000)})
 BOUND = {"vocab_size": 700, "max_distinct_mb": 0.008}
@@ -38,19 +38,19 @@ def test_the_hashes_never_change():
 
 
 def test_the_sample_fills_the_bound_keeps_common_words_and_the_total():
-    rows, threshold = word_sample.above(WORDS, 1.0, 0, 40_000)
+    rows, threshold = selection.sample_above(WORDS, 1.0, 0, 40_000)
     kept = WORDS.take(rows)
     assert 40_000 - 11 < kept.size <= 40_000
     assert set(np.flatnonzero(WORDS.counts > threshold)) <= set(rows)
-    assert word_sample.raised(kept, 1.0, threshold).sum() == pytest.approx(WORDS.counts.sum(), rel=0.02)
+    assert selection.raised_counts(kept, 1.0, threshold).sum() == pytest.approx(WORDS.counts.sum(), rel=0.02)
 
 
 @pytest.mark.parametrize("sliced_above", [0, 10**9])
 def test_the_ranges_of_a_stored_table_make_the_whole(store, monkeypatch, sliced_above):
-    monkeypatch.setattr(table_files, "_SLICED_ABOVE", sliced_above)
-    table_files.write(store, "table", WORDS)
+    monkeypatch.setattr(stored_counts, "_SLICED_ABOVE", sliced_above)
+    stored_counts.write(store, "table", WORDS)
     for count in (1, 4, 64):
-        parts = [table_files.read(store, "table", hashes) for hashes in ranges_of(ALL_HASHES, count)]
+        parts = [stored_counts.read(store, "table", hashes) for hashes in ranges_of(ALL_HASHES, count)]
         whole = Counts.joined(parts)
         assert sorted(zip(whole.strings(), whole.counts, strict=True)) == sorted(
             zip(WORDS.strings(), WORDS.counts, strict=True)
@@ -59,7 +59,7 @@ def test_the_ranges_of_a_stored_table_make_the_whole(store, monkeypatch, sliced_
         assert max(part.size for part in parts) < 1.3 * WORDS.size / count
     flip_a_byte(f"{store.url}/table")
     with pytest.raises(tokenloom.DamageError):
-        table_files.read(store, "table")
+        stored_counts.read(store, "table")
 
 
 @pytest.fixture
@@ -72,8 +72,8 @@ def corpus(cli):
 
 
 def in_many_ranges(monkeypatch):
-    monkeypatch.setattr(table_names, "PIECE_BYTES", 30_000)
-    monkeypatch.setattr(table_files, "_SLICED_ABOVE", 3000)
+    monkeypatch.setattr(stored_counts, "PIECE_BYTES", 30_000)
+    monkeypatch.setattr(stored_counts, "_SLICED_ABOVE", 3000)
     monkeypatch.setattr(sums, "_SMALL_BYTES", 0)
     monkeypatch.setattr(train_in_memory, "_SPILL_BYTES", 0)
 
@@ -108,8 +108,8 @@ def test_no_task_holds_the_whole_table_and_the_run_says_what_it_kept(direct, cli
     words = Counter(" " + "".join(chance.choices("abcdefghij", k=9)) for _ in range(30_000))
     write_jsonl("other/a.jsonl", ["".join(list(words)[at::300]) for at in range(300)])
     in_many_ranges(monkeypatch)
-    held, add_up = [], sums.stored_tables.sum_within
-    monkeypatch.setattr(sums.stored_tables, "sum_within", lambda *it: held.append(add_up(*it)) or held[-1])
+    held, add_up = [], stored_counts.sum_within
+    monkeypatch.setattr(stored_counts, "sum_within", lambda *it: held.append(add_up(*it)) or held[-1])
     result = direct(sources=["other"], tokenizer=BOUND, evaluate={"holdout": 0}, execution={"shard_mb": 0.008})
     assert result.to_dict()["training"]["distinct_bytes"] == 10 * len(words)
     assert max(counts.size for counts in held) < 10 * len(words) / 6

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bundle_of, train
 
-from tokenloom.training.pair_learner import Limits, learn, reserve
+from tokenloom.training.merges import Limits, learn, reserve
 from tokenloom.training.words import Words
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import bundle_of, prose, write_jsonl, write_parallel
 
 import tokenloom
-from tokenloom.training.pair_learner import learn
+from tokenloom.training.merges import learn
 from tokenloom.training.words import Steering, Words
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import bundle_of, prose, train
 
 from tokenloom.training import unigram
-from tokenloom.training.unigram_seeds import seeds_of
+from tokenloom.training.unigram import seeds_of
 
 
 def naive_seeds(words, longest, rare):

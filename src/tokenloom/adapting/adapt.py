@@ -13,10 +13,9 @@ with needing("adapt-model", extra="models"):
 
 from tokenloom import progress
 from tokenloom.adapting import comparison, devices, loaders, new_rows, saving, staging
-from tokenloom.adapting.architecture import Architecture
 from tokenloom.adapting.embeddings import tables_of
 from tokenloom.adapting.id_mapping import IdMapping
-from tokenloom.adapting.model import LoadedModel
+from tokenloom.adapting.model import Architecture, LoadedModel
 from tokenloom.adapting.original import OriginalFolder
 from tokenloom.adapting.proof import Proof
 from tokenloom.corpus import sample
@@ -48,7 +47,7 @@ def _texts(store: Store, found: FoundTokenizer, *, needed: bool) -> tuple[list[s
 def _warnings_on_text(store: Store, found: FoundTokenizer, new: Bundle, held_out: list[str]) -> Iterator[Notice]:
     ids = [token_id for each in compat.ids(new.engine, held_out, add_special_tokens=False) for token_id in each]
     if new.unk_id is not None and (unknown := ids.count(new.unk_id)) > 0.01 * len(ids):
-        message = f"{unknown:,} held-out tokens are UNK, which hides text, and so flatters the figures."
+        message = f"{unknown:,} held-out tokens are UNK, which hides text, so the figures look better than they are."
         yield Notice("many_unknown", message)
     if found.manifest and (why := why_no_text(store, found.manifest)):
         yield Notice("no_text", f"{why} So nothing was measured on it.")

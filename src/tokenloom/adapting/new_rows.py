@@ -5,11 +5,11 @@ import random
 import torch
 
 from tokenloom import progress
-from tokenloom.adapting import distillation, initialization, tuning
+from tokenloom.adapting import initialization, tuning
+from tokenloom.adapting.comparison import opener
 from tokenloom.adapting.embeddings import EmbeddingTable
 from tokenloom.adapting.id_mapping import IdMapping
 from tokenloom.adapting.initialization import HeadStates
-from tokenloom.adapting.measuring import opener
 from tokenloom.adapting.model import LoadedModel
 from tokenloom.tokenizer import compat
 
@@ -46,10 +46,10 @@ def fill(network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable], tex
     new_tokens = sum(token_id not in ids.shared for document in documents for token_id in document)
     budget = budget if new_tokens else 0
     if not network.is_causal or first is None:
-        return distillation.distil(network, ids, tables, first, documents, budget) if budget else 0
+        return tuning.distil(network, ids, tables, first, documents, budget) if budget else 0
     # Distillation reads only around new tokens. That pays where they are rare, not where the text is full of them.
     share = _MOST_DISTILLED * (1 - new_tokens / sum(map(len, documents))) ** 2 if budget else 0
-    tuned = distillation.distil(network, ids, tables, first, documents, round(budget * share)) if share else 0
+    tuned = tuning.distil(network, ids, tables, first, documents, round(budget * share)) if share else 0
     watched = HeadStates(network, ids, first, documents)
     watched.calibrate(tables)
     if budget:

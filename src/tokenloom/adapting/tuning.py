@@ -7,8 +7,14 @@ A processor runs a model on little text, so four things make each token count:
 - They also learn from text that the model wrote itself, so that they stay quiet outside the corpus's language.
 """
 
-from collections import deque
+import math
+import random
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import torch
 
@@ -17,7 +23,141 @@ from tokenloom.adapting.embeddings import EmbeddingTable
 from tokenloom.adapting.id_mapping import IdMapping
 from tokenloom.adapting.initialization import HeadStates
 from tokenloom.adapting.model import LoadedModel, Tensor
-from tokenloom.adapting.student import Student
+
+# Runs the original as if its embeddings had the new rows.
+#
+# Ids here are the model's own, and the new tokens follow its last row, in the order of `IdMapping.fresh`.
+
+
+def _scale_of(module: Any) -> float:
+    """Some embeddings, such as Gemma's, scale what they look up."""
+    some = module.weight[:1000].float().norm(dim=1).argmax()
+    return float(module(some[None]).float().norm() / module.weight[some].float().norm())
+
+
+class Student:
+    def __init__(self, network: LoadedModel, ids: IdMapping, tables: list[EmbeddingTable]) -> None:
+        self._network = network
+        self.numbers = torch.zeros(ids.new.size, dtype=torch.long)  # for each id of the new tokenizer
+        self.numbers[list(ids.shared)] = torch.tensor(list(ids.shared.values()))
+        self.numbers[ids.fresh] = network.rows + torch.arange(len(ids.fresh))
+        stand_ins = [(ids.pieces[token_id] or [0])[-1] for token_id in ids.fresh]
+        self._stand_ins = torch.tensor([*range(network.rows), *stand_ins], device=network.device)
+        owners = {
+            network.model.get_submodule(name.rpartition(".")[0]): table for table in tables for name in table.names
+        }
+        self._lookups = [
+            (module, table, _scale_of(module))
+            for module, table in owners.items()
+            if isinstance(module, torch.nn.Embedding)
+        ]
+
+    @contextmanager
+    def reading(self, ids: Tensor, input_rows: Tensor, *, sparse: bool = False) -> Iterator[Tensor]:
+        """Yields the ids to call the model with. Gradients reach `input_rows`, which are the new tokens'."""
+        is_new = ids >= self._network.rows
+
+        def substitute(rows: Tensor, scale: float, is_sparse: bool, _: Any, __: Any, looked_up: Tensor) -> Tensor:
+            found = torch.nn.functional.embedding(ids[is_new] - self._network.rows, rows, sparse=is_sparse)
+            return looked_up.index_put((is_new,), (found * scale).to(looked_up.dtype))
+
+        with ExitStack() as hooks:
+            for module, table, scale in self._lookups:
+                rows = input_rows if table.is_input else table.fresh
+                hooks.enter_context(module.register_forward_hook(partial(substitute, rows, scale, sparse)))
+            yield self._stand_ins[ids]
+
+
+# Fits the new input rows by Token Distillation (Dobler et al., arXiv 2505.20133).
+#
+# The model reads short snippets twice: in the old spelling, and with the new tokens. The new rows are moved until the
+# hidden states at and after them are the same both ways. Only the first half of the layers is run, which is twice as
+# fast, and gave better rows than all of them.
+
+
+_BEFORE, _AFTER = 4, 9  # tokens on either side of the new one
+_SNIPPET = _BEFORE + 1 + _AFTER
+_DEPTH = 0.5
+_BATCH = 16
+_DISTILLING_RATE = 0.11  # of the typical size of a weight in the table
+
+
+def _snippets(documents: list[list[int]], fresh: set[int], budget: int) -> list[list[int]]:
+    """About `budget` tokens. A token's share follows the root of its count, so that rare ones get some too."""
+    places = defaultdict(list)
+    for document in documents:
+        for place, at in enumerate(document):
+            if at in fresh:
+                places[at].append((document, place))
+    if not places:
+        return []
+    chance = random.Random(0)
+    for found in places.values():
+        chance.shuffle(found)
+    # Each token's turns are spread evenly over the run. One with few occurrences takes them again.
+    wanted, total = max(budget // _SNIPPET, 1), sum(math.sqrt(len(found)) for found in places.values())
+    turns = []
+    for found in places.values():
+        count = math.ceil(wanted * math.sqrt(len(found)) / total)
+        turns += [((turn + chance.random()) / count, *found[turn % len(found)]) for turn in range(count)]
+    turns.sort(key=lambda turn: turn[0])
+    return [document[max(place - _BEFORE, 0) : place + _AFTER + 1] for _, document, place in turns[:wanted]]
+
+
+def _loss(
+    network: LoadedModel, ids: IdMapping, student: Student, rows: Tensor, first: list[int], snippets: list[list[int]]
+) -> Tensor:
+    respelled = list(map(ids.respelled, snippets))
+    with torch.no_grad():
+        taught = network.inner_states(network.batch([first + old for old, _ in respelled]), _DEPTH)[:, len(first) :]
+        at_ends = [states[ends] for states, (_, ends) in zip(taught, respelled, strict=True)]
+        targets = torch.nn.utils.rnn.pad_sequence(at_ends, batch_first=True)
+    arguments = network.batch([first + student.numbers[snippet].tolist() for snippet in snippets])
+    with student.reading(arguments["input_ids"], rows, sparse=True) as input_ids:
+        states = network.inner_states(arguments | {"input_ids": input_ids}, _DEPTH)[:, len(first) :]
+    counts = arguments["attention_mask"].bool()
+    if network.is_causal:
+        counts &= (arguments["input_ids"] >= network.rows).cumsum(dim=1) > 0
+    return (states - targets)[counts[:, len(first) :]].square().mean()
+
+
+def distil(
+    network: LoadedModel,
+    ids: IdMapping,
+    tables: list[EmbeddingTable],
+    first: int | None,
+    documents: list[list[int]],
+    budget: int,
+) -> int:
+    """Changes the input table's new rows. Returns how many tokens were read: none, if the documents hold no new one."""
+    if not (snippets := _snippets(documents, set(ids.fresh), budget)):
+        return 0
+    table = next(table for table in tables if table.is_input)
+    rows, batches = table.fresh.clone().requires_grad_(), range(0, len(snippets), _BATCH)
+    loss_on = partial(_loss, network, ids, Student(network, ids, tables), rows, [] if first is None else [first])
+    # Sparse, so that a row rests between its turns; plain Adam would carry it on.
+    optimiser = torch.optim.SparseAdam([rows], lr=_DISTILLING_RATE * table.typical_weight, eps=1e-12)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.1, len(batches))
+    progress.begin("Teaching the model to read the new tokens", len(snippets))
+    with torch.enable_grad():
+        for start in batches:
+            optimiser.zero_grad()
+            loss_on(batch := snippets[start : start + _BATCH]).backward()
+            optimiser.step()
+            schedule.step()
+            progress.advance(len(batch))
+    table.fresh = rows.detach()
+    return sum(map(len, snippets))
+
+
+# Fits a causal model's new rows to predict the corpus. Every old weight stays as it is.
+#
+# A processor runs a model on little text, so four things make each token count:
+# - The target is not only the next token, but also what follows the same two tokens elsewhere in the corpus.
+# - Hidden states vary a thousand times more in some directions than in most. An output row's steps are scaled to that.
+# - The output rows learn from the last few batches too, whose states are kept.
+# - They also learn from text that the model wrote itself, so that they stay quiet outside the corpus's language.
+
 
 _WINDOW, _LEAST_BATCH, _MOST_BATCH, _STEPS = 64, 2, 16, 2500  # a larger budget first makes for larger batches
 _FOLLOWERS, _FOLLOWERS_SHARE = 32, 0.8

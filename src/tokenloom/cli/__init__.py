@@ -11,19 +11,7 @@ from collections.abc import Sequence
 import typer
 
 from tokenloom import __version__
-from tokenloom.cli import (
-    adapt_model,
-    dashboard,
-    deployment,
-    evaluation,
-    exports,
-    maintenance,
-    promotion,
-    registry,
-    sources,
-    tokenize,
-    training,
-)
+from tokenloom.cli import dashboard, deployment, evaluation, exports, maintenance, registry, sources, training
 from tokenloom.cli.help import Command, Group
 from tokenloom.errors import TokenloomError
 from tokenloom.reporting.escapes import printable
@@ -49,10 +37,7 @@ for _module in (
     sources,
     registry,
     evaluation,
-    promotion,
     exports,
-    adapt_model,
-    tokenize,
     maintenance,
     deployment,
     dashboard,

@@ -137,16 +137,16 @@ def deploy(
             "Write it as ${VARIABLE}, and set that variable for the workers."
         )
     _require_server()
-    from tokenloom.flows import work_pools
+    from tokenloom.flows import deployments
 
-    work_pool, place = work_pools.read_pool(pool), o.open_store(store)
+    work_pool, place = deployments.read_pool(pool), o.open_store(store)
     earlier = _earlier(resolved_domains, place)
 
     def job_variables(name: str) -> dict[str, Any]:
         # A deployment that is new runs where its domain's training does.
         like = earlier.get(name) or earlier.get(f"retrain/{name.partition('/')[2]}")
-        variables = work_pools.job_variables(like.job_variables if like else {}, assignments or ())
-        work_pools.check_pool(work_pool, variables, place)
+        variables = deployments.job_variables(like.job_variables if like else {}, assignments or ())
+        deployments.check_pool(work_pool, variables, place)
         return variables
 
     made = []

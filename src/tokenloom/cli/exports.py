@@ -1,6 +1,6 @@
-"""The commands pull, export and push, which hand a version on."""
+"""The commands that put a version to use: pull, export, push, adapt-model and tokenize."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -8,6 +8,9 @@ import tokenloom
 from tokenloom.cli import options as o
 from tokenloom.cli import output
 from tokenloom.cli.options import argument, flag, option
+
+# The commands pull, export and push, which hand a version on.
+
 
 commands = typer.Typer()
 
@@ -53,3 +56,82 @@ def push(
 
     found = find_tokenizer(reference, o.open_store(store))
     output.show(hub.push(found, repository, public=public), as_json)
+
+
+# The command adapt-model, which carries a version into a model.
+
+
+@commands.command()
+@o.reading_options
+def adapt_model(
+    reference: o.Reference,
+    model: Annotated[str, argument("MODEL", "A Hub id or a folder, with the tokenizer that it has now.")],
+    folder: o.Folder,
+    tune: Annotated[
+        int | None,
+        option("--tune", "TOKENS", "Fit the new embeddings on this much of the corpus; 300 for each is good."),
+    ] = None,
+    untie: Annotated[
+        bool, flag("--untie", "Let input and output embeddings differ. The model grows by one matrix.")
+    ] = False,
+    device: Annotated[
+        str | None, option("--device", "D", "Such as cpu or cuda:1. Default: a GPU that has room for the model.")
+    ] = None,
+    on: Annotated[
+        list[str] | None, option("--on", "SOURCE...", "Measure on this text too, such as your queries.")
+    ] = None,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+    **reading: Any,
+) -> None:
+    """Give a model the embeddings for a version. Saves the two together, proves them, and measures the loss."""
+    with output.progress_in_terminal_or_log():
+        result = tokenloom.adapt_model(
+            reference, model, folder, tune=tune, untie=untie, device=device, on=on, store=store, **reading
+        )
+    output.show(result, as_json)
+
+
+# The command tokenize, which turns a corpus into ids.
+
+
+@commands.command()
+@o.reading_options
+def tokenize(
+    reference: o.Reference,
+    out: Annotated[str, argument("OUT", "The folder or fsspec URL to write to.")],
+    on: Annotated[list[str] | None, option("--on", "SOURCE...", "Encode these, and not the version's corpus.")] = None,
+    output_format: Annotated[
+        Literal["parquet", "megatron", "bin"], option("--output-format", "parquet|megatron|bin", "Default: parquet.")
+    ] = "parquet",
+    bos: Annotated[
+        bool | None, flag("--bos/--no-bos", "Start each document with BOS, or not. Default: as the template does.")
+    ] = None,
+    parse_special: Annotated[
+        bool, flag("--parse-special", "Read special tokens in the text as tokens, as rendered chats need.")
+    ] = False,
+    no_eos: Annotated[bool, flag("--no-eos", "Do not end each document with EOS.")] = False,
+    dask: o.Dask = None,
+    direct: o.Direct = False,
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+    verbose: o.Verbose = False,
+    **reading: Any,
+) -> None:
+    """Write a version's corpus, or other text, as token ids."""
+    with output.following_a_run(in_prefects_log=verbose and not direct):
+        result = tokenloom.tokenize(
+            reference,
+            out,
+            on=on,
+            output_format=output_format,
+            bos=bos,
+            eos=not no_eos,
+            parse_special=parse_special,
+            dask=dask,
+            store=store,
+            direct=direct,
+            verbose=verbose,
+            **reading,
+        )
+    output.show(result, as_json)

@@ -1,4 +1,4 @@
-"""The commands list, runs, history and show, which read the registry."""
+"""The commands that read the registry (list, runs, history, show) and that change it (promote, rollback, withdraw)."""
 
 from typing import Annotated
 
@@ -7,7 +7,10 @@ import typer
 import tokenloom
 from tokenloom.cli import options as o
 from tokenloom.cli import output
-from tokenloom.cli.options import argument
+from tokenloom.cli.options import argument, flag, option
+
+# The commands list, runs, history and show, which read the registry.
+
 
 commands = typer.Typer()
 
@@ -70,3 +73,45 @@ def show(
     version = tokenloom.Registry(store).resolve(reference)
     look = pack.opened(o.open_store(store), version.domain)
     output.show(version._as(Judged, judge(look, version), status.problems_of(look, version.domain)), as_json)
+
+
+# The commands promote, rollback and withdraw, which decide what gets loaded.
+
+
+Alias = Annotated[str, option("--alias", "A", "Default: production.")]
+
+
+@commands.command()
+def promote(
+    reference: o.Reference,
+    alias: Alias = "production",
+    breaking: Annotated[bool, flag("--breaking", "Move production although old ids change.")] = False,
+    reason: o.Reason = "",
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Point production, or another alias, at a version."""
+    output.show(tokenloom.Registry(store).promote(reference, alias=alias, breaking=breaking, reason=reason), as_json)
+
+
+@commands.command()
+def rollback(
+    domain: o.DomainName,
+    alias: Alias = "production",
+    reason: o.Reason = "",
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Undo the last move of production."""
+    output.show(tokenloom.Registry(store).rollback(domain, alias=alias, reason=reason), as_json)
+
+
+@commands.command()
+def withdraw(
+    reference: o.Reference,
+    reason: Annotated[str, option("--reason", "TEXT", "Why. Whoever tries to load the version reads it.")],
+    store: o.StoreUrl = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Stop a version from being loaded, for good."""
+    output.show(tokenloom.Registry(store).withdraw(reference, reason=reason), as_json)

@@ -30,7 +30,7 @@ def _start_of(text: str) -> str:
 def init(domain: o.DomainName, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
     """Write a commented domain file, DOMAIN.yaml. Editors check it by the schema that is written beside it."""
     from tokenloom.config import schema
-    from tokenloom.storage.records import check_name
+    from tokenloom.records.base import check_name
 
     path = Path(f"{check_name(domain)}.yaml")
     template = Path(__file__).with_name("domain.yaml").read_text(encoding="utf-8")
@@ -83,12 +83,12 @@ def inspect(
     groups = dict(sorted(((name, it) for name, it in preview.groups.items() if name), key=lambda it: -it[1]["bytes"]))
     if as_json:
         pair = {role: excerpt.model_dump() for role, excerpt in preview.near_pair.items()}
-        output.emit({**preview.funnel.model_dump(mode="json"), "groups": groups, "near_duplicate": pair or None})
+        output.emit({**preview.stats.model_dump(mode="json"), "groups": groups, "near_duplicate": pair or None})
     elif dump:
-        for warning in preview.funnel.warnings:
+        for warning in preview.stats.warnings:
             print(f"Warning: {printable(warning)}", file=sys.stderr)
     else:
-        warnings = [("Warning", warning) for warning in preview.funnel.warnings]
+        warnings = [("Warning", warning) for warning in preview.stats.warnings]
         bad = [("Bad record", f"{it.file}, line {it.line}: {it.problem}") for it in preview.rejects[:5]]
         pair_shown = [
             (label, f"{excerpt.file}, line {excerpt.line}: {_start_of(excerpt.text)}")
@@ -96,7 +96,7 @@ def inspect(
             if (excerpt := preview.near_pair.get(role))
         ]
         facts = [
-            *wording.funnel(preview.funnel),
+            *wording.corpus_facts(preview.stats),
             *warnings,
             *bad,
             *pair_shown,

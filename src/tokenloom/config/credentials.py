@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from tokenloom.errors import InputError
 from tokenloom.machine import VARIABLE
-from tokenloom.storage.records import key_of
+from tokenloom.records.base import key_of
 from tokenloom.storage.remote import connect
 
 _LOGIN = re.compile(r"(?<=://)(?:[^/?]+|[^/@:]*:(?!\d+[/?])[^@]*)(?=@)")

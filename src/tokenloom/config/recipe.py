@@ -18,7 +18,7 @@ from tokenloom.config.paths import Location, LocationOrJinja, TokenizerName, Wit
 from tokenloom.config.section import Fraction, Keyword, Many, Section
 from tokenloom.config.sources import Source
 from tokenloom.errors import InputError
-from tokenloom.storage.records import check_name
+from tokenloom.records.base import check_name
 
 MAX_VOCAB_SIZE = 2_000_000
 MIN_DOCUMENTS = 3

@@ -7,8 +7,8 @@ from pydantic import field_serializer
 
 from tokenloom import __version__
 from tokenloom.config.spec import Domain
-from tokenloom.storage import upgrades
-from tokenloom.storage.records import Record
+from tokenloom.records import upgrades
+from tokenloom.records.base import Record
 
 
 class ResolvedDomain(Record):

@@ -13,7 +13,7 @@ from pydantic import (
 
 from tokenloom.config.credentials import SecretNames
 from tokenloom.errors import InputError, suggestion
-from tokenloom.storage.records import Record
+from tokenloom.records.base import Record
 
 
 def as_list(value: Any) -> Any:

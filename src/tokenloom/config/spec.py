@@ -17,8 +17,8 @@ from tokenloom.config.recipe import Recipe, check_groups
 from tokenloom.config.section import Fraction, Keyword, Many, Section
 from tokenloom.config.sources import Clean, Sources
 from tokenloom.errors import InputError, suggestion
-from tokenloom.storage.records import check_name
-from tokenloom.storage.summaries import Limits
+from tokenloom.records.base import check_name
+from tokenloom.records.metrics import Limits
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DEFAULT = Limits()

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from tokenloom.corpus import shards
 from tokenloom.corpus.listing import SourceFile
 from tokenloom.corpus.snapshot import Mask, Snapshot
-from tokenloom.storage.records import key_of, now
+from tokenloom.records.base import key_of, now
+from tokenloom.records.metrics import Freshness
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Freshness
 
 Rows = list[Mask]  # one for each part of a snapshot
 

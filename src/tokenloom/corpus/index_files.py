@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from tokenloom.storage.records import Record, damaged, key_of
+from tokenloom.records.base import Record, damaged, key_of
 from tokenloom.storage.store import Store
 
 FOLDER = "corpus/index"

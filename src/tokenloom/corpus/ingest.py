@@ -31,7 +31,7 @@ from tokenloom.corpus.readers import extraction
 from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject
 from tokenloom.errors import DamageError, TokenloomError, needing
 from tokenloom.kernels.primitives import WINDOW
-from tokenloom.storage.records import Record, key_of, now, sha256
+from tokenloom.records.base import Record, key_of, now, sha256
 from tokenloom.storage.store import Store
 
 VERSION = 4

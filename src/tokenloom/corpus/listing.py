@@ -26,7 +26,7 @@ from tokenloom.corpus.readers import file_names, filtering, placement, ranges
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.corpus.readers.placement import Placement
 from tokenloom.errors import InputError, NotFoundError, TokenloomError
-from tokenloom.storage.records import key_of
+from tokenloom.records.base import key_of
 from tokenloom.storage.retries import retried
 
 _BROKEN_LINK = "broken-link"

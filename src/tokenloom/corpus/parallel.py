@@ -14,8 +14,8 @@ from tokenloom.corpus.languages import groups_of, language_of
 from tokenloom.corpus.listing import Files, SourceFile, opened
 from tokenloom.errors import InputError
 from tokenloom.notices import Notice
+from tokenloom.records.base import key_of
 from tokenloom.reporting import wording
-from tokenloom.storage.records import key_of
 
 _MOST_BYTES = 200_000_000
 _NO_LANGUAGE = re.compile(r"txt|text|dev|devtest|test|train|all|gz|bz2|xz|zst|jsonl?|parquet|csv|tsv", re.I)

@@ -19,12 +19,12 @@ from tokenloom.corpus.documents import Batch
 from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.index_files import Entries
 from tokenloom.corpus.listing import Files, SourceFile, listed_together
-from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject, check_owners, check_source, funnel_of
+from tokenloom.corpus.reading import Documents, FileStats, Reader, Reject, check_owners, check_source, read_stats_of
 from tokenloom.corpus.sample import Document
 from tokenloom.corpus.survey import labels
-from tokenloom.storage.records import Record
+from tokenloom.records.base import Record
+from tokenloom.records.metrics import ReadStats
 from tokenloom.storage.retries import resumed
-from tokenloom.storage.summaries import ReadStats
 
 _SCHEMA = pa.schema({"text": pa.large_string(), "line": pa.int64()})
 _Read = Iterator[tuple[int, Documents]]  # each batch with the rank of its source
@@ -44,7 +44,7 @@ class FileShare:
 
 
 class Preview:
-    """Once the documents have been asked for, `funnel`, `groups`, `rejects` and `near_pair` are complete."""
+    """Once the documents have been asked for, `stats`, `groups`, `rejects` and `near_pair` are complete."""
 
     def __init__(self, rules: Clean, *, longest: int | None = None) -> None:
         """With `longest`, the documents that it gives are cut to so many characters."""
@@ -173,10 +173,10 @@ class Preview:
         return self._distinct(read(), [""])
 
     @property
-    def funnel(self) -> ReadStats:
+    def stats(self) -> ReadStats:
         kept = self._kept
         copies = {"duplicate": self._read - len(kept) - self._near_duplicates, "near_duplicate": self._near_duplicates}
-        return funnel_of(self.accounts, len(kept), int(kept["bytes"].sum(dtype=np.int64)), copies)
+        return read_stats_of(self.accounts, len(kept), int(kept["bytes"].sum(dtype=np.int64)), copies)
 
     @property
     def groups(self) -> dict[str | None, Counter[str]]:

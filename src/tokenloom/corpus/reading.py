@@ -22,9 +22,9 @@ from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.fields import no_such_field
 from tokenloom.errors import BadRecordError, InputError, suggestion
 from tokenloom.notices import Notice, as_fields, from_fields
+from tokenloom.records.base import Record
+from tokenloom.records.metrics import ReadStats
 from tokenloom.reporting.wording import listed
-from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import ReadStats
 
 T = TypeVar("T")
 _NAMED_FILES = 10
@@ -83,7 +83,7 @@ class Documents:
 def _check_errors(source: Source, errors: int) -> None:
     if errors > source.max_errors:
         raise InputError(
-            f"{source.path} has more than {source.max_errors:,} bad records. Mend them, or raise max_errors."
+            f"{source.path} has more than {source.max_errors:,} bad records. Repair them, or raise max_errors."
         )
 
 
@@ -145,7 +145,7 @@ def warnings_of(accounts: Iterable[FileStats]) -> tuple[Notice, ...]:
     return tuple(warnings)
 
 
-def funnel_of(accounts: list[FileStats], documents: int, size: int, copies: dict[str, int]) -> ReadStats:
+def read_stats_of(accounts: list[FileStats], documents: int, size: int, copies: dict[str, int]) -> ReadStats:
     return ReadStats(
         documents=documents,
         bytes=size,

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from tokenloom.corpus import owners
 from tokenloom.corpus.arrow_buffers import column_of, numbers_in
+from tokenloom.records.base import damaged, sha256
 from tokenloom.storage import amendments
-from tokenloom.storage.records import damaged, sha256
 from tokenloom.storage.store import Store
 
 SCHEMA = pa.schema(

@@ -7,9 +7,9 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenloom.storage.records import Record, key_of
+from tokenloom.records.base import Record, key_of
+from tokenloom.records.metrics import Corpus, SourceSummary
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Corpus, SourceSummary
 
 Mask = NDArray[np.bool_]
 

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from tokenloom.corpus import duplicates, index_files, ingest, near_duplicates, snapshot
 from tokenloom.corpus.index_files import IndexedShard
 from tokenloom.corpus.owners import NOBODY
-from tokenloom.corpus.reading import FileStats, check_owners, check_source, empty_corpus, funnel_of
+from tokenloom.corpus.reading import FileStats, check_owners, check_source, empty_corpus, read_stats_of
 from tokenloom.corpus.snapshot import Part, Snapshot
 from tokenloom.corpus.survey import Survey, labels
 from tokenloom.errors import StorageError
-from tokenloom.storage.records import key_of
+from tokenloom.records.base import key_of
+from tokenloom.records.metrics import Corpus, SourceSummary
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Corpus, SourceSummary
 
 _LISTED_FILES = 100
 
@@ -194,7 +194,7 @@ class SnapshotBuilder:
             content.update(self._owners.digest())
         copies = {"duplicate": self._duplicates, "near_duplicate": self._near_duplicates}
         return Corpus(
-            **dict(funnel_of(draft.accounts, int(self._documents.sum()), int(self._bytes.sum()), copies)),
+            **dict(read_stats_of(draft.accounts, int(self._documents.sum()), int(self._bytes.sum()), copies)),
             held_out=self._held_out,
             owned=self._owned if any(source.owner for source in draft.survey.sources) else 0,
             function_files={

@@ -9,7 +9,7 @@ from tokenloom.config.sources import Clean, Source
 from tokenloom.corpus import ingest, own_function, shards, snapshot
 from tokenloom.corpus.listing import Files, SourceFile, listed_together
 from tokenloom.corpus.reading import FileStats, Reader, check_source, empty_corpus
-from tokenloom.storage.records import Record, key_of
+from tokenloom.records.base import Record, key_of
 from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
 

@@ -22,11 +22,9 @@ import pyarrow.compute as pc
 from tokenizers.normalizers import NFC
 
 from tokenloom.corpus.arrow_buffers import BINARY, TEXT, column_of, padded, string_buffers, strings_in, strings_of
-from tokenloom.counting.count_table import CountTable, WordTable
-from tokenloom.counting.counts import Counts
+from tokenloom.counting.counts import Counts, CountTable, SpreadTally, WordTable
 from tokenloom.counting.encoded_data import without_encoded_data
 from tokenloom.counting.ragged import Pool, RaggedArray
-from tokenloom.counting.spread_table import SpreadTally
 from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.kernels import ascii_windows
 from tokenloom.kernels.primitives import Array

@@ -1,18 +1,28 @@
-"""A finished count table."""
+"""Tables of words and their counts: the finished one, and those that grow while text is counted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tokenloom.corpus.arrow_buffers import BINARY, column_of, padded, string_buffers
-from tokenloom.counting.ragged import RaggedArray
+from tokenloom.corpus.arrow_buffers import BINARY, TEXT, column_of, padded, string_buffers, strings_in
+from tokenloom.counting.character_classes import class_table
+from tokenloom.counting.ragged import RaggedArray, grown
+from tokenloom.kernels import hashing
+from tokenloom.kernels import spread as kernel
 from tokenloom.kernels.hashing import lasting_hashes
+from tokenloom.kernels.primitives import WINDOW, Array
+from tokenloom.kernels.scanners import scan
 
-_BLOCK = 20_000
+# A finished count table.
+
+
+_WORDS_IN_CACHE = 20_000
 TAG_BYTES = 6
 ENOUGH_OWNERS = 30  # to know that a corpus is not small
 ALL_HASHES = range(1 << 24)  # tables are summed by ranges of the hashes' top 24 bits
@@ -91,8 +101,8 @@ class Counts:
 
     def blocks(self) -> Iterator["Counts"]:
         """The words and their counts, in parts that are small enough for the processor's cache."""
-        for start in range(0, len(self.counts), _BLOCK):
-            yield Counts(self.words[start : start + _BLOCK], self.counts[start : start + _BLOCK])
+        for start in range(0, len(self.counts), _WORDS_IN_CACHE):
+            yield Counts(self.words[start : start + _WORDS_IN_CACHE], self.counts[start : start + _WORDS_IN_CACHE])
 
     @property
     def owners(self) -> RaggedArray | None:
@@ -115,3 +125,183 @@ class Counts:
 
     def strings(self) -> list[str]:
         return list(self.words.cast(pa.large_string()).to_pylist())
+
+
+# The growing tables that number words, and that count them.
+
+
+_BLOCK = 2048  # words that are numbered at once; their bounds stay in the first-level cache
+_MOST_RECENT = 1 << 15
+
+
+def split(documents: Any, scanner: int) -> tuple[Any, Array]:
+    """The pre-tokens themselves, in order, and the index of each document's first."""
+    data, offsets = padded(documents)
+    bounds, firsts = np.zeros(len(data) + WINDOW, np.int64), np.zeros(len(offsets), np.int64)
+    found, _ = scan(data, offsets, 0, scanner, class_table(scanner), bounds, firsts)
+    return strings_in(data, bounds[: found + 1]), firsts
+
+
+class WordTable:
+    """Gives each distinct word a number, in the order of first sight."""
+
+    def __init__(self) -> None:
+        self._slots = np.zeros(4 * _BLOCK, np.int64)
+        self._text = np.zeros(WINDOW, np.uint8)
+        self._ends = np.zeros(1, np.int64)
+        self._recent = np.zeros(hashing.RECENT_CELLS * _BLOCK, np.int64)
+        self._distinct = 0
+
+    def __len__(self) -> int:
+        return self._distinct
+
+    def words(self, first: int = 0) -> Any:
+        """Those from this number on, as a binary array. It shares the table's memory."""
+        return strings_in(self._text, self._ends[first : self._distinct + 1], BINARY)
+
+    def _make_room(self, bounds: Array) -> tuple[Array, Array, Array, Array]:
+        """For these words, as if all were new. Returns the kernels' first arguments."""
+        needed = self._distinct + len(bounds) - 1
+        if 3 * needed > 2 * len(self._slots):
+            old, self._slots = self._slots, np.zeros(1 << (3 * needed // 2).bit_length(), np.int64)
+            hashing.move(old, self._slots)
+            if len(self._recent) < hashing.RECENT_CELLS * _MOST_RECENT:  # a corpus may have a table for each group
+                self._recent = np.zeros(4 * len(self._recent), np.int64)
+        self._text = grown(self._text, self._ends[self._distinct] + bounds[-1] - bounds[0] + WINDOW)
+        self._ends = grown(self._ends, needed + 1)
+        return self._slots, self._text, self._ends, self._recent
+
+    def number(self, documents: Any, scanner: int) -> tuple[RaggedArray, Any]:
+        """Each document's pre-tokens as numbers, and the pre-tokens that are new, in the order of their numbers."""
+        data, offsets = padded(documents)
+        numbers, firsts = np.empty(offsets[-1], np.int32), np.zeros(len(offsets), np.int64)
+        bounds, scratch = np.zeros(_BLOCK + 1, np.int64), np.empty(2 * _BLOCK + 8, np.int64)
+        known, state = self._distinct, np.array([self._distinct, 0, 0, 0])
+        is_done = False
+        while not is_done:
+            table = self._make_room(bounds[: state[hashing.PENDING] + 1])
+            is_done = hashing.scan_and_number(
+                *table, state, data, offsets, scanner, class_table(scanner), bounds, scratch, numbers, firsts
+            )
+            self._distinct = int(state[hashing.DISTINCT])
+        return RaggedArray(numbers[: firsts[-1]], firsts), self.words(known).view(TEXT)
+
+    def number_words(self, data: Array, bounds: Array) -> tuple[Array, Any]:
+        """The number of each word between the bounds, and the new words as a binary array."""
+        numbers, scratch, known = (
+            np.empty(len(bounds) - 1, np.int32),
+            np.empty(4 * _BLOCK + 8, np.int64),
+            self._distinct,
+        )
+        for start in range(0, len(numbers), 2 * _BLOCK):
+            block = bounds[start : start + 2 * _BLOCK + 1]
+            table = self._make_room(block)
+            self._distinct = hashing.number(*table, self._distinct, data, block, scratch, numbers[start:])
+        return numbers, self.words(known)
+
+
+class CountTable:
+    """How often each word occurs."""
+
+    def __init__(self) -> None:
+        self._words = WordTable()
+        self._counts = np.zeros(0, np.int64)
+        self._occurrences = 0  # weights make this differ from the sum of the counts
+        self._groups: Counter[str] = Counter()
+        self.tokens_cut = 0
+
+    def scan(self, documents: Any, scanner: int) -> None:
+        """Count the pre-tokens of an Arrow string array."""
+        numbers, _ = self._words.number(documents, scanner)
+        self._counts = grown(self._counts, len(self._words))
+        hashing.count(numbers.values, self._counts)
+        self._occurrences += len(numbers.values)
+
+    def add(self, other: Counts, factor: int = 1) -> None:
+        numbers, _ = self._words.number_words(*padded(other.words))
+        self._counts = grown(self._counts, len(self._words))
+        np.add.at(self._counts, numbers, other.counts * factor)
+        self._occurrences += other.occurrences
+        self.tokens_cut += other.tokens_cut
+        self._groups.update({name: size * factor for name, size in other.groups.items()})
+
+    def finish(self) -> Counts:
+        counts = self._counts[: len(self._words)]
+        return Counts(self._words.words(), counts, self._occurrences, self.tokens_cut, dict(self._groups))
+
+
+# Growing tables that know how widely each word is spread: over how many documents, and over whose.
+
+
+class SpreadTally:
+    """For words, or tokens, that have numbers."""
+
+    def __init__(self, most: int) -> None:
+        """It lists up to `most` owners of each."""
+        self._most = most
+        self._rows, self._links = np.zeros(0, np.int64), np.zeros(1, np.int64)
+        self._used_links, self._documents = 1, 0
+        self._everyone: set[int] = set()
+
+    def _make_room(self, numbers: Array, links: int, owners: Iterable[int]) -> tuple[Array, Array, int, int]:
+        """Returns the kernels' last arguments."""
+        self._rows = grown(self._rows, 4 * (int(numbers.max(initial=-1)) + 1))
+        self._links = grown(self._links, self._used_links + links)
+        if len(self._everyone) < ENOUGH_OWNERS:
+            self._everyone.update(islice(set(owners), ENOUGH_OWNERS))
+        return self._rows, self._links, self._used_links, self._most
+
+    def add(self, lists: RaggedArray, owners: Array, origins: Array | None = None) -> None:
+        """`owners` has each document's. Each list is a document, unless `origins` gives its document, in order."""
+        origins = np.arange(len(owners)) if origins is None else origins
+        room = self._make_room(lists.values, len(lists.values), map(int, owners))
+        documents = origins + self._documents + 1
+        self._used_links = kernel.tally(lists.values, lists.offsets, documents, owners[origins], *room)
+        self._documents += len(owners)
+
+    def add_table(self, numbers: Array, counts: Array, spread: Spread, factor: int) -> None:
+        owners = spread.owners
+        room = self._make_room(numbers, len(owners.values), spread.everyone)
+        counts, documents = counts * factor, spread.documents * factor
+        self._used_links = kernel.add_rows(numbers, counts, documents, owners.offsets, owners.values, *room)
+
+    def finish(self, words: int) -> tuple[Array, Spread]:
+        """The count of each of so many words, and their spread."""
+        rows = grown(self._rows, 4 * words)[: 4 * words]
+        offsets = np.r_[0, np.cumsum(rows[kernel.OWNERS :: 4] >> 32)]
+        owners = RaggedArray(np.empty(offsets[-1], np.int32), offsets)
+        kernel.list_owners(rows, self._links, owners.values)
+        documents = rows[kernel.DOCUMENTS :: 4].copy()
+        return rows[kernel.COUNT :: 4].copy(), Spread(documents, owners, self._most, frozenset(self._everyone))
+
+
+class _SpreadSum:
+    """As CountTable, for tables that have a spread."""
+
+    def __init__(self, most: int) -> None:
+        self._numbering, self._tally = WordTable(), SpreadTally(most)
+        self._occurrences = self._tokens_cut = 0
+        self._groups: Counter[str] = Counter()
+
+    def add(self, other: Counts, factor: int) -> None:
+        assert other.spread is not None
+        numbers, _ = self._numbering.number_words(*padded(other.words))
+        self._tally.add_table(numbers, other.counts, other.spread, factor)
+        self._occurrences += other.occurrences
+        self._tokens_cut += other.tokens_cut
+        self._groups.update({name: size * factor for name, size in other.groups.items()})
+
+    def finish(self) -> Counts:
+        counts, spread = self._tally.finish(len(self._numbering))
+        words = self._numbering.words()
+        return Counts(words, counts, self._occurrences, self._tokens_cut, dict(self._groups), spread)
+
+
+def summed(addends: Iterable[tuple[Counts, int]]) -> Counts:
+    """Takes tables of one kind, each with its factor. A word may stand in a table more than once."""
+    table: CountTable | _SpreadSum | None = None
+    for counts, factor in addends:
+        if table is None:
+            table = _SpreadSum(counts.spread.most) if counts.spread else CountTable()
+        table.add(counts, factor)
+    return Counts.of({}) if table is None else table.finish()

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from tokenloom.storage.records import Record
+from tokenloom.records.base import Record
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Bundle, Json, steps_of
 from tokenloom.tokenizer.steps import ALWAYS_ADD_SPACE, DOTTED_I, ESCAPES, INVISIBLE, PREFIX_SPACE

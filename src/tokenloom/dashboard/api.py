@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Query
 from fastapi.responses import JSONResponse, Response
 
-from tokenloom.api import Registry
+from tokenloom.api.registry import Registry
 from tokenloom.dashboard import playground
 from tokenloom.dashboard.store_view import StoreView
 from tokenloom.errors import NotFoundError

@@ -1,6 +1,7 @@
 """The server: who may ask, and what a failure looks like."""
 
 import base64
+import os
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
@@ -18,12 +19,59 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tokenloom import __version__
 from tokenloom.dashboard import api, playground, prometheus
-from tokenloom.dashboard.notices import for_a_page
-from tokenloom.dashboard.pages import HERE, Pages
-from tokenloom.dashboard.presence import Presence
+from tokenloom.dashboard.pages import HERE, Pages, for_a_page
 from tokenloom.errors import InputError, NotFoundError, StorageError, TokenloomError
+from tokenloom.machine import cache_folder, write_atomically
+from tokenloom.records.base import key_of
 from tokenloom.registry.lookup import Catalog
 from tokenloom.storage.store import Store
+
+# Tells a store that has vanished, as an unmounted disk does, from one that nobody has made yet.
+
+
+def _disk_of(store: Store) -> bytes:
+    """The mount point that the store's folder lies under, or would. A remote store has none."""
+    if not store.is_local:
+        return b""
+    folder = os.path.realpath(store.url)
+    while not os.path.ismount(folder):
+        folder = os.path.dirname(folder)
+    return os.fsencode(folder)
+
+
+class Presence:
+    """A store that goes while the dashboard runs has vanished. After a restart it counts as deleted on purpose,
+    unless the disk that held it is no longer mounted.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._mark = cache_folder() / "stores" / key_of(store.url) / "disk"
+        self._was_seen = False
+
+    def _has_lost_its_disk(self) -> bool:
+        with suppress(OSError):
+            return self._mark.read_bytes() != _disk_of(self._store)
+        return False
+
+    def check(self) -> bool:
+        """Whether the store is there. Raises if it has vanished."""
+        if self._store.exists():
+            if not self._was_seen:
+                with suppress(OSError):
+                    write_atomically(self._mark, _disk_of(self._store))
+            self._was_seen = True
+            return True
+        vanished = f"The store {self._store.url} has vanished."
+        if self._has_lost_its_disk():
+            raise StorageError(f"{vanished} Its disk is not mounted. If that is meant, remove {self._mark}.")
+        if self._was_seen:
+            raise StorageError(f"{vanished} If it was deleted on purpose, restart the dashboard.")
+        return False
+
+
+# The server: who may ask, and what a failure looks like.
+
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FOR_PROGRAMS = ("api", "vocabulary", "audit", "playground", "metrics")

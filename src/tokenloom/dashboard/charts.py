@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from tokenloom.records.manifest import Manifest, Run
+from tokenloom.records.metrics import Comparison, Evaluation, LanguageCosts, Metrics
 from tokenloom.reporting import wording
-from tokenloom.reporting.languages import dearest_first
-from tokenloom.storage.manifest import Manifest, Run
-from tokenloom.storage.summaries import Comparison, Evaluation, LanguageCosts, Metrics
+from tokenloom.reporting.languages import most_expensive_first
 
 Points = dict[int, float]  # by version, or by a run's place in time
 _MOST_DOTS, _MOST_RIVALS = 40, 3
@@ -220,7 +220,7 @@ def of_drift(runs: list[Run]) -> list[Chart]:
 
 
 def by_language(evaluation: Evaluation) -> tuple[list[str], dict[str, list[Bar]]] | None:
-    """The tokenizers' names, and each language's bars, the dearest first. All bars have one scale, which is tokens."""
+    """The tokenizers' names, and each language's bars, the most expensive first. All bars have one scale, which is tokens."""
     if not (own := evaluation.metrics.parallel):
         return None
     rivals = [(it.name, it.metrics.parallel) for it in evaluation.comparisons if it.metrics.parallel]
@@ -228,5 +228,5 @@ def by_language(evaluation: Evaluation) -> tuple[list[str], dict[str, list[Bar]]
     most = max(tokens for it in costs.values() for tokens in it.tokens.values()) or 1
     return list(costs), {
         name: [Bar(it.tokens[name], it.cost[name], round(100 * it.tokens[name] / most, 1)) for it in costs.values()]
-        for name in dearest_first(own)
+        for name in most_expensive_first(own)
     }

@@ -1,29 +1,60 @@
 """What each page shows. Jinja escapes every value."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from tokenloom.dashboard import charts, playground
-from tokenloom.dashboard.notices import Banner, banners, for_a_page
 from tokenloom.dashboard.store_view import StoreView
-from tokenloom.errors import DamageError, InputError
+from tokenloom.errors import DamageError, InputError, TokenloomError
 from tokenloom.maintenance import status
+from tokenloom.records.base import is_name, now
+from tokenloom.records.manifest import Move, Withdrawal
+from tokenloom.records.metrics import Evaluation, compared_slices, share_a_script
 from tokenloom.registry import aliases, pack, runs, verdict, versions, withdrawals
+from tokenloom.registry.aliases import Rollbacks
 from tokenloom.registry.lookup import Standing, pinned
-from tokenloom.registry.rollbacks import Rollbacks
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
 from tokenloom.reporting.escapes import printable
+from tokenloom.reporting.maintenance import DomainStatus
 from tokenloom.reporting.versions import Version
-from tokenloom.storage.manifest import Move, Withdrawal
-from tokenloom.storage.records import is_name, now
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Evaluation, compared_slices, share_a_script
+
+# What a visitor should know about a domain at this moment.
+
+
+_GRAVE = ("failed", "damaged", "full")
+
+
+@dataclass(frozen=True)
+class Banner:
+    tone: Literal["warn", "bad", "plain"]
+    text: str
+    ends_with_command: bool = False
+
+
+def for_a_page(error: TokenloomError) -> str:
+    return str(error).removesuffix(error.for_terminal).strip()
+
+
+def banners(state: DomainStatus) -> list[Banner]:
+    """One for each problem, but for one that the recommendation states already."""
+    is_about_latest = state.candidate == state.aliases.get("latest")
+    return [
+        Banner("bad" if problem.kind in _GRAVE else "warn", problem.message, problem.ends_with_command)
+        for problem in state.problems
+        if not (problem.kind == "held_back" and is_about_latest)
+    ]
+
+
+# What each page shows. Jinja escapes every value.
+
 
 HERE = Path(__file__).parent
 _ROWS = 25

@@ -6,12 +6,12 @@ from typing import Any
 
 from tokenloom.errors import DamageError
 from tokenloom.evaluation import compatibility
+from tokenloom.records.manifest import Artifact, Manifest, NamedArtifact
 from tokenloom.registry import artifacts, pack, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.audits import KINDS, Audit
 from tokenloom.reporting.changes import Diff
 from tokenloom.reporting.wording import store_option
-from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact
 from tokenloom.storage.result_cache import LocalResultCache
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle

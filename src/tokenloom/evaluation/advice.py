@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokenloom.notices import Notice
+from tokenloom.records.metrics import LEAST_FOR_INTERVAL, Corpus, Evaluation, Metrics
 from tokenloom.reporting import wording
-from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Corpus, Evaluation, Metrics
 
 _WORTHWHILE_GAIN = 0.10
 _FEW_WORDS, _FEW_BYTES = 1_000_000, 6_000_000  # code and Chinese have few words for their size
@@ -38,10 +38,10 @@ def looks_like_code(texts: Sequence[str]) -> bool:
     return 10 * sum(bool(_STATEMENT.match(line)) for line in lines) > len(lines)
 
 
-def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
+def _overstated_gains(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
     """One sentence for each cause, about the first comparison that shows it."""
     rivals = sorted(evaluation.comparisons, key=lambda rival: not {"baseline", "base"} & set(rival.roles))
-    rival = next((it for it in rivals if wording.flatters(it.gain, it.gain_without_whitespace)), None)
+    rival = next((it for it in rivals if wording.overstates(it.gain, it.gain_without_whitespace)), None)
     if rival and not situation.is_code:
         remedy = "set clean.collapse_whitespace, unless the model must see that spacing"
         if situation.collapses_whitespace:
@@ -51,7 +51,7 @@ def _flattery(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
             f"Much of the gain over {rival.name} comes from white space: without it there are "
             f"{wording.gained(rival.gain_without_whitespace)}, not {wording.gained(rival.gain)}, so {remedy}.",
         )
-    if rival := next((it for it in rivals if wording.flatters(it.gain, it.gain_on_new_text)), None):
+    if rival := next((it for it in rivals if wording.overstates(it.gain, it.gain_on_new_text)), None):
         yield Notice(
             "gain_from_seen_text",
             f"Much of the gain over {rival.name} comes from text that training held too: on new text there are "
@@ -95,9 +95,9 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
     if situation.leaked:
         yield Notice(
             "evaluation_leak",
-            f"{situation.leaked:,} evaluation documents are in the training text too, which flatters this version.",
+            f"{situation.leaked:,} evaluation documents are in the training text too, so this version looks better than it is.",
         )
-    yield from _flattery(evaluation, situation)
+    yield from _overstated_gains(evaluation, situation)
     if floor := _floor(metrics, situation):
         yield Notice("pattern_floor", floor)
     baseline = evaluation.against("baseline", "base")

@@ -9,8 +9,8 @@ import numpy as np
 
 from tokenloom import progress
 from tokenloom.corpus.arrow_buffers import string_buffers, strings_of
-from tokenloom.counting.encoder import Encoder
-from tokenloom.counting.spread_table import SpreadTally
+from tokenloom.counting.counts import SpreadTally
+from tokenloom.encoding.encoder import Encoder
 from tokenloom.kernels.primitives import Array
 from tokenloom.reporting.audits import FEW_DOCUMENTS, RARE, Audit, AuditedToken
 from tokenloom.tokenizer.bundle import Bundle

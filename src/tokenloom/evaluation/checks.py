@@ -10,7 +10,7 @@ from tokenloom.counting.text_pipeline import TextPipeline
 from tokenloom.errors import failed_check
 from tokenloom.evaluation.same_as_base import BaseChange, same_as_base
 from tokenloom.notices import Notice
-from tokenloom.storage.records import Record
+from tokenloom.records.base import Record
 from tokenloom.tokenizer import auto, compat
 from tokenloom.tokenizer.bundle import Bundle, normalized_by
 from tokenloom.tokenizer.probes import PROBES

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tokenloom.records.manifest import Artifact, Compatibility, Manifest
 from tokenloom.reporting.changes import Change, Diff
-from tokenloom.storage.manifest import Artifact, Compatibility, Manifest
 from tokenloom.storage.result_cache import ResultCache
 from tokenloom.tokenizer.bundle import Bundle, bytes_of
 

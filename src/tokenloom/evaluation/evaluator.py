@@ -1,20 +1,88 @@
 """Measures tokenizers on one sample of a corpus, and caches the results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tokenloom.corpus import sample
+from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.parallel import ParallelText
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.evaluation import metrics, overlap
+from tokenloom.counting import stored_counts
+from tokenloom.counting.spans import ANCHOR_MASK, hashes_in, spans_of
+from tokenloom.counting.stored_counts import ANCHORS
+from tokenloom.evaluation import metrics
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.evaluation.metrics import Sample
-from tokenloom.storage.records import Record, key_of, sha256
+from tokenloom.kernels.primitives import Array
+from tokenloom.records.base import Record, key_of, sha256
 from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
+
+# Finds the parts of the measured text that training held too.
+#
+# A byte is seen if it lies in a span of eight words that stands in the training text. Every span is looked for in up to
+# 32 MB of that text, which finds all that a small corpus holds, and whatever is common in a large one. For the rest of a
+# large corpus, each shard's stored anchors stand in: the text between two neighbouring anchors that it holds is seen.
+
+
+def _are_among(wanted: Array, batches: Iterable[Array]) -> Array:
+    """For each wanted hash, whether any batch holds it. Only one batch is in memory at a time."""
+    distinct, places = np.unique(wanted, return_inverse=True)
+    found = np.zeros(len(distinct) + 1, bool)
+    # A table of the hashes' top bits turns most others away before the slower search.
+    shift = np.uint64(64 - (16 * len(distinct) + 1).bit_length())
+    may_be_wanted = np.zeros(1 << 64 - int(shift), bool)
+    may_be_wanted[distinct.view(np.uint64) >> shift] = True
+    for hashes in batches:
+        hashes = np.sort(hashes[may_be_wanted[hashes.view(np.uint64) >> shift]])
+        at = np.minimum(np.searchsorted(distinct, hashes), len(distinct) - 1)
+        found[at[distinct[at] == hashes]] = True
+    return found[places]
+
+
+def _anchors(store: Store, corpus: Snapshot) -> Iterator[Array]:
+    present = store.paths("counts")
+    for part in corpus.parts:
+        if part.training_bytes:
+            name = ANCHORS.name_for(part)  # gc keeps it only for the current corpus
+            yield hashes_in(
+                stored_counts.read(store, name)
+                if name in present
+                else stored_counts.tabulate(store, part, [ANCHORS])[0]
+            )
+
+
+def _between_anchors(store: Store, corpus: Snapshot, spans: Array, offsets: Array) -> Array:
+    """Rows of start and end: the anchors that the corpus holds, each reaching to the next if it holds that too."""
+    anchors = spans[spans[:, 0] & ANCHOR_MASK == 0]
+    found = _are_among(anchors[:, 0], _anchors(store, corpus))
+    documents = np.searchsorted(offsets, anchors[:, 1], "right")
+    is_joined = np.flatnonzero(found[:-1] & found[1:] & (documents[:-1] == documents[1:]))
+    anchors[is_joined, 2] = anchors[is_joined + 1, 2]
+    return np.asarray(anchors[found, 1:])
+
+
+def find_seen_text(store: Store, corpus: Snapshot, documents: Any) -> Array:
+    """For each byte of the documents, an Arrow array, whether it is seen."""
+    data, offsets = string_buffers(documents)
+    spans = spans_of(documents)
+    reference = (spans_of(texts)[:, 0] for texts in sample.training_texts(store, corpus, sample.REFERENCE_BYTES))
+    stretches = spans[_are_among(spans[:, 0], reference), 1:]
+    if corpus.training_bytes > sample.REFERENCE_BYTES:
+        stretches = np.concatenate([stretches, _between_anchors(store, corpus, spans, offsets)])
+    changes = np.zeros(len(data) + 1, np.int8)
+    np.add.at(changes, stretches[:, 0], 1)
+    np.add.at(changes, stretches[:, 1], -1)
+    return np.cumsum(changes[:-1], dtype=np.int8) > 0
+
+
+# Measures tokenizers on one sample of a corpus, and caches the results.
+
 
 R = TypeVar("R", bound=Record)
 VERSION = 5
@@ -50,7 +118,7 @@ class Evaluator:
 
     @property
     def find_seen(self) -> Callable[[Any], Any] | None:
-        return partial(overlap.find, self._store, self.corpus) if self.corpus else None
+        return partial(find_seen_text, self._store, self.corpus) if self.corpus else None
 
     def cached(self, kind: type[R], compute: Callable[[], R], *key: object) -> R:
         """For a result that depends on the whole corpus."""

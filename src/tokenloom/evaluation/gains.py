@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import (
+from tokenloom.records.base import Record
+from tokenloom.records.metrics import (
     LEAST_FOR_INTERVAL,
     LEAST_FOR_WORST,
     Comparison,

@@ -14,13 +14,59 @@ from tokenloom.corpus.languages import main_script
 from tokenloom.corpus.parallel import ParallelText
 from tokenloom.corpus.sample import MAX_GROUPS, Document
 from tokenloom.counting.counter import WordCounter
-from tokenloom.counting.encoder import Encoder
 from tokenloom.counting.ragged import RaggedArray
 from tokenloom.counting.text_pipeline import TextPipeline
+from tokenloom.encoding.encoder import Encoder
 from tokenloom.evaluation.gains import Costs, Measurement
-from tokenloom.evaluation.language_costs import costs_of
-from tokenloom.storage.summaries import Metrics, Slice, SplitTerm
+from tokenloom.notices import Notice
+from tokenloom.records.metrics import LanguageCosts, Metrics, Slice, SplitTerm
+from tokenloom.reporting.wording import listed, several
 from tokenloom.tokenizer.bundle import Bundle
+
+# What each language pays: its tokens on parallel text, over those of a reference language.
+
+
+_NOTABLE_SHARE = 0.1  # of a language's text; stock phrases stand in any corpus
+
+
+def language_costs(parallel: ParallelText, count_tokens: Callable[[Any], int]) -> LanguageCosts:
+    """`count_tokens` takes an Arrow array of texts."""
+    tokens = {name: count_tokens(strings_of(sentences)) for name, sentences in parallel.sentences.items()}
+    return LanguageCosts(
+        reference=parallel.reference,
+        cost={name: count / max(tokens[parallel.reference], 1) for name, count in tokens.items()},
+        tokens=tokens,
+        worst=max(tokens, key=tokens.__getitem__),
+        sentences=len(parallel),
+        left_out=parallel.left_out,
+    )
+
+
+def warnings_about_parallel_text(
+    parallel: ParallelText, find_seen: Callable[[Any], Any] | None, steering: ParallelText | None = None
+) -> list[Notice]:
+    """`find_seen` says for each byte of some texts whether training held it too. `steering` is parity's text."""
+    warnings = list(parallel.warnings)
+    if find_seen:
+        texts = [sentence for sentences in parallel.sentences.values() for sentence in sentences]
+        ends = np.cumsum([len("".join(sentences).encode()) for sentences in parallel.sentences.values()])
+        shares = zip(parallel.sentences, np.split(find_seen(strings_of(texts)), ends[:-1]), strict=True)
+        if trained := [f"{name} ({seen.mean():.0%})" for name, seen in shares if seen.mean() > _NOTABLE_SHARE]:
+            message = f"The parallel text was trained on, so {listed(trained)} look cheaper than they are. Measure on other text."
+            warnings.append(Notice("parallel_text_trained_on", message))
+    steered = {sentence for sentences in (steering.sentences.values() if steering else ()) for sentence in sentences}
+    shared = sum(sentence in steered for sentence in parallel.sentences[parallel.reference])
+    if shared > _NOTABLE_SHARE * len(parallel):
+        message = (
+            f"parity was steered by {several(shared, 'sentence')} of the {len(parallel):,} that are measured, so the "
+            "costs look more even than they will be. Steer by one part, and measure on another."
+        )
+        warnings.append(Notice("parallel_text_steered", message))
+    return warnings
+
+
+# Measures one tokenizer on a sample. `docs/evaluation.md` defines each figure.
+
 
 Array = NDArray[Any]
 RENYI_ALPHA = 2.5
@@ -171,7 +217,9 @@ def _metrics(bundle: Bundle, sample: Sample, encoded: RaggedArray, is_single: Ar
 def measure(bundle: Bundle, sample: Sample, terms: Sequence[str], parallel: ParallelText | None = None) -> Measurement:
     unk = -1 if bundle.unk_id is None else bundle.unk_id
     encoder, main, (coverage, worst) = Encoder(bundle), sample.main, _terms(bundle, terms, unk)
-    languages = costs_of(parallel, lambda it: int(_costs(bundle, it, encoder.encode(it)).sum())) if parallel else None
+    languages = (
+        language_costs(parallel, lambda it: int(_costs(bundle, it, encoder.encode(it)).sum())) if parallel else None
+    )
     if not sample.texts:
         found = Metrics(term_coverage=coverage, parallel=languages)
         return Measurement(vocab_size=bundle.size, metrics=found, worst_terms=worst)

@@ -9,7 +9,7 @@ from typing import IO, Any, Self
 from xxhash import xxh3_128
 
 from tokenloom.errors import DamageError
-from tokenloom.storage.records import Record
+from tokenloom.records.base import Record
 from tokenloom.storage.store import Store
 
 _CHUNK_BYTES = 4 << 20

@@ -12,8 +12,8 @@ from tokenloom import progress, stopping
 from tokenloom.corpus.arrow_buffers import string_buffers
 from tokenloom.corpus.reading import FileStats
 from tokenloom.counting.counter import holds_any
-from tokenloom.counting.encoder import Encoder
 from tokenloom.counting.ragged import RaggedArray
+from tokenloom.encoding.encoder import Encoder
 from tokenloom.errors import CheckError
 from tokenloom.ids import formats
 from tokenloom.ids.folder import UnitReceipt, receipt_name

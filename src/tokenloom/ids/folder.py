@@ -16,10 +16,10 @@ from tokenloom.ids.growing_file import GrowingFile
 from tokenloom.ids.job import OUTPUT, SPLITS, SUMMARY, WORK, TokenizeJob, Unit
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.notices import TEXT_KEPT, as_fields
+from tokenloom.records.base import Record
 from tokenloom.registry.leases import Holder, Lock
-from tokenloom.reporting.token_ids import Tokenized
+from tokenloom.reporting.exports import Tokenized
 from tokenloom.reporting.wording import duration
-from tokenloom.storage.records import Record
 
 _CLAIM = f"{WORK}/job.json"
 _WRITERS, _SILENCE = f"{WORK}/writers", timedelta(minutes=2)

@@ -21,11 +21,11 @@ from tokenloom.corpus.reading import FileStats, Reader
 from tokenloom.corpus.snapshot import Part
 from tokenloom.errors import InputError
 from tokenloom.ids.growing_file import GrowingFile
+from tokenloom.records.base import key_of
 from tokenloom.registry import fingerprints, stale_text
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.lineage import IDS_SUMMARY
 from tokenloom.registry.version_text import snapshots_of
-from tokenloom.storage.records import key_of
 from tokenloom.storage.retries import resumed
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle

@@ -5,9 +5,9 @@ from datetime import datetime
 from pydantic import Field
 
 from tokenloom.config.spec import Retention, Schedule
+from tokenloom.records import upgrades
+from tokenloom.records.base import Record
 from tokenloom.registry.versions import folder_of
-from tokenloom.storage import upgrades
-from tokenloom.storage.records import Record
 from tokenloom.storage.store import Store
 
 

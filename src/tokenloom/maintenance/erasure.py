@@ -14,9 +14,9 @@ from tokenloom.corpus.reading import FileStats
 from tokenloom.corpus.snapshot import Part, Snapshot
 from tokenloom.maintenance import verify
 from tokenloom.notices import Notice
+from tokenloom.records.manifest import Run
 from tokenloom.registry import runs
 from tokenloom.storage import amendments
-from tokenloom.storage.manifest import Run
 from tokenloom.storage.store import Store
 
 # It holds a file's place, since a shard's rows name their file by its index.

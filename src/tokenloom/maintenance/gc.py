@@ -11,11 +11,11 @@ from tokenloom.errors import DamageError, RefusedError
 from tokenloom.machine import TEMPORARY_SUFFIX
 from tokenloom.maintenance import deployed, erasure, store_layout, sums_in_use
 from tokenloom.notices import Notice, as_fields
+from tokenloom.records.manifest import Erasure, Manifest, Run
 from tokenloom.registry import pack, runs, stale_text, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.maintenance import GcResult
 from tokenloom.storage import amendments, result_cache
-from tokenloom.storage.manifest import Erasure, Manifest, Run
 from tokenloom.storage.store import Store
 
 _SPARE = ("counts/", "results/", index_files.FOLDER)

@@ -7,11 +7,11 @@ from typing import Any
 from tokenloom.errors import RefusedError
 from tokenloom.maintenance import store_layout
 from tokenloom.notices import Notice, as_fields
+from tokenloom.records.base import damaged, sha256
+from tokenloom.records.manifest import Manifest
 from tokenloom.registry import aliases, versions, withdrawals
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.maintenance import Mirrored
-from tokenloom.storage.manifest import Manifest
-from tokenloom.storage.records import damaged, sha256
 from tokenloom.storage.store import Store
 
 _NAMING_GATES = ("max_shrink", "max_group_regression", "withdrawn")  # their reasons name sources, groups or people

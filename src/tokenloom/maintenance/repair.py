@@ -8,10 +8,10 @@ from tokenloom.corpus import index_files, shards, snapshot
 from tokenloom.errors import DamageError
 from tokenloom.maintenance import store_layout, sums_in_use, verify
 from tokenloom.notices import DAMAGED_TOKENIZER, Notice
+from tokenloom.records.manifest import Run
 from tokenloom.registry import artifacts, runs, versions
 from tokenloom.reporting.wording import several
 from tokenloom.storage import result_cache
-from tokenloom.storage.manifest import Run
 from tokenloom.storage.store import Store
 
 CHECKED_BYTES = 32_000_000  # in each run, chosen at random; damage elsewhere shows when the file is needed

@@ -12,6 +12,8 @@ from croniter import croniter
 from tokenloom.config.spec import Schedule
 from tokenloom.errors import DamageError
 from tokenloom.maintenance import deployed
+from tokenloom.records.base import check_seal, damaged, now
+from tokenloom.records.manifest import Run, RunKind
 from tokenloom.registry import aliases, artifacts, pack, runs, verdict, versions, withdrawals
 from tokenloom.registry.aliases import LATEST, PRODUCTION, STAGING
 from tokenloom.registry.lookup import Catalog, Standing
@@ -19,8 +21,6 @@ from tokenloom.registry.watch import Watch
 from tokenloom.reporting.maintenance import DomainStatus, InProduction, Problem, Status
 from tokenloom.reporting.verdicts import Verdict
 from tokenloom.reporting.wording import duration
-from tokenloom.storage.manifest import Run, RunKind
-from tokenloom.storage.records import check_seal, damaged, now
 from tokenloom.storage.store import Store
 
 _RECENT, _MOST_DAMAGED = 20, 3

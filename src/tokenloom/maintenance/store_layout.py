@@ -8,8 +8,8 @@ from tokenloom.corpus import index_files, shards
 from tokenloom.corpus.ingest import Receipt
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import DamageError
+from tokenloom.records.manifest import Manifest
 from tokenloom.registry import artifacts
-from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.store import Store
 
 # Each comes before those that its files refer to.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from tokenloom.errors import DamageError
-from tokenloom.storage.records import Record, key_of
+from tokenloom.records.base import Record, key_of
 from tokenloom.storage.result_cache import folder_of
 from tokenloom.storage.store import Store
 

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tokenloom.corpus import index_files, snapshot
-from tokenloom.counting import table_files
+from tokenloom.counting import stored_counts
 from tokenloom.errors import DamageError
 from tokenloom.maintenance import store_layout
+from tokenloom.records.base import Record, check_seal, sha256
+from tokenloom.records.manifest import Manifest, Move
 from tokenloom.registry import aliases, runs, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.storage import amendments
-from tokenloom.storage.manifest import Manifest, Move
-from tokenloom.storage.records import Record, check_seal, sha256
 from tokenloom.storage.store import Store
 
 
@@ -26,7 +26,7 @@ def is_sound(store: Store, name: str, digest: str | None = None) -> bool:
     """An artifact's file needs its `digest`. Every other kind carries its own."""
     with suppress(DamageError):
         if name.startswith("counts/"):
-            table_files.read(store, name)
+            stored_counts.read(store, name)
         elif name.startswith(index_files.FOLDER):
             index_files.checked_blocks(store, name)
         elif (data := store.get(name)) is None:

@@ -3,9 +3,9 @@
 from tokenloom import progress
 from tokenloom.corpus import sample
 from tokenloom.evaluation import audit as auditor
+from tokenloom.records.manifest import Manifest, NamedArtifact
 from tokenloom.registry import artifacts, version_text, versions
 from tokenloom.reporting.audits import Audit
-from tokenloom.storage.manifest import Manifest, NamedArtifact
 from tokenloom.storage.store import Store
 
 

@@ -17,7 +17,7 @@ from tokenloom.corpus.reading import empty_corpus
 from tokenloom.corpus.sample import Document, Reservoir
 from tokenloom.corpus.survey import labels
 from tokenloom.errors import InputError
-from tokenloom.evaluation import gains, language_costs, metrics, overlap
+from tokenloom.evaluation import evaluator, gains, metrics
 from tokenloom.notices import as_fields
 from tokenloom.pipeline import domains
 from tokenloom.registry.find import FoundTokenizer
@@ -35,7 +35,9 @@ def _seen_by(store: Store, tokenizers: Iterable[FoundTokenizer]) -> Callable[[An
     snapshots = (snapshots_of(store, it.manifest, needed=False)[0] for it in tokenizers)
     corpora = {corpus.corpus.digest: corpus for corpus in snapshots if corpus}.values()
     return (
-        (lambda texts: np.any([overlap.find(store, corpus, texts) for corpus in corpora], axis=0)) if corpora else None
+        (lambda texts: np.any([evaluator.find_seen_text(store, corpus, texts) for corpus in corpora], axis=0))
+        if corpora
+        else None
     )
 
 
@@ -49,7 +51,7 @@ def documents_by_source(store: Store, sources: Sequence[dict[str, Any]]) -> dict
 
     def documents(source: Source) -> Iterator[Document]:
         yield from (preview := Preview(_AS_IT_STANDS)).of_sources((source,), store.url)
-        if not preview.funnel.documents:
+        if not preview.stats.documents:
             raise empty_corpus([source.path], preview.accounts)
 
     found = _resolved(sources).spec.sources if sources else ()
@@ -86,7 +88,7 @@ def compare(
     sample = metrics.Sample(documents, seen_by)
     listed = resolved.terms if is_file else tuple(terms or ())
     measured = {name: metrics.measure(it.bundle, sample, listed, parallel) for name, it in found.items()}
-    warnings = language_costs.warnings_about(parallel, seen_by) if parallel else []
+    warnings = metrics.warnings_about_parallel_text(parallel, seen_by) if parallel else []
     first = next(iter(measured.values()))
     columns = {
         name: Measured(
@@ -99,4 +101,4 @@ def compare(
         )
         for name, it in measured.items()
     }
-    return Measurements(columns, preview.funnel)
+    return Measurements(columns, preview.stats)

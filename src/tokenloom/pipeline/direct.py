@@ -21,12 +21,12 @@ from tokenloom.pipeline.steps.register import register
 from tokenloom.pipeline.steps.shard import shard
 from tokenloom.pipeline.steps.sweep import compare_sizes
 from tokenloom.pipeline.steps.train import train
+from tokenloom.records.manifest import RunKind
 from tokenloom.registry.runs import RunJournal
+from tokenloom.reporting.exports import Tokenized
 from tokenloom.reporting.measurements import Sweep
 from tokenloom.reporting.monitored import Monitored
 from tokenloom.reporting.run_result import RunResult
-from tokenloom.reporting.token_ids import Tokenized
-from tokenloom.storage.manifest import RunKind
 from tokenloom.storage.retries import retried
 from tokenloom.storage.store import Store
 

@@ -10,9 +10,9 @@ from tokenloom.config.spec import Domain
 from tokenloom.corpus.listing import read_lines
 from tokenloom.errors import DamageError, NotFoundError
 from tokenloom.maintenance import deployed
-from tokenloom.storage.records import check_name, key_of, now
+from tokenloom.records.base import check_name, key_of, now
 from tokenloom.storage.store import Store
-from tokenloom.training.recipe_inputs import with_files_read
+from tokenloom.training.prepared_recipe import with_files_read
 
 
 def resolve(domain: Domain) -> ResolvedDomain:

@@ -11,14 +11,13 @@ from tokenloom.corpus.parallel import ParallelText, read_parallel
 from tokenloom.corpus.survey import Survey
 from tokenloom.errors import DamageError, RefusedError, StorageError
 from tokenloom.notices import Notice
+from tokenloom.records.manifest import Manifest
 from tokenloom.registry import aliases, artifacts, versions
 from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 from tokenloom.registry.lookup import Catalog, pinned
-from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
-from tokenloom.training.prepared_recipe import PreparedRecipe
-from tokenloom.training.recipe_inputs import find_base
+from tokenloom.training.prepared_recipe import PreparedRecipe, find_base
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Final
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.corpus.survey import Survey
 from tokenloom.notices import SENSITIVE_TOKENS, Notice
+from tokenloom.records.base import Record
+from tokenloom.records.manifest import Artifact, Compatibility, NamedArtifact
+from tokenloom.records.metrics import Drift, Evaluation, Training
 from tokenloom.reporting import wording
 from tokenloom.reporting.audits import KINDS
-from tokenloom.storage.manifest import Artifact, Compatibility, NamedArtifact
-from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Drift, Evaluation, Training
 from tokenloom.tokenizer.bundle import Bundle
 
 

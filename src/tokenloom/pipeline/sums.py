@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from tokenloom.counting import stored_tables, table_files
+from tokenloom.counting import stored_counts
 from tokenloom.counting.counts import ALL_HASHES, ranges_of
-from tokenloom.counting.table_names import TrainingTables, WeightedTable, pieces_for, sum_of
+from tokenloom.counting.stored_counts import TrainingTables, WeightedTable, pieces_for, sum_of
 from tokenloom.pipeline.executor import Executor
 from tokenloom.storage.stable_groups import stable_groups
 from tokenloom.storage.store import Store
@@ -23,7 +23,7 @@ _Piece = tuple[Sequence[WeightedTable], str, range]
 
 
 def add_counts(share: list[_Piece], store: Store) -> dict[str, int]:
-    return {name: stored_tables.add_up(store, addends, name, hashes) for addends, name, hashes in share}
+    return {name: stored_counts.add_up(store, addends, name, hashes) for addends, name, hashes in share}
 
 
 class SumTree:
@@ -57,12 +57,12 @@ class SumTree:
 def select_words(
     hashes: range, store: Store, tables: TrainingTables, selection: Selection, least: float
 ) -> TrainingWords:
-    return selection.of(stored_tables.sum_within(store, tables.words, hashes), least)
+    return selection.of(stored_counts.sum_within(store, tables.words, hashes), least)
 
 
 def _group_sizes(store: Store, tables: Sequence[WeightedTable]) -> dict[str, int]:
     sizes: Counter[str] = Counter()
-    found = store.each(partial(table_files.groups_in, store), [next(iter(table.files)) for table in tables])
+    found = store.each(partial(stored_counts.groups_in, store), [next(iter(table.files)) for table in tables])
     for table, groups in zip(tables, found, strict=True):
         sizes.update({name: size * table.factor for name, size in groups.items()})
     return sizes

@@ -23,10 +23,9 @@ from tokenloom.corpus.in_memory import InMemoryTexts
 from tokenloom.corpus.listing import SourceFile, listed_together
 from tokenloom.corpus.reading import Documents, Reader, check_owners, total, warnings_of
 from tokenloom.corpus.sample import Document, Reservoir
-from tokenloom.counting import table_files
-from tokenloom.counting.spread_table import summed
-from tokenloom.counting.table_names import WEIGHT_UNIT, TrainingTables, WeightedTable
-from tokenloom.counting.tallies import Tally
+from tokenloom.counting import stored_counts
+from tokenloom.counting.counts import summed
+from tokenloom.counting.stored_counts import WEIGHT_UNIT, Tally, TrainingTables, WeightedTable
 from tokenloom.errors import InputError
 from tokenloom.evaluation.same_as_base import BaseChange, same_as_base
 from tokenloom.machine import release_memory
@@ -40,8 +39,7 @@ from tokenloom.tokenizer import auto
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import memory, recipe_checks, superword, trainer
 from tokenloom.training.job import TrainingJob
-from tokenloom.training.prepared_recipe import PreparedRecipe
-from tokenloom.training.recipe_inputs import find_base, with_files_read
+from tokenloom.training.prepared_recipe import PreparedRecipe, find_base, with_files_read
 from tokenloom.training.selection import Selection, TrainingWords
 
 Taker = Callable[[Documents], None]  # each is used by one thread at a time
@@ -120,7 +118,7 @@ class _ThreadTables:
 
     def move_to(self, store: Store) -> None:
         name = f"{self._name}-{len(self.spilled)}"
-        self.spilled[name] = table_files.write(store, name, self.tally.finish()[0])
+        self.spilled[name] = stored_counts.write(store, name, self.tally.finish()[0])
         self.tally = Tally([self._kind])
 
 

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tokenloom.errors import RefusedError
-from tokenloom.registry import versions
+from tokenloom.records.base import check_name, now
+from tokenloom.records.manifest import Move
+from tokenloom.registry import fingerprints, versions
 from tokenloom.registry.withdrawals import Withdrawals
-from tokenloom.storage.manifest import Move
-from tokenloom.storage.records import check_name, now
 from tokenloom.storage.store import Store
+
+# A domain's alias log. Creating its next number is the compare-and-swap.
+
 
 PRODUCTION, STAGING, LATEST = "production", "staging", "latest"
 
@@ -91,3 +94,34 @@ def move(
         if store.create(path_of(domain, entry.number), entry.sealed()):
             return entry
     return None
+
+
+# Which versions were rolled back. That holds for their twins too, until a person takes one of them again.
+
+
+class Rollbacks:
+    def __init__(self, store: Store, domain: str) -> None:
+        self._store, self._domain = store, domain
+        self._in_force: dict[str, Move] = {}  # by the fingerprint of the version that was left
+        moves = store.read_sound(paths(store, domain), Move).records
+        for move in moves:
+            if move.kind != "run" and move.alias in (PRODUCTION, STAGING):
+                self._replay(move)
+        if moves and self._in_force and PRODUCTION in moves[-1].aliases:
+            self._in_force.pop(self._identity(moves[-1].aliases[PRODUCTION]), None)
+
+    def _identity(self, number: int) -> str:
+        return fingerprints.of_version(self._store, self._domain, number) or f"damaged v{number}"
+
+    def _replay(self, move: Move) -> None:
+        if move.kind == "rollback" and move.previous:
+            left = self._identity(move.previous)
+            if move.alias == PRODUCTION or left not in self._in_force:
+                self._in_force[left] = move
+        # To stage a version again does not undo its rollback from production.
+        undone = self.of(move.version)
+        if undone and move.alias in (PRODUCTION, undone.alias):
+            del self._in_force[self._identity(move.version)]
+
+    def of(self, number: int) -> Move | None:
+        return self._in_force.get(self._identity(number)) if self._in_force else None

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from tokenloom.storage.manifest import Artifact
-from tokenloom.storage.records import damaged, key_of, sha256
+from tokenloom.records.base import damaged, key_of, sha256
+from tokenloom.records.manifest import Artifact
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 
@@ -17,14 +17,14 @@ def describe(bundle: Bundle) -> Artifact:
     return Artifact(key=key_of(files), files=files)
 
 
-def put(store: Store, bundle: Bundle, mended: Callable[[str], object] | None = None) -> Artifact:
-    """`mended` is told each file that was there with other bytes."""
+def put(store: Store, bundle: Bundle, repaired: Callable[[str], object] | None = None) -> Artifact:
+    """`repaired` is told each file that was there with other bytes."""
     artifact = describe(bundle)
     for name, data in bundle.files.items():
         if (found := store.get(path_of(artifact, name))) != data:
             store.put(path_of(artifact, name), data)
-            if mended and found is not None:
-                mended(path_of(artifact, name))
+            if repaired and found is not None:
+                repaired(path_of(artifact, name))
     return artifact
 
 

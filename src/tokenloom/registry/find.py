@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from tokenloom.errors import InputError
 from tokenloom.machine import expanded
 from tokenloom.notices import Notice
+from tokenloom.records.manifest import Manifest
 from tokenloom.registry.lookup import Catalog
-from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.store import Store, tokenizer_path
 from tokenloom.tokenizer import folders, hub, loading
 from tokenloom.tokenizer.bundle import Bundle

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from tokenloom.errors import DamageError
+from tokenloom.records.base import Record
+from tokenloom.records.manifest import Artifact, Manifest
 from tokenloom.registry import versions
-from tokenloom.storage.manifest import Artifact, Manifest
-from tokenloom.storage.records import Record
 from tokenloom.storage.result_cache import LocalResultCache
 from tokenloom.storage.store import Store
 

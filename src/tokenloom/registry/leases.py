@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from tokenloom.errors import DamageError, RefusedError, StorageError
-from tokenloom.storage.manifest import Run
-from tokenloom.storage.records import Record, now
+from tokenloom.records.base import Record, now
+from tokenloom.records.manifest import Run
 from tokenloom.storage.store import Store
 
 _RENEWALS = 20  # in the time after which a silent holder is taken for dead

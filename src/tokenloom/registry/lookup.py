@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from tokenloom.errors import DamageError, InputError, NotFoundError, StorageError, suggestion
 from tokenloom.machine import cache_folder
 from tokenloom.notices import Notice
+from tokenloom.records.base import check_name, is_name, key_of
+from tokenloom.records.manifest import Manifest, NamedArtifact, Withdrawal
 from tokenloom.registry import aliases, fingerprints, versions, withdrawals
-from tokenloom.registry.rollbacks import Rollbacks
+from tokenloom.registry.aliases import Rollbacks
 from tokenloom.registry.uses import Uses
 from tokenloom.registry.withdrawals import Withdrawals
 from tokenloom.reporting.versions import Version, Versions
-from tokenloom.storage.manifest import Manifest, NamedArtifact, Withdrawal
-from tokenloom.storage.records import check_name, is_name, key_of
 from tokenloom.storage.store import Store
 
 if TYPE_CHECKING:

@@ -5,6 +5,8 @@ from functools import partial
 
 from tokenloom.errors import DamageError, InputError, RefusedError
 from tokenloom.evaluation import compatibility
+from tokenloom.records.base import now
+from tokenloom.records.manifest import Compatibility, Manifest, Move, Withdrawal
 from tokenloom.registry import aliases, artifacts, fingerprints, versions, withdrawals
 from tokenloom.registry.aliases import PRODUCTION, STAGING, AliasState
 from tokenloom.registry.lookup import Catalog
@@ -12,8 +14,6 @@ from tokenloom.registry.uses import Uses
 from tokenloom.reporting.changes import Promotion, Withdrawn
 from tokenloom.reporting.verdicts import Verdict
 from tokenloom.reporting.wording import listed
-from tokenloom.storage.manifest import Compatibility, Manifest, Move, Withdrawal
-from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
 
 

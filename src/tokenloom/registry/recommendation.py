@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from tokenloom.records.manifest import Compatibility, Manifest, Move, Withdrawal
+from tokenloom.records.metrics import Comparison, Limits, Recommendation
 from tokenloom.reporting import wording
-from tokenloom.storage.manifest import Compatibility, Manifest, Move, Withdrawal
-from tokenloom.storage.summaries import Comparison, Limits, Recommendation
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any, get_args
 
 from tokenloom import stopping
 from tokenloom.errors import StorageError, TokenloomError
+from tokenloom.records.base import is_name, now
+from tokenloom.records.manifest import Failure, PrefectRun, Run, RunKind
 from tokenloom.registry import pack
 from tokenloom.registry.leases import Lease, Lock, is_dead, this_process
 from tokenloom.registry.versions import folder_of
-from tokenloom.storage.manifest import Failure, PrefectRun, Run, RunKind
-from tokenloom.storage.records import is_name, now
 from tokenloom.storage.store import Store
 
 SILENCE = timedelta(minutes=10)  # after which a run, or gc, is taken for dead

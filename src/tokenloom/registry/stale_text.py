@@ -10,9 +10,9 @@ from tokenloom.corpus.changes import hashes_of, rows_by_shard
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import DamageError
 from tokenloom.notices import TEXT_KEPT, Notice
+from tokenloom.records.manifest import Manifest, Run
 from tokenloom.registry import runs, versions
 from tokenloom.reporting.wording import several
-from tokenloom.storage.manifest import Manifest, Run
 from tokenloom.storage.store import Store
 
 

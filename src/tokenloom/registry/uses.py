@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import Literal
 
+from tokenloom.records.base import is_name, key_of, now
+from tokenloom.records.manifest import Manifest, Use
 from tokenloom.registry import fingerprints, versions
-from tokenloom.storage.manifest import Manifest, Use
-from tokenloom.storage.records import is_name, key_of, now
 from tokenloom.storage.store import Store
 
 

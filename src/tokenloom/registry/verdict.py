@@ -5,16 +5,16 @@ from functools import partial
 from typing import Any
 
 from tokenloom.errors import DamageError, ErasedError, TokenloomError
+from tokenloom.records.manifest import Compatibility, Manifest, Run
+from tokenloom.records.metrics import Comparison, Limits
 from tokenloom.registry import aliases, artifacts, runs, versions
+from tokenloom.registry.aliases import Rollbacks
 from tokenloom.registry.recommendation import Case, recommend
-from tokenloom.registry.rollbacks import Rollbacks
 from tokenloom.reporting import wording
 from tokenloom.reporting.verdicts import Outcome, Verdict
 from tokenloom.reporting.versions import Version
-from tokenloom.storage.manifest import Compatibility, Manifest, Run
 from tokenloom.storage.result_cache import LocalResultCache
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Comparison, Limits
 
 
 def _compatibility(store: Store, manifest: Manifest, production: Manifest) -> Compatibility:
@@ -30,7 +30,7 @@ def _compatibility(store: Store, manifest: Manifest, production: Manifest) -> Co
 def _measure(store: Store, newer: Manifest, older: Manifest) -> Comparison:
     # These load Arrow, and most verdicts are known without it.
     from tokenloom.evaluation import gains
-    from tokenloom.evaluation.added_text import AddedText
+    from tokenloom.evaluation.drift import AddedText
     from tokenloom.evaluation.evaluator import Evaluator
     from tokenloom.registry.version_text import snapshots_of
 
@@ -85,7 +85,7 @@ def _figures(manifest: Manifest, comparison: Comparison, name: str) -> dict[str,
         "outcome": outcome,
         "summary": f"{wording.change(gain)} than {name}" if gain else f"As many tokens as {name}",
         "basis": f"{basis}.",
-        "breakdown": f"{wording.companions(comparison)}.",
+        "breakdown": f"{wording.breakdown(comparison)}.",
         **{key: getattr(comparison, key) for key in (*wording.GAINS, "gain_at_same_size", "worst_group")},
     }
 

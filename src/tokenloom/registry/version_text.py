@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from tokenloom.corpus import sample, shards, snapshot
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.errors import ErasedError, InputError
+from tokenloom.records.manifest import Manifest
 from tokenloom.registry import versions
-from tokenloom.storage.manifest import Manifest
 from tokenloom.storage.store import Store
 
 _SIDES = {"train": [False], "held_out": [True], "all": [False, True]}

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from tokenloom.storage.manifest import Artifact, Erasure, Manifest
-from tokenloom.storage.records import check_name
+from tokenloom.records.base import check_name
+from tokenloom.records.manifest import Artifact, Erasure, Manifest
 from tokenloom.storage.store import Store
 
 

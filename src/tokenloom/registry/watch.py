@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
+from tokenloom.records.base import now
+from tokenloom.records.manifest import Run
+from tokenloom.records.metrics import Drift, Limits
 from tokenloom.registry import fingerprints, runs
 from tokenloom.reporting import wording
 from tokenloom.reporting.maintenance import Problem
-from tokenloom.storage.manifest import Run
-from tokenloom.storage.records import now
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Drift, Limits
 
 
 @dataclass(frozen=True)

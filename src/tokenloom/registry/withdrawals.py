@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import cached_property
 
 from tokenloom.errors import DamageError, RefusedError
+from tokenloom.records.manifest import Withdrawal
 from tokenloom.registry import fingerprints, versions
-from tokenloom.storage.manifest import Withdrawal
 from tokenloom.storage.store import Store
 
 

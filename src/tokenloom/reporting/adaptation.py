@@ -2,9 +2,9 @@
 
 from pydantic import Field, computed_field
 
+from tokenloom.records.base import Record, WithWarnings
 from tokenloom.reporting.view import Result, View
 from tokenloom.reporting.wording import several
-from tokenloom.storage.records import Record, WithWarnings
 
 HELD_OUT = "held-out text"
 _TOLERATED = 0.01  # the loss under which a model is not sent for more training

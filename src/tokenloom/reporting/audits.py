@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
+from tokenloom.records.base import Record
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Result, View
-from tokenloom.storage.records import Record
 
 RARE = 10  # occurrences
 FEW_DOCUMENTS = 3

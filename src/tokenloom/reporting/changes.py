@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
+from tokenloom.records.base import Record
+from tokenloom.records.manifest import Compatibility
 from tokenloom.reporting.view import Fact, Result, View
 from tokenloom.reporting.wording import METRICS, figure, label
-from tokenloom.storage.manifest import Compatibility
-from tokenloom.storage.records import Record
 
 _EXAMPLES = 8
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from tokenloom.records.metrics import Comparison, Gain, Metrics
 from tokenloom.reporting import wording
 from tokenloom.reporting.view import Fact, Table
-from tokenloom.storage.summaries import Comparison, Gain, Metrics
 
 _LONGEST_NAME = 34
 _NOTABLE = 0.005

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from tokenloom.records.metrics import LanguageCosts
 from tokenloom.reporting.view import Table
 from tokenloom.reporting.wording import several
-from tokenloom.storage.summaries import LanguageCosts
 
 
 def summary(costs: LanguageCosts) -> str:
@@ -19,13 +19,15 @@ def summary(costs: LanguageCosts) -> str:
     )
 
 
-def dearest_first(costs: LanguageCosts) -> list[str]:
+def most_expensive_first(costs: LanguageCosts) -> list[str]:
     return sorted(costs.tokens, key=lambda name: -costs.tokens[name])
 
 
 def table(columns: Mapping[str, LanguageCosts]) -> Table:
     """Takes each tokenizer's costs by its name. The first one's order the rows."""
     first, found = next(iter(columns.values())), columns.values()
-    rows = [(name, *(f"{it.tokens[name]:,} ({it.cost[name]:.2f}×)" for it in found)) for name in dearest_first(first)]
+    rows = [
+        (name, *(f"{it.tokens[name]:,} ({it.cost[name]:.2f}×)" for it in found)) for name in most_expensive_first(first)
+    ]
     title = f"Tokens for {several(first.sentences, 'parallel sentence')} (× {first.reference})"
     return Table([title, *columns], [*rows, ("Mean", *(f"{it.mean:,.0f}        " for it in found))])

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import Field, field_serializer
 
+from tokenloom.records.base import Record, WithWarnings
+from tokenloom.records.metrics import Drift, Recommendation
 from tokenloom.reporting.view import Result, View
 from tokenloom.reporting.wording import several, size
-from tokenloom.storage.records import Record, WithWarnings
-from tokenloom.storage.summaries import Drift, Recommendation
 
 ProblemKind = Literal["failed", "stuck", "overdue", "held_back", "damaged", "drift", "stale", "full"]
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from tokenloom.records.base import Record, WithWarnings
+from tokenloom.records.metrics import Gain, LanguageCosts, Metrics, ReadStats, Slice, SliceGain, SplitTerm
 from tokenloom.reporting import languages, wording
 from tokenloom.reporting.view import Result, Shown, Table, View
-from tokenloom.storage.records import Record, WithWarnings
-from tokenloom.storage.summaries import Gain, LanguageCosts, Metrics, ReadStats, Slice, SliceGain, SplitTerm
 
 _BAR_WIDTH = 30
 
@@ -75,7 +75,7 @@ class Measurements(Shown, Mapping[str, Measured]):
         if not first.documents:
             return View(parts=[*by_language, warnings])
         title = f"Measured on {first.documents:,} of {wording.several(self._corpus.documents, 'document')}."
-        facts = [*islice(wording.funnel(self._corpus), 1, None), *warnings]
+        facts = [*islice(wording.corpus_facts(self._corpus), 1, None), *warnings]
         return View(title, parts=[self._figures(), *by_language, facts])
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from tokenloom.records.manifest import Run
+from tokenloom.records.metrics import Drift
 from tokenloom.reporting import wording
 from tokenloom.reporting.maintenance import Problem
 from tokenloom.reporting.view import Fact, Shown, View
-from tokenloom.storage.manifest import Run
-from tokenloom.storage.summaries import Drift
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tokenloom.notices import OUTGROWN
+from tokenloom.records.manifest import Run, Work
+from tokenloom.records.metrics import Drift, Recommendation
 from tokenloom.reporting import gains_table, languages, wording
 from tokenloom.reporting.verdicts import Verdict
 from tokenloom.reporting.versions import Version
 from tokenloom.reporting.view import Fact, View
-from tokenloom.storage.manifest import Run, Work
-from tokenloom.storage.summaries import Drift, Recommendation
 
 _MOST_LINES, _COLUMNS = 14, 120  # warnings apart
 _SAFETY = {
@@ -85,7 +85,7 @@ class RunResult(Version):
         if self.metrics.parallel:
             yield "Languages", languages.summary(self.metrics.parallel)
         if self.corpus.read:
-            yield from (fact for fact in wording.funnel(self.corpus) if fact[0] != "Cleaned")
+            yield from (fact for fact in wording.corpus_facts(self.corpus) if fact[0] != "Cleaned")
         yield from self._sampled_words()
 
     def _if_there_is_room(self) -> Iterator[Fact]:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tokenloom.records.base import Record
+from tokenloom.records.manifest import Compatibility
+from tokenloom.records.metrics import Gain, Recommendation, SliceGain
 from tokenloom.reporting import wording
 from tokenloom.reporting.maintenance import Problem
 from tokenloom.reporting.versions import Version
 from tokenloom.reporting.view import Fact, View
-from tokenloom.storage.manifest import Compatibility
-from tokenloom.storage.records import Record
-from tokenloom.storage.summaries import Gain, Recommendation, SliceGain
 
 Outcome = Literal["better", "worse", "unclear", "not_measured", "in_production", "no_production", "withdrawn"]
 _CHANGES = {

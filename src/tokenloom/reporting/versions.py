@@ -6,10 +6,8 @@ from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from tokenloom.notices import Notice, as_fields
-from tokenloom.reporting import gains_table, languages, wording
-from tokenloom.reporting.view import Fact, Shown, Table, View
-from tokenloom.storage.manifest import Compatibility, Manifest, Move, Run, Use, Withdrawal
-from tokenloom.storage.summaries import (
+from tokenloom.records.manifest import Compatibility, Manifest, Move, Run, Use, Withdrawal
+from tokenloom.records.metrics import (
     LEAST_FOR_WORST,
     Comparison,
     Corpus,
@@ -18,6 +16,8 @@ from tokenloom.storage.summaries import (
     compared_slices,
     share_a_script,
 )
+from tokenloom.reporting import gains_table, languages, wording
+from tokenloom.reporting.view import Fact, Shown, Table, View
 
 V = TypeVar("V", bound="Version")
 T = TypeVar("T", bound="Version | Run | Move | Withdrawal")
@@ -140,7 +140,7 @@ class Version(Shown):
 
     def _input(self) -> Iterator[Fact]:
         if self.corpus.read:
-            yield from wording.funnel(self.corpus)
+            yield from wording.corpus_facts(self.corpus)
         yield from self._sampled_words()
         if (training := self.manifest.training) and training.weights:
             yield "Weights", wording.listed([f"{name} {weight:.3g}" for name, weight in training.weights.items()], 200)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from tokenloom.records.base import Record
 from tokenloom.reporting.escapes import printable
-from tokenloom.storage.records import Record
 
 Fact = tuple[str, str]  # a label and a sentence
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from datetime import timedelta
 
 from tokenloom.errors import InputError
-from tokenloom.storage.manifest import Run
+from tokenloom.records.manifest import Run
+from tokenloom.records.metrics import LEAST_FOR_INTERVAL, Comparison, Drift, Gain, ReadStats, SliceGain, Training
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import LEAST_FOR_INTERVAL, Comparison, Drift, Gain, ReadStats, SliceGain, Training
 
 METRICS = {
     "bytes_per_token": ("Bytes per token", ".3f"),
@@ -36,7 +36,7 @@ GAINS = {
 }
 
 
-_OTHER_LABELS = {"parallel": "Cost of the dearest language", "vocab_size": "Vocabulary size", "nfc": "NFC"}
+_OTHER_LABELS = {"parallel": "Cost of the most expensive language", "vocab_size": "Vocabulary size", "nfc": "NFC"}
 
 
 def label(key: str) -> str:
@@ -84,7 +84,7 @@ def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 
-def funnel(corpus: ReadStats) -> Iterator[tuple[str, str]]:
+def corpus_facts(corpus: ReadStats) -> Iterator[tuple[str, str]]:
     fields = f"; took the text from {', '.join(map(repr, corpus.fields))}" if corpus.fields else ""
     yield "Corpus", f"kept {corpus.documents:,} of {several(corpus.read, 'document')}, {size(corpus.bytes)}{fields}"
     if corpus.dropped:
@@ -110,9 +110,9 @@ def gained(gain: Gain | SliceGain | None) -> str:
     return change(gain.value) if gain else "not measured"
 
 
-def flatters(gain: Gain | None, companion: Gain | None) -> bool:
+def overstates(gain: Gain | None, other_gain: Gain | None) -> bool:
     """Whether a gain is much larger than one of its two companions."""
-    return bool(gain and companion and gain.value > 0 and gain.value - companion.value >= max(0.03, gain.value / 5))
+    return bool(gain and other_gain and gain.value > 0 and gain.value - other_gain.value >= max(0.03, gain.value / 5))
 
 
 def interval(comparison: Comparison) -> tuple[float, float] | None:
@@ -153,7 +153,7 @@ def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> st
     return "; ".join(parts)
 
 
-def companions(comparison: Comparison) -> str:
+def breakdown(comparison: Comparison) -> str:
     """What a gain comes to without white space, on new text, and in its worst group."""
     is_all_seen = comparison.gain_on_new_text is None and (comparison.metrics.seen_share or 0) > 0
     parts = [

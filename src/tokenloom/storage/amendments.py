@@ -4,7 +4,7 @@ Manifests name shards and rejects, and never change. So a file from which text i
 beside it has the digests that it may have from then on.
 """
 
-from tokenloom.storage.records import Record, sha256
+from tokenloom.records.base import Record, sha256
 from tokenloom.storage.store import Store
 
 FOLDER = "corpus/amendments"

@@ -10,7 +10,7 @@ from typing import TypeVar
 from tokenloom import __version__
 from tokenloom.errors import DamageError, StorageError
 from tokenloom.machine import cache_folder
-from tokenloom.storage.records import Record, key_of
+from tokenloom.records.base import Record, key_of
 from tokenloom.storage.store import Store
 
 R = TypeVar("R", bound=Record)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from tokenloom.storage.records import key_of
+from tokenloom.records.base import key_of
 
 T = TypeVar("T")
 

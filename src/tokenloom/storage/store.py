@@ -12,11 +12,9 @@ from typing import IO, Generic, Literal, Self, TypeVar
 
 from tokenloom.errors import DamageError, InputError, NotFoundError, RefusedError, StorageError, TokenloomError
 from tokenloom.machine import expanded
-from tokenloom.storage.backend import Backend
-from tokenloom.storage.local import LocalBackend
-from tokenloom.storage.records import Record, damaged
+from tokenloom.records.base import Record, damaged
+from tokenloom.storage.backends import Backend, CachingBackend, LocalBackend
 from tokenloom.storage.remote import ATOMIC, RemoteBackend
-from tokenloom.storage.request_cache import CachingBackend
 
 FORMAT = 1
 _LEAST_ROOM = 1 << 20  # with fewer free bytes, a disk is full

@@ -14,7 +14,7 @@ import tokenizers
 
 from tokenloom.errors import InputError, RefusedError
 from tokenloom.machine import write_atomically
-from tokenloom.storage.records import sha256
+from tokenloom.records.base import sha256
 from tokenloom.tokenizer import compat
 
 TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"

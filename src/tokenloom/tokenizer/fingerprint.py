@@ -5,7 +5,7 @@ transformers writes the same behaviour in several ways, so each part is first br
 
 from typing import Any
 
-from tokenloom.storage.records import key_of
+from tokenloom.records.base import key_of
 from tokenloom.tokenizer.bundle import ROLES, Bundle, Json, steps_of
 from tokenloom.tokenizer.whole_words import merged
 

@@ -12,7 +12,7 @@ import tiktoken
 from transformers.convert_slow_tokenizer import TikTokenConverter
 
 from tokenloom.errors import InputError
-from tokenloom.storage.records import sha256
+from tokenloom.records.base import sha256
 from tokenloom.tokenizer import compat, patterns
 from tokenloom.tokenizer.bundle import CONFIG, TOKENIZER, Json
 from tokenloom.tokenizer.folders import RANKS, TIKTOKEN_SETTINGS

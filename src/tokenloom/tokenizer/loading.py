@@ -11,7 +11,7 @@ from pydantic import ConfigDict
 
 from tokenloom.errors import InputError, NotFoundError, NotInstalledError, StorageError, require_full_install
 from tokenloom.notices import Notice
-from tokenloom.storage.records import Record, sha256
+from tokenloom.records.base import Record, sha256
 from tokenloom.storage.result_cache import LocalResultCache
 from tokenloom.tokenizer import auto, folders, from_tokenizer_json
 from tokenloom.tokenizer.bundle import (

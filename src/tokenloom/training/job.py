@@ -10,7 +10,7 @@ from tokenloom.counting.counts import Counts
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle
 from tokenloom.training import merges, parity
 from tokenloom.training.blueprint import Blueprint
-from tokenloom.training.pair_learner import Limits
+from tokenloom.training.merges import Limits
 from tokenloom.training.prepared_recipe import PreparedRecipe, check_size
 from tokenloom.training.protected_terms import ProtectedTerms
 from tokenloom.training.selection import TrainingWords

@@ -8,7 +8,7 @@ from itertools import compress, pairwise
 
 import numpy as np
 
-from tokenloom.counting.encoder import segment
+from tokenloom.encoding.encoder import segment
 from tokenloom.tokenizer.bundle import BYTE_PIECES, Bundle, Json, engine_of, token_of
 from tokenloom.training import scripts, unigram
 from tokenloom.training.blueprint import inserted_by

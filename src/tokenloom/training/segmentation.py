@@ -7,11 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenloom.corpus.arrow_buffers import BINARY, padded
-from tokenloom.counting.bpe_encoder import is_plain_bpe, merge_table
-from tokenloom.counting.count_table import WordTable
-from tokenloom.counting.counts import Counts
-from tokenloom.counting.encoder import segment
+from tokenloom.counting.counts import Counts, WordTable
 from tokenloom.counting.ragged import Pool, RaggedArray
+from tokenloom.encoding.encoder import is_plain_bpe, merge_table, segment
 from tokenloom.kernels import encoder as kernel
 from tokenloom.kernels.primitives import Array
 from tokenloom.tokenizer.bundle import BYTE_CHARACTERS, Json, bytes_of, engine_of, token_of

@@ -7,16 +7,84 @@ from typing import Self
 import numpy as np
 
 from tokenloom.corpus.arrow_buffers import string_buffers
+from tokenloom.corpus.languages import UNDETERMINED, groups_of
 from tokenloom.counting import groups
-from tokenloom.counting.counts import Counts, Spread
-from tokenloom.counting.spread_table import summed
-from tokenloom.counting.table_names import WEIGHT_UNIT, rounded
+from tokenloom.counting.counts import Counts, Spread, summed
+from tokenloom.counting.groups import NO_GROUP
+from tokenloom.counting.stored_counts import WEIGHT_UNIT, rounded
 from tokenloom.errors import InputError
 from tokenloom.kernels.primitives import Array
 from tokenloom.notices import Notice
-from tokenloom.storage.summaries import Training
-from tokenloom.training import balance, parity, word_sample
+from tokenloom.records.metrics import Training
+from tokenloom.reporting.wording import listed
+from tokenloom.training import parity
 from tokenloom.training.prepared_recipe import PreparedRecipe
+
+# `balance`: how many times each group's words count.
+
+
+MOST_WEIGHT = 100
+
+
+def _by_power(power: float, sizes: Mapping[str, int]) -> tuple[dict[str, float], list[Notice]]:
+    """The largest group keeps the weight 1, and so does text of no known group."""
+    named = {name: size for name, size in sizes.items() if name not in (NO_GROUP, UNDETERMINED)}
+    largest = max(named.values(), default=1)
+    weights = {name: round((size / largest) ** (power - 1), 3) for name, size in named.items()}
+    capped = [f"{name} ({weight:,.0f})" for name, weight in sorted(weights.items()) if weight > MOST_WEIGHT]
+    message = (
+        f"balance would weigh {listed(capped)} over {MOST_WEIGHT} times, and caps that at {MOST_WEIGHT}, since so "
+        "little text would be learned by heart. Add text for a larger share."
+    )
+    warnings = [Notice("weight_capped", message)] if capped else []
+    return {name: min(weight, MOST_WEIGHT) for name, weight in weights.items()}, warnings
+
+
+def weights_for(
+    balance: float | Mapping[str, float] | None, sizes: Mapping[str, int]
+) -> tuple[dict[str, float], list[Notice]]:
+    """Takes each group's bytes. A group that is not in the result has the weight 1.
+
+    >>> weights_for(0.5, {"en": 900, "hi": 100})
+    ({'en': 1.0, 'hi': 3.0}, [])
+    """
+    if not isinstance(balance, Mapping):
+        return ({}, []) if balance is None else _by_power(balance, sizes)
+    found = {name: groups_of(name, sizes) for name in balance}
+    if lacking := [name for name, groups in found.items() if not groups]:
+        raise InputError(
+            f"balance weighs {listed(lacking)}, which the corpus lacks. "
+            f"Its groups: {listed(sorted(filter(None, sizes)), 200) or 'none'}."
+        )
+    return {group: balance[name] for name, groups in found.items() for group in groups}, []
+
+
+# `max_distinct_mb`: keeps the common words, and a weighted sample of the rest.
+#
+# A word with the count c and the hash u, in (0, 1], has the priority c / u. The words above a threshold t stay, and count
+# max(c, t) times, which leaves each pair's expected count as it was (priority sampling; Duffield, Lund and Thorup, 2007).
+# The threshold is the lowest at which the words fit, so it depends on no order.
+
+
+def sample_above(counts: Counts, scales: Array | float, threshold: float, budget: int) -> tuple[Array, float]:
+    """The rows that stay, and the threshold, which rises until they fit. `scales` multiply the priorities."""
+    priorities = counts.counts * scales / ((counts.hashes().astype(np.uint32) + 1.0) / 2**32)
+    rows = np.flatnonzero(priorities > threshold)
+    sizes = np.diff(string_buffers(counts.words)[1])[rows]
+    if sizes.sum() <= budget:
+        return rows, threshold
+    order = np.argsort(-priorities[rows])
+    threshold = float(priorities[rows[order[np.searchsorted(np.cumsum(sizes[order]), budget, "right")]]])
+    return rows[priorities[rows] > threshold], threshold
+
+
+def raised_counts(counts: Counts, scales: Array | float, threshold: float) -> Array:
+    """The counts of the words that stay. Other bits of the hash round the threshold up or down, without bias."""
+    chances = ((counts.hashes() >> np.uint64(32)).astype(np.uint8) + 0.5) / 256
+    return np.asarray(np.maximum(counts.counts, (threshold / scales + chances).astype(np.int64)))
+
+
+# From summed counts to the words that training learns from: weighed, damped and sampled, a range at a time.
 
 
 @dataclass(frozen=True)
@@ -80,7 +148,7 @@ class Selection:
         self._recipe = recipe
         self._budget = recipe.max_distinct_mb and int(recipe.max_distinct_mb * 1e6)
         self._needs_characters = bool(self._budget) and not setup.blueprint.is_byte_level
-        self._weights, self._warnings = balance.weights_for(recipe.balance, sizes)
+        self._weights, self._warnings = weights_for(recipe.balance, sizes)
         self._heaviest = round(heaviest * max([self._weights.get(name, 1) for name in self._groups] or [1]))
         language_of = parity.language_by_group(setup.parallel, sizes) if setup.parallel else {}
         self._names, self._parallel = sorted(set(language_of.values())), setup.parallel and setup.parallel.digest
@@ -125,12 +193,12 @@ class Selection:
         if not self._budget or (slack and sum(it.counts.size for it in parts) < self._budget * (1 + slack)):
             return parts
         words = TrainingWords.joined(parts)
-        rows, threshold = word_sample.above(words.counts, self._scales_of(words), words.threshold, self._budget)
+        rows, threshold = sample_above(words.counts, self._scales_of(words), words.threshold, self._budget)
         return [replace(words.take(rows), threshold=threshold)]
 
     def _sampled(self, words: TrainingWords) -> TrainingWords:
         """Every character stays, doubled, since WordPiece tells the first of a word from the others."""
-        counts = replace(words.counts, counts=word_sample.raised(words.counts, self._scales_of(words), words.threshold))
+        counts = replace(words.counts, counts=raised_counts(words.counts, self._scales_of(words), words.threshold))
         doubled = replace(Counts.of({2 * it.encode(): 1 for it in words.characters}), occurrences=0)
         languages = np.full(len(doubled.counts), len(self._names), np.int16) if self._names else None
         return TrainingWords.joined([replace(words, counts=counts), TrainingWords(doubled, languages)])

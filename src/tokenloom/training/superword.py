@@ -11,14 +11,12 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from tokenloom.counting.count_table import WordTable
 from tokenloom.counting.counter import without_tokens
-from tokenloom.counting.counts import Counts
+from tokenloom.counting.counts import Counts, SpreadTally, WordTable
 from tokenloom.counting.encoded_data import without_encoded_data
-from tokenloom.counting.encoder import segment
 from tokenloom.counting.ragged import Pool, RaggedArray
-from tokenloom.counting.spread_table import SpreadTally
-from tokenloom.counting.table_names import WEIGHT_UNIT, rounded
+from tokenloom.counting.stored_counts import WEIGHT_UNIT, rounded
+from tokenloom.encoding.encoder import segment
 from tokenloom.kernels import ascii_windows
 from tokenloom.tokenizer import patterns
 from tokenloom.tokenizer.bundle import Json, engine_of, normalized_by, token_of

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 
 from tokenloom.counting.counter import counting_scanner
+from tokenloom.errors import RefusedError
 from tokenloom.kernels.ascii_windows import CHUNKS
 from tokenloom.machine import without_collection
 from tokenloom.notices import Notice
-from tokenloom.tokenizer import auto, patterns, whole_words
-from tokenloom.tokenizer.bundle import CARD, TOKEN_MAP, Bundle, Json
+from tokenloom.reporting.escapes import markdown
+from tokenloom.tokenizer import auto, patterns, sentencepiece_model, whole_words
+from tokenloom.tokenizer.bundle import CARD, CARD_MARK, CLASS_FILES, TOKEN_MAP, Bundle, Json
 from tokenloom.tokenizer.token_map import token_map
 from tokenloom.training import (
     bpe,
@@ -23,10 +25,67 @@ from tokenloom.training import (
     unigram,
     wordpiece,
 )
-from tokenloom.training.base_files import carried_over
-from tokenloom.training.blueprint import added_token, reserved_name
+from tokenloom.training.blueprint import Blueprint, added_token, reserved_name
 from tokenloom.training.job import TrainingJob
-from tokenloom.training.model_card import card
+from tokenloom.training.recipe_checks import SAMPLE_BYTES
+
+# What a result takes from its base besides the pipeline: the class, that class's files, and a SentencePiece model.
+
+
+def carried_over(job: TrainingJob, base: Bundle, bundle: Bundle) -> tuple[Bundle, list[Notice]]:
+    """Each is kept only if it gives the ids of the new tokenizer.json. The warnings say what was not."""
+    bundle = bundle.with_files({name: base.files[name] for name in CLASS_FILES if name in base.files})
+    bundle, warnings = auto.with_a_class_that_fits(bundle, base)
+    if not (name := base.sentencepiece_file):
+        return bundle, warnings
+    try:
+        # A retrained vocabulary shares no scores with the base's.
+        model = sentencepiece_model.write(bundle, None if job.recipe.mode == "retrain" else base.files[name])
+        texts = [document.text for document in job.sample(SAMPLE_BYTES)]
+        sentencepiece_model.prove(bundle, model, texts, base.size if job.recipe.mode == "extend" else 0)
+    except RefusedError as error:
+        return bundle, [
+            *warnings,
+            Notice("sentencepiece_lost", f"The base has a {name}, and this version has none. {error}"),
+        ]
+    return bundle.with_files({name: model}), warnings
+
+
+# The model card. It depends only on the tokenizer, so that equal tokenizers are equal folders.
+
+
+def model_card(bundle: Bundle, blueprint: Blueprint) -> str:
+    kind = f"byte-level {blueprint.algorithm}" if blueprint.is_byte_level else blueprint.algorithm
+    roles = "\n".join(
+        f"| {role} | {markdown(token)} | {bundle.role_id(role)} |" for role, token in bundle.roles.items()
+    )
+    return f"""---
+library_name: transformers
+tags: [tokenizer, tokenloom]
+---
+
+# A {kind} tokenizer with {bundle.size:,} tokens
+
+{CARD_MARK} `tokenloom show` gives its corpus, recipe and measurements.
+
+```python
+from transformers import AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained("path/to/this/folder")
+```
+
+A model needs {bundle.size:,} embedding rows for it, and must have been trained with these ids.
+
+| Role | Token | Id |
+|---|---|---|
+{roles}
+
+SHA-256 of `tokenizer.json`: `{bundle.digest}`
+"""
+
+
+# One entry for every kind of tokenizer.
+
 
 # Each gives a model, and the size that it aimed for.
 ALGORITHMS: dict[str, Callable[[TrainingJob], tuple[Json, int]]] = {
@@ -127,7 +186,7 @@ def train(job: TrainingJob) -> Trained:
     if job.base:
         bundle, lost = carried_over(job, job.base, bundle)
         warnings += lost
-    files = {**bundle.files, CARD: card(bundle, job.blueprint).encode()}
+    files = {**bundle.files, CARD: model_card(bundle, job.blueprint).encode()}
     if job.base:
         mapping = {"base_digest": job.base.digest, "old_ids": token_map(job.base, bundle)}
         files[TOKEN_MAP] = json.dumps(mapping, separators=(",", ":")).encode()

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Part, Snapshot
-from tokenloom.counting import stored_tables
-from tokenloom.counting.table_names import ANCHORS, WEIGHT_UNIT, TableKind, TrainingTables, WeightedTable
+from tokenloom.counting import stored_counts
+from tokenloom.counting.stored_counts import ANCHORS, WEIGHT_UNIT, TableKind, TrainingTables, WeightedTable
 from tokenloom.maintenance import sums_in_use
 from tokenloom.pipeline.results import Corpora
 from tokenloom.pipeline.run import Services, log
@@ -25,7 +25,7 @@ def count_shards(share: list[_MissingTables], store: Store) -> dict[str, int]:
     """Returns the size of each table that it wrote."""
     sizes: dict[str, int] = {}
     for missing in share:
-        sizes |= stored_tables.count(store, missing.part, missing.kinds)
+        sizes |= stored_counts.count_shard(store, missing.part, missing.kinds)
     return sizes
 
 

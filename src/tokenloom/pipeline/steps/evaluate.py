@@ -6,21 +6,20 @@ from importlib import import_module
 
 from tokenloom.corpus import sample
 from tokenloom.counting.text_pipeline import TextPipeline
-from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates, language_costs, shrinking
-from tokenloom.evaluation.added_text import AddedText
+from tokenloom.evaluation import advice, audit, checks, compatibility, gains, gates, metrics
+from tokenloom.evaluation.drift import AddedText
 from tokenloom.evaluation.gains import Measurement
 from tokenloom.evaluation.same_as_base import BaseChange
 from tokenloom.maintenance.version_audit import first_own_id
 from tokenloom.notices import OUTGROWN, Notice, as_fields
 from tokenloom.pipeline.plan import EvaluationPlan
 from tokenloom.pipeline.results import Assessment, Candidate, Corpora, FlaggedTokens, OtherSize
-from tokenloom.pipeline.run import Services, log
-from tokenloom.pipeline.workspace import Workspace
+from tokenloom.pipeline.run import Services, Workspace, log
+from tokenloom.records.base import Record, WithWarnings
+from tokenloom.records.manifest import Artifact, Manifest, NamedArtifact, Withdrawal
+from tokenloom.records.metrics import Comparison, Corpus, Drift, Evaluation, GateReport
 from tokenloom.registry import aliases, runs, versions, withdrawals
 from tokenloom.reporting import wording
-from tokenloom.storage.manifest import Artifact, Manifest, NamedArtifact, Withdrawal
-from tokenloom.storage.records import Record, WithWarnings
-from tokenloom.storage.summaries import Comparison, Corpus, Drift, Evaluation, GateReport
 from tokenloom.tokenizer.fingerprint import fingerprint_of
 from tokenloom.tokenizer.patterns import O200K
 
@@ -54,7 +53,7 @@ class _Examiner:
             return ()
 
         def compute() -> WithWarnings:
-            warnings = language_costs.warnings_about(parallel, self._evaluator.find_seen, steering)
+            warnings = metrics.warnings_about_parallel_text(parallel, self._evaluator.find_seen, steering)
             return WithWarnings(**as_fields(warnings))
 
         return self._evaluator.cached(WithWarnings, compute, parallel.digest, steering and steering.digest).notices
@@ -171,7 +170,7 @@ class _Examiner:
         to_beat, corpus = self._to_beat(candidate), self._evaluator.corpus
         found = gates.Findings(
             production=to_beat,
-            sizes=shrinking.size_changes(self._store, to_beat, corpus) if corpus and to_beat else (),
+            sizes=gates.size_changes(self._store, to_beat, corpus) if corpus and to_beat else (),
             encoded=self._added.encoded_shares() if self._added and to_beat else None,
             withdrawn=self._withdrawal_of(candidate),
             sensitive=None if self._plan.recipe.plain else flagged.sensitive,

@@ -8,8 +8,7 @@ from tokenloom.errors import StorageError
 from tokenloom.pipeline.line_numbers import numbered
 from tokenloom.pipeline.plan import TextPlan
 from tokenloom.pipeline.results import Listing, Listings
-from tokenloom.pipeline.run import Services, log
-from tokenloom.pipeline.workspace import Workspace
+from tokenloom.pipeline.run import Services, Workspace, log
 from tokenloom.reporting import wording
 from tokenloom.storage.store import Store
 

@@ -11,15 +11,15 @@ from tokenloom.errors import InputError
 from tokenloom.evaluation import drift
 from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.run import log
+from tokenloom.records.manifest import Manifest, Run
+from tokenloom.records.metrics import Freshness
 from tokenloom.registry import aliases, artifacts, fingerprints, runs, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
 from tokenloom.registry.watch import Watch
 from tokenloom.reporting import wording
 from tokenloom.reporting.monitored import Monitored
-from tokenloom.storage.manifest import Manifest, Run
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Freshness
 
 
 def check(store: Store, spec: Domain) -> None:

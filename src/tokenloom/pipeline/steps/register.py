@@ -15,14 +15,14 @@ from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.plan import TextPlan
 from tokenloom.pipeline.results import Assessment, Candidate, Corpora
 from tokenloom.pipeline.run import Services, log
+from tokenloom.records.base import now
+from tokenloom.records.manifest import Manifest, Run
+from tokenloom.records.metrics import Corpus, Freshness
 from tokenloom.registry import pack, promotion, runs, stale_text, verdict, versions
 from tokenloom.registry.lookup import Catalog
 from tokenloom.reporting.run_result import RunResult
-from tokenloom.storage.manifest import Manifest, Run
-from tokenloom.storage.records import now
 from tokenloom.storage.result_cache import libraries
 from tokenloom.storage.store import Store
-from tokenloom.storage.summaries import Corpus, Freshness
 from tokenloom.tokenizer.fingerprint import fingerprint_of
 
 

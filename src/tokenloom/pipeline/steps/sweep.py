@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tokenloom import stopping
-from tokenloom.counting.table_names import TrainingTables
+from tokenloom.counting.stored_counts import TrainingTables
 from tokenloom.errors import InputError
 from tokenloom.evaluation import metrics
 from tokenloom.pipeline.plan import EvaluationPlan

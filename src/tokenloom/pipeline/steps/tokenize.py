@@ -7,7 +7,7 @@ from typing import Final
 
 from tokenloom import progress
 from tokenloom.corpus.ingest import FileGroup
-from tokenloom.corpus.reading import check_source, empty_corpus, funnel_of
+from tokenloom.corpus.reading import check_source, empty_corpus, read_stats_of
 from tokenloom.errors import StorageError
 from tokenloom.ids import encoding, folder, formats
 from tokenloom.ids.checksums import FileSum
@@ -17,13 +17,13 @@ from tokenloom.notices import Notice, as_fields
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.line_numbers import numbered
 from tokenloom.pipeline.run import log
+from tokenloom.records.base import is_name
+from tokenloom.records.manifest import PrefectRun
 from tokenloom.registry import uses
 from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.runs import RunJournal
-from tokenloom.reporting.token_ids import SplitSize, Tokenized
+from tokenloom.reporting.exports import SplitSize, Tokenized
 from tokenloom.reporting.wording import several
-from tokenloom.storage.manifest import PrefectRun
-from tokenloom.storage.records import is_name
 from tokenloom.storage.store import Store
 
 
@@ -122,7 +122,7 @@ def join(job: TokenizeJob, encoded: Encoded) -> Tokenized:
                 files |= {name: file for receipt in found for name, file in receipt.files.items()}
             else:
                 files |= formats.join(job, split, units_of, splits[split].documents)
-    funnel = funnel_of(accounts, documents, sum(receipt.bytes for receipt in receipts), {}) if accounts else None
+    stats = read_stats_of(accounts, documents, sum(receipt.bytes for receipt in receipts), {}) if accounts else None
     result = Tokenized(
         ref=job.ref,
         digest=job.digest,
@@ -136,9 +136,9 @@ def join(job: TokenizeJob, encoded: Encoded) -> Tokenized:
         splits=splits,
         files={name: file.size for name, file in files.items()},
         checksums={name: file.checksum for name, file in files.items()},
-        corpus=funnel,
+        corpus=stats,
         proved=sum(receipt.proved for receipt in receipts),
-        **as_fields([*(funnel.notices if funnel else ()), *_warnings(job, receipts)]),
+        **as_fields([*(stats.notices if stats else ()), *_warnings(job, receipts)]),
         key=job.key,
         encoded=len(receipts) - reused,
         reused=reused,

@@ -9,15 +9,15 @@ from tokenloom import stopping
 from tokenloom.config.recipe import Recipe
 from tokenloom.corpus import sample
 from tokenloom.corpus.snapshot import Snapshot
-from tokenloom.counting.table_names import TrainingTables, pieces_for
+from tokenloom.counting.stored_counts import TrainingTables, pieces_for
 from tokenloom.errors import DamageError, InputError
 from tokenloom.machine import release_memory
 from tokenloom.pipeline.plan import TrainingPlan
 from tokenloom.pipeline.results import Candidate, Corpora, OtherSize
 from tokenloom.pipeline.run import Services, log
 from tokenloom.pipeline.sums import training_words
+from tokenloom.records.manifest import NamedArtifact
 from tokenloom.registry import artifacts
-from tokenloom.storage.manifest import NamedArtifact
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import CONFIG, TOKENIZER
 from tokenloom.training import trainer

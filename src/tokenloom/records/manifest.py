@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from tokenloom.storage import upgrades
-from tokenloom.storage.records import Record, WithWarnings
-from tokenloom.storage.summaries import (
+from tokenloom.records import upgrades
+from tokenloom.records.base import Record, WithWarnings
+from tokenloom.records.metrics import (
     Corpus,
     Drift,
     Evaluation,

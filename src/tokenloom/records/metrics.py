@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal, Self
 
 from tokenloom.notices import Notice, from_fields
-from tokenloom.storage.records import Record, WithWarnings
+from tokenloom.records.base import Record, WithWarnings
 
 LEAST_FOR_INTERVAL = 30  # documents; with fewer, a bootstrap's interval is too narrow
 LEAST_FOR_WORST = 10  # documents; a group with fewer may be the worst by chance

@@ -1,0 +1,1 @@
+"""The public interface, which `tokenloom` itself exports."""

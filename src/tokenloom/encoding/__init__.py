@@ -1,0 +1,1 @@
+"""From text to ids, fast: for measurements, for `tokenize`, and for extending a base."""
