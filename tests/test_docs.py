@@ -45,10 +45,29 @@ def without_figures(line):
     return re.sub(r"[\d.,]+", "0", line).split()[:4]
 
 
-@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
-def test_examples_run(page, cli, hub, files):
+def examples_in(page):
+    return re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text())
+
+
+def has_something_to_check(page):
+    checked = (block for language, block in examples_in(page) if language != "text")
+    return any("tokenloom" in block or "domain:" in block for block in checked)
+
+
+def test_only_these_pages_have_no_example_to_check():
+    unchecked = {page.name for page in MANUAL if not has_something_to_check(page)}
+    assert unchecked == {"architecture.md", "glossary.md", "performance.md"}
+
+
+def test_the_readmes_sample_run_is_the_tutorials():
+    [sample] = [block for language, block in examples_in(ROOT / "README.md") if language == "text"]
+    assert sample in (ROOT / "docs/tutorial.md").read_text()
+
+
+@pytest.mark.parametrize("page", list(filter(has_something_to_check, MANUAL)), ids=lambda page: page.name)
+def test_examples_run(page, cli, hub, files, prefect_server):
     printed = ""
-    for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text()):
+    for language, block in examples_in(page):
         for line in re.findall(r"(?m)^[^#\n].*", block) if language in ("sh", "shell") else ():
             program, *arguments = shlex.split(line, comments=True)
             if language == "shell":

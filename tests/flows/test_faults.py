@@ -20,7 +20,7 @@ from tokenloom.storage.store import Store
 # Dies half-way through writing a name that holds the given text: the second shard or result, else the first.
 DIES = """
 import os, sys
-from tokenloom.storage import local
+from tokenloom.storage import backends
 from tokenloom.cli import main
 write = backends.write_atomically
 def write_or_die(path, data, **options):
@@ -29,7 +29,7 @@ def write_or_die(path, data, **options):
         write(path.with_name(".half.tmp"), data[:9])
         os.kill(os.getpid(), 9)
     write(path, data, **options)
-local.write_atomically = write_or_die
+backends.write_atomically = write_or_die
 main(["run", sys.argv[2], "--store", sys.argv[3]])
 """
 
