@@ -1,1 +1,1 @@
-"""The store, and the records that it holds."""
+"""The store, its backends, and the cache of results."""

@@ -11,6 +11,8 @@ FOLDER = "corpus/amendments"
 
 
 class Amendment(Record):
+    """The digests that a file may have since text was erased from it."""
+
     digests: tuple[str, ...]
 
 
@@ -19,17 +21,28 @@ def _stem(name: str) -> str:
 
 
 def record_of(name: str) -> str:
+    """The name in the store of a file's amendment."""
     return f"{FOLDER}/{_stem(name)}.json"
 
 
+def _amended_digests(store: Store, name: str) -> tuple[str, ...]:
+    amendment = store.read(record_of(name), Amendment)
+    return amendment.digests if amendment else ()
+
+
 def matches(store: Store, name: str, data: bytes) -> bool:
-    if (digest := sha256(data)).startswith(_stem(name)):
+    """Whether the data has the digest in the file's name, or one that an amendment allows."""
+    digest = sha256(data)
+    if digest.startswith(_stem(name)):
         return True
-    return digest in (store.read(record_of(name), Amendment) or Amendment(digests=())).digests
+    return digest in _amended_digests(store, name)
 
 
 def amend(store: Store, name: str, data: bytes) -> None:
-    """The record comes first, and keeps the earlier digests, so that the file is sound wherever this stops."""
-    earlier = store.read(record_of(name), Amendment)
-    store.write(record_of(name), Amendment(digests=(*(earlier.digests if earlier else ()), sha256(data))))
+    """Replaces a file's content, and records the new digest.
+
+    The record comes first, and keeps the earlier digests, so that the file is sound wherever this stops.
+    """
+    digests = (*_amended_digests(store, name), sha256(data))
+    store.write(record_of(name), Amendment(digests=digests))
     store.put(name, data)

@@ -13,24 +13,30 @@ from typing import IO, Protocol
 from tokenloom.errors import InputError
 from tokenloom.machine import write_atomically, writing_atomically
 
-# What a store needs of the place where its files lie.
+# The files that a run may cache. Only gc changes these, and it does not work during a run.
+_SETTLED = re.compile(r"format\.json|(corpus|counts|artifacts)/.+|domains/[^/]+/(versions|aliases)/.+")
+_MAX_CACHED_FILE_BYTES = 8_000_000
+_MAX_CACHE_BYTES = 48_000_000
 
 
 class Backend(Protocol):
-    """Names are relative to the store's root. A missing file or folder raises FileNotFoundError."""
+    """What a store needs of the place where its files lie.
+
+    Names are relative to the store's root. A missing file or folder raises FileNotFoundError.
+    """
 
     def read(self, name: str) -> bytes: ...
 
     def size(self, name: str) -> int: ...
 
     def open(self, name: str) -> IO[bytes]:
-        """For reading parts of a file."""
+        """Opens a file for reading parts of it."""
 
     def write(self, name: str, data: bytes, *, replace: bool) -> None:
         """Writes all of the data or none. Without `replace`, a name that is taken raises OSError."""
 
     def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        """For a file too large for memory. It appears, over any old copy, only if the block ends well."""
+        """Opens a file too large for memory. It appears, over any old copy, only if the block ends well."""
 
     def remove(self, name: str) -> None: ...
 
@@ -45,10 +51,9 @@ class Backend(Protocol):
         """How many small files are worth reading at once."""
 
 
-# A store in a local folder. It does without fsspec, whose import would be a fifth of a lookup's time.
-
-
 class LocalBackend:
+    """A store in a local folder. It does without fsspec, whose import would be a fifth of a lookup's time."""
+
     parallel_reads = 1
 
     def __init__(self, folder: str) -> None:
@@ -58,7 +63,7 @@ class LocalBackend:
 
     @contextmanager
     def _path(self, name: str) -> Iterator[Path]:
-        """Nothing lies below a stray file."""
+        """Yields a name's path. A path below a stray file counts as missing."""
         try:
             yield self._root / name
         except NotADirectoryError:
@@ -93,43 +98,50 @@ class LocalBackend:
     def sizes(self, folder: str) -> dict[str, int]:
         from fsspec.implementations.local import LocalFileSystem
 
-        found = LocalFileSystem().find(str(self._root / folder), detail=True)
-        return {os.path.relpath(path, self._root): info["size"] for path, info in found.items()}
-
-
-# Spares a remote store the requests whose answers cannot have changed.
-
-
-# Only gc changes these, and it does not work during a run.
-_SETTLED = re.compile(r"format\.json|(corpus|counts|artifacts)/.+|domains/[^/]+/(versions|aliases)/.+")
-_LARGEST, _ALL = 8_000_000, 48_000_000
+        files = LocalFileSystem().find(str(self._root / folder), detail=True)
+        return {os.path.relpath(path, self._root): info["size"] for path, info in files.items()}
 
 
 class CachingBackend:
-    """For one run. With `everything`, for one look at the store, which then seems to stand still."""
+    """Spares a remote store the requests whose answers cannot have changed.
+
+    It serves one run. With `everything` it serves one look at the store, which then seems to stand still.
+    """
 
     def __init__(self, backend: Backend, *, everything: bool) -> None:
-        self._backend, self._everything, self.parallel_reads = backend, everything, backend.parallel_reads
+        self._backend = backend
+        self._everything = everything
+        self.parallel_reads = backend.parallel_reads
         self._files: OrderedDict[str, bytes] = OrderedDict()
         self._names: dict[str, list[str]] = {}
         self._absent: set[str] = set()
-        self._size, self._lock = 0, Lock()
+        self._cached_bytes = 0
+        self._lock = Lock()
+
+    def _may_cache(self, name: str, data: bytes) -> bool:
+        if len(data) > _MAX_CACHED_FILE_BYTES:
+            return False
+        return self._everything or bool(_SETTLED.fullmatch(name))
 
     def note(self, name: str, data: bytes | None) -> None:
+        """Caches a file's content, or with None forgets it. When the cache is full, the oldest files go."""
         with self._lock:
-            self._size -= len(self._files.pop(name, b""))
-            if data is not None and len(data) <= _LARGEST and (self._everything or _SETTLED.fullmatch(name)):
+            self._cached_bytes -= len(self._files.pop(name, b""))
+            if data is not None and self._may_cache(name, data):
                 self._files[name] = data
-                self._size += len(data)
-            while self._size > _ALL:
-                self._size -= len(self._files.popitem(last=False)[1])
+                self._cached_bytes += len(data)
+            while self._cached_bytes > _MAX_CACHE_BYTES:
+                _, oldest = self._files.popitem(last=False)
+                self._cached_bytes -= len(oldest)
 
     def read(self, name: str) -> bytes:
         if name in self._absent:
             raise FileNotFoundError(name)
-        if (data := self._files.get(name)) is None:
+        data = self._files.get(name)
+        if data is None:
             try:
-                self.note(name, data := self._backend.read(name))
+                data = self._backend.read(name)
+                self.note(name, data)
             except FileNotFoundError:
                 if self._everything:
                     self._absent.add(name)
@@ -137,13 +149,16 @@ class CachingBackend:
         return data
 
     def size(self, name: str) -> int:
-        return self._backend.size(name) if (data := self._files.get(name)) is None else len(data)
+        data = self._files.get(name)
+        if data is None:
+            return self._backend.size(name)
+        return len(data)
 
     def open(self, name: str) -> IO[bytes]:
-        """A small file is fetched whole, since each part of it would be a request."""
+        """Opens a file for reading. A small one is fetched whole, since each part of it would be a request."""
         if name not in self._files:
             file = self._backend.open(name)
-            if file.seek(0, io.SEEK_END) > _LARGEST:
+            if file.seek(0, io.SEEK_END) > _MAX_CACHED_FILE_BYTES:
                 file.seek(0)
                 return file
             file.close()

@@ -16,7 +16,7 @@ _COMMITTING = ("s3://", "s3a://", "gs://", "gcs://")  # and these publish a larg
 _WITHOUT_LISTINGS = ("http://", "https://", "sftp://", "ssh://")  # these have no such cache, and refuse the option
 
 
-def _lacking(package: str) -> InputError:
+def _missing_package(package: str) -> InputError:
     install = "tokenloom-client[s3] @ git+URL#subdirectory=client"
     return not_installed("A store in a bucket", f"{package}, from the client's extra `s3`", install)
 
@@ -26,7 +26,7 @@ def connect(url: str, **options: Any) -> tuple[Any, str]:
     try:
         import fsspec
     except ModuleNotFoundError:
-        raise _lacking("fsspec") from None
+        raise _missing_package("fsspec") from None
 
     is_s3 = url.startswith(("s3://", "s3a://"))
     if is_s3:
@@ -40,7 +40,7 @@ def connect(url: str, **options: Any) -> tuple[Any, str]:
         filesystem, path = fsspec.url_to_fs(url, **options)
     except (ImportError, ValueError) as error:
         if isinstance(error, ImportError) and is_s3:
-            raise _lacking("s3fs") from None
+            raise _missing_package("s3fs") from None
         raise InputError(f"Cannot open {url.partition('://')[0]}:// addresses: {error}") from None
     if is_s3:
         filesystem.retries = 2  # for a body that breaks off; its usual five, on top of botocore's, would take minutes
@@ -48,17 +48,20 @@ def connect(url: str, **options: Any) -> tuple[Any, str]:
 
 
 class RemoteBackend:
+    """Reaches a store's files through fsspec."""
+
     def __init__(self, url: str) -> None:
-        self._url, self._of_thread = url, threading.local()
+        self._url = url
+        self._thread_local = threading.local()
         self._shared, self._root = connect(url)
         self.parallel_reads = 16 if self._shared.async_impl else 1
 
     @property
     def _filesystem(self) -> Any:
-        """A connection such as SFTP's serves one thread."""
-        if not (self._shared.async_impl or hasattr(self._of_thread, "filesystem")):
-            self._of_thread.filesystem = connect(self._url)[0]
-        return getattr(self._of_thread, "filesystem", self._shared)
+        """The filesystem for this thread, since a connection such as SFTP's serves only one."""
+        if not (self._shared.async_impl or hasattr(self._thread_local, "filesystem")):
+            self._thread_local.filesystem = connect(self._url)[0]
+        return getattr(self._thread_local, "filesystem", self._shared)
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"
@@ -81,10 +84,12 @@ class RemoteBackend:
             file.write(data)
 
     def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        return self._committing(name) if self._url.startswith(_COMMITTING) else self._renaming(name, replace=True)
+        if self._url.startswith(_COMMITTING):
+            return self._committing(name)
+        return self._renaming(name, replace=True)
 
     def _make_folder(self, folder: str) -> None:
-        """Another writer may be making it too, which fails this one at any level."""
+        """Makes a folder and its parents. Another writer may be making them too, which fails this one at any level."""
         for attempts_left in reversed(range(folder.count("/") + 1)):
             try:
                 if not self._filesystem.isdir(folder):
@@ -96,9 +101,11 @@ class RemoteBackend:
 
     @contextmanager
     def _renaming(self, name: str, *, replace: bool) -> Iterator[IO[bytes]]:
-        """Writes under a hidden name, which no reader lists."""
-        filesystem, path = self._filesystem, self._path(name)
-        self._make_folder(folder := path.rpartition("/")[0])
+        """Writes under a hidden name, which no reader lists, and renames the file when it is complete."""
+        filesystem = self._filesystem
+        path = self._path(name)
+        folder = path.rpartition("/")[0]
+        self._make_folder(folder)
         temporary = f"{folder}/.{os.urandom(8).hex()}{TEMPORARY_SUFFIX}"
         try:
             with filesystem.open(temporary, "wb") as file:
@@ -113,6 +120,7 @@ class RemoteBackend:
 
     @contextmanager
     def _committing(self, name: str) -> Iterator[IO[bytes]]:
+        """Uploads a file, and publishes it only when it is complete."""
         # Left to itself, a file that is closed by an exception publishes what it has.
         file = self._filesystem.open(self._path(name), "wb", autocommit=False)
         try:
@@ -128,11 +136,11 @@ class RemoteBackend:
         self._filesystem.rm_file(self._path(name))
 
     def names(self, folder: str) -> list[str]:
-        return [path.rstrip("/").rpartition("/")[2] for path in self._filesystem.ls(self._path(folder), detail=False)]
+        paths = self._filesystem.ls(self._path(folder), detail=False)
+        return [path.rstrip("/").rpartition("/")[2] for path in paths]
 
     def sizes(self, folder: str) -> dict[str, int]:
-        found = self._filesystem.find(self._path(folder), detail=True)
+        entries = self._filesystem.find(self._path(folder), detail=True)
+        root = self._path("")
         # Some servers list an empty folder as if it were a file.
-        return {
-            path.removeprefix(self._path("")): it["size"] for path, it in found.items() if it["type"] != "directory"
-        }
+        return {path.removeprefix(root): info["size"] for path, info in entries.items() if info["type"] != "directory"}

@@ -18,18 +18,21 @@ R = TypeVar("R", bound=Record)
 
 @cache
 def libraries() -> dict[str, str]:
-    """The versions of those that can change a result."""
+    """The installed versions of the libraries that can change a result."""
     from importlib.metadata import PackageNotFoundError, version  # slow to import, and most lookups do without
 
-    found = {"tokenloom": __version__}
+    versions = {"tokenloom": __version__}
     for name in ("tokenizers", "transformers", "sentencepiece", "pyarrow", "numba", "prefect"):
         with suppress(PackageNotFoundError):  # the light client lacks most
-            found[name] = version(name)
-    return found
+            versions[name] = version(name)
+    return versions
 
 
 def folder_of(scope: str | None) -> str:
-    """A scope is the key of a snapshot or a sample. gc keeps its results while a domain's last run uses it."""
+    """The folder that holds a scope's results.
+
+    A scope is the key of a snapshot or a sample. gc keeps its results while a domain's last run uses it.
+    """
     return f"results/{scope or 'none'}"
 
 
@@ -41,22 +44,28 @@ class ResultCache:
     """A run's cache, in its store. With `force`, nothing is read from it."""
 
     def __init__(self, store: Store, *, force: bool = False) -> None:
-        self._store, self._force = store, force
+        self._store = store
+        self._force = force
 
     def read(self, kind: type[R], scope: str | None, *key: object) -> R | None:
-        return None if self._force else self._store.read(_name(kind, scope, key), kind)
+        if self._force:
+            return None
+        return self._store.read(_name(kind, scope, key), kind)
 
     def write(self, result: Record, scope: str | None, *key: object) -> None:
         self._store.write(_name(type(result), scope, key), result)
 
     def get(self, kind: type[R], compute: Callable[[], R], scope: str | None, *key: object) -> R:
-        if (result := self.read(kind, scope, *key)) is None:
-            self.write(result := compute(), scope, *key)
+        """Returns the cached result, or computes it and caches it."""
+        result = self.read(kind, scope, *key)
+        if result is None:
+            result = compute()
+            self.write(result, scope, *key)
         return result
 
 
 class LocalResultCache(ResultCache):
-    """A reader may not write to the store, so it caches on its own machine. Trouble there only costs time."""
+    """A reader's cache, on its own machine, since it may not write to the store. Trouble there only costs time."""
 
     _locks: dict[str, Lock] = defaultdict(Lock)  # two requests for one page must not both measure
     _in_memory: dict[str, bytes] = {}  # for a home that is read-only
@@ -65,7 +74,9 @@ class LocalResultCache(ResultCache):
         super().__init__(Store(str(cache_folder())))
 
     def read(self, kind: type[R], scope: str | None, *key: object) -> R | None:
-        if data := self._in_memory.get(name := _name(kind, scope, key)):
+        name = _name(kind, scope, key)
+        data = self._in_memory.get(name)
+        if data:
             return kind.unseal(data, name)
         with suppress(DamageError, StorageError):
             return super().read(kind, scope, *key)

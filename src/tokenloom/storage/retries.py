@@ -20,6 +20,7 @@ def may_pass(error: object) -> bool:
 
 
 def retried(function: Callable[[], T]) -> T:
+    """Calls a function, and calls it again after a pause for each storage error that may pass."""
     for seconds in RETRY_SECONDS:
         try:
             return function()
@@ -35,7 +36,10 @@ def retried(function: Callable[[], T]) -> T:
 
 
 def resumed(start: Callable[[], Iterable[T]]) -> Iterator[T]:
-    """For a stream that gives the same items each time. After a failure it starts again, and skips those given."""
+    """Yields a stream's items. After a storage error it starts the stream again, and skips those already given.
+
+    The stream must give the same items each time.
+    """
     given = 0
     for seconds in (*RETRY_SECONDS, None):
         try:

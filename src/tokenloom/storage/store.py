@@ -27,7 +27,9 @@ StoreArgument = str | os.PathLike[str] | None
 def absolute(url: str, start: str | os.PathLike[str] = ".") -> str:
     """A URL as it is, or a path made absolute. Workers run in another folder, where a relative one means nothing."""
     url = url.removeprefix("file://")
-    return url if "://" in url else os.path.abspath(os.path.join(start, os.path.expanduser(url)))
+    if "://" in url:
+        return url
+    return os.path.abspath(os.path.join(start, os.path.expanduser(url)))
 
 
 def tokenizer_path(name: str, start: str | os.PathLike[str] = ".") -> str | None:
@@ -43,17 +45,22 @@ def tokenizer_path(name: str, start: str | os.PathLike[str] = ".") -> str | None
 
 @dataclass(frozen=True)
 class SoundRecords(Generic[R]):
+    """The records of a list that could be read."""
+
     records: list[R]
     damaged: list[str]  # the names of the others
 
 
 @dataclass(frozen=True)
 class Store:
+    """Reads and writes the files and records at one URL. `memory` says what a remote store caches: see `caching`."""
+
     url: str
     memory: Literal["none", "run", "look"] = field(default="none", compare=False)
 
     @classmethod
     def at(cls, location: StoreArgument = None) -> Self:
+        """The store at a location. The default is `TOKENLOOM_STORE`, or else `~/.tokenloom`."""
         url = expanded(os.fspath(location or os.environ.get("TOKENLOOM_STORE") or "~/.tokenloom"))
         if re.match(r"[^/]+://([^/]*:[^@]*@|.*\?)", url):
             raise InputError(
@@ -74,14 +81,16 @@ class Store:
         if self.is_local:
             return LocalBackend(self.url)
         backend = RemoteBackend(self.url)
-        return backend if self.memory == "none" else CachingBackend(backend, everything=self.memory == "look")
+        if self.memory == "none":
+            return backend
+        return CachingBackend(backend, everything=self.memory == "look")
 
     def caching(self, memory: Literal["run", "look"]) -> Self:
         """The same store with fewer requests: for one run, or for one look, in which nothing is fetched twice."""
         return type(self)(self.url, memory)
 
     def preload(self, files: dict[str, bytes]) -> None:
-        """Takes copies that were fetched another way."""
+        """Fills the cache with copies of files that were fetched another way."""
         if isinstance(self._backend, CachingBackend):
             for name, data in files.items():
                 self._backend.note(name, data)
@@ -102,21 +111,23 @@ class Store:
         if data is None:
             return False
         try:
-            found = int(json.loads(data)["format"])
+            stored_format = int(json.loads(data)["format"])
         except (ValueError, KeyError, TypeError):
             raise damaged("format.json") from None
-        if found > FORMAT:
+        if stored_format > FORMAT:
             raise RefusedError(
-                f"The store {self.url} has format {found}, and this Tokenloom reads up to {FORMAT}. Upgrade Tokenloom."
+                f"The store {self.url} has format {stored_format}, and this Tokenloom reads up to {FORMAT}. "
+                "Upgrade Tokenloom."
             )
         return True
 
     def require(self) -> None:
-        """A wrong address must not pass for a sound and empty store."""
+        """Raises if no store is here. A wrong address must not pass for a sound and empty store."""
         if not self.exists():
             raise NotFoundError(f"There is no store at {self.url}.")
 
     def initialise(self) -> None:
+        """Makes a store here, unless there is one."""
         if not self.exists():
             try:
                 self.create("format.json", json.dumps({"format": FORMAT}).encode())
@@ -129,19 +140,22 @@ class Store:
 
     @property
     def is_full(self) -> bool:
-        """Only a disk can tell."""
+        """Whether the store has no room left. Only a disk can tell, so a remote store is never full."""
         if not self.is_local:
             return False
         disk = os.statvfs(self.url)
         has_no_inodes = disk.f_files > 0 and disk.f_favail == 0
-        return has_no_inodes or (disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _LEAST_ROOM)
+        has_no_room = disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _LEAST_ROOM
+        return has_no_inodes or has_no_room
 
     def get(self, name: str) -> bytes | None:
+        """Reads a file's bytes, or returns None if it is missing."""
         with suppress(FileNotFoundError), self._reaching(name) as backend:
             return backend.read(name)
         return None
 
     def size(self, name: str) -> int | None:
+        """A file's size in bytes, or None if it is missing."""
         with suppress(FileNotFoundError), self._reaching(name) as backend:
             return backend.size(name)
         return None
@@ -151,7 +165,7 @@ class Store:
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
-        """For reading parts of a file that something else refers to, so a missing one is damage."""
+        """Opens a file for reading parts of it. Something else refers to the file, so a missing one is damage."""
         try:
             with self._reaching(name) as backend, backend.open(name) as file:
                 yield file
@@ -176,9 +190,10 @@ class Store:
                 backend.write(name, data, replace=False)
             except OSError:
                 # Servers differ in how they report a lost race, and a retried write loses to itself.
-                if (found := self.get(name)) is None:
+                stored = self.get(name)
+                if stored is None:
                     raise
-                return found == data
+                return stored == data
         return True
 
     def names(self, folder: str) -> list[str]:
@@ -188,7 +203,7 @@ class Store:
         return []
 
     def paths(self, folder: str) -> set[str]:
-        """The same, by their names in the store."""
+        """What `names` lists, but with the folder in front of each name."""
         return {f"{folder}/{name}" for name in self.names(folder)}
 
     def sizes(self, folder: str) -> dict[str, int]:
@@ -208,29 +223,34 @@ class Store:
             return list(pool.map(read, names))
 
     def read(self, name: str, kind: type[R]) -> R | None:
+        """Reads a record and checks its digest, or returns None if it is missing."""
         data = self.get(name)
         return None if data is None else kind.unseal(data, name)
 
     def need(self, name: str, kind: type[R]) -> R:
         """Reads a record that something else refers to, so a missing one is damage."""
-        if (record := self.read(name, kind)) is None:
+        record = self.read(name, kind)
+        if record is None:
             raise damaged(name)
         return record
 
     def read_all(self, names: list[str], kind: type[R]) -> list[R]:
+        """Reads several records. A missing one is damage."""
         return self.each(lambda name: self.need(name, kind), names)
 
     def read_sound(self, names: list[str], kind: type[R]) -> SoundRecords[R]:
-        """For a list, which one damaged record must not hide."""
+        """Reads several records and sets the damaged ones aside, so that one of them does not hide a whole list."""
 
         def read_one(name: str) -> R | None:
             with suppress(DamageError):
                 return self.need(name, kind)
             return None
 
-        found = self.each(read_one, names)
-        damaged_names = [name for name, record in zip(names, found, strict=True) if record is None]
-        return SoundRecords([record for record in found if record is not None], damaged_names)
+        records = self.each(read_one, names)
+        sound = [record for record in records if record is not None]
+        damaged_names = [name for name, record in zip(names, records, strict=True) if record is None]
+        return SoundRecords(sound, damaged_names)
 
     def write(self, name: str, record: Record) -> None:
+        """Writes a record with its digest, over any old copy."""
         self.put(name, record.sealed())
