@@ -13,31 +13,35 @@ from tokenloom.errors import DamageError, InputError
 from tokenloom.notices import Notice, from_fields
 
 _SEAL_START = b'{"sha256":"'
-_BODY_AT = len(_SEAL_START) + 64 + len(b'",')
+_BODY_START = len(_SEAL_START) + 64 + len(b'",')
 
 
 class Record(BaseModel):
-    """Stored as a JSON object whose first key, `sha256`, is the digest of the bytes after it."""
+    """A frozen value. It is stored as a JSON object whose first key, `sha256`, is the digest of the bytes after it."""
 
     # Schemas are built on first use, which keeps short commands short.
     model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
     upgrade: ClassVar[Callable[[dict[str, Any]], None] | None] = None  # a function of `upgrades`
 
     def sealed(self) -> bytes:
-        return _seal(self.model_dump_json().encode()[1:])
+        """The bytes to store: the record's JSON, with its digest in front."""
+        after_opening_brace = self.model_dump_json().encode()[1:]
+        return _seal(after_opening_brace)
 
     @classmethod
     def unseal(cls, data: bytes, name: str) -> Self:
+        """Checks stored bytes against their digest, and parses and upgrades them. `name` is for the error."""
         check_seal(data, name)
+        body = b"{" + data[_BODY_START:]
         if cls.upgrade is None:
-            return cls.model_validate_json(b"{" + data[_BODY_AT:])
-        fields = json.loads(b"{" + data[_BODY_AT:])
+            return cls.model_validate_json(body)
+        fields = json.loads(body)
         cls.upgrade(fields)
         return cls.model_validate(fields)
 
 
 class WithWarnings(Record):
-    """Fill it with `**notices.as_fields(...)`."""
+    """A record that carries warnings. Fill it with `**notices.as_fields(...)`."""
 
     warnings: tuple[str, ...] = ()
     warning_kinds: tuple[str, ...] = ()
@@ -52,15 +56,18 @@ def _seal(body: bytes) -> bytes:
 
 
 def check_seal(data: bytes, name: str) -> None:
-    if _seal(data[_BODY_AT:]) != data:
+    """Raises DamageError if a stored record does not match the digest at its start."""
+    if _seal(data[_BODY_START:]) != data:
         raise damaged(name)
 
 
 def is_name(name: str) -> bool:
+    """Whether the text may name something in the store, such as a domain."""
     return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name))
 
 
 def check_name(name: str, what: str = "domain") -> str:
+    """Returns the name if it is valid, and raises InputError if not."""
     if not is_name(name):
         raise InputError(
             f"{name!r} cannot name a {what}. Use up to 64 letters, digits, '-', '_' and '.', "
@@ -70,6 +77,7 @@ def check_name(name: str, what: str = "domain") -> str:
 
 
 def damaged(name: str) -> DamageError:
+    """Builds the error for a damaged file of the store."""
     message = f"{name} is damaged: it does not match its digest. To list all damage, run: tokenloom verify"
     error = DamageError(message, ends_with_command=True)
     error.name = name

@@ -24,6 +24,8 @@ RunStatus = Literal[
 
 
 class Artifact(Record):
+    """A tokenizer's folder in the store."""
+
     key: str
     files: dict[str, str]  # the SHA-256 of each
 
@@ -33,7 +35,7 @@ class Artifact(Record):
 
     @property
     def identity(self) -> tuple[str, str]:
-        """Equal for equal tokenizers, whatever their cards say."""
+        """The digests that tell tokenizers apart. Equal tokenizers have equal ones, whatever their cards say."""
         return self.digest, self.files["tokenizer_config.json"]
 
 
@@ -46,6 +48,8 @@ class NamedArtifact(Record):
 
 
 class PrefectRun(Record):
+    """The flow run in Prefect that a run belongs to."""
+
     id: str
     name: str
     url: str | None = None
@@ -53,6 +57,8 @@ class PrefectRun(Record):
 
 
 class Manifest(WithWarnings):
+    """A registered version: its tokenizer, what it was made from, and how it measured."""
+
     upgrade = upgrades.manifest
 
     domain: str
@@ -90,8 +96,10 @@ class Manifest(WithWarnings):
 
     def continues(self, earlier: "Manifest") -> bool:
         """Whether it is an extension that went on from that version, or from a later one."""
-        base = self.base.name.removeprefix(f"{self.domain}@v") if self.base else ""
-        return bool(self.recipe.get("continue_from")) and base.isdecimal() and int(base) >= earlier.version
+        if not self.base or not self.recipe.get("continue_from"):
+            return False
+        base_version = self.base.name.removeprefix(f"{self.domain}@v")
+        return base_version.isdecimal() and int(base_version) >= earlier.version
 
 
 class Move(Record):
@@ -113,10 +121,11 @@ class Move(Record):
         return self.model_dump(mode="json", exclude={"aliases", "settled", "nonce"})
 
     def account_for(self, version: int) -> str:
-        """Of a rollback, for the version that it left or a twin of that."""
+        """Says when, by whom and why a rollback left this version, or a twin of it."""
         where = "" if self.alias == "production" else f"from {self.alias} "
         twin = "" if version == self.previous else f"with its twin v{self.previous}, "
-        return f"{where}{twin}on {self.at:%Y-%m-%d} by {self.by}" + (f": {self.reason}" if self.reason else "")
+        why = f": {self.reason}" if self.reason else ""
+        return f"{where}{twin}on {self.at:%Y-%m-%d} by {self.by}{why}"
 
 
 class Use(Record):
@@ -132,7 +141,7 @@ class Use(Record):
 
 
 class Withdrawal(Record):
-    """It has the keys of a move, so that the two make one history."""
+    """Records that a version was withdrawn. It has the keys of a move, so that the two make one history."""
 
     at: datetime
     by: str
@@ -153,7 +162,10 @@ class Withdrawal(Record):
         return f"on {self.at:%Y-%m-%d} by {self.by}: {self.reason}"
 
     def account_for(self, version: int) -> str:
-        return self.account if version == self.version else f"with its twin v{self.version}, {self.account}"
+        """Says when, by whom and why this version, or a twin of it, was withdrawn."""
+        if version == self.version:
+            return self.account
+        return f"with its twin v{self.version}, {self.account}"
 
 
 class Erasure(Record):
@@ -163,6 +175,8 @@ class Erasure(Record):
 
 
 class Work(Record):
+    """How much a run read and counted, and how much it reused."""
+
     files_read: int = 0
     bytes_read: int = 0
     shards_counted: int = 0
@@ -170,12 +184,16 @@ class Work(Record):
 
 
 class Failure(Record):
+    """The error that ended a run."""
+
     code: str
     message: str
     ends_with_command: bool = False
 
 
 class Run(WithWarnings):
+    """The record of one run: its status, its timings and what it found."""
+
     upgrade = upgrades.run
 
     id: str
@@ -208,7 +226,10 @@ class Run(WithWarnings):
 
     @property
     def has_outcome(self) -> bool:
-        """A cancelled run shows neither that its domain works nor that it does not."""
+        """Whether it ended in success or failure.
+
+        A cancelled run shows neither that its domain works nor that it does not.
+        """
         return self.status not in ("running", "cancelled")
 
     @property
@@ -217,20 +238,28 @@ class Run(WithWarnings):
 
     @property
     def has_drifted(self) -> bool:
-        """Whether the version that it left in production has."""
-        return bool(self.drift and self.drift.exceeds(self.limits.max_drift) and "production" not in self.moved)
+        """Whether the version that it left in production has drifted beyond the limit."""
+        if not self.drift:
+            return False
+        return self.drift.exceeds(self.limits.max_drift) and "production" not in self.moved
 
     @property
     def found_stale_sources(self) -> bool:
+        """Whether the sources had had nothing new for longer than `max_age` when it started."""
         max_age = self.limits.max_age
-        return bool(max_age and self.sources and self.started - self.sources.last_new > max_age)
+        if not max_age or not self.sources:
+            return False
+        return self.started - self.sources.last_new > max_age
 
     @property
     def recommended(self) -> int | None:
         """The version that it advised to promote."""
-        return self.version if self.recommendation and self.recommendation.action == "promote" else None
+        if self.recommendation and self.recommendation.action == "promote":
+            return self.version
+        return None
 
     def to_dict(self) -> dict[str, Any]:
+        """The run as public JSON: without internal fields, and with its evaluation's main parts at the top."""
         internal = {"host", "process", "snapshots", "sample", "keep_text", "may_be_scheduled"}
         internal |= {"limits", "sources", "live_text", "episode", "has_started_retrain"}
         shown = self.model_dump(mode="json", exclude=internal)
@@ -239,6 +268,6 @@ class Run(WithWarnings):
         return {
             **shown,
             "ref": ref,
-            "drift": self.drift and self.drift.to_dict(),
+            "drift": self.drift.to_dict() if self.drift else None,
             **{key: measured.get(key) for key in ("metrics", "comparisons", "gates", "advice", "advice_kinds")},
         }

@@ -9,11 +9,16 @@ from tokenloom.records.base import Record, WithWarnings
 
 LEAST_FOR_INTERVAL = 30  # documents; with fewer, a bootstrap's interval is too narrow
 LEAST_FOR_WORST = 10  # documents; a group with fewer may be the worst by chance
-_DRIFT_DOCUMENTS, _DRIFT_BYTES = 10, 20_000  # either is enough to raise an alarm on
+# Either of these is enough text to raise an alarm about drift on.
+_DRIFT_DOCUMENTS = 10
+_DRIFT_BYTES = 20_000
 
 
 class ReadStats(WithWarnings):
-    """Invariant: read = documents + the sum of `dropped`. The warnings are about files that may have been misread."""
+    """Counts what was read, kept, dropped and changed.
+
+    Invariant: read = documents + the sum of `dropped`. The warnings are about files that may have been misread.
+    """
 
     documents: int = 0
     bytes: int = 0
@@ -24,6 +29,8 @@ class ReadStats(WithWarnings):
 
 
 class Corpus(ReadStats):
+    """The totals of a whole corpus."""
+
     held_out: int = 0
     owned: int = 0  # documents that name an owner
     digest: str | None = None  # of the documents, their weights, owners and sides; not of files or shards
@@ -32,6 +39,8 @@ class Corpus(ReadStats):
 
 
 class SourceSummary(Record):
+    """What one source gave to a corpus."""
+
     name: str
     path: str
     weight: float
@@ -55,7 +64,7 @@ class Training(Record):
 
 
 class LanguageCosts(Record):
-    """On the same sentences. A language's cost is its tokens over the reference's."""
+    """What each language costs on the same sentences: its tokens over the reference's."""
 
     reference: str
     cost: dict[str, float]
@@ -66,11 +75,13 @@ class LanguageCosts(Record):
 
     @property
     def mean(self) -> float:
-        """Of the languages' tokens."""
+        """The mean of the languages' token counts."""
         return sum(self.tokens.values()) / len(self.tokens)
 
 
 class Metrics(Record):
+    """One tokenizer's measurements on one text. A figure that was not measured is None."""
+
     documents: int | None = None
     tokens: int | None = None
     words: int | None = None
@@ -93,7 +104,7 @@ class Metrics(Record):
 
 
 class Slice(Record):
-    """One source, or one value of `group_by`."""
+    """The measurements on one source, or on one value of `group_by`."""
 
     kind: Literal["source", "group"]
     name: str
@@ -103,6 +114,8 @@ class Slice(Record):
 
 
 class SplitTerm(Record):
+    """A term, with the tokens that it is split into."""
+
     term: str
     tokens: tuple[str, ...]
 
@@ -127,6 +140,8 @@ class Gain(Record):
 
 
 class SliceGain(Record):
+    """The fraction of tokens saved on one source or group."""
+
     name: str
     value: float
     documents: int
@@ -149,19 +164,25 @@ class Comparison(Record):
 
     def turned(self, name: str, vocab_size: int, metrics: Metrics) -> "Comparison":
         """The same comparison from the other side. The arguments are those of the tokenizer that it was made for."""
+
+        def turn(gain: Gain | None) -> Gain | None:
+            return gain.turned() if gain else None
+
         return Comparison(
             name=name,
             roles=(),
             vocab_size=vocab_size,
             metrics=metrics,
             slices=(),
-            gain=self.gain and self.gain.turned(),
-            gain_without_whitespace=self.gain_without_whitespace and self.gain_without_whitespace.turned(),
-            gain_on_new_text=self.gain_on_new_text and self.gain_on_new_text.turned(),
+            gain=turn(self.gain),
+            gain_without_whitespace=turn(self.gain_without_whitespace),
+            gain_on_new_text=turn(self.gain_on_new_text),
         )
 
 
 class Recommendation(Record):
+    """Whether to promote a version or to keep production, and why."""
+
     action: Literal["promote", "keep"]
     reason: str
 
@@ -177,6 +198,7 @@ class Drift(Record):
 
     @property
     def is_reliable(self) -> bool:
+        """Whether it was measured on enough text to raise an alarm."""
         return self.documents >= _DRIFT_DOCUMENTS or self.bytes >= _DRIFT_BYTES
 
     def exceeds(self, limit: float) -> bool:
@@ -204,6 +226,8 @@ class Limits(Record):
 
 
 class GateResult(Record):
+    """The outcome of one gate, with the measured value and its limit."""
+
     name: str
     status: Literal["passed", "failed", "skipped"]
     value: float | None
@@ -213,6 +237,8 @@ class GateResult(Record):
 
 
 class GateReport(Record):
+    """The outcomes of all gates."""
+
     passed: bool
     results: tuple[GateResult, ...]
 
@@ -222,16 +248,23 @@ class GateReport(Record):
 
 
 def compared_slices(slices: tuple[Slice, ...]) -> list[Slice]:
-    """The groups or, where there are none, the sources."""
-    return [each for each in slices if each.kind == "group"] or list(slices)
+    """The slices to compare with each other: the groups or, where there are none, the sources."""
+    groups = [part for part in slices if part.kind == "group"]
+    return groups or list(slices)
 
 
 def share_a_script(slices: Sequence[Slice]) -> bool:
-    """Only then do their bytes per token, or tokens per word, say which is served worst."""
-    return len(scripts := {each.script for each in slices}) == 1 and None not in scripts
+    """Whether all slices are in one known script.
+
+    Only then do their bytes per token, or tokens per word, say which is served worst.
+    """
+    scripts = {part.script for part in slices}
+    return len(scripts) == 1 and None not in scripts
 
 
 class Evaluation(Record):
+    """All that was measured of a tokenizer: its metrics, its comparisons with others, its gates and advice."""
+
     measured_on: Literal["held_out", "evaluation_sources", "nothing"]
     metrics: Metrics
     slices: tuple[Slice, ...]
@@ -247,10 +280,14 @@ class Evaluation(Record):
         return from_fields(self.advice, self.advice_kinds)
 
     def in_brief(self) -> Self:
-        """Without slices and terms. A run's record must be small, since a page reads a thousand of them."""
-        comparisons = tuple(each.model_copy(update={"slices": ()}) for each in self.comparisons)
+        """A copy without slices and terms. A run's record must be small, since a page reads a thousand of them."""
+        comparisons = tuple(comparison.model_copy(update={"slices": ()}) for comparison in self.comparisons)
         return self.model_copy(update={"slices": (), "worst_terms": (), "comparisons": comparisons})
 
     def against(self, *roles: str) -> Comparison | None:
         """The first comparison with one of these roles, in their order."""
-        return next((each for role in roles for each in self.comparisons if role in each.roles), None)
+        for role in roles:
+            for comparison in self.comparisons:
+                if role in comparison.roles:
+                    return comparison
+        return None

@@ -26,7 +26,7 @@ _SECTION_DEFAULTS: dict[str, Json] = {
 
 
 def _add_kinds(record: Json) -> None:
-    """Up to 0.2, warnings and advice had no kinds."""
+    """Gives warnings and advice the kind `unknown`. Up to 0.2, they had no kinds."""
     places = [
         (record, "warnings", "warning_kinds"),
         (record.get("corpus"), "warnings", "warning_kinds"),
@@ -38,11 +38,12 @@ def _add_kinds(record: Json) -> None:
 
 
 def manifest(record: Json) -> None:
-    """Its recipe and its cleaning stay as they were stored: they say what the version was made with."""
+    """Upgrades a manifest. Its recipe and its cleaning stay as stored: they say what the version was made with."""
     _add_kinds(record)
 
 
 def run(record: Json) -> None:
+    """Upgrades a run's record from before it had the field `kind`."""
     if "kind" in record:
         return
     _add_kinds(record)
@@ -54,11 +55,15 @@ def run(record: Json) -> None:
 
 
 def _without(defaults: Json, section: Json) -> Json:
+    """A section's settings, less those that are empty or have their default."""
     return {key: value for key, value in section.items() if value not in (None, [], {}, defaults.get(key))}
 
 
 def domain(record: Json) -> None:
-    """An old default counts as unwritten, so that the schedule follows today's default, as its file does."""
+    """Upgrades a domain's stored settings.
+
+    An old default counts as unwritten, so that the schedule follows today's default, as its file does.
+    """
     if "release" in record:
         return
     spec = record["spec"]
