@@ -42,6 +42,7 @@ __all__ = [
     "tokenize",
     "train",
 ]
+# The module of `tokenloom.api` that has each public name. All other names are in `functions`.
 _MODULES = {"Registry": "registry", "Tokenizer": "tokenizer", "load": "tokenizer"}
 
 
@@ -51,8 +52,9 @@ def __getattr__(name: str) -> Any:
         return import_module("tokenloom.tasks")
     if name not in __all__:
         raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
+    module = _MODULES.get(name, "functions")
     with without_collection():
-        return getattr(import_module(f"tokenloom.api.{_MODULES.get(name, 'functions')}"), name)
+        return getattr(import_module(f"tokenloom.api.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,3 +1,5 @@
+"""Runs the command line, as `python -m tokenloom`."""
+
 import sys
 
 from tokenloom.errors import NotInstalledError, require_full_install

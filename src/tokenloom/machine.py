@@ -13,13 +13,16 @@ from typing import IO
 from tokenloom.errors import InputError
 
 TEMPORARY_SUFFIX = ".tmp"
-OWN_GROUPS, CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+OWN_GROUPS = Path("/proc/self/cgroup")
+CONTROL_GROUPS = Path("/sys/fs/cgroup")
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
     """The folders of this process's control group and of all above it, in both versions of Linux's interface."""
-    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
+    if not OWN_GROUPS.exists():
+        return
+    for line in OWN_GROUPS.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             for folder in (Path(group), *Path(group).parents):
@@ -36,13 +39,14 @@ def _limits(controller: str, *names: str) -> Iterator[list[int]]:
 
 
 def cores() -> int:
-    """Those that this process may run on, or as many as its container's CPU limit pays for."""
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Counts the cores that this process may run on, or as many as its container's CPU limit pays for."""
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else (os.cpu_count() or 1)
     quotas = [*_limits("cpu", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     return min([available, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def memory_limit() -> int:
+    """The bytes of memory that this process may use: all that is installed, or its container's limit."""
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [*_limits("memory", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min([installed, *(limit for (limit,) in limits)])
@@ -50,7 +54,10 @@ def memory_limit() -> int:
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """For work that makes many objects and no garbage, where the collector takes a tenth of the time."""
+    """Pauses the garbage collector.
+
+    This is for work that makes many objects and no garbage, where the collector takes a tenth of the time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -64,14 +71,18 @@ def release_memory() -> None:
     """Hands freed memory back. Allocators keep it for the thread that freed it, where it adds to a later peak."""
     import ctypes
 
-    if arrow := sys.modules.get("pyarrow"):
+    arrow = sys.modules.get("pyarrow")
+    if arrow:
         arrow.default_memory_pool().release_unused()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
+    if trim:
         trim(0)
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("TOKENLOOM_CACHE"):
+    """Tokenloom's cache on this machine: `TOKENLOOM_CACHE`, or else a folder in the user's cache."""
+    chosen = os.environ.get("TOKENLOOM_CACHE")
+    if chosen:
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tokenloom"
 
@@ -80,16 +91,20 @@ def expanded(path: str) -> str:
     """The path with each `${NAME}` replaced by that environment variable."""
 
     def value_of(reference: re.Match[str]) -> str:
-        if reference[1] not in os.environ:
-            raise InputError(f"The path {path} needs the environment variable {reference[1]}.")
-        return os.environ[reference[1]]
+        name = reference[1]
+        if name not in os.environ:
+            raise InputError(f"The path {path} needs the environment variable {name}.")
+        return os.environ[name]
 
     return VARIABLE.sub(value_of, path)
 
 
 @contextmanager
 def writing_atomically(path: Path, *, replace: bool = True) -> Iterator[IO[bytes]]:
-    """Publishes all that is written or nothing. Without `replace`, an existing file raises FileExistsError."""
+    """Opens a file that appears with all that is written, or not at all.
+
+    Without `replace`, an existing file raises FileExistsError.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
     try:
@@ -97,7 +112,10 @@ def writing_atomically(path: Path, *, replace: bool = True) -> Iterator[IO[bytes
             yield file
             file.flush()
             os.fsync(file.fileno())
-        (os.replace if replace else os.link)(temporary, path)
+        if replace:
+            os.replace(temporary, path)
+        else:
+            os.link(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -6,6 +6,8 @@ from typing import Protocol
 
 
 class Listener(Protocol):
+    """Something that shows progress, such as a terminal's progress bar."""
+
     def begin(self, step: str, total: int | None) -> None: ...
     def advance(self, amount: int) -> None: ...
     def aside(self, work: str) -> AbstractContextManager[None]: ...
@@ -16,6 +18,7 @@ listeners: list[Listener] = []
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
+    """Sends all progress within the block to this listener."""
     listeners.append(listener)
     try:
         yield
@@ -24,11 +27,13 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 def begin(step: str, total: int | None = None) -> None:
+    """Announces a new step, with its total amount of work if that is known."""
     for listener in listeners:
         listener.begin(step, total)
 
 
 def advance(amount: int) -> None:
+    """Reports that this much more of the current step is done."""
     for listener in listeners:
         listener.advance(amount)
 

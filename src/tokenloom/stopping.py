@@ -16,7 +16,10 @@ _is_stopping = threading.Event()  # a signal is meant for the whole process
 
 
 class Stopped(BaseException):
-    """Like KeyboardInterrupt it is no Exception, so nothing takes it for a bad record or tries again."""
+    """Ends a worker thread when the process is stopping.
+
+    Like KeyboardInterrupt it is no Exception, so nothing takes it for a bad record or tries again.
+    """
 
 
 def is_request_to_stop(error: BaseException) -> bool:
@@ -24,14 +27,14 @@ def is_request_to_stop(error: BaseException) -> bool:
 
 
 def check() -> None:
-    """For loops on worker threads."""
+    """Raises Stopped if the process is stopping. Loops on worker threads call this."""
     if _is_stopping.is_set():
         raise Stopped
 
 
 @contextmanager
 def stopping_threads() -> Iterator[None]:
-    """Wait for the worker threads within this."""
+    """Tells the worker threads to stop at their next `check`. Wait for them within this block."""
     _is_stopping.set()
     try:
         yield
@@ -40,7 +43,7 @@ def stopping_threads() -> Iterator[None]:
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:
-    """On a thread that the process does not wait for when it ends."""
+    """Calls a function on a thread that the process does not wait for when it ends."""
     future: Future[T] = Future()
 
     def call() -> None:
@@ -53,14 +56,18 @@ def in_background(function: Callable[[], T]) -> Future[T]:
     return future
 
 
-def _exit(number: int, _frame: object) -> None:
-    raise SystemExit(128 + number)
+def _exit(signal_number: int, _frame: object) -> None:
+    raise SystemExit(128 + signal_number)
 
 
 @contextmanager
 def unwinding_on_sigterm() -> Iterator[None]:
-    """By default SIGTERM ends a process before it can record anything. A program's own handler is left alone."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+    """Turns SIGTERM into SystemExit within the block, so that cleanup code runs.
+
+    By default SIGTERM ends a process before it can record anything. A program's own handler is left alone.
+    """
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
     signal.signal(signal.SIGTERM, _exit)
