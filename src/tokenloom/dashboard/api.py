@@ -16,9 +16,14 @@ from tokenloom.registry import artifacts
 from tokenloom.registry.lookup import Catalog
 from tokenloom.storage.store import Store
 
+_MEDIA_TYPES = {"json": "application/json", "model": "application/octet-stream"}  # any other file is plain text
+
 
 def routes(store: Store) -> APIRouter:
-    router, catalog, registry = APIRouter(), Catalog(store), Registry(store.url)
+    """Builds the routes that answer with a store's data and files."""
+    router = APIRouter()
+    catalog = Catalog(store)
+    registry = Registry(store.url)
 
     @router.get("/api/domains")
     def list_domains() -> list[dict[str, Any]]:
@@ -54,23 +59,26 @@ def routes(store: Store) -> APIRouter:
     def download(reference: str, file: str) -> Response:
         """One file of a version, such as `tokenizer.json`, checked against its digest."""
         manifest = catalog.usable(reference)
-        if file not in (digests := manifest.artifact.files):
+        digests = manifest.artifact.files
+        if file not in digests:
             raise NotFoundError(f"{manifest.ref} has only {', '.join(digests)}.")
-        kind = {"json": "application/json", "model": "application/octet-stream"}.get(
-            file.rpartition(".")[2], "text/plain"
+        extension = file.rpartition(".")[2]
+        return Response(
+            artifacts.get_file(store, manifest.artifact, file),
+            headers={"ETag": f'"{digests[file]}"'},
+            media_type=_MEDIA_TYPES.get(extension, "text/plain"),
         )
-        return Response(artifacts.get_file(store, manifest.artifact, file), 200, {"ETag": f'"{digests[file]}"'}, kind)
 
     @router.get("/download/{reference}.zip", include_in_schema=False)
     def folder(reference: str) -> Response:
-        manifest, buffer = catalog.usable(reference), io.BytesIO()
+        manifest = catalog.usable(reference)
+        buffer = io.BytesIO()
         name = f"{manifest.domain}-v{manifest.version}"
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
             for file in manifest.artifact.files:
                 archive.writestr(f"{name}/{file}", artifacts.get_file(store, manifest.artifact, file))
-        return Response(
-            buffer.getvalue(), 200, {"Content-Disposition": f'attachment; filename="{name}.zip"'}, "application/zip"
-        )
+        headers = {"Content-Disposition": f'attachment; filename="{name}.zip"'}
+        return Response(buffer.getvalue(), headers=headers, media_type="application/zip")
 
     @router.get("/vocabulary/{name}", include_in_schema=False)
     def vocabulary(name: str) -> Response:
@@ -78,6 +86,7 @@ def routes(store: Store) -> APIRouter:
 
     @router.post("/playground", include_in_schema=False)
     def tokenize(tokenizer: Annotated[str, Body()], text: Annotated[str, Body()]) -> playground.TokenizedText:
-        return playground.tokenize(StoreView(store).find(tokenizer)[1], text)
+        _, bundle, _ = StoreView(store).find(tokenizer)
+        return playground.tokenize(bundle, text)
 
     return router

@@ -13,6 +13,8 @@ TOO_LONG = f"The playground takes up to {MAX_CHARACTERS:,} characters."
 
 @dataclass
 class Span:
+    """A stretch of text that is drawn as one piece, with its tokens."""
+
     text: str
     ids: list[int]  # none for text that no token covers; several where they split a character
     unknown: bool = False
@@ -20,25 +22,32 @@ class Span:
 
 @dataclass(frozen=True)
 class TokenizedText:
+    """A text's number of tokens, and its spans."""
+
     count: int
     spans: list[Span]
 
 
 def tokenize(bundle: Bundle, text: str) -> TokenizedText:
+    """Encodes a text, and cuts it into spans that cover each character once."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(TOO_LONG)
-    encoding, spans, reached = bundle.encode(text), list[Span](), 0
-    for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+    encoding = bundle.encode(text)
+    spans: list[Span] = []
+    reached = 0  # the characters that the spans cover so far
+    for token_id, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
         if start > reached:
             spans.append(Span(text[reached:start], []))
-        own = text[max(start, reached) : end]
+        new_text = text[max(start, reached) : end]
         # A mark cannot be drawn without its letter, nor a byte without the rest of its character.
-        if spans and spans[-1].ids and (start < reached or not own or unicodedata.category(own[0])[0] == "M"):
-            spans[-1].text += own
-            spans[-1].ids.append(token)
+        cannot_stand_alone = start < reached or not new_text or unicodedata.category(new_text[0]).startswith("M")
+        if cannot_stand_alone and spans and spans[-1].ids:
+            spans[-1].text += new_text
+            spans[-1].ids.append(token_id)
         else:
-            spans.append(Span(own, [token]))
-        spans[-1].unknown |= token == bundle.unk_id
+            spans.append(Span(new_text, [token_id]))
+        if token_id == bundle.unk_id:
+            spans[-1].unknown = True
         reached = max(reached, end)
     if reached < len(text):
         spans.append(Span(text[reached:], []))

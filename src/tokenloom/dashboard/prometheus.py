@@ -9,6 +9,7 @@ from tokenloom.maintenance import status
 from tokenloom.reporting.maintenance import DomainStatus, ProblemKind
 from tokenloom.storage.store import Store
 
+# For each gauge: its help text, and then the names of its labels besides `domain`.
 _GAUGES = {
     "attention": ("1 if `tokenloom status` reports this kind of problem.", "kind"),
     "versions": ("Registered versions.",),
@@ -27,15 +28,20 @@ _GAUGES = {
 
 
 def _samples(domain: DomainStatus) -> Iterator[tuple[str, tuple[str, ...], float | None]]:
-    kinds = {problem.kind for problem in domain.problems}
-    yield from (("attention", (kind,), kind in kinds) for kind in get_args(ProblemKind))
+    """Yields a domain's values, each after its gauge's name and its labels. A value that is unknown is None."""
+    problem_kinds = {problem.kind for problem in domain.problems}
+    for kind in get_args(ProblemKind):
+        yield "attention", (kind,), kind in problem_kinds
     yield "versions", (), domain.versions
-    yield from (("alias_version", (alias,), version) for alias, version in domain.aliases.items())
+    for alias, version in domain.aliases.items():
+        yield "alias_version", (alias,), version
     yield "last_run_duration_seconds", (), domain.last_run_seconds
     for name in ("last_run", "last_success", "next_run", "sources_last_new"):
-        yield f"{name}_timestamp_seconds", (), (moment := getattr(domain, name)) and moment.timestamp()
+        moment = getattr(domain, name)
+        yield f"{name}_timestamp_seconds", (), moment.timestamp() if moment else None
     if domain.production:
-        yield from ((f"production_{name}", (), value) for name, value in domain.production)
+        for name, value in domain.production:
+            yield f"production_{name}", (), value
     for text, drift in {"new": domain.drift, "live": domain.live_drift}.items():
         yield "drift", (text,), drift.value if drift else None
     if domain.recommendation:
@@ -43,6 +49,7 @@ def _samples(domain: DomainStatus) -> Iterator[tuple[str, tuple[str, ...], float
 
 
 def exposition(store: Store) -> bytes:
+    """Every domain's gauges, in Prometheus's text format."""
     registry = CollectorRegistry()
     gauges = {
         name: Gauge(f"tokenloom_{name}", text, ["domain", *labels], registry=registry)

@@ -5,7 +5,7 @@ for (const chart of document.querySelectorAll(".chart")) {
   const plot = chart.querySelector(".plot");
   const cursor = chart.querySelector(".cursor");
   const places = Object.entries(JSON.parse(chart.dataset.places));
-  const series = [...chart.querySelectorAll("[data-values]")].map((it) => [it.querySelector("b"), JSON.parse(it.dataset.values)]);
+  const series = [...chart.querySelectorAll("[data-values]")].map((entry) => [entry.querySelector("b"), JSON.parse(entry.dataset.values)]);
   const home = places.findIndex(([point]) => point === chart.dataset.shown);
   const labels = JSON.parse(chart.dataset.labels);
   let current = home;
