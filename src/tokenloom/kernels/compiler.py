@@ -97,8 +97,9 @@ def machine_code() -> bytes:
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(whole, passes)
     # A kernel that allocates would call into Numba, and a process without it would abort on loading.
-    for needed in (it.name for it in whole.functions if it.is_declaration and not it.name.startswith("llvm.")):
-        getattr(ctypes.CDLL(None), needed)
+    for function in whole.functions:
+        if function.is_declaration and not function.name.startswith("llvm."):
+            getattr(ctypes.CDLL(None), function.name)
     return bytes(machine.emit_object(whole))
 
 

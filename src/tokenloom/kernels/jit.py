@@ -27,7 +27,8 @@ def with_callees(function: Any, compiled: Callable[[Any], Any]) -> Any:
     """A copy of a function that calls the compiled form of each function or kernel that it names."""
     scope = dict(function.__globals__)
     for name in function.__code__.co_names:
-        if isinstance(callee := getattr(scope.get(name), "__wrapped__", scope.get(name)), FunctionType):
+        callee = getattr(scope.get(name), "__wrapped__", scope.get(name))
+        if isinstance(callee, FunctionType):
             scope[name] = compiled(callee)
     return FunctionType(function.__code__, scope)
 

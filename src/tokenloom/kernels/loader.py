@@ -16,7 +16,8 @@ _notice_given = threading.Event()
 
 
 def _why_not_the_object_file() -> str | None:
-    if chosen := os.environ.get("TOKENLOOM_KERNELS"):
+    chosen = os.environ.get("TOKENLOOM_KERNELS")
+    if chosen:
         if chosen.strip().lower() != "numba":
             raise InputError(f"TOKENLOOM_KERNELS is {chosen!r}. Set it to numba, or unset it.")
         return "TOKENLOOM_KERNELS says so"
@@ -35,7 +36,8 @@ def _give_notice(reason: str) -> None:
 @cache
 def _engine() -> Any:
     """None if Numba must take over."""
-    if (reason := _why_not_the_object_file()) is None:
+    reason = _why_not_the_object_file()
+    if reason is None:
         try:
             return object_file.load()
         except Exception as error:  # private interfaces can fail in any way
@@ -57,7 +59,8 @@ def compile_ahead() -> None:
 
 def compiled(kernel: Any) -> Callable[..., Any]:
     with _LOCK:
-        if (engine := _engine()) is not None:
+        engine = _engine()
+        if engine is not None:
             with suppress(RuntimeError):
                 return object_file.caller(engine, kernel)
             _give_notice(f"their object file lacks {kernel.__name__}")

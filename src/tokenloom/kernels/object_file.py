@@ -29,7 +29,8 @@ def _processor() -> tuple[str, str]:
     """Its name and features. NUMBA_CPU_NAME gives code that runs on others too, as an image needs."""
     from llvmlite import binding
 
-    if name := os.environ.get("NUMBA_CPU_NAME"):
+    name = os.environ.get("NUMBA_CPU_NAME")
+    if name:
         return name, ""
     return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
 
@@ -56,16 +57,19 @@ def _file_name() -> str:
 
 
 def _caches() -> Iterator[Path]:
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    if chosen:
         yield Path(chosen)
     else:
         yield FOLDER / "__pycache__"
     with suppress(RuntimeError):  # a user may have no home
         yield cache_folder()
     with suppress(OSError):
-        (folder := Path(tempfile.gettempdir(), f"tokenloom-{os.getuid()}")).mkdir(0o700, exist_ok=True)
+        folder = Path(tempfile.gettempdir(), f"tokenloom-{os.getuid()}")
+        folder.mkdir(0o700, exist_ok=True)
         # The cache holds code, so nobody else may have been able to write to it.
-        if (status := folder.lstat()).st_uid == os.getuid() and not status.st_mode & 0o077:
+        status = folder.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o077:
             yield folder
 
 
@@ -112,9 +116,11 @@ def _keep(name: str, data: bytes) -> None:
 
 
 def _machine_code() -> bytes:
-    if code := _kept(_file_name()):
+    code = _kept(_file_name())
+    if code:
         return code
-    if reason := _kept(_failure_name()):
+    reason = _kept(_failure_name())
+    if reason:
         raise RuntimeError(reason.decode())
     code = _compiled()
     _keep(_file_name(), code)
@@ -148,7 +154,8 @@ def caller(engine: Any, kernel: Any) -> Callable[..., Any]:
 
     It writes its results over the first cells. If it raises, it returns 1, and they locate the pickled error.
     """
-    if not (address := engine.get_function_address(symbol_of(kernel))):
+    address = engine.get_function_address(symbol_of(kernel))
+    if not address:
         raise RuntimeError(f"{symbol_of(kernel)} is not in it")
     code = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(address)
     *parameters, result = kernel.__annotations__.values()
@@ -159,9 +166,12 @@ def caller(engine: Any, kernel: Any) -> Callable[..., Any]:
         cells: list[int] = []
         for value, is_array in zip(arguments, are_arrays, strict=True):
             cells += (value.ctypes.data, len(value)) if is_array else (value,)
-        if code(frame := frame_type(*cells)):
+        frame = frame_type(*cells)
+        if code(frame):
             error_class, error_arguments, _ = pickle.loads(ctypes.string_at(frame[0], frame[1]))
             raise error_class(*error_arguments or ())
-        return tuple(frame[:tuple_length]) if tuple_length else result and result(frame[0])
+        if tuple_length:
+            return tuple(frame[:tuple_length])
+        return None if result is None else result(frame[0])
 
     return call

@@ -13,7 +13,8 @@ Example: the documents "it's ok" and "42" have the offsets [0, 7, 9]. GPT2 cuts 
 >>> classes[ord("a") : ord("z") + 1], classes[ord("0") : ord("9") + 1], classes[ord(" ")] = LETTER, NUMBER, SPACE
 >>> data, bounds = np.array(list(b"it's ok42" + bytes(64)), np.uint8), np.zeros(9, np.int64)
 >>> from tokenloom.kernels.ascii_windows import GPT2
->>> found, _ = scan(data, np.array([0, 7, 9]), 0, GPT2, classes, bounds, firsts := np.zeros(3, np.int64))
+>>> firsts = np.zeros(3, np.int64)
+>>> found, _ = scan(data, np.array([0, 7, 9]), 0, GPT2, classes, bounds, firsts)
 >>> bounds[: found + 1].tolist(), firsts.tolist()
 ([0, 2, 4, 7, 9], [0, 3, 4])
 """
