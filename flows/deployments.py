@@ -1,4 +1,7 @@
-"""A domain as Prefect deployments: `retrain/<domain>`, `tokenize/<domain>` and perhaps `monitor/<domain>`."""
+"""Turns a domain into Prefect deployments: `retrain/<domain>`, `tokenize/<domain>` and perhaps `monitor/<domain>`.
+
+It also sets their job variables, and checks what a work pool that starts containers needs.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -26,8 +29,6 @@ from tokenloom.maintenance import deployed
 from tokenloom.records.base import check_name
 from tokenloom.storage.store import Store, absolute
 
-# A deployment's job variables, and what a work pool that starts containers needs.
-
 
 def read_pool(name: str) -> WorkPool:
     with get_client(sync_client=True) as client:
@@ -40,12 +41,20 @@ def read_pool(name: str) -> WorkPool:
 
 
 def _assign(variables: dict[str, Any], assignment: str) -> None:
-    """A value is JSON if it can be, as in `prefect deploy`. `env.NAME` sets one variable, and `null` removes one."""
+    """Applies one KEY=VALUE to the job variables.
+
+    A value is JSON if it can be, as in `prefect deploy`. `env.NAME` sets one variable, and `null` removes one.
+    """
     key, equals, text = assignment.partition("=")
     if not key or not equals:  # it is not quoted, since it may be a credential
         raise InputError("Write a --job-variable as KEY=VALUE, such as image=team/tokenloom:1 or env.NAME=value.")
     outer, dot, inner = key.partition(".")
-    holder, name = (variables.setdefault(outer, {}), inner) if dot else (variables, key)
+    if dot:
+        holder = variables.setdefault(outer, {})
+        name = inner
+    else:
+        holder = variables
+        name = key
     if not isinstance(holder, dict):
         raise InputError(f"The job variable {outer} is no mapping, so {key} cannot be set. Give all of it, as JSON.")
     if text == "null":
@@ -58,7 +67,7 @@ def _assign(variables: dict[str, Any], assignment: str) -> None:
 
 
 def job_variables(earlier: Mapping[str, Any], assignments: Sequence[str]) -> dict[str, Any]:
-    """Those that a deployment has, with some changed."""
+    """Returns a deployment's earlier job variables, with the KEY=VALUE assignments applied."""
     variables = deepcopy(dict(earlier))
     for assignment in assignments:
         _assign(variables, assignment)
@@ -69,23 +78,20 @@ def job_variables(earlier: Mapping[str, Any], assignments: Sequence[str]) -> dic
 
 
 def check_pool(pool: WorkPool, variables: Mapping[str, Any], store: Store) -> None:
-    """Refuses what would fail, or lose its result, only once a run is due."""
+    """Checks a work pool that starts containers, for what would fail or lose its result only once a run is due."""
     declared = pool.base_job_template.get("variables", {}).get("properties", {})
     if pool.type not in ("docker", "kubernetes") and "image" not in declared:
         return
     where = f"The {pool.type} pool {pool.name} starts each run in a new container"
     if store.is_local:
         raise InputError(f"{where}, so a store at {store.url} would be lost with it. Use a bucket: --store s3://…")
-    default = declared.get("image", {}).get("default") or ""
-    if not variables.get("image") and (not default or "prefecthq/prefect" in default):
+    default_image = declared.get("image", {}).get("default") or ""
+    if not variables.get("image") and (not default_image or "prefecthq/prefect" in default_image):
         raise InputError(f"{where}, and needs an image that has Tokenloom. Pass --job-variable image=IMAGE.")
 
 
-# A domain as Prefect deployments: `retrain/<domain>`, `tokenize/<domain>` and perhaps `monitor/<domain>`.
-
-
 def _schedules(schedule: spec.Schedule | None, since: datetime | None, key: str) -> list[Schedule]:
-    """`key` is how an error names the schedule."""
+    """Converts a domain file's schedule to Prefect's. `key` is how an error names the schedule."""
     if schedule is None:
         return []
     if schedule.interval:
@@ -99,19 +105,21 @@ def _schedules(schedule: spec.Schedule | None, since: datetime | None, key: str)
 def deployments_for(
     resolved: ResolvedDomain, store: Store, job_variables: Callable[[str], dict[str, Any]]
 ) -> dict[str, RunnerDeployment]:
-    """By their names. That of `tokenize` has no schedule, and needs the parameter `out`.
+    """Builds the domain's deployments, by their names.
 
-    `job_variables` gives those of a deployment, by its name.
+    That of `tokenize` has no schedule, and needs the parameter `out`.
+    `job_variables` gives the job variables of a deployment, by its name.
     """
-    domain, name = resolved.spec, resolved.spec.domain
-    of_domain = {"domain": name, "store": store.url}
+    domain = resolved.spec
+    name = domain.domain
+    domain_parameters = {"domain": name, "store": store.url}
     wanted: list[tuple[Flow[..., Any], dict[str, Any], list[Schedule]]] = [
-        (retrain, of_domain, _schedules(domain.schedule, resolved.scheduled_since, f"{name}: schedule")),
+        (retrain, domain_parameters, _schedules(domain.schedule, resolved.scheduled_since, f"{name}: schedule")),
         (tokenize, {"reference": name, "store": store.url, "dask": domain.execution.dask}, []),
     ]
     if domain.monitor.has_work:
         schedules = _schedules(domain.monitor.schedule, resolved.monitored_since, f"{name}: monitor.schedule")
-        wanted.append((monitor, of_domain, schedules))
+        wanted.append((monitor, domain_parameters, schedules))
     deployments = {}
     for flow, parameters, schedules in wanted:
         deployment = flow.to_deployment(
@@ -133,25 +141,33 @@ def delete(deployments: Iterable[DeploymentResponse]) -> None:
             client.delete_deployment(deployment.id)
 
 
+def _check_same_store(name: str, deployment: DeploymentResponse, store: Store) -> None:
+    deployed_store = deployment.parameters.get("store") or ""
+    if absolute(deployed_store).rstrip("/") != store.url or not deployed_store:
+        owner = f"the store {deployed_store}" if deployed_store else "its workers' own store"
+        raise RefusedError(
+            f"The deployment {name} belongs to {owner}, not to {store.url}. Give this domain another "
+            f"name, or first remove that one: prefect deployment delete {name}"
+        )
+
+
 def ours(domain: str, store: Store) -> dict[str, DeploymentResponse]:
-    """The domain's deployments on the server. One of that name that works on another store is refused."""
-    found = {}
+    """Reads the domain's deployments from the server. One of that name that works on another store is refused."""
+    deployments = {}
     with get_client(sync_client=True) as client:
         for name in (f"retrain/{check_name(domain)}", f"tokenize/{domain}", f"monitor/{domain}"):
             with suppress(ObjectNotFound):
                 deployment = client.read_deployment_by_name(name)
-                if absolute(other := deployment.parameters.get("store") or "").rstrip("/") != store.url or not other:
-                    owner = f"the store {other}" if other else "its workers' own store"
-                    raise RefusedError(
-                        f"The deployment {name} belongs to {owner}, not to {store.url}. Give this domain another "
-                        f"name, or first remove that one: prefect deployment delete {name}"
-                    )
-                found[name] = deployment
-    return found
+                _check_same_store(name, deployment, store)
+                deployments[name] = deployment
+    return deployments
 
 
 def resume(earlier: Mapping[str, DeploymentResponse]) -> tuple[list[str], list[str]]:
-    """Resumes those that `serve` paused when it stopped. Returns their names, and those that a person paused."""
+    """Resumes the deployments that `serve` paused when it stopped.
+
+    Returns their names, and the names of those that a person paused.
+    """
     paused = {name: deployment for name, deployment in earlier.items() if deployment.paused}
     served = [name for name, deployment in paused.items() if not deployment.work_pool_name]
     with get_client(sync_client=True) as client:
@@ -161,10 +177,10 @@ def resume(earlier: Mapping[str, DeploymentResponse]) -> tuple[list[str], list[s
 
 
 def remove(domain: str, store: Store) -> list[str]:
-    """Returns the names of the deployments."""
-    found = ours(domain, store)
-    if not found and not store.has(deployed.path_of(domain)):
+    """Deletes the domain's deployments, and its deployed settings in the store. Returns the deployments' names."""
+    deployments = ours(domain, store)
+    if not deployments and not store.has(deployed.path_of(domain)):
         raise NotFoundError(f"The domain {domain} is not deployed from {store.url}.")
-    delete(found.values())
+    delete(deployments.values())
     store.remove(deployed.path_of(domain))
-    return list(found)
+    return list(deployments)

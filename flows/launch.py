@@ -39,7 +39,10 @@ _SERVER_LOST = Notice(
 
 @contextmanager
 def _prefect(*, verbose: bool) -> Iterator[bool]:
-    """Provides a server: that of the caller's own flow, the configured one, or else an embedded one. Says if that."""
+    """Provides a server: that of the caller's own flow, the configured one, or else an embedded one.
+
+    Yields whether the server is embedded.
+    """
     if prefect_server.is_in_flow():
         yield False
         return
@@ -58,17 +61,21 @@ def _prefect(*, verbose: bool) -> Iterator[bool]:
 
 
 def _call_flow(
-    name: str, first: str, checked: Plan | TokenizeJob | Domain, parameters: dict[str, Any], *, verbose: bool
+    name: str, first_parameter: str, checked: Plan | TokenizeJob | Domain, parameters: dict[str, Any], *, verbose: bool
 ) -> Any:
-    """Returns the flow's result, even if the server could not be told of it."""
+    """Runs the flow of that name, and returns its result, even if the server could not be told of it.
+
+    `first_parameter` is the text of the flow's first parameter. The `checked` input travels with it.
+    """
     with _prefect(verbose=verbose) as is_embedded:
         from tokenloom.tasks.connection import is_outage
         from tokenloom.tasks.draining import wait_until_recorded
         from tokenloom.tasks.launch import Launch
 
-        # The parameters are checked, and validation would make plain text of the first.
-        flow = getattr(import_module(f"tokenloom.flows.{name}"), name).with_options(validate_parameters=False)
-        launch = Launch(first, checked, has_embedded_server=is_embedded)
+        flow = getattr(import_module(f"tokenloom.flows.{name}"), name)
+        # The parameters are checked already, and validation would make plain text of the first.
+        flow = flow.with_options(validate_parameters=False)
+        launch = Launch(first_parameter, checked, has_embedded_server=is_embedded)
         try:
             flow(launch, **parameters)
         except Exception as error:
@@ -89,13 +96,18 @@ def _call_flow(
 
 @dataclass(frozen=True)
 class Launcher:
+    """Checks a command's input, and then runs its flow, or with `direct` the same steps without Prefect."""
+
     store: Store
     direct: bool
     verbose: bool
 
     @contextmanager
     def _recording_refusals(self, domain: str, kind: RunKind) -> Iterator[None]:
-        """Bad input is a failed run, unless it is a slip in a first command, which should leave no domain behind."""
+        """Records bad input in the block as a failed run.
+
+        A slip in a first command is not recorded, since it should leave no domain behind.
+        """
         try:
             yield
         except InputError as error:
@@ -112,7 +124,7 @@ class Launcher:
     def _checked(
         self, domain: Domain, kind: RunKind, *, force: bool = False, sizes: Sequence[int] = ()
     ) -> tuple[Plan, str]:
-        """The plan, and the revision under which the store keeps this run's settings."""
+        """Checks the input. Returns the plan, and the revision under which the store keeps this run's settings."""
         progress.begin("Checking the input")
         compile_ahead()
         self.store.exists()

@@ -22,11 +22,14 @@ def monitor(domain: str, store: str | None = None) -> dict[str, Any]:
         domain: A deployed domain's name, or the path of a domain file.
         store: The store's folder or URL. Empty: TOKENLOOM_STORE, else ~/.tokenloom.
     """
-    request, connection = RunRequest(str(domain), Store.at(store)), Connection(domain)
+    request = RunRequest(str(domain), Store.at(store))
+    connection = Connection(domain)
     journal = RunJournal(request.store, request.name, connection.flow_run(), "monitor")
     with connection.closing(journal):
         run = tasks.open_watch(request, checked_by_launcher(domain, Domain), journal, connection)
         tasks.measure_drift(run)
         tasks.look_at_sources(run)
-        retrain = tasks.start_retrain(run) if wants_retrain(run.spec, journal.run) else None
+        retrain = None
+        if wants_retrain(run.spec, journal.run):
+            retrain = tasks.start_retrain(run)
         return connection.hand_back(tasks.record(run, retrain))

@@ -35,7 +35,7 @@ PATIENCE = {"PREFECT_CLIENT_MAX_RETRIES": "2", "PREFECT_API_REQUEST_TIMEOUT": "1
 
 
 def without_telemetry() -> None:
-    """Call it before Prefect is imported."""
+    """Turns Prefect's telemetry off, unless the user has set it. Call it before Prefect is imported."""
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
 
@@ -43,7 +43,9 @@ def without_telemetry() -> None:
 def is_in_flow() -> bool:
     """Whether the caller is in a Prefect flow or task already, whose server a run must share."""
     context = sys.modules.get("prefect.context")
-    return bool(context and (context.FlowRunContext.get() or context.TaskRunContext.get()))
+    if context is None:
+        return False
+    return bool(context.FlowRunContext.get() or context.TaskRunContext.get())
 
 
 @contextmanager
@@ -63,7 +65,10 @@ def quiet_console() -> Iterator[None]:
 
 
 def tell(announce: Callable[[Any], None]) -> None:
-    """Calls a function with the module `publishing`, if a server is configured. What it tells of stands anyway."""
+    """Announces an event, if a server is configured, by calling `announce` with the module `publishing`.
+
+    Errors are ignored, since what is announced has happened anyway.
+    """
     if os.environ.get("PREFECT_API_URL"):
         without_telemetry()
         with suppress(Exception), quiet_console():
@@ -74,14 +79,16 @@ def tell(announce: Callable[[Any], None]) -> None:
 
 @contextmanager
 def impatient() -> Iterator[None]:
-    """Applies those of PATIENCE that the user has not set."""
+    """Makes Prefect's client give up sooner, by applying the settings in PATIENCE that the user has not set."""
     from prefect import settings
 
-    with settings.temporary_settings(set_defaults={getattr(settings, name): it for name, it in PATIENCE.items()}):
+    defaults = {getattr(settings, name): value for name, value in PATIENCE.items()}
+    with settings.temporary_settings(set_defaults=defaults):
         yield
 
 
-def _free(port: int) -> int:
+def _free_port(port: int) -> int:
+    """Returns the port if it is free. For 0, the system chooses one."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -94,6 +101,7 @@ def _free(port: int) -> int:
 
 
 def check_answers() -> None:
+    """Raises unless the configured Prefect server answers."""
     from prefect import get_client
 
     with get_client(sync_client=True) as client:
@@ -104,6 +112,7 @@ def check_answers() -> None:
 
 
 def _wait_for(child: "subprocess.Popen[bytes]", port: int) -> bool:
+    """Waits until the child listens on the port. Returns False if it exits, or takes too long."""
     deadline = time.monotonic() + _START_SECONDS
     while child.poll() is None and time.monotonic() < deadline:
         with socket.socket() as probe:
@@ -113,16 +122,25 @@ def _wait_for(child: "subprocess.Popen[bytes]", port: int) -> bool:
     return False
 
 
+def _child_environment(*, is_full_server: bool) -> dict[str, str]:
+    environment = {"PREFECT__SERVER_FINAL": "1"}
+    if not is_full_server:
+        environment |= _EMBEDDED
+    return {**environment, **os.environ, "PREFECT_UI_API_URL": "/api"}
+
+
 @contextmanager
 def server(port: int | None = None) -> Iterator[str | None]:
-    """Gives the API's address if it started one. With a port, that is a full server, with a scheduler and a UI."""
+    """Starts a server for the block, unless one is configured. Yields the API's address if it started one.
+
+    With a port, it is a full server, with a scheduler and a UI.
+    """
     without_telemetry()
     if os.environ.get("PREFECT_API_URL"):
         check_answers()
         yield None
         return
-    environment = {"PREFECT__SERVER_FINAL": "1", **({} if port else _EMBEDDED), **os.environ}
-    environment |= {"PREFECT_UI_API_URL": "/api"}
+    environment = _child_environment(is_full_server=bool(port))
     with tempfile.TemporaryFile() as log:
         # In a session of its own, so that Ctrl-C reaches it only after the run has been recorded.
         child = subprocess.Popen(
@@ -142,13 +160,14 @@ def server(port: int | None = None) -> Iterator[str | None]:
                 return
             current.home.mkdir(parents=True, exist_ok=True)
             with FileLock(current.home / "tokenloom.lock"):
-                chosen = _free(port or 0)
-                child.stdin.write(b"%d\n" % chosen)
+                chosen_port = _free_port(port or 0)
+                child.stdin.write(b"%d\n" % chosen_port)
                 child.stdin.flush()
-                if not _wait_for(child, chosen):
+                if not _wait_for(child, chosen_port):
                     log.seek(0)
-                    raise StorageError(f"Prefect's server did not start: {log.read().decode(errors='replace')[-600:]}")
-            url = f"http://127.0.0.1:{chosen}/api"
+                    end_of_log = log.read().decode(errors="replace")[-600:]
+                    raise StorageError(f"Prefect's server did not start: {end_of_log}")
+            url = f"http://127.0.0.1:{chosen_port}/api"
             with settings.temporary_settings({settings.PREFECT_API_URL: url}):
                 yield url
         finally:
@@ -157,21 +176,23 @@ def server(port: int | None = None) -> Iterator[str | None]:
 
 
 def _serve() -> None:
+    """Runs in the child: reads a port from standard input, and serves on it until that input closes."""
     import uvicorn
     from prefect.server.api.server import create_app
 
-    if not (line := sys.stdin.readline()):
+    line = sys.stdin.readline()
+    if not line:
         return
-    running = uvicorn.Server(uvicorn.Config(create_app, factory=True, port=int(line), log_level="error"))
+    api_server = uvicorn.Server(uvicorn.Config(create_app, factory=True, port=int(line), log_level="error"))
 
     def end_with_parent() -> None:
         os.read(0, 1)
-        running.should_exit = True
+        api_server.should_exit = True
         time.sleep(5)
         os._exit(0)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
-    running.run()
+    api_server.run()
     os._exit(0)
 
 

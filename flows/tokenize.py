@@ -41,15 +41,25 @@ def tokenize(
         bos: Start each document with the BOS token. Empty: as the tokenizer's template does.
         parse_special: Read special tokens in the text as tokens, as rendered chats need.
     """
-    given = dict(reference=reference, out=out, store=store, on=on, output_format=output_format, eos=eos, dask=dask)
-    given |= dict(bos=bos, parse_special=parse_special)
-    checked = checked_by_launcher(reference, TokenizeJob)
-    request = checked.order if checked else TokenizeRequest.parse({**(reading or {}), **given})
-    connection, executor = Connection(reference), PrefectExecutor()
+    given = dict(
+        reference=reference,
+        out=out,
+        store=store,
+        on=on,
+        output_format=output_format,
+        eos=eos,
+        dask=dask,
+        bos=bos,
+        parse_special=parse_special,
+    )
+    checked_job = checked_by_launcher(reference, TokenizeJob)
+    request = checked_job.order if checked_job else TokenizeRequest.parse({**(reading or {}), **given})
+    connection = Connection(reference)
+    executor = PrefectExecutor()
     journal = journal_for(request, connection.flow_run())
     with connection.closing(journal):
         start(journal, request)
-        job = checked or tasks.plan(request)
+        job = checked_job or tasks.plan(request)
         result = tasks.find_result(job)
         if result is None:
             with locked(job) as check_lock, executor.working(Execution(dask=dask)):
