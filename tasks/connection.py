@@ -35,6 +35,8 @@ def is_outage(error: BaseException) -> bool:
 
 
 class Connection:
+    """Reports one run's progress, result or failure to its Prefect server, and to the command that launched it."""
+
     def __init__(self, first_parameter: str) -> None:
         self._launch = first_parameter if isinstance(first_parameter, Launch) else None
         context = FlowRunContext.get()
@@ -45,21 +47,24 @@ class Connection:
         log.setLevel(log.level or logging.INFO)
 
     def flow_run(self) -> PrefectRun | None:
+        """Describes the current flow run for the store's records. Outside a flow there is none."""
         run = self._flow_run
         if run is None:
             return None
-        # An embedded server has no page to link to, and a login must not reach a manifest.
-        url = None if self._launch and self._launch.has_embedded_server else url_for(run)
+        has_embedded_server = self._launch.has_embedded_server if self._launch else False
+        url = None if has_embedded_server else url_for(run)  # an embedded server has no page to link to
+        if url:
+            url = re.sub(r"(?<=://)[^/]*@", "", url)  # a login must not reach a manifest
         return PrefectRun(
             id=str(run.id),
             name=run.name,
-            url=url and re.sub(r"(?<=://)[^/]*@", "", url),
+            url=url,
             scheduled=run.expected_start_time if run.auto_scheduled else None,
         )
 
     @contextmanager
     def surviving(self) -> Iterator[None]:
-        """If the server fails within the block, the run goes on after it."""
+        """Lets the run go on after the block if the server fails within it."""
         try:
             yield
         except Exception as error:
@@ -70,7 +75,10 @@ class Connection:
             self._has_failed = True
 
     def _is_cancellation(self) -> bool:
-        """An evicted pod gets the same signal as a cancelled run, and must raise an alarm."""
+        """Whether a signal to stop means that the run was cancelled.
+
+        An evicted pod gets the same signal as a cancelled run, and must raise an alarm.
+        """
         if self._flow_run is None or self._flow_run.deployment_id is None:
             return True
         with self.surviving(), get_client(sync_client=True) as client:
@@ -80,7 +88,7 @@ class Connection:
 
     @contextmanager
     def closing(self, journal: RunJournal) -> Iterator[None]:
-        """However the block ends, the run's record says so. A failure is also announced."""
+        """Closes the run's record, however the block ends. A failure is also announced."""
         try:
             with closing(journal, self._is_cancellation):
                 yield
@@ -93,7 +101,7 @@ class Connection:
             raise
 
     def note_task(self) -> None:
-        """A launcher waits until an embedded server has recorded the last one."""
+        """Notes the current task as the last one, which a launcher waits for an embedded server to record."""
         context = TaskRunContext.get()
         if self._launch and context:
             self._launch.last_task = context.task_run.id
@@ -113,7 +121,7 @@ class Connection:
             publishing.publish(result, before)
 
     def hand_back(self, result: Shown) -> dict[str, Any]:
-        """Gives what a flow returns: what its command prints with --json."""
+        """Passes the result to the launcher. Returns what a flow returns: what its command prints with --json."""
         if self._launch:
             self._launch.result = result
         return dict(result.to_dict())

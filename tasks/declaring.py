@@ -18,7 +18,7 @@ def _should_retry(_task: Any, _task_run: Any, state: Any) -> bool:
 
 
 def task(function: Callable[P, T], run_name: str | None = None) -> Task[P, T]:
-    """A task that is named after its function, and tried again after a storage error.
+    """Makes a task that is named after its function, and tried again after a storage error.
 
     The store is the cache, and results are references into it, so Prefect keeps neither.
     """

@@ -1,4 +1,7 @@
-"""A server records task runs from events, after the fact. One that stops too soon loses them."""
+"""Lets an embedded server record all of a run before it stops.
+
+A server records task runs from events, after the fact. One that stops too soon loses them.
+"""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +17,13 @@ _PATIENCE_SECONDS = 60
 
 
 def wait_until_recorded(last: UUID) -> None:
-    """Events are recorded in order, so once the last task is on record, all before it are."""
+    """Waits until the server has the last task's final state. Events are recorded in order, so it then has all."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     with get_client(sync_client=True) as client:
         while time.monotonic() < deadline:
             with suppress(ObjectNotFound):
-                if (state := client.read_task_run(last).state) and state.is_final():
+                state = client.read_task_run(last).state
+                if state and state.is_final():
                     return
             time.sleep(0.05)
 

@@ -18,6 +18,8 @@ from tokenloom.pipeline.executor import DASK_CONNECT_SECONDS, Executor
 
 
 class PrefectExecutor(Executor):
+    """An executor that runs each share of the work as a Prefect task."""
+
     _tasks_per_worker = 3  # each costs Prefect a tenth of a second
 
     def __init__(self) -> None:
@@ -40,7 +42,8 @@ class PrefectExecutor(Executor):
     def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         name = function.__name__.replace("_", " ")
         self._submitted[name] += 1
-        run_name, step = f"{name} {self._submitted[name]}", TaskRunContext.get()
+        run_name = f"{name} {self._submitted[name]}"
+        step = TaskRunContext.get()
         if not self.is_cluster:
             # Prefect would search each argument for futures, file by file.
             parameters = get_call_parameters(function, arguments, keywords)
@@ -52,7 +55,7 @@ class PrefectExecutor(Executor):
             return function(*arguments, **keywords)
 
         on_a_worker.__name__ = function.__name__
-        comes_from = {"step": {TaskRunResult(id=step.task_run.id)}} if step else None
-        # From within the step's task, Prefect would send all of that task's arguments to the worker.
+        dependencies = {"step": {TaskRunResult(id=step.task_run.id)}} if step else None
         share = task(on_a_worker, run_name=run_name)
-        return self._flow_context.run(self._pool.submit, share, {}, dependencies=comes_from)
+        # From within the step's task, Prefect would send all of that task's arguments to the worker.
+        return self._flow_context.run(self._pool.submit, share, {}, dependencies=dependencies)

@@ -15,8 +15,8 @@ T = TypeVar("T", Plan, TokenizeJob, Domain)
 class Launch(str):
     """A flow's first parameter, with the checked input attached. Prefect sees and stores the text alone.
 
-    So the input is checked once, and its credentials stay in memory. What the flow came to is left here too,
-    because Prefect raises in place of returning that if it cannot record the final state.
+    So the input is checked once, and its credentials stay in memory. The flow's outcome is left here too,
+    because Prefect raises instead of returning it if it cannot record the final state.
     """
 
     checked: Checked
@@ -27,7 +27,8 @@ class Launch(str):
 
     def __new__(cls, text: str, checked: Checked, *, has_embedded_server: bool) -> Self:
         launch = super().__new__(cls, text)
-        launch.checked, launch.has_embedded_server = checked, has_embedded_server
+        launch.checked = checked
+        launch.has_embedded_server = has_embedded_server
         return launch
 
     def __reduce_ex__(self, _protocol: object) -> tuple[Any, ...]:
@@ -35,7 +36,7 @@ class Launch(str):
 
 
 def checked_by_launcher(first_parameter: str, kind: type[T]) -> T | None:
-    """None if the flow was started in another way, such as by a deployment."""
+    """Returns the input that a command has checked, or None if the flow was started otherwise, as by a deployment."""
     if isinstance(first_parameter, Launch) and isinstance(first_parameter.checked, kind):
         return first_parameter.checked
     return None

@@ -18,13 +18,18 @@ from tokenloom.storage.store import Store, absolute
 
 
 class Watching:
-    """An open run of `monitor`. Prefect would take a dataclass apart, and copy it."""
+    """An open run of `monitor`. It is not a dataclass, which Prefect would take apart and copy."""
 
     def __init__(self, store: Store, spec: Domain, journal: RunJournal, connection: Connection) -> None:
-        self.store, self.spec, self.journal, self.connection = store, spec, journal, connection
+        self.store = store
+        self.spec = spec
+        self.journal = journal
+        self.connection = connection
 
 
 def open_watch(request: RunRequest, checked: Domain | None, journal: RunJournal, connection: Connection) -> Watching:
+    """Opens a run of `monitor`, in a task named `plan`."""
+
     @task
     def plan() -> Watching:
         """Load the domain, and start the run's record."""
@@ -48,7 +53,7 @@ def look_at_sources(run: Watching) -> None:
 
 
 def _start(name: str, store: Store, episode: str) -> str | None:
-    """The new flow run's name; or None, if no such deployment works on this store."""
+    """Starts a deployment. Returns the new flow run's name, or None if no such deployment works on this store."""
     with get_client(sync_client=True) as client:
         try:
             deployment = client.read_deployment_by_name(name)
@@ -63,7 +68,8 @@ def _start(name: str, store: Store, episode: str) -> str | None:
 @task
 def start_retrain(run: Watching) -> str | None:
     """Start the domain's retrain, once for each episode of drift."""
-    name, started = f"retrain/{run.spec.domain}", None
+    name = f"retrain/{run.spec.domain}"
+    started = None
     with run.connection.surviving():
         started = _start(name, run.store, str(run.journal.run.episode))
     if started:

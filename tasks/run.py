@@ -21,10 +21,12 @@ class Run:
     """An open run. Each task takes it, and gives its step that step's part of the plan."""
 
     def __init__(self, plan: Plan, services: Services, connection: Connection) -> None:
-        self.plan, self.services, self.connection = plan, services, connection
+        self.plan = plan
+        self.services = services
+        self.connection = connection
 
     def attempts(self) -> Iterator[AbstractContextManager[None]]:
-        """Take the steps within each. A second one follows only if they meet a damaged cache file."""
+        """Yields attempts, within which to take the steps. Another follows only if they meet a damaged cache file."""
         return attempts(self.services)
 
     def hand_back(self, result: Shown) -> dict[str, Any]:
@@ -42,20 +44,30 @@ def open_run(
     kind: RunKind = "retrain",
     **overrides: Any,
 ) -> Iterator[Run]:
-    """`domain` is a deployed domain's name, or the path of a domain file. Other keywords replace its settings.
+    """Opens a run, which the tasks take, and closes its record when the block ends.
 
+    `domain` is a deployed domain's name, or the path of a domain file. Other keywords replace its settings.
     A run that leaves the block before `register` is recorded as cancelled.
     """
-    request = RunRequest(str(domain), Store.at(store), revision, force, overrides, checked_by_launcher(domain, Plan))
-    connection, executor = Connection(domain), PrefectExecutor()
-    # It is made once, so that a start that is tried again leaves no second run behind.
+    request = RunRequest(
+        domain=str(domain),
+        store=Store.at(store),
+        revision=revision,
+        force=force,
+        overrides=overrides,
+        plan=checked_by_launcher(domain, Plan),
+    )
+    connection = Connection(domain)
+    executor = PrefectExecutor()
+    # The journal is made once, so that a start that is tried again leaves no second run behind.
     journal = RunJournal(request.store, request.name, connection.flow_run(), kind)
 
     @task
     def plan() -> Run:
         """Load the domain, list its sources, and check all that can be checked without reading them."""
         connection.note_task()
-        return Run(*start(request, journal, executor), connection)
+        run_plan, services = start(request, journal, executor)
+        return Run(run_plan, services, connection)
 
     # The record is closed first, since a process that was cancelled may be killed while it waits for its workers.
     with ExitStack() as workers, connection.closing(journal):
