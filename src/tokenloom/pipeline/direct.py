@@ -35,13 +35,15 @@ T = TypeVar("T")
 
 
 def _take(step: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
-    """Tries again after a storage error, as a task does."""
+    """Takes a step, and tries it again after a storage error, as a task does."""
     return retried(partial(step, *arguments, **keywords))
 
 
 @contextmanager
 def _opened(request: RunRequest, kind: RunKind) -> Iterator[tuple[Plan, Services]]:
-    journal, executor = RunJournal(request.store, request.name, None, kind), Executor()
+    """Opens a run and starts its workers, as `tasks.open_run` does in a flow."""
+    journal = RunJournal(request.store, request.name, None, kind)
+    executor = Executor()
     # The record is closed first, since a process that was cancelled may be killed while it waits for its workers.
     with ExitStack() as workers, closing(journal):
         plan, services = _take(start, request, journal, executor)
@@ -50,6 +52,7 @@ def _opened(request: RunRequest, kind: RunKind) -> Iterator[tuple[Plan, Services
 
 
 def retrain(request: RunRequest) -> RunResult:
+    """Trains a domain's tokenizer on its sources as they are now, and registers it if it changed."""
     with _opened(request, "retrain") as (plan, services):
         for attempt in attempts(services):
             with attempt:
@@ -64,6 +67,7 @@ def retrain(request: RunRequest) -> RunResult:
 
 
 def sweep(request: RunRequest, sizes: Sequence[int]) -> Sweep:
+    """Trains and measures each vocabulary size, and registers nothing."""
     with _opened(request, "sweep") as (plan, services):
         for attempt in attempts(services):
             with attempt:
@@ -75,7 +79,9 @@ def sweep(request: RunRequest, sizes: Sequence[int]) -> Sweep:
 
 
 def tokenize(request: TokenizeRequest) -> Tokenized:
-    journal, executor = ids.journal_for(request, None), Executor()
+    """Writes a corpus as token ids."""
+    journal = ids.journal_for(request, None)
+    executor = Executor()
     with closing(journal):
         ids.start(journal, request)
         job = _take(TokenizeJob, request)
@@ -90,6 +96,7 @@ def tokenize(request: TokenizeRequest) -> Tokenized:
 
 
 def monitor(store: Store, spec: Domain) -> Monitored:
+    """Measures a domain's production on its live text, and sees whether its sources are stale."""
     journal = RunJournal(store, spec.domain, None, "monitor")
     with closing(journal):
         _take(watching.start, store, spec, journal)

@@ -35,17 +35,25 @@ def _name(domain: str, revision: str) -> str:
 
 
 def save(store: Store, resolved: ResolvedDomain) -> str:
-    """For a run by hand. It gets a revision of its own, so that it does not change what the schedule runs."""
+    """Stores the settings of a run by hand, and returns their revision.
+
+    They get a revision of their own, so that they do not change what the schedule runs.
+    """
     store.initialise()
-    store.write(_name(resolved.spec.domain, revision := key_of(resolved)), resolved)
+    revision = key_of(resolved)
+    store.write(_name(resolved.spec.domain, revision), resolved)
     return revision
 
 
 def stamped(store: Store, resolved: ResolvedDomain) -> ResolvedDomain:
-    """Ready to deploy. An interval counts from its first deployment, or each restart would put the next run off."""
+    """Sets the times that a domain needs to be deployed.
+
+    An interval counts from its first deployment, or each restart would put the next run off.
+    """
     times = dict.fromkeys(("deployed", "scheduled_since", "monitored_since"), now())
     with suppress(DamageError):
-        if earlier := deployed.read(store, resolved.spec.domain):
+        earlier = deployed.read(store, resolved.spec.domain)
+        if earlier:
             if earlier.scheduled_since and earlier.spec.schedule == resolved.spec.schedule:
                 times["scheduled_since"] = earlier.scheduled_since
             if earlier.monitored_since and earlier.spec.monitor.schedule == resolved.spec.monitor.schedule:
@@ -54,13 +62,17 @@ def stamped(store: Store, resolved: ResolvedDomain) -> ResolvedDomain:
 
 
 def deploy(store: Store, resolved: ResolvedDomain) -> None:
+    """Stores the settings that the domain's deployments run with."""
     store.initialise()
     store.write(deployed.path_of(resolved.spec.domain), resolved)
 
 
 def note_pause(store: Store, domain: str) -> None:
-    if found := store.read(deployed.path_of(domain), ResolvedDomain):
-        store.write(deployed.path_of(domain), found.model_copy(update={"paused": now()}))
+    """Records that the domain's deployments were paused just now."""
+    path = deployed.path_of(domain)
+    resolved = store.read(path, ResolvedDomain)
+    if resolved:
+        store.write(path, resolved.model_copy(update={"paused": now()}))
 
 
 def is_file(domain: str) -> bool:
@@ -71,7 +83,8 @@ def load(store: Store, domain: str, revision: str | None) -> ResolvedDomain:
     """Finds a domain by its name in the store, or by the path of its file."""
     if is_file(domain):
         return resolve_file(domain)
-    if (saved := store.read(_name(domain, revision or "deployed"), ResolvedDomain)) is None:
+    saved = store.read(_name(domain, revision or "deployed"), ResolvedDomain)
+    if saved is None:
         raise NotFoundError(
             f"The domain {domain} is not deployed in {store.url}. Run `tokenloom deploy` or `tokenloom serve`."
         )

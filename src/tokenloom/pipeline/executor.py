@@ -34,7 +34,10 @@ def _cluster_size(address: str) -> int:
 
 
 class Executor:
-    """`tasks.executor` does the same, and makes each share of the work a Prefect task."""
+    """Spreads a step's work over threads, or over a Dask cluster.
+
+    `tasks.executor` does the same, and makes each share of the work a Prefect task.
+    """
 
     _tasks_per_worker = 8  # for a large job, so that none waits long for the last
 
@@ -62,15 +65,18 @@ class Executor:
             yield from self.map(function, shares[start : start + self.workers], *shared, **keywords)
 
     def start(self, function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> Future[T]:
-        """On one of the threads, and only once: for work that adds to something in memory."""
+        """Starts a call on one of the threads. It is not tried again, so it may add to something in memory."""
         future: Future[T] = self._pool.submit(function, *arguments, **keywords)
         return future
 
     def shares(self, items: Sequence[T], size_of: Callable[[T], int]) -> list[list[T]]:
         """Splits work into enough tasks to keep the workers busy."""
         total = sum(map(size_of, items))
-        tasks = self.workers * (self._tasks_per_worker if total > _TASK_BYTES else 1)
-        return list(packed(items, size_of, min(math.ceil(total / tasks) or 1, _TASK_BYTES)))
+        tasks = self.workers
+        if total > _TASK_BYTES:
+            tasks *= self._tasks_per_worker
+        even_share = math.ceil(total / tasks) or 1
+        return list(packed(items, size_of, min(even_share, _TASK_BYTES)))
 
     @contextmanager
     def working(self, execution: Execution) -> Iterator[None]:

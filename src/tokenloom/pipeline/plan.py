@@ -30,6 +30,8 @@ class TextPlan:
 
 @dataclass(frozen=True)
 class TrainingPlan:
+    """The recipe to train, and the tokenizers that it starts from or takes its size from."""
+
     setup: PreparedRecipe
     base: FoundTokenizer | None
     parent: Manifest | None  # the version that `continue_from` names, which is then the base
@@ -37,13 +39,18 @@ class TrainingPlan:
 
     @property
     def kept_size(self) -> int | None:
-        """What `vocab_size: auto` keeps. A larger vocabulary always gains, and would hide whether the text changed."""
+        """The size of production, if `vocab_size: auto` keeps it.
+
+        A larger vocabulary always gains, and would hide whether the text changed.
+        """
         production = self.production
         if production is None or not self.has_automatic_size:
             return None
         if production.algorithm == "char" or production.recipe.get("mode") in ("extend", "prune"):
             return None
-        return (production.training and production.training.size) or production.vocab_size
+        if production.training and production.training.size:
+            return production.training.size
+        return production.vocab_size
 
     @property
     def has_automatic_size(self) -> bool:
@@ -53,6 +60,8 @@ class TrainingPlan:
 
 @dataclass(frozen=True)
 class EvaluationPlan:
+    """What a candidate is measured on, compared with and judged by."""
+
     recipe: Recipe
     gates: Gates
     sample_bytes: int
@@ -66,7 +75,7 @@ class EvaluationPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    """Each step is given only its own part."""
+    """All that a run works from. Each step is given only its own part."""
 
     spec: Domain
     text: TextPlan
@@ -76,7 +85,7 @@ class Plan:
 
 
 def _parent(store: Store, domain: str, selector: str | None) -> Manifest | None:
-    """None until the alias exists."""
+    """Reads the version that `continue_from` names. There is none until its alias exists."""
     if selector is None:
         return None
     if pinned(selector) is not None:
@@ -91,19 +100,20 @@ def _parent(store: Store, domain: str, selector: str | None) -> Manifest | None:
     return versions.read(store, domain, number) if number else None
 
 
-def _training(store: Store, spec: Domain) -> TrainingPlan:
+def _training_plan(store: Store, spec: Domain) -> TrainingPlan:
     parent = _parent(store, spec.domain, spec.tokenizer.continue_from)
-    base = (
-        FoundTokenizer(parent.ref, artifacts.get(store, parent.artifact))
-        if parent
-        else find_base(spec.tokenizer, store)
-    )
+    base: FoundTokenizer | None
+    if parent:
+        base = FoundTokenizer(parent.ref, artifacts.get(store, parent.artifact))
+    else:
+        base = find_base(spec.tokenizer, store)
     number = aliases.state(store, spec.domain).aliases.get(aliases.PRODUCTION)
     production = versions.read(store, spec.domain, number) if number else None
-    return TrainingPlan(PreparedRecipe(spec.tokenizer, base.bundle if base else None), base, parent, production)
+    setup = PreparedRecipe(spec.tokenizer, base.bundle if base else None)
+    return TrainingPlan(setup, base, parent, production)
 
 
-def _text(store: Store, spec: Domain) -> TextPlan:
+def _text_plan(store: Store, spec: Domain) -> TextPlan:
     shard_bytes = max(round(spec.execution.shard_mb * 1e6), 1)
 
     training = evaluation = None
@@ -117,14 +127,15 @@ def _text(store: Store, spec: Domain) -> TextPlan:
 
 
 def _baselines(store: Store, names: tuple[str, ...]) -> tuple[dict[str, Bundle], list[Notice]]:
-    found, warnings = {}, []
+    bundles = {}
+    warnings = []
     for name in names:
         try:
-            found[name] = find_tokenizer(name, store, whole=False).bundle
+            bundles[name] = find_tokenizer(name, store, whole=False).bundle
         except (StorageError, RefusedError) as error:
             # A baseline only informs, so an outage or a withdrawal must not stop a run.
             warnings.append(Notice("baseline_skipped", f"The baseline {name} was skipped. {error}"))
-    return found, warnings
+    return bundles, warnings
 
 
 def _warnings_about(store: Store) -> Iterator[Notice]:
@@ -136,8 +147,11 @@ def _warnings_about(store: Store) -> Iterator[Notice]:
         )
 
 
-def _composing_like_its_corpus(spec: Domain) -> Recipe:
-    """Else text that is not in NFC would cost more tokens than were measured."""
+def _recipe_with_nfc(spec: Domain) -> Recipe:
+    """Gives the recipe an NFC normalizer, if cleaning puts its corpus in NFC.
+
+    Otherwise, text that is not in NFC would cost more tokens than were measured.
+    """
     recipe = spec.tokenizer
     if not spec.clean.nfc or recipe.base or {"nfc", "nfkc"} & set(recipe.normalizers):
         return recipe
@@ -145,25 +159,31 @@ def _composing_like_its_corpus(spec: Domain) -> Recipe:
 
 
 def make_plan(store: Store, domain: ResolvedDomain) -> Plan:
-    settled = {"clean": own_function.pinned(domain.spec.clean), "tokenizer": _composing_like_its_corpus(domain.spec)}
+    """Lists the domain's sources, and loads its base and baselines."""
+    settled = {"clean": own_function.pinned(domain.spec.clean), "tokenizer": _recipe_with_nfc(domain.spec)}
     spec = domain.spec.model_copy(update=settled)
     if versions.is_mirror(store, spec.domain):
         raise RefusedError(f"{spec.domain} in {store.url} is a mirror. Train it in the store that it is copied from.")
-    training, text = _training(store, spec), _text(store, spec)
-    base, settings = training.base, spec.evaluate
-    baselines, of_baselines = _baselines(store, settings.baselines)
+    training = _training_plan(store, spec)
+    text = _text_plan(store, spec)
+    base = training.base
+    settings = spec.evaluate
+    baselines, baseline_warnings = _baselines(store, settings.baselines)
+    parallel = None
+    if settings.parallel:
+        parallel = read_parallel(settings.parallel).measured_against(settings.reference)
     evaluation = EvaluationPlan(
         recipe=spec.tokenizer,
         gates=spec.gates,
         sample_bytes=round(settings.sample_mb * 1e6),
         terms=domain.terms,
         baselines=baselines,
-        parallel=read_parallel(settings.parallel).measured_against(settings.reference) if settings.parallel else None,
+        parallel=parallel,
         steering=training.setup.parallel,
         base_files=base.original if base else None,
         collapses_whitespace=spec.clean.collapse_whitespace,
     )
-    warnings = (*_warnings_about(store), *of_baselines, *(base.warnings if base else ()))
+    warnings = (*_warnings_about(store), *baseline_warnings, *(base.warnings if base else ()))
     return Plan(spec, text, training, evaluation, warnings)
 
 
@@ -179,4 +199,6 @@ def check_new_files(store: Store, text: TextPlan, *, force: bool) -> None:
     for listed in filter(None, [text.training, text.evaluation]):
         if force or not _is_known(store, listed):
             work = listed.work(store, force=force)
-            survey.peek(work, is_all=sum(len(batch.files) for batch in work) == sum(map(len, listed.files)))
+            to_read = sum(len(batch.files) for batch in work)
+            in_all = sum(map(len, listed.files))
+            survey.peek(work, is_all=to_read == in_all)

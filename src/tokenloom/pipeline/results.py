@@ -16,17 +16,17 @@ from tokenloom.tokenizer.bundle import Bundle
 
 @dataclass(frozen=True)
 class Listing:
-    """Files that are all in the store as shards. Their snapshot is there too, if a run has seen just these before."""
+    """Files that are all in the store as shards, with their snapshot if a run has seen just these before."""
 
     survey: Survey
     snapshot: Snapshot | None
 
 
-# These two are no dataclasses, because Prefect would search those for futures, file by file and shard by shard.
+# These two are not dataclasses, because Prefect would search those for futures, file by file and shard by shard.
 
 
 class Listings:
-    """Of `sources`, and of `evaluate.sources`."""
+    """The ingested files of `sources`, and of `evaluate.sources`."""
 
     def __init__(self, training: Listing | None, evaluation: Listing | None) -> None:
         self.training: Final = training
@@ -48,16 +48,20 @@ class FlaggedTokens(Record):
     memorised: int = 0  # long ones that a single document repeats
 
     def warnings(self, ref: str) -> list[Notice]:
-        found = []
+        findings = []
         if self.sensitive:
-            found.append(f"{wording.several(self.sensitive, 'token')} {KINDS['sensitive'][1]}")
+            findings.append(f"{wording.several(self.sensitive, 'token')} {KINDS['sensitive'][1]}")
         if self.memorised:
-            found.append(f"{wording.several(self.memorised, 'long token')} from a single document")
-        message = f"The vocabulary has {', and '.join(found)}. See: tokenloom audit {ref}"
-        return [Notice(SENSITIVE_TOKENS, message)] if found else []
+            findings.append(f"{wording.several(self.memorised, 'long token')} from a single document")
+        if not findings:
+            return []
+        message = f"The vocabulary has {', and '.join(findings)}. See: tokenloom audit {ref}"
+        return [Notice(SENSITIVE_TOKENS, message)]
 
 
 class Assessment(Record):
+    """What the step `evaluate` found out about a candidate."""
+
     flagged: FlaggedTokens
     warnings: tuple[Notice, ...]  # about the evaluation sources, and from the checks
     evaluation: Evaluation
@@ -69,7 +73,7 @@ class Assessment(Record):
 
 
 class OtherSize(Record):
-    """What the recipe gives at another size. It is only measured, so it is cached, and is no artifact."""
+    """What the recipe gives at another size. It is only measured, so it is cached, and is not an artifact."""
 
     files: dict[str, str]
 
@@ -79,6 +83,8 @@ class OtherSize(Record):
 
 
 class Candidate(Record):
+    """A trained tokenizer, which is yet to be evaluated and registered."""
+
     artifact: Artifact
     algorithm: str
     base: NamedArtifact | None

@@ -28,36 +28,6 @@ from tokenloom.storage.retries import retried
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 
-# The store as one run of a domain uses it: with its caches, and the damage that the run has found.
-
-
-class Workspace:
-    def __init__(self, store: Store, domain: str, *, force: bool) -> None:
-        """With `force`, nothing that is cached is used."""
-        self.store, self.domain, self.force = store, domain, force
-        self.cache = ResultCache(store, force=force)
-        self.repair = Repair(store, domain, force=force)
-        self._bundles: dict[str, Bundle] = {}
-        self._evaluators: dict[Corpora, Evaluator] = {}
-
-    def keep(self, bundle: Bundle) -> Artifact:
-        """Stores a tokenizer, and notes it if that repairs a copy."""
-        return artifacts.put(self.store, bundle, self.repair.damaged.add)
-
-    def stored(self, artifact: Artifact) -> Bundle:
-        """A tokenizer as the store gives it back. It is read and parsed once in a run."""
-        if artifact.key not in self._bundles:
-            self._bundles[artifact.key] = artifacts.get(self.store, artifact)
-        return self._bundles[artifact.key]
-
-    def evaluator(self, corpora: Corpora, sample_bytes: int) -> Evaluator:
-        """One for all steps, so that its sample is drawn once."""
-        fresh = Evaluator(self.store, self.cache, corpora.training, corpora.evaluation, sample_bytes)
-        return self._evaluators.setdefault(corpora, fresh)
-
-
-# Opens and closes a run, and gives its steps their services.
-
 
 def _as_plain_text(record: logging.LogRecord) -> bool:
     record.msg, record.args = printable(record.getMessage()), ()
@@ -70,8 +40,39 @@ log.addFilter(_as_plain_text)
 log.addHandler(logging.NullHandler())
 
 
+class Workspace:
+    """The store as one run of a domain uses it: with its caches, and the damage that the run has found."""
+
+    def __init__(self, store: Store, domain: str, *, force: bool) -> None:
+        """With `force`, nothing that is cached is used."""
+        self.store = store
+        self.domain = domain
+        self.force = force
+        self.cache = ResultCache(store, force=force)
+        self.repair = Repair(store, domain, force=force)
+        self._bundles: dict[str, Bundle] = {}
+        self._evaluators: dict[Corpora, Evaluator] = {}
+
+    def keep(self, bundle: Bundle) -> Artifact:
+        """Stores a tokenizer, and notes it if that repairs a copy."""
+        return artifacts.put(self.store, bundle, self.repair.damaged.add)
+
+    def stored(self, artifact: Artifact) -> Bundle:
+        """Loads a tokenizer from the store. It is read and parsed once in a run."""
+        if artifact.key not in self._bundles:
+            self._bundles[artifact.key] = artifacts.get(self.store, artifact)
+        return self._bundles[artifact.key]
+
+    def evaluator(self, corpora: Corpora, sample_bytes: int) -> Evaluator:
+        """Returns the corpora's evaluator. All steps share one, so that its sample is drawn once."""
+        fresh = Evaluator(self.store, self.cache, corpora.training, corpora.evaluation, sample_bytes)
+        return self._evaluators.setdefault(corpora, fresh)
+
+
 @dataclass(frozen=True)
 class RunRequest:
+    """What a run is asked to do, before its domain is loaded."""
+
     domain: str  # a name in the store, or the path of a domain file
     store: Store
     revision: str | None = None
@@ -81,7 +82,7 @@ class RunRequest:
 
     @property
     def name(self) -> str:
-        """For a file, it is a guess until that has been read."""
+        """The domain's name. For a file, it is a guess until that has been read."""
         return PurePath(self.domain).stem if domains.is_file(self.domain) else str(self.domain)
 
 
@@ -118,7 +119,8 @@ def start(request: RunRequest, journal: RunJournal, executor: Executor) -> tuple
         domain = domains.load(store, request.domain, request.revision)
         journal.note(domain=domain.spec.domain)
         journal.start()
-        plan = make_plan(store, domain.model_copy(update={"spec": domain.spec.overridden(**request.overrides)}))
+        spec = domain.spec.overridden(**request.overrides)
+        plan = make_plan(store, domain.model_copy(update={"spec": spec}))
     journal.note(keep_text=plan.spec.retention.keep_text, limits=plan.spec.limits)
     services = Services(Workspace(store, plan.spec.domain, force=request.force), executor, journal)
     services.workspace.repair.inspect(repair.CHECKED_BYTES)
@@ -129,7 +131,7 @@ def start(request: RunRequest, journal: RunJournal, executor: Executor) -> tuple
 
 @contextmanager
 def closing(journal: RunJournal, is_cancellation: Callable[[], bool] = lambda: True) -> Iterator[None]:
-    """However the block ends, the run's record says so. `is_cancellation` is asked about a signal."""
+    """Closes the run's record, however the block ends. `is_cancellation` is asked about a signal."""
     try:
         yield
     except BaseException as error:
@@ -144,8 +146,9 @@ def closing(journal: RunJournal, is_cancellation: Callable[[], bool] = lambda: T
 
 
 def attempts(services: Services) -> Iterator[AbstractContextManager[None]]:
-    """If the steps meet a damaged cache file, it and its like are discarded, and another attempt follows.
+    """Yields attempts at a run's steps, until one meets no damaged cache file.
 
+    A damaged file and its like are discarded before the next attempt.
     Use it as: `for attempt in attempts(services): with attempt: ...`
     """
     damaged: list[str] = []

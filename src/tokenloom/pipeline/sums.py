@@ -16,9 +16,11 @@ from tokenloom.training.selection import Selection, TrainingWords
 
 _FAN_IN = 8  # how many tables a sum has, on average
 # Small tables are summed faster than a task starts.
-_SMALL_BYTES, _SMALL_FAN_IN = 24_000_000, 64
+_SMALL_BYTES = 24_000_000
+_SMALL_FAN_IN = 64
 _SLACK = 0.5  # by which the words may exceed their bound until the last range is in, since each trimming sorts them
 
+# One file of a sum: the tables to add, the name to write, and the range of hashes that it holds.
 _Piece = tuple[Sequence[WeightedTable], str, range]
 
 
@@ -27,10 +29,14 @@ def add_counts(share: list[_Piece], store: Store) -> dict[str, int]:
 
 
 class SumTree:
+    """Adds many tables up in groups, level by level, and stores each sum for later runs to reuse."""
+
     def __init__(self, executor: Executor, store: Store, sizes: dict[str, int]) -> None:
         """`sizes` has every table's file that the store holds. The new ones are added to it."""
-        self._executor, self._store, self._sizes = executor, store, sizes
-        self.in_use: list[str] = []
+        self._executor = executor
+        self._store = store
+        self._sizes = sizes
+        self.in_use: list[str] = []  # the files of the sums in the tree
 
     def _lacking(self, addends: Sequence[WeightedTable]) -> list[_Piece]:
         files = sum_of(addends, self._sizes).files
@@ -39,18 +45,22 @@ class SumTree:
     def top_of(self, addends: list[WeightedTable]) -> list[WeightedTable]:
         """Adds tables up until few are left. Only the sums above a change are new."""
         executor = self._executor
-        is_small = not executor.is_cluster and sum(self._sizes[it.name] for it in addends) < _SMALL_BYTES
+        is_small = not executor.is_cluster and sum(self._sizes[table.name] for table in addends) < _SMALL_BYTES
+        most_left = _SMALL_FAN_IN if is_small else _FAN_IN
 
-        def is_stored(some: Sequence[WeightedTable]) -> bool:
-            return len(some) > 1 and not self._lacking(some)
+        def is_stored(group: Sequence[WeightedTable]) -> bool:
+            return len(group) > 1 and not self._lacking(group)
 
-        while len(addends) > (_SMALL_FAN_IN if is_small else _FAN_IN):
+        while len(addends) > most_left:
             groups = list(stable_groups(addends, lambda addend: addend.name, lambda _: 1 / _FAN_IN, is_stored))
             lacking = [piece for group in groups for piece in self._lacking(group)]
-            for written in executor.map(add_counts, executor.shares(lacking, lambda _: 1), self._store):
+            shares = executor.shares(lacking, lambda _: 1)
+            for written in executor.map(add_counts, shares, self._store):
                 self._sizes |= written
             addends = [sum_of(group, self._sizes) for group in groups]
-            self.in_use += [name for group in groups if len(group) > 1 for name in sum_of(group, self._sizes).files]
+            for group in groups:
+                if len(group) > 1:
+                    self.in_use.extend(sum_of(group, self._sizes).files)
         return addends
 
 
@@ -62,25 +72,34 @@ def select_words(
 
 def _group_sizes(store: Store, tables: Sequence[WeightedTable]) -> dict[str, int]:
     sizes: Counter[str] = Counter()
-    found = store.each(partial(stored_counts.groups_in, store), [next(iter(table.files)) for table in tables])
-    for table, groups in zip(tables, found, strict=True):
+    first_files = [next(iter(table.files)) for table in tables]
+    groups_by_table = store.each(partial(stored_counts.groups_in, store), first_files)
+    for table, groups in zip(tables, groups_by_table, strict=True):
         sizes.update({name: size * table.factor for name, size in groups.items()})
     return sizes
 
 
 def training_words(executor: Executor, store: Store, tables: TrainingTables, setup: PreparedRecipe) -> TrainingWords:
-    """The last sum. Of each range, only the words that training will learn from come to this process."""
-    sizes = _group_sizes(store, tables.words) if setup.recipe.uses_groups else {}
-    selection, pieces = Selection(setup, sizes, tables.heaviest), pieces_for(tables.words, tables.sizes)
+    """Takes the last sum, and selects the words that training learns from.
+
+    Of each range of hashes, only those words come to this process.
+    """
+    group_sizes = _group_sizes(store, tables.words) if setup.recipe.uses_groups else {}
+    selection = Selection(setup, group_sizes, tables.heaviest)
+    pieces = pieces_for(tables.words, tables.sizes)
     tables = TrainingTables(tables.words, {})  # the workers need no sizes
     if pieces == 1:
         parts = [select_words(ALL_HASHES, store, tables, selection, 0)]
         memory.check(setup, parts)
         return selection.finish(parts)
-    ranges, parts = ranges_of(ALL_HASHES, pieces), []
-    for done in range(0, pieces, executor.workers):
-        wave, least = ranges[done : done + executor.workers], max((it.threshold for it in parts), default=0)
-        parts += executor.map(select_words, wave, store, tables, selection, least)
-        parts = selection.trimmed(parts, slack=_SLACK if done + len(wave) < pieces else 0)
-        memory.check(setup, parts, share=(done + len(wave)) / pieces)
+
+    ranges = ranges_of(ALL_HASHES, pieces)
+    parts = []
+    for start in range(0, pieces, executor.workers):
+        wave = ranges[start : start + executor.workers]
+        threshold = max((part.threshold for part in parts), default=0)
+        parts += executor.map(select_words, wave, store, tables, selection, threshold)
+        done = start + len(wave)
+        parts = selection.trimmed(parts, slack=_SLACK if done < pieces else 0)
+        memory.check(setup, parts, share=done / pieces)
     return selection.finish(parts)

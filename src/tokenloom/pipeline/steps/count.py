@@ -30,21 +30,22 @@ def count_shards(share: list[_MissingTables], store: Store) -> dict[str, int]:
 
 
 def _count_missing(parts: list[Part], kinds: list[TableKind], services: Services) -> dict[str, int]:
-    """Returns the size of every table that the store then has."""
-    store, executor = services.workspace.store, services.executor
+    """Counts the tables that the store lacks. Returns the size of every table that it then has."""
+    store = services.workspace.store
+    executor = services.executor
     sizes = store.sizes("counts") if kinds and not services.workspace.force else {}
-    lacking = (_MissingTables(part, [kind for kind in kinds if kind.name_for(part) not in sizes]) for part in parts)
-    missing = [tables for tables in lacking if tables.kinds]
+    missing = []
+    for part in parts:
+        missing_kinds = [kind for kind in kinds if kind.name_for(part) not in sizes]
+        if missing_kinds:
+            missing.append(_MissingTables(part, missing_kinds))
     services.begin("count", sum(tables.part.training_bytes for tables in missing))
     shares = executor.shares(missing, lambda tables: tables.part.training_bytes)
     for written in executor.map(count_shards, shares, store):
         sizes |= written
-    services.journal.add_work(shards_counted=len(missing), shards_reused=len(parts) - len(missing))
-    log.info(
-        "Counted the words of %s, and reused the counts of %d.",
-        several(len(missing), "shard"),
-        len(parts) - len(missing),
-    )
+    reused = len(parts) - len(missing)
+    services.journal.add_work(shards_counted=len(missing), shards_reused=reused)
+    log.info("Counted the words of %s, and reused the counts of %d.", several(len(missing), "shard"), reused)
     return sizes
 
 
@@ -64,6 +65,7 @@ def _tables(setup: PreparedRecipe, snapshot: Snapshot, services: Services) -> Tr
 
 
 def count(setup: PreparedRecipe, corpora: Corpora, services: Services) -> TrainingTables:
+    """Counts the training corpus, and returns the few tables whose sum training learns from."""
     services.begin("count")
     if corpora.training is None:
         log.info("There is no corpus to count.")

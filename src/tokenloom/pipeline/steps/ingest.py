@@ -18,32 +18,42 @@ _BYTES_TO_OPEN = 4000  # opening a file takes as long as reading this much of it
 
 def read_files(share: list[IngestBatch], store: Store) -> list[str]:
     """Returns the names of the files that changed while they were read."""
-    return [changed for batch in share if (changed := ingestion.ingest(store, batch))]
+    changed = []
+    for batch in share:
+        name = ingestion.ingest(store, batch)
+        if name:
+            changed.append(name)
+    return changed
 
 
 def _known_snapshot(survey: Survey, workspace: Workspace) -> Snapshot | None:
-    is_harmed = any(name.startswith("corpus/") for name in workspace.repair.damaged)
-    return None if workspace.force or is_harmed else survey.known_snapshot(workspace.store)
+    is_damaged = any(name.startswith("corpus/") for name in workspace.repair.damaged)
+    if workspace.force or is_damaged:
+        return None
+    return survey.known_snapshot(workspace.store)
 
 
 def _read_new_files(survey: Survey, services: Services) -> list[str]:
-    """Returns the names of those that changed meanwhile."""
-    workspace, executor = services.workspace, services.executor
+    """Reads the files that the store lacks. Returns the names of those that changed meanwhile."""
+    workspace = services.workspace
+    executor = services.executor
     batches = survey.work(workspace.store, force=workspace.force, damaged=workspace.repair.damaged)
     size = sum(batch.size for batch in batches)
     services.begin("ingest", size)
     batches = numbered(executor, batches, zip(survey.sources, survey.files, strict=True))
     shares = executor.shares(batches, lambda batch: batch.size + _BYTES_TO_OPEN * len(batch.files))
     changed = [name for names in executor.map(read_files, shares, workspace.store) for name in names]
-    services.journal.add_work(files_read=len({file.name for batch in batches for file in batch.files}), bytes_read=size)
+    names_read = {file.name for batch in batches for file in batch.files}
+    services.journal.add_work(files_read=len(names_read), bytes_read=size)
     return changed
 
 
 def _ingest(survey: Survey, services: Services) -> Listing:
-    """If a file changes meanwhile, the sources are listed again."""
+    """Brings a survey's files into the store. If a file changes meanwhile, the sources are listed again."""
     store = services.workspace.store
     for _ in range(_ATTEMPTS):
-        if known := _known_snapshot(survey, services.workspace):
+        known = _known_snapshot(survey, services.workspace)
+        if known:
             return Listing(survey, known)
         changed = _read_new_files(survey, services)
         if not changed:
@@ -57,6 +67,7 @@ def _ingest(survey: Survey, services: Services) -> Listing:
 
 
 def ingest(text: TextPlan, services: Services) -> Listings:
+    """Brings the files of the training and evaluation sources into the store, as cleaned shards."""
     services.begin("ingest")
     training = _ingest(text.training, services) if text.training else None
     evaluation = _ingest(text.evaluation, services) if text.evaluation else None

@@ -33,7 +33,8 @@ def _warnings(ref: str, assessment: Assessment, services: Services) -> list[Noti
 def _manifest(
     spec: Domain, corpus: Snapshot | None, candidate: Candidate, assessment: Assessment, services: Services, number: int
 ) -> Manifest:
-    run, bundle = services.journal.run, services.workspace.stored(candidate.artifact)
+    run = services.journal.run
+    bundle = services.workspace.stored(candidate.artifact)
     return Manifest(
         domain=spec.domain,
         version=number,
@@ -62,18 +63,18 @@ def _manifest(
 
 
 def _commit(
-    store: Store, run: Run, candidate: Candidate, numbered: Callable[[int], Manifest]
+    store: Store, run: Run, candidate: Candidate, manifest_for: Callable[[int], Manifest]
 ) -> tuple[Manifest, list[Notice]]:
-    """The version that holds the candidate, and the warnings that only the registry can give."""
+    """Finds or creates the candidate's version. Returns it, with the warnings that only the registry can give."""
     before = versions.latest(store, run.domain)
     if candidate.version:
         manifest = versions.read(store, run.domain, candidate.version)
     else:
-        manifest = versions.register(store, run.domain, candidate.artifact, numbered)
+        manifest = versions.register(store, run.domain, candidate.artifact, manifest_for)
     text_kept = stale_text.warnings_about(store, [before] if before else [], run.snapshots)
-    text_kept = text_kept or stale_text.warnings_since(
-        store, runs.last_to_read_sources(store, run.domain), run.snapshots
-    )
+    if not text_kept:
+        last_to_read = runs.last_to_read_sources(store, run.domain)
+        text_kept = stale_text.warnings_since(store, last_to_read, run.snapshots)
     return manifest, [*text_kept, *Catalog(store).of_lineage(manifest)]
 
 
@@ -88,33 +89,38 @@ def _has_new_documents(store: Store, corpus: Snapshot, last: Run) -> bool:
 
 
 def _freshness(store: Store, listed: Survey, corpus: Snapshot, last: Run | None) -> Freshness:
-    """Documents count for more than files' times: an export that is written again each night brings nothing new."""
-    seen = changes.freshness_of(chain.from_iterable(listed.files), None)
+    """Works out when the sources last had something new.
+
+    Documents count for more than files' times: an export that is written again each night brings nothing new.
+    """
+    by_file_times = changes.freshness_of(chain.from_iterable(listed.files), None)
     if last is None:
-        return seen
+        return by_file_times
     if _has_new_documents(store, corpus, last):
-        return seen.model_copy(update={"last_new": now()})
+        return by_file_times.model_copy(update={"last_new": now()})
     at_the_latest = last.sources.last_new if last.sources else last.started
-    return seen.model_copy(update={"last_new": min(seen.last_new, at_the_latest)})
+    return by_file_times.model_copy(update={"last_new": min(by_file_times.last_new, at_the_latest)})
 
 
 def register(
     spec: Domain, text: TextPlan, corpora: Corpora, candidate: Candidate, assessment: Assessment, services: Services
 ) -> RunResult:
-    """Safe to repeat after a storage error."""
+    """Makes the candidate a version, moves aliases and finishes the run. Safe to repeat after a storage error."""
     services.begin("register")
     services.warn(services.workspace.repair.warnings())
-    store, journal, corpus = services.workspace.store, services.journal, corpora.training
+    store = services.workspace.store
+    journal = services.journal
+    corpus = corpora.training
     last = runs.last_success(store, spec.domain, "retrain")
     if spec.monitor.max_age and text.training and corpus:
         journal.note(sources=_freshness(store, text.training, corpus, last))
 
-    numbered = partial(_manifest, spec, corpus, candidate, assessment, services)
-    manifest, of_registry = _commit(store, journal.run, candidate, numbered)
+    manifest_for = partial(_manifest, spec, corpus, candidate, assessment, services)
+    manifest, registry_warnings = _commit(store, journal.run, candidate, manifest_for)
     journal.note(version=manifest.version, sample=assessment.sample)
 
     # An unchanged version is judged, and reported, by what this run read and measured.
-    warnings = as_fields([*_warnings(manifest.ref, assessment, services), *of_registry])
+    warnings = as_fields([*_warnings(manifest.ref, assessment, services), *registry_warnings])
     measured = {
         "corpus": corpus.corpus if corpus else Corpus(),
         "training": candidate.training,
@@ -122,13 +128,15 @@ def register(
         "production": assessment.production,
         "compatibility": assessment.compatibility,
     }
-    manifest, catalog = manifest.model_copy(update=measured | warnings), Catalog(store)
+    manifest = manifest.model_copy(update=measured | warnings)
+    catalog = Catalog(store)
     version = catalog.named(manifest, catalog.standing(spec.domain))
     judged = verdict.against(pack.opened(store, spec.domain), version, assessment.production, spec.limits)
     for alias in promotion.advance(store, manifest, spec.promote, assessment.production, judged):
         journal.note(moved=(*journal.run.moved, alias))
     if journal.run.moved:
-        version = replace(version, aliases=catalog.named(manifest, catalog.standing(spec.domain)).aliases)
+        after_moves = catalog.named(manifest, catalog.standing(spec.domain))
+        version = replace(version, aliases=after_moves.aliases)
 
     journal.finish(
         status="registered" if manifest.run == journal.run.id else "unchanged",

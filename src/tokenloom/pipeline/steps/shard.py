@@ -30,13 +30,18 @@ def _size(members: Sequence[IndexedShard]) -> int:
 
 
 def _build(survey: Survey, services: Services) -> Snapshot:
-    store, executor = services.workspace.store, services.executor
+    """Indexes the new shards, chooses among the copies of each document, and stores the snapshot."""
+    store = services.workspace.store
+    executor = services.executor
     draft = SnapshotDraft(store, survey, force=services.workspace.force)
     executor.map(index_shards, executor.shares(draft.unindexed, _size), store)
     executor.map(index_signatures, executor.shares(draft.unsigned, _size), store)
     builder = SnapshotBuilder(draft)
-    keys = near_duplicates.ranges(draft.members) if draft.near_index else []
-    for copies in executor.stream(near_duplicates.find_near_duplicates, keys, store, draft.near_index, draft.ranks):
+    near_ranges = near_duplicates.ranges(draft.members) if draft.near_index else []
+    near_copies = executor.stream(
+        near_duplicates.find_near_duplicates, near_ranges, store, draft.near_index, draft.ranks
+    )
+    for copies in near_copies:
         builder.give_way(copies)
     ranges = duplicates.ranges(draft.members)
     for settled in executor.stream(duplicates.deduplicate, ranges, store, draft.index, draft.ranks):
@@ -50,7 +55,7 @@ def _snapshot(listing: Listing | None, services: Services) -> Snapshot | None:
     return listing.snapshot or _build(listing.survey, services)
 
 
-def _account(snapshot: Snapshot) -> str:
+def _summary(snapshot: Snapshot) -> str:
     corpus = snapshot.corpus
     return (
         f"kept {corpus.documents:,} of {wording.several(corpus.read, 'document')} ({wording.size(corpus.bytes)}), "
@@ -59,12 +64,13 @@ def _account(snapshot: Snapshot) -> str:
 
 
 def shard(listings: Listings, services: Services) -> Corpora:
+    """Makes a snapshot of each listing: its documents without duplicates, and with some held out."""
     services.begin("shard")
     corpora = Corpora(_snapshot(listings.training, services), _snapshot(listings.evaluation, services))
     labelled = {"Corpus": corpora.training, "Evaluation sources": corpora.evaluation}
     services.journal.note(snapshots=tuple(snapshot.key for snapshot in labelled.values() if snapshot))
     for label, snapshot in labelled.items():
         if snapshot:
-            log.info("%s: %s", label, _account(snapshot))
+            log.info("%s: %s", label, _summary(snapshot))
             services.warn(snapshot.corpus.notices)
     return corpora

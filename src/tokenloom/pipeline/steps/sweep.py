@@ -20,19 +20,27 @@ from tokenloom.training.prepared_recipe import PreparedRecipe
 
 
 def knee(points: Sequence[tuple[int, int]]) -> int | None:
-    """Takes sizes with their token counts. The knee lies furthest below the line between the two ends."""
-    (first, most), (last, least) = points[0], points[-1]
-    if len(points) < 3 or first == last:
+    """Finds the size after which more tokens gain little, from pairs of a size and its token count.
+
+    The knee lies furthest below the line between the two ends.
+    """
+    first_size, first_tokens = points[0]
+    last_size, last_tokens = points[-1]
+    if len(points) < 3 or first_size == last_size:
         return None
-    below = {size: most + (least - most) * (size - first) / (last - first) - tokens for size, tokens in points}
-    return max(below, key=below.__getitem__)
+    below_line = {}
+    for size, tokens in points:
+        on_line = first_tokens + (last_tokens - first_tokens) * (size - first_size) / (last_size - first_size)
+        below_line[size] = on_line - tokens
+    return max(below_line, key=below_line.__getitem__)
 
 
 def _points(job: TrainingJob, sizes: Sequence[int], sample: metrics.Sample, plan: EvaluationPlan) -> list[Point]:
     points = []
     for size, bundle in zip(sizes, trainer.train_sizes(job, sizes), strict=True):
         measured = metrics.measure(bundle, sample, plan.terms, plan.parallel).metrics
-        points.append(Point(size=size, vocab_size=bundle.size, **measured.model_dump(include=set(Point.model_fields))))
+        figures = measured.model_dump(include=set(Point.model_fields))
+        points.append(Point(size=size, vocab_size=bundle.size, **figures))
     return points
 
 
@@ -44,6 +52,7 @@ def compare_sizes(
     sizes: Sequence[int],
     services: Services,
 ) -> Sweep:
+    """Trains each size, measures it on the evaluation sample, and recommends the one at the knee."""
     if not setup.recipe.needs_corpus:
         raise InputError("A sweep needs a recipe that learns from a corpus.")
     services.begin("train")

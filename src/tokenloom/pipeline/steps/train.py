@@ -25,21 +25,26 @@ from tokenloom.training.job import TrainingJob, auto_size
 from tokenloom.training.prepared_recipe import PreparedRecipe
 from tokenloom.training.selection import TrainingWords
 
-VERSION = 7
+VERSION = 7  # part of the key of each cached training
 
 
 def _steered_by(plan: TrainingPlan) -> str | None:
+    """Returns the digest of the parallel text that steers training, if there is any."""
     return plan.setup.parallel.digest if plan.setup.parallel else None
 
 
 def _parent_itself(plan: TrainingPlan, snapshot: Snapshot | None) -> Candidate | None:
-    """The version to continue from, if it was made from this very corpus and recipe."""
+    """Makes a candidate of the version to continue from, if that was made from this very corpus and recipe."""
     parent = plan.parent
-    if not parent or parent.corpus.digest != (snapshot.corpus.digest if snapshot else None):
+    if not parent:
+        return None
+    corpus_digest = snapshot.corpus.digest if snapshot else None
+    if parent.corpus.digest != corpus_digest:
         return None
     if Recipe.parse(parent.recipe).model_dump() != plan.setup.recipe.model_dump():
         return None
-    if (parent.training and parent.training.parallel) != _steered_by(plan):
+    parent_steered_by = parent.training.parallel if parent.training else None
+    if parent_steered_by != _steered_by(plan):
         return None
     return Candidate(
         artifact=parent.artifact,
@@ -52,6 +57,8 @@ def _parent_itself(plan: TrainingPlan, snapshot: Snapshot | None) -> Candidate |
 
 
 def job_for(setup: PreparedRecipe, snapshot: Snapshot | None, words: TrainingWords, store: Store) -> TrainingJob:
+    """Makes a training job, which draws documents from the snapshot if it needs text as well as counts."""
+
     def draw(budget: int) -> list[sample.Document]:
         return sample.draw(store, snapshot, budget, held_out=False) if snapshot else []
 
@@ -64,8 +71,12 @@ class _Trainer:
     def __init__(
         self, plan: TrainingPlan, snapshot: Snapshot | None, tables: TrainingTables, services: Services
     ) -> None:
-        self._plan, self._snapshot, self._tables, self._executor = plan, snapshot, tables, services.executor
-        self._workspace, self._scope = services.workspace, snapshot.key if snapshot else None
+        self._plan = plan
+        self._snapshot = snapshot
+        self._tables = tables
+        self._executor = services.executor
+        self._workspace = services.workspace
+        self._scope = snapshot.key if snapshot else None
 
     @cached_property
     def _words(self) -> TrainingWords:
@@ -75,10 +86,13 @@ class _Trainer:
 
     def _key(self, size: int | None) -> tuple[object, ...]:
         plan = self._plan
-        base = plan.base and (plan.base.name, plan.base.commit, artifacts.describe(plan.base.bundle))
+        base = None
+        if plan.base:
+            base = (plan.base.name, plan.base.commit, artifacts.describe(plan.base.bundle))
         return VERSION, plan.setup.recipe, base, _steered_by(plan), size
 
     def cached(self) -> Candidate | None:
+        """Returns the candidate that an earlier run trained from this corpus and recipe, if the store still has it."""
         candidate = self._workspace.cache.read(Candidate, self._scope, *self._key(self._plan.kept_size))
         if candidate:
             with suppress(DamageError):  # gc removes an artifact that never became a version
@@ -93,32 +107,42 @@ class _Trainer:
         return replace(job, kept_size=self._plan.kept_size)
 
     def train(self, meanwhile: Callable[[], None]) -> Candidate:
-        plan, workspace, words, job = self._plan, self._workspace, self._words, self._job()
+        """Trains the candidate in the background, and stores and caches it."""
+        plan = self._plan
+        workspace = self._workspace
+        words = self._words
+        job = self._job()
         training = stopping.in_background(partial(trainer.train, job))
         # Beside a large training, the memory that this takes matters more than the seconds that it saves.
         if pieces_for(self._tables.words, self._tables.sizes) <= 2:
             meanwhile()
         trained = training.result()
-        base = plan.base and NamedArtifact(
-            name=plan.base.name, artifact=workspace.keep(plan.base.bundle), commit=plan.base.commit
-        )
+
+        base = None
+        if plan.base:
+            base_artifact = workspace.keep(plan.base.bundle)
+            base = NamedArtifact(name=plan.base.name, artifact=base_artifact, commit=plan.base.commit)
+        summary = None
+        if words.summary:
+            summary = words.summary.model_copy(update={"size": trained.size or None})
         candidate = Candidate(
             artifact=workspace.keep(trained.bundle),
             algorithm=plan.setup.blueprint.algorithm,
             base=base,
             warnings=(*words.warnings, *trained.warnings),
             advice=trained.advice,
-            training=words.summary and words.summary.model_copy(update={"size": trained.size or None}),
+            training=summary,
             fitting_size=auto_size(words.counts.occurrences) if plan.has_automatic_size else None,
         )
         workspace.cache.write(candidate, self._scope, *self._key(plan.kept_size))
-        if (
-            plan.has_automatic_size and plan.kept_size is None
-        ):  # once it is in production, the next run asks for this size
+        if plan.has_automatic_size and plan.kept_size is None:
+            # Once it is in production, the next run asks for this size.
             workspace.cache.write(candidate, self._scope, *self._key(trained.size))
         return candidate
 
-    def _at(self, size: int) -> OtherSize | None:
+    def _at_size(self, size: int) -> OtherSize | None:
+        """Trains the recipe at another size, unless that is cached. Returns None if the size is too small."""
+
         def compute() -> OtherSize:
             [bundle] = stopping.in_background(lambda: list(trainer.train_sizes(self._job(), [size]))).result()
             return OtherSize(files={name: bundle.files[name].decode() for name in (TOKENIZER, CONFIG)})
@@ -129,23 +153,28 @@ class _Trainer:
 
     def with_other_sizes(self, candidate: Candidate) -> Candidate:
         """Adds the tokenizers that show what its size has to do with its gain."""
-        plan, others = self._plan, {}
+        plan = self._plan
+        others = {}
         size = self._workspace.stored(candidate.artifact).size
         if plan.production and plan.production.vocab_size != size and plan.base is None:
-            others["at_production_size"] = self._at(plan.production.vocab_size)
+            others["at_production_size"] = self._at_size(plan.production.vocab_size)
         if plan.kept_size and candidate.fitting_size and candidate.fitting_size > size >= plan.kept_size:
-            others["at_fitting_size"] = self._at(candidate.fitting_size)
+            others["at_fitting_size"] = self._at_size(candidate.fitting_size)
         return candidate.model_copy(update=others)
 
 
 def train(
     plan: TrainingPlan, corpora: Corpora, tables: TrainingTables, services: Services, meanwhile: Callable[[], None]
 ) -> Candidate:
-    """Training leaves a core free, on which `meanwhile` is called."""
+    """Trains a candidate, or finds the one that this corpus and recipe gave before.
+
+    Training leaves a core free, on which `meanwhile` is called.
+    """
     services.begin("train")
-    sizes = _Trainer(plan, corpora.training, tables, services)
-    known = _parent_itself(plan, corpora.training) or sizes.cached()
-    candidate = sizes.with_other_sizes(known or sizes.train(meanwhile))
+    recipe_trainer = _Trainer(plan, corpora.training, tables, services)
+    known = _parent_itself(plan, corpora.training) or recipe_trainer.cached()
+    candidate = known or recipe_trainer.train(meanwhile)
+    candidate = recipe_trainer.with_other_sizes(candidate)
     log.info(
         "%s a %s tokenizer of %s tokens.",
         "This corpus and recipe were trained before, and gave" if known else "Trained",
