@@ -1,4 +1,4 @@
-"""Arrow arrays as NumPy's, and back, through their buffers.
+"""Converts between Arrow and NumPy arrays through their buffers.
 
 Arrow's own conversions import pandas wherever that is installed, which costs a run a third of a second and 40 MB.
 """
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from tokenloom.kernels.primitives import WINDOW
 
-TEXT, BINARY = pa.large_string(), pa.large_binary()
+TEXT = pa.large_string()
+BINARY = pa.large_binary()
 
 
 def string_buffers(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
@@ -27,7 +28,7 @@ def string_buffers(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
 
 
 def padded(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """The same, with the spare bytes that the kernels may read past the end. It is a copy only if it must be."""
+    """Like `string_buffers`, with the spare bytes that the kernels may read past the end. Copies only if it must."""
     data, offsets = string_buffers(strings)
     if len(data):
         whole = np.frombuffer(strings.buffers()[2], np.uint8)
@@ -38,30 +39,34 @@ def padded(strings: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
 
 
 def strings_in(data: Any, offsets: NDArray[np.int64], kind: Any = TEXT) -> Any:
-    """The strings between the offsets. Text must be valid UTF-8 already."""
+    """An Arrow array of the strings that lie between the offsets in `data`. Text must be valid UTF-8 already."""
     return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def strings_of(texts: Sequence[str]) -> Any:
+    """An Arrow array of some Python strings."""
     encoded = list(map(str.encode, texts))
     return strings_in(b"".join(encoded), np.cumsum([0, *map(len, encoded)], dtype=np.int64))
 
 
 def numbers_in(column: Any) -> NDArray[Any]:
-    """Of an integer column without nulls."""
+    """An Arrow column of integers as a NumPy array. The column must have no nulls."""
     flat = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     return np.frombuffer(flat.buffers()[1] or b"", str(flat.type), len(flat), flat.offset * flat.type.byte_width)
 
 
 def column_of(values: NDArray[Any]) -> Any:
-    """From integers or booleans."""
+    """A NumPy array of integers or booleans as an Arrow array."""
     data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 
 
 @contextmanager
 def arrow_on_system_allocator() -> Iterator[None]:
-    """Arrow's own allocator keeps every large page of a Parquet file that a thread has freed."""
+    """Has Arrow use the system's allocator within the block.
+
+    Arrow's own allocator keeps every large page of a Parquet file that a thread has freed.
+    """
     before = pa.default_memory_pool()
     pa.set_memory_pool(pa.system_memory_pool())
     try:

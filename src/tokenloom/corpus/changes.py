@@ -17,21 +17,27 @@ Rows = list[Mask]  # one for each part of a snapshot
 
 
 def rows_by_shard(snapshots: Iterable[Snapshot]) -> dict[str, Mask]:
-    """A document that gave way to a near-duplicate is still in its source, and still lies in a shard."""
+    """The rows of each shard that any of the snapshots holds.
+
+    Those that gave way to a near-duplicate count too: such a document is still in its source, and still lies in a
+    shard.
+    """
     rows: dict[str, Mask] = {}
-    for taken in snapshots:
-        for part in (*taken.parts, *taken.near_copies):
+    for snapshot in snapshots:
+        for part in (*snapshot.parts, *snapshot.near_copies):
             rows[part.shard] = rows.get(part.shard, np.False_) | part.all_rows
     return rows
 
 
 def hashes_of(store: Store, shard: str, rows: Mask) -> NDArray[np.uint64]:
+    """The first half of the hash of each chosen row of a shard."""
     return shards.hash_halves(shards.read_columns(store, shard, ["hash"])["hash"])[rows, 0]
 
 
 def added_since(store: Store, corpus: Snapshot, earlier: Snapshot) -> Rows:
     """The documents that the earlier corpus lacked. If the corpus only grew, no shard is read."""
-    before, present = rows_by_shard([earlier]), rows_by_shard([corpus])
+    before = rows_by_shard([earlier])
+    present = rows_by_shard([corpus])
     added = [part.all_rows & ~before.get(part.shard, np.False_) for part in corpus.parts]
     left = {shard: rows & ~present.get(shard, np.False_) for shard, rows in before.items()}
     if not any(rows.any() for rows in left.values()) or not any(rows.any() for rows in added):
@@ -43,17 +49,24 @@ def added_since(store: Store, corpus: Snapshot, earlier: Snapshot) -> Rows:
         if rows.any():
             hashes = hashes_of(store, part.shard, rows)
             places = np.minimum(np.searchsorted(moved, hashes), len(moved) - 1)
-            rows[np.flatnonzero(rows)[moved[places] == hashes]] = False
+            has_moved = moved[places] == hashes
+            rows[np.flatnonzero(rows)[has_moved]] = False
     return added
 
 
 def outside_of(corpus: Snapshot, known_shards: Collection[str]) -> Rows:
-    """Stands in for `added_since` where the earlier text was erased, and only its shards' names are left."""
+    """The documents that lie in none of the known shards.
+
+    It stands in for `added_since` where the earlier text was erased, and only its shards' names are left.
+    """
     return [part.all_rows & (part.shard not in known_shards) for part in corpus.parts]
 
 
 def freshness_of(files: Iterable[SourceFile], earlier: Freshness | None) -> Freshness:
-    """By the files' own times, unless they are just as they were when `earlier` was taken."""
+    """When some files last had something new.
+
+    It goes by the files' own times, unless they are just as they were when `earlier` was taken.
+    """
     listed = list(files)
     key = key_of(sorted({(file.name, file.stamp) for file in listed}))
     if earlier and earlier.files == key:

@@ -28,7 +28,8 @@ _PLAIN = bytes([9, 10, *range(0x20, 0x7F)])  # printable ASCII, the tab and the 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
 # These separate words, which would run together if they were simply removed.
 _BREAKS = dict.fromkeys("\x0b\x0c\x85", "\n") | dict.fromkeys("\x1c\x1d\x1e\x1f", " ")
-_REDACTION_SECONDS, _REDACTION_SECONDS_A_CHARACTER = 3.0, 1e-5
+_REDACTION_SECONDS = 3.0
+_REDACTION_SECONDS_A_CHARACTER = 1e-5
 _REDACTIONS = {
     "email": r"(?<![\w.%+-])[\w.%+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,24}",
     # International numbers, and the North American and European ways to write a local one. A plain row
@@ -52,14 +53,17 @@ def _strip_html(text: str) -> Entry:
     if "<" not in text and "&" not in text:
         return text
     # In "a<b and c" no tag starts, and a parser would swallow the rest.
-    if isinstance(page := html_text.parsed(re.sub(r"<(?!!--|[^<>]*>)", "&lt;", text)), Bad):
+    page = html_text.parsed(re.sub(r"<(?!!--|[^<>]*>)", "&lt;", text))
+    if isinstance(page, Bad):
         return page
     page.strip_tags(["script", "style", "template", "rp", "rt"])
     for node in page.css(",".join(sorted(html_text.BLOCKS))):
         node.insert_before("\n")
         node.insert_after("\n")
     plain = page.root.text() if page.root else ""
-    return text if plain.strip() == text.strip() else re.sub(r"\n\s*\n", "\n", plain).strip()
+    if plain.strip() == text.strip():
+        return text
+    return re.sub(r"\n\s*\n", "\n", plain).strip()
 
 
 def _fix_mojibake(text: str) -> str:
@@ -75,7 +79,8 @@ def _collapse_whitespace(text: str) -> str:
 
 def removed_share(text: str) -> float:
     """How much of a text is control characters that no text has many of, unlike colour codes and backspaces."""
-    return sum(len(found) == 1 and found not in "\b\x0b\x0c" for found in _CONTROL.findall(text)) / max(len(text), 20)
+    removed = sum(len(control) == 1 and control not in "\b\x0b\x0c" for control in _CONTROL.findall(text))
+    return removed / max(len(text), 20)
 
 
 def _unify_line_ends(text: str) -> str:
@@ -83,15 +88,15 @@ def _unify_line_ends(text: str) -> str:
 
 
 def _remove_controls(text: str) -> str:
-    return _CONTROL.sub(lambda found: _BREAKS.get(found[0], ""), text)
+    return _CONTROL.sub(lambda match: _BREAKS.get(match[0], ""), text)
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A rule sees every document, unless it has a `trigger`.
+    """One step of cleaning. It sees every document, unless it has a `trigger`.
 
-    That is searched for among a document's characters other than plain ASCII. If all rules have one, plain documents
-    skip them, which is several times as fast.
+    The trigger is searched for among a document's characters other than plain ASCII. If all rules have one, plain
+    documents skip them, which is several times as fast.
     """
 
     name: str
@@ -103,26 +108,29 @@ class Rule:
 
 
 class _Redaction:
-    """Finds a name whether its accents are composed or not, in the pattern and in the text.
+    """Replaces a pattern's matches with a mark, whether accents are composed or not, in the pattern and in the text.
 
     A pattern that backtracks could take years, so each has an allowance of time, which grows with the text.
     """
 
     def __init__(self, pattern: str, mark: str, label: str) -> None:
-        self._mark, self._label = mark, label
+        self._mark = mark
+        self._label = label
         self._as_written = regex.compile(pattern)
         self._composed = regex.compile(unicodedata.normalize("NFC", pattern))
         self._seconds = _REDACTION_SECONDS
 
     def _in_clusters(self, text: str) -> str:
-        """For a text that is not in NFC. The pattern is searched for in its composed form, and the rest stays."""
+        """Redacts a text that is not in NFC. The pattern is searched for in its composed form, and the rest stays."""
         if not self._composed.search(unicodedata.normalize("NFC", text), timeout=self._seconds):
             return text
         clusters = regex.findall(r"\X", text)
         composed = [unicodedata.normalize("NFC", cluster) for cluster in clusters]
         starts = list(accumulate(map(len, composed), initial=0))
-        for found in reversed(list(self._composed.finditer("".join(composed), timeout=self._seconds))):
-            first, last = bisect_right(starts, found.start()) - 1, bisect_left(starts, found.end())
+        matches = list(self._composed.finditer("".join(composed), timeout=self._seconds))
+        for match in reversed(matches):
+            first = bisect_right(starts, match.start()) - 1
+            last = bisect_left(starts, match.end())
             clusters[first:last] = [self._mark] + [""] * (last - first - 1)
         return "".join(clusters)
 
@@ -130,8 +138,10 @@ class _Redaction:
         if unicodedata.is_normalized("NFC", text):
             return str(self._composed.sub(self._mark, text, timeout=self._seconds))
         redacted = self._in_clusters(text)
+        if redacted != text:
+            return redacted
         # A pattern may also spell a mark out, as \u0301.
-        return str(self._as_written.sub(self._mark, text, timeout=self._seconds)) if redacted == text else redacted
+        return str(self._as_written.sub(self._mark, text, timeout=self._seconds))
 
     def __call__(self, text: str) -> str:
         self._seconds = min(self._seconds, _REDACTION_SECONDS) + len(text) * _REDACTION_SECONDS_A_CHARACTER
@@ -180,7 +190,8 @@ class Cleaner:
     def __init__(self, settings: Clean) -> None:
         self.function = own_function.load(settings) if settings.function else None
         self.rules = rules_for(settings, self.function or str)
-        self._shortest, self._longest = settings.min_chars, settings.max_chars or math.inf
+        self._shortest = settings.min_chars
+        self._longest = settings.max_chars or math.inf
         self._rules_for_plain_text = [rule for rule in self.rules if rule.trigger is None]
         self._looks_for_mojibake = all(rule.resolves != _MOJIBAKE_NOTE.kind for rule in self.rules)
         self.changed: Counter[str] = Counter()
@@ -193,7 +204,8 @@ class Cleaner:
         data, offsets = padded(texts)
         sizes = np.diff(offsets)
         is_suspect = (sizes < max(self._shortest, 1)) | (sizes > min(self._longest, MAX_CHARACTERS))
-        starts, ends = offsets[:-1][sizes > 0], offsets[1:][sizes > 0]
+        starts = offsets[:-1][sizes > 0]
+        ends = offsets[1:][sizes > 0]
         is_suspect[sizes > 0] |= (data[starts] <= 0x20) & (data[ends - 1] <= 0x20)  # it may be blank
         mark_unusual(data, offsets, is_suspect.view(np.uint8))
         return list(np.flatnonzero(is_suspect).tolist())
@@ -201,16 +213,25 @@ class Cleaner:
     def _apply_rules(self, text: str) -> Entry:
         unusual = _unusual(text)
         if unusual and self._looks_for_mojibake and _MOJIBAKE.search(unusual) and _MOJIBAKE.search(text):
-            self.notes, self._looks_for_mojibake = [_MOJIBAKE_NOTE], False
-        for rule in self.rules if unusual or self._rules_for_plain_text else ():
-            if (rule.trigger is None or rule.trigger.search(unusual)) and (result := rule.apply(text)) != text:
-                if not isinstance(result, str):
-                    return result
-                self.changed[rule.name] += 1
-                text, unusual = result, _unusual(result)
+            self.notes = [_MOJIBAKE_NOTE]
+            self._looks_for_mojibake = False
+        if not unusual and not self._rules_for_plain_text:
+            return text
+        for rule in self.rules:
+            if rule.trigger is not None and not rule.trigger.search(unusual):
+                continue
+            result = rule.apply(text)
+            if result == text:
+                continue
+            if not isinstance(result, str):
+                return result
+            self.changed[rule.name] += 1
+            text = result
+            unusual = _unusual(result)
         return text
 
     def clean(self, text: str) -> Entry:
+        """The cleaned text of one document, or the reason why it is dropped or bad."""
         if len(text) > MAX_CHARACTERS:
             return Bad(f"the document is over the limit of {MAX_CHARACTERS:,} characters", text)
         try:
@@ -223,10 +244,13 @@ class Cleaner:
             return EMPTY
         if len(cleaned) < self._shortest:
             return Dropped("too_short")
-        return Dropped("too_long") if len(cleaned) > self._longest else cleaned
+        if len(cleaned) > self._longest:
+            return Dropped("too_long")
+        return cleaned
 
     def redacted(self, text: str) -> str:
         """Applies the redactions alone. A rejected record is stored too, so it needs them."""
         for rule in self.rules:
-            text = str(rule.apply(text)) if rule.redacts else text
+            if rule.redacts:
+                text = str(rule.apply(text))
         return text

@@ -13,6 +13,8 @@ BATCH_CHARACTERS = 1 << 20
 
 @dataclass(frozen=True)
 class Dropped:
+    """A record that gives no document, and is counted under this reason."""
+
     reason: str
 
 
@@ -30,6 +32,8 @@ EMPTY = Dropped("empty")
 
 @dataclass(frozen=True)
 class Batch:
+    """Some consecutive records of a file, with what the reader learned about the file."""
+
     entries: Any  # a list of Entry, or an Arrow string array, which spares two conversions
     lines: Sequence[int]
     groups: Sequence[str | None] | None = None
@@ -42,21 +46,27 @@ class Batch:
     owners: Sequence[str | None] | None = None
 
     def listed(self) -> list[Entry]:
+        """The entries as a list, in which a null is an empty text."""
         if isinstance(self.entries, list):
             return self.entries
         return [text or "" for text in self.entries.to_pylist()]
 
 
 def noted(*notes: Notice) -> Batch:
+    """A batch that holds only warnings."""
     return Batch([], [], notes=notes)
 
 
 def check_unicode(text: str) -> Entry:
-    """A byte that the encoding does not allow is read as a surrogate, U+DC00 plus its value, and is met here."""
+    """Gives the text back if it is valid Unicode, and else a `Bad` that says why it is not.
+
+    A byte that the encoding does not allow is read as a surrogate, U+DC00 plus its value, and is met here.
+    """
     try:
         text.encode()
     except UnicodeEncodeError as error:
-        if 0 <= (byte := ord(text[error.start]) - 0xDC00) < 256:
+        byte = ord(text[error.start]) - 0xDC00
+        if 0 <= byte < 256:
             return Bad(
                 f"the byte 0x{byte:02X} is not valid in the file's encoding. If that is not UTF-8, name it with "
                 "--encoding (`encoding:` in a domain file), such as windows-1252",
@@ -67,11 +77,12 @@ def check_unicode(text: str) -> Entry:
 
 
 def storable(text: str) -> str:
+    """The text with its surrogates escaped, so that it can be written as UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
 
 class FileError(InputError):
-    """Raised without the file's name, which `readers.read` adds."""
+    """A file cannot be read. It is raised without the file's name, which `readers.read` adds."""
 
     def __init__(self, problem: str, line: int | None = None) -> None:
         super().__init__(problem if line is None else f"line {line}: {problem}")
@@ -79,6 +90,7 @@ class FileError(InputError):
 
 
 def too_long(line: int, remedy: str = "Split it") -> FileError:
+    """The error for a document that is over `MAX_CHARACTERS`."""
     return FileError(f"a document is over the limit of {MAX_CHARACTERS:,} characters. {remedy}", line)
 
 
@@ -86,7 +98,10 @@ class Metered:
     """A stream that refuses to give one record more than its limit, before a parser holds that record whole."""
 
     def __init__(self, stream: Any, what: str, limit: int = MAX_CHARACTERS) -> None:
-        self._stream, self._what, self._limit, self._left = stream, what, limit, float(limit)
+        self._stream = stream
+        self._what = what
+        self._limit = limit
+        self._left = float(limit)
 
     def allow(self, size: float | None = None) -> None:
         """Starts a record."""

@@ -33,16 +33,19 @@ name_of = partial(index_files.name_of, "exact")
 
 
 def grouped(members: Sequence[IndexedShard], present: set[str]) -> list[Sequence[IndexedShard]]:
-    """The members of each file."""
+    """Divides the shards into groups, each of which are the members of one index file."""
 
     def share_of(member: IndexedShard) -> float:
         return max(member.rows / ROWS_AT_ONCE, member.signed / near_duplicates.SIGNED_AT_ONCE, 1 / _SHARDS_A_FILE)
 
-    return list(stable_groups(members, lambda member: member.shard, share_of, lambda some: name_of(some) in present))
+    def is_stored(group: Sequence[IndexedShard]) -> bool:
+        return name_of(group) in present
+
+    return list(stable_groups(members, lambda member: member.shard, share_of, is_stored))
 
 
 def ranges(members: Sequence[IndexedShard]) -> list[range]:
-    """Of the hash's first half."""
+    """Cuts the values of the hash's first half into ranges of about `ROWS_AT_ONCE` documents at most."""
     return index_files.ranges(sum(member.rows for member in members) // ROWS_AT_ONCE + 1)
 
 
@@ -56,24 +59,28 @@ def _live(store: Store, member: IndexedShard) -> tuple[int, Entries, Any]:
     table = shards.read_columns(store, member.shard, ["hash", "bytes", "input", "group", "owner"])
     entries = np.empty(len(table), ENTRY)
     entries["high"], entries["low"] = shards.hash_halves(table["hash"]).T
-    entries["row"], entries["bytes"] = np.arange(len(table)), numbers_in(table["bytes"])
+    entries["row"] = np.arange(len(table))
+    entries["bytes"] = numbers_in(table["bytes"])
     entries["owner"] = numbers_in(table["owner"])
     is_live = ~np.isin(numbers_in(table["input"]), member.gone)
-    return len(table), entries[is_live], table["group"].combine_chunks().filter(column_of(is_live)).dictionary_encode()
+    groups = table["group"].combine_chunks().filter(column_of(is_live)).dictionary_encode()
+    return len(table), entries[is_live], groups
 
 
 def write(store: Store, members: Sequence[IndexedShard]) -> None:
+    """Stores the index file of some shards."""
     rows, pieces, groups = zip(*store.each(partial(_live, store), members), strict=True)
-    names = sorted({name for each in groups for name in each.dictionary.to_pylist()})
+    names = sorted({name for group in groups for name in group.dictionary.to_pylist()})
     for place, (entries, group) in enumerate(zip(pieces, groups, strict=True)):
         own = numbers_in(group.indices.fill_null(-1)) if len(group.dictionary) else -1
-        entries["member"], entries["group"] = place, _places(group.dictionary.to_pylist(), names)[own]
+        entries["member"] = place
+        entries["group"] = _places(group.dictionary.to_pylist(), names)[own]
     index_files.write(store, name_of(members), np.concatenate(pieces), rows, names)
 
 
 @dataclass(frozen=True)
 class DeduplicatedRange:
-    """One range of hashes. Members are numbered through all the files."""
+    """What is left of one range of hashes without its copies. Members are numbered through all the files."""
 
     kept: Entries  # one copy of each document, sorted by hash
     duplicates: int
@@ -81,9 +88,10 @@ class DeduplicatedRange:
 
 
 def first_copies(entries: Entries, ranks: NDArray[np.int32]) -> Entries:
-    """Of copies, the one with the best rank stays, then that of the first group by name, then of the highest owner.
+    """Keeps one copy of each document.
 
-    So a copy that has an owner goes before one that has none. Of copies that are alike in all this, the oldest stays.
+    The one with the best rank stays, then that of the first group by name, then that of the highest owner. So a copy
+    that has an owner goes before one that has none. Of copies that are alike in all this, the oldest stays.
     """
     entries = entries.take(np.argsort(entries["high"], kind="stable"))
     # Sorting by all keys is slow, and only entries that share a half of their hash need it.

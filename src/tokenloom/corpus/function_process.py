@@ -19,7 +19,7 @@ from typing import Any
 
 
 def digest_of(path: str) -> str:
-    """Of a file's bytes, or of the names in a folder. It is empty if there is neither."""
+    """The SHA-256 of a file's bytes, or of the names in a folder. It is empty if there is neither."""
     try:
         if os.path.isdir(path):
             names = sorted(name for name in os.listdir(path) if not name.startswith((".", "__pycache__")))
@@ -35,9 +35,12 @@ class _Dependencies:
 
     def __init__(self, folder: str | None, source: str, module: str) -> None:
         self._folder = folder
-        within = Path(source).parents[module.count(".") + source.endswith("__init__.py")]
-        self._package = within / module.partition(".")[0]
-        self._roots = [Path(folder), within] if folder else [within]
+        depth = module.count(".")
+        if source.endswith("__init__.py"):
+            depth += 1
+        import_root = Path(source).parents[depth]
+        self._package = import_root / module.partition(".")[0]
+        self._roots = [Path(folder), import_root] if folder else [import_root]
         self._libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
         self._seen: set[Path] = set()
         self._new: dict[str, str] = {}
@@ -51,6 +54,7 @@ class _Dependencies:
         return not is_library and any(map(path.is_relative_to, self._roots))
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """The audit hook. It notes the digest of each of the team's own files when that is first read."""
         if event not in ("open", "os.listdir", "os.scandir", "sqlite3.connect") or isinstance(arguments[0], int):
             return
         # An import lists every folder on its way, and a new file of data there is no reason to clean again.
@@ -61,16 +65,21 @@ class _Dependencies:
             return
         self._seen.add(path)
         is_output = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)  # such as a log
-        if not is_output:
-            is_beside = self._folder and path.is_relative_to(self._folder)
-            self._new[os.path.relpath(path, self._folder) if is_beside else str(path)] = digest_of(str(path))
+        if is_output:
+            return
+        is_beside = self._folder and path.is_relative_to(self._folder)
+        name = os.path.relpath(path, self._folder) if is_beside else str(path)
+        self._new[name] = digest_of(str(path))
 
     def take_new(self) -> dict[str, str]:
         new, self._new = self._new, {}
         return new
 
     def import_from_source(self) -> None:
-        """Cached bytecode goes by a file's size and second, and so can miss an edit. It would also hide the file."""
+        """Has the team's own modules imported from their source.
+
+        Cached bytecode goes by a file's size and second, and so can miss an edit. It would also hide the file.
+        """
         cached = SourceFileLoader.get_code
 
         def get_code(loader: SourceFileLoader, name: str) -> Any:
@@ -82,7 +91,10 @@ class _Dependencies:
 
 
 def _described(error: BaseException) -> str:
-    """A message may quote the document, and is logged. So it is given only if it stands in the line that raised it."""
+    """An error's type and place, for the log.
+
+    Its message may quote the document, so that is given only if it stands in the line that raised it.
+    """
     last = traceback.extract_tb(error.__traceback__)[-1]
     message = f": {error}" if str(error) and str(error) in (last.line or "") else ""
     return f"{type(error).__name__}{message} ({os.path.basename(last.filename)}, line {last.lineno})"
@@ -95,11 +107,14 @@ def _outcome(function: Callable[[str], Any], text: str) -> tuple[str, Any]:
         return "raised", _described(error)
     if isinstance(result, str):
         return "returned", str(result)
-    return ("returned", None) if result is None else ("other", type(result).__name__)
+    if result is None:
+        return "returned", None
+    return "other", type(result).__name__
 
 
 def _serve() -> None:
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what the function prints goes to standard error
     sys.stdout = sys.stderr

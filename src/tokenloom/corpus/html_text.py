@@ -36,28 +36,44 @@ _SPACES = re.compile("[ \t\n\r\f]+")
 def _depth_at_end(source: str) -> int:
     from selectolax.lexbor import LexborHTMLParser
 
-    node, depth = LexborHTMLParser(source).root, 0
+    node = LexborHTMLParser(source).root
+    depth = 0
     while node is not None:
-        node, depth = node.last_child, depth + 1
+        node = node.last_child
+        depth += 1
     return depth
 
 
 def _is_too_deep(source: str) -> bool:
-    """Counts the tags that stay open. A sloppy page has many, so the parser then judges the text up to there."""
-    unclosed, total, limit = Counter[str](), 0, MOST_DEPTH
-    for tag in _TAG.finditer(source) if source.count("<") > MOST_DEPTH else ():
-        if (name := tag[2].lower()) not in _NEVER_NESTED:
-            step = -bool(unclosed[name]) if tag[1] else 1
-            unclosed[name] += step
-            if (total := total + step) > limit:
-                if _depth_at_end(source[: tag.start()]) > MOST_DEPTH:
-                    return True
-                limit *= 2
+    """Whether a page's elements are nested deeper than `MOST_DEPTH`.
+
+    It counts the tags that stay open. A sloppy page has many, so the parser then judges the text up to there.
+    """
+    if source.count("<") <= MOST_DEPTH:
+        return False
+    unclosed: Counter[str] = Counter()
+    total = 0
+    limit = MOST_DEPTH
+    for tag in _TAG.finditer(source):
+        name = tag[2].lower()
+        if name in _NEVER_NESTED:
+            continue
+        is_end_tag = tag[1]
+        if not is_end_tag:
+            unclosed[name] += 1
+            total += 1
+        elif unclosed[name]:
+            unclosed[name] -= 1
+            total -= 1
+        if total > limit:
+            if _depth_at_end(source[: tag.start()]) > MOST_DEPTH:
+                return True
+            limit *= 2
     return False
 
 
 def parsed(source: str) -> Any:
-    """The page, or Bad."""
+    """Parses a page. One that is nested too deeply gives a `Bad`."""
     from selectolax.lexbor import LexborHTMLParser  # few corpora need it
 
     if _is_too_deep(source):
@@ -66,24 +82,34 @@ def parsed(source: str) -> Any:
 
 
 def _lines(root: Any) -> list[str]:
-    lines, pieces, preformatted = list[str](), list[str](), 0
+    lines: list[str] = []
+    pieces: list[str] = []  # of the current line
+    preformatted = 0  # how many such blocks are open
     waiting: list[Any] = [root]  # nodes, and the tags of the blocks that they lie in
 
     def end_line() -> None:
         text = "".join(pieces)
-        lines.extend(text.split("\n") if preformatted else [_SPACES.sub(" ", text).strip(" ")])
+        if preformatted:
+            lines.extend(text.split("\n"))
+        else:
+            lines.append(_SPACES.sub(" ", text).strip(" "))
         pieces.clear()
 
     while waiting:
-        if isinstance(node := waiting.pop(), str):
+        node = waiting.pop()
+        if isinstance(node, str):  # a block ends
             end_line()
-            preformatted -= node in _PREFORMATTED
-        elif (tag := node.tag) == "-text":
+            if node in _PREFORMATTED:
+                preformatted -= 1
+            continue
+        tag = node.tag
+        if tag == "-text":
             pieces.append(node.text_content)
         else:
             if tag in BLOCKS:
                 end_line()
-                preformatted += tag in _PREFORMATTED
+                if tag in _PREFORMATTED:
+                    preformatted += 1
                 waiting.append(tag)
             waiting += reversed(list(node.iter(include_text=True)))
     end_line()
@@ -91,13 +117,17 @@ def _lines(root: Any) -> list[str]:
 
 
 def page_text(source: str) -> str | Bad:
-    """Without menus and ruby readings, and with the text of closed <details>."""
-    if isinstance(page := parsed(source), Bad):
+    """The text of a page, without menus and ruby readings, and with the text of closed <details>."""
+    page = parsed(source)
+    if isinstance(page, Bad):
         return page
     for node in reversed(page.css(f"{_NOT_SHOWN},{MENUS}")):
         # A page may hide all of itself until a script has run.
-        if node.tag not in ("html", "body") and node.css_first("main,article") is None:
-            if node.tag == "header" and (title := node.css_first("h1")):  # a page's own header often holds its title
+        if node.tag in ("html", "body") or node.css_first("main,article") is not None:
+            continue
+        if node.tag == "header":  # a page's own header often holds its title
+            title = node.css_first("h1")
+            if title:
                 node.insert_before(title)
-            node.remove()
+        node.remove()
     return "\n".join(line for line in _lines(page.root) if line.strip())

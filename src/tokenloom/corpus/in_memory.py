@@ -21,8 +21,10 @@ def _is_column(value: Any) -> bool:
 
 
 def _arrow_slices(column: Any) -> Iterator[Any]:
-    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
-        chunk = chunk.dictionary_decode() if pa.types.is_dictionary(chunk.type) else chunk
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    for chunk in chunks:
+        if pa.types.is_dictionary(chunk.type):
+            chunk = chunk.dictionary_decode()
         if chunk.type not in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
             raise InputError(f"texts is a column of {chunk.type}, not of strings. Pass the text's column.")
         rows = max(len(chunk) * BATCH_CHARACTERS // (chunk.nbytes + 1), 1)
@@ -30,7 +32,7 @@ def _arrow_slices(column: Any) -> Iterator[Any]:
 
 
 def _entries(texts: Iterable[Any], row: int | None = None) -> Iterator[Entry]:
-    """`row` is set within a batch, where no further batch may stand."""
+    """An entry for each text, with batches flattened. `row` is set within a batch, which may hold no further one."""
     for number, value in enumerate(texts.to_pylist() if isinstance(texts, _ARROW) else texts):
         if isinstance(value, str):
             yield value
@@ -44,7 +46,7 @@ def _entries(texts: Iterable[Any], row: int | None = None) -> Iterator[Entry]:
 
 
 class InMemoryTexts:
-    """Takes strings, batches of strings, or a column of pandas, Arrow or `datasets`."""
+    """A source of strings, batches of strings, or a column of pandas, Arrow or `datasets`."""
 
     def __init__(self, texts: Iterable[Any], reading: Mapping[str, Any] | None = None) -> None:
         self.source = Source.parse({"path": Concealed(_NAME), **(reading or {})})
@@ -69,7 +71,8 @@ class InMemoryTexts:
             size += 8 + (len(entry) if isinstance(entry, str) else 0)
             if size > BATCH_CHARACTERS:
                 yield entries
-                entries, size = [], 0
+                entries = []
+                size = 0
         yield entries
 
     def __iter__(self) -> Iterator[tuple[str, Batch]]:

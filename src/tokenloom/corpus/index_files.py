@@ -34,6 +34,8 @@ class IndexedShard(Record):
 
 
 class Header(Record):
+    """What an index file covers, and how to find and check its blocks."""
+
     rows: tuple[int, ...]  # of each member, those of files that have gone too
     groups: tuple[str, ...]  # sorted; an entry with no group has the place after the last
     lasts: tuple[int, ...]  # the last `high` in each block
@@ -42,14 +44,17 @@ class Header(Record):
 
 
 def name_of(kind: str, members: Sequence[IndexedShard]) -> str:
+    """The path in the store of the index file that covers these shards."""
     return f"{FOLDER}/{key_of(VERSION, kind, [(member.shard, member.gone) for member in members])}.bin"
 
 
 def ranges(count: int) -> list[range]:
-    return [range(_ALL.stop * at // count, _ALL.stop * (at + 1) // count) for at in range(count)]
+    """Cuts all values of `high` into `count` equal ranges."""
+    return [range(_ALL.stop * index // count, _ALL.stop * (index + 1) // count) for index in range(count)]
 
 
 def write(store: Store, name: str, entries: Entries, rows: Sequence[int], groups: Sequence[str] = ()) -> None:
+    """Sorts the entries, and stores them as one index file."""
     entries = entries.take(np.argsort(entries["high"], kind="stable"))
     blocks = [entries[start : start + _BLOCK] for start in range(0, len(entries), _BLOCK)]
     header = Header(
@@ -63,16 +68,17 @@ def write(store: Store, name: str, entries: Entries, rows: Sequence[int], groups
 
 
 def checked_blocks(store: Store, name: str, hashes: range = _ALL) -> tuple[Header, bytes]:
-    """Only the blocks that hold the range are fetched."""
+    """Fetches a file's header and only the blocks that hold the range, and verifies their checksums."""
     with store.open(name) as file:
         length = min(int.from_bytes(file.read(8), "little"), 2**30)
         header = Header.unseal(file.read(length), name)
-        first, last = bisect_left(header.lasts, hashes.start), bisect_left(header.lasts, hashes.stop)
+        first = bisect_left(header.lasts, hashes.start)
+        last = bisect_left(header.lasts, hashes.stop)
         size = _BLOCK * header.entry_bytes
         file.seek(8 + length + first * size)
         data = file.read((last + 1 - first) * size)
-    found = tuple(xxh3_64_intdigest(data[start : start + size]) for start in range(0, len(data), size))
-    if found != header.checksums[first : last + 1]:
+    checksums = tuple(xxh3_64_intdigest(data[start : start + size]) for start in range(0, len(data), size))
+    if checksums != header.checksums[first : last + 1]:
         raise damaged(name)
     return header, data
 
@@ -84,12 +90,13 @@ def _slice(store: Store, kind: np.dtype[Any], hashes: range, name: str) -> tuple
 
 
 def slices(store: Store, names: Sequence[str], kind: np.dtype[Any], hashes: range) -> list[tuple[Header, Entries]]:
-    """One range of each file. Members are numbered through all the files."""
-    found, members = store.each(partial(_slice, store, kind, hashes), names), 0
-    for header, entries in found:
-        entries["member"] += members
-        members += len(header.rows)
-    return found
+    """Reads one range of each file. Members are numbered through all the files."""
+    file_slices = store.each(partial(_slice, store, kind, hashes), names)
+    earlier_members = 0
+    for header, entries in file_slices:
+        entries["member"] += earlier_members
+        earlier_members += len(header.rows)
+    return file_slices
 
 
 def is_tied(highs: NDArray[np.uint64]) -> NDArray[np.bool_]:

@@ -41,6 +41,8 @@ T = TypeVar("T")
 
 
 class Receipt(Record):
+    """Says which shards hold a batch of files, and what became of their records."""
+
     created: datetime
     files: tuple[FileStats, ...]  # a row's `input` is an index into these
     shards: tuple[str, ...]
@@ -65,22 +67,23 @@ class FileGroup:
 
 @dataclass(frozen=True)
 class IngestBatch(FileGroup):
-    """These files become one receipt."""
+    """Files that one task ingests. They become one receipt."""
 
     shard_bytes: int
 
 
 @cache
 def _libraries(detect_language: bool, rules: Clean) -> dict[str, str]:
-    """The versions of those that decide what text comes out of a file."""
+    """The versions of the libraries that decide what text comes out of a file."""
     names = ["clevercsv", "openpyxl", *extraction.LIBRARIES]
     names += [rule.library for rule in cleaning.rules_for(rules) if rule.library]
     with needing("detect_language", extra="languages"):
-        found = {"py3langid": version("py3langid")} if detect_language else {}
-    return found | {name: version(name) for name in names}
+        detector = {"py3langid": version("py3langid")} if detect_language else {}
+    return detector | {name: version(name) for name in names}
 
 
 def receipts_folder(source: Source, rules: Clean) -> str:
+    """The folder of a source's receipts. Its name is a key of all that decides what the shards hold."""
     made_by = (VERSION, unicodedata.unidata_version, _libraries(source.detect_language, rules))
     reading = source.reading.model_dump(mode="json", exclude={"exclude"})  # that only chooses the files
     cleaned_by = rules.model_dump(mode="json", exclude={"function_folder", "near_duplicates"})
@@ -100,8 +103,8 @@ def read_receipts(store: Store, source: Source, rules: Clean) -> dict[str, Recei
     def is_cleaned_alike(files: tuple[tuple[str, str], ...]) -> bool:
         return not own_function.changed_file(dict(files), rules)
 
-    found = chain.from_iterable(store.each(read, [f"{folder}/{name}" for name in store.names(folder)]))
-    receipts = [(name, receipt) for name, receipt in found if is_cleaned_alike(tuple(receipt.function_files.items()))]
+    stored = chain.from_iterable(store.each(read, [f"{folder}/{name}" for name in store.names(folder)]))
+    receipts = [(name, receipt) for name, receipt in stored if is_cleaned_alike(tuple(receipt.function_files.items()))]
     return dict(sorted(receipts, key=lambda pair: pair[1].created))
 
 
@@ -114,12 +117,14 @@ def packed(items: Iterable[T], size_of: Callable[[T], int], size: float, most: f
         filled += size_of(item)
         if filled >= size or len(pack) >= most:
             yield pack
-            pack, filled = [], 0
+            pack = []
+            filled = 0
     if pack:
         yield pack
 
 
 def plan(files: Files, new: list[SourceFile], rules: Clean, shard_bytes: int) -> list[IngestBatch]:
+    """Packs a source's new files into batches of about one shard, or less if that would give too few batches."""
     batches = packed(new, lambda file: file.size, shard_bytes, math.ceil(len(new) / _LEAST_BATCHES))
     return [IngestBatch(files.source, files.access, rules, tuple(batch), shard_bytes) for batch in batches]
 
@@ -130,7 +135,8 @@ class _ShardBuffer:
     def __init__(self) -> None:
         self._texts: list[NDArray[np.uint8]] = []
         self._sizes: list[NDArray[np.int64]] = []
-        self._lines, self._hashes = array("q"), bytearray()
+        self._lines = array("q")
+        self._hashes = bytearray()
         self._groups: list[str | None] = []
         self._owners: list[NDArray[np.int32]] = []
         self._origins: list[tuple[str, int]] = []  # for each batch, its file's name and place in the receipt
@@ -148,8 +154,9 @@ class _ShardBuffer:
         self.size += len(data) + 40 * len(documents.texts)
 
     def write(self, store: Store) -> tuple[str, int]:
-        """Returns the shard, and how many of its documents have a signature."""
-        sizes, (files, inputs) = np.concatenate(self._sizes), zip(*self._origins, strict=True)
+        """Stores the shard. Returns its name, and how many of its documents have a signature."""
+        sizes = np.concatenate(self._sizes)
+        files, inputs = zip(*self._origins, strict=True)
         batches = np.repeat(np.arange(len(files), dtype=np.int32), list(map(len, self._sizes)))
         columns = {
             "text": strings_in(np.concatenate([*self._texts, np.zeros(WINDOW, np.uint8)]), np.r_[0, np.cumsum(sizes)]),
@@ -162,16 +169,19 @@ class _ShardBuffer:
             "owner": column_of(np.concatenate(self._owners)),
         }
         self._texts.clear()
-        signatures = columns["signature"] = near_duplicates.signature_column(columns["text"])
-        signed = len(string_buffers(signatures)[0]) // near_duplicates.SIGNATURE.itemsize
-        return shards.write(store, pa.Table.from_arrays(list(columns.values()), names=list(columns))), signed
+        columns["signature"] = near_duplicates.signature_column(columns["text"])
+        signed = len(string_buffers(columns["signature"])[0]) // near_duplicates.SIGNATURE.itemsize
+        table = pa.Table.from_arrays(list(columns.values()), names=list(columns))
+        return shards.write(store, table), signed
 
 
 class _ShardWriter:
     """Fills one shard while another thread sorts, compresses and stores the one before."""
 
     def __init__(self, store: Store, shard_bytes: int, pool: ThreadPoolExecutor) -> None:
-        self._store, self._shard_bytes, self._pool = store, shard_bytes, pool
+        self._store = store
+        self._shard_bytes = shard_bytes
+        self._pool = pool
         self._rows = _ShardBuffer()
         self._written: list[Future[tuple[str, int]]] = []
 
@@ -188,6 +198,7 @@ class _ShardWriter:
             self._rows = _ShardBuffer()
 
     def finish(self) -> tuple[tuple[str, ...], int]:
+        """Stores the last shard. Returns the names of all, and how many of their documents have a signature."""
         self._flush()
         written = [future.result() for future in self._written]
         return tuple(shard for shard, _ in written), sum(signed for _, signed in written)
@@ -203,7 +214,10 @@ def _store_rejects(store: Store, rejects: list[Reject]) -> str | None:
 
 
 def ingest(store: Store, work: IngestBatch) -> str | None:
-    """Returns the name of a file that changed while it was read, if one did. Then nothing is kept."""
+    """Reads a batch of files into shards, and writes their receipt.
+
+    If a file changed while it was read, nothing is kept, and that file's name is returned.
+    """
     files = Files(work.source, work.access)
     accounts: list[FileStats] = []
     rejects: list[Reject] = []
@@ -211,7 +225,8 @@ def ingest(store: Store, work: IngestBatch) -> str | None:
     with ThreadPoolExecutor(1) as pool:
         writer = _ShardWriter(store, work.shard_bytes, pool)
         for index, file in enumerate(work.files):
-            reader, left = Reader(work.source, work.rules), file.size
+            reader = Reader(work.source, work.rules)
+            left = file.size
             try:
                 for documents in reader.read(files.read(file)):
                     writer.add(documents, index)
@@ -228,7 +243,8 @@ def ingest(store: Store, work: IngestBatch) -> str | None:
             rejects += reader.rejects
             function_files = reader.function_files | function_files
         written, signed = writer.finish()
-    if changed := own_function.changed_file(function_files, work.rules):
+    changed = own_function.changed_file(function_files, work.rules)
+    if changed:
         return changed
     receipt = Receipt(
         created=now(),

@@ -12,7 +12,9 @@ UNDETERMINED = "und"
 # Where FLORES, langcodes and the detector name one thing differently.
 _LANGUAGES = {"nb": "no"}
 _SCRIPTS = {"Kore": "Hang"}
-_LEAST_BYTES, _MOST_CHARACTERS, _LEAST_CONFIDENCE = 30, 1000, 0.5
+_LEAST_BYTES = 30
+_MOST_CHARACTERS = 1000
+_LEAST_CONFIDENCE = 0.5
 
 
 @lru_cache(4096)
@@ -22,14 +24,16 @@ def language_of(name: str) -> str | None:
 
     if not langcodes.tag_is_valid(name) or not langcodes.Language.get(name).language:
         return None
-    found = langcodes.Language.get(name).prefer_macrolanguage().maximize()
-    script = _SCRIPTS.get(str(found.script), found.script)
-    return f"{_LANGUAGES.get(str(found.language), found.language)}-{script}"
+    tag = langcodes.Language.get(name).prefer_macrolanguage().maximize()
+    language = _LANGUAGES.get(str(tag.language), tag.language)
+    script = _SCRIPTS.get(str(tag.script), tag.script)
+    return f"{language}-{script}"
 
 
 def groups_of(name: str, groups: Iterable[str]) -> list[str]:
     """The groups that have this name, or another code for the same language."""
-    language, groups = language_of(name), list(groups)
+    language = language_of(name)
+    groups = list(groups)
     same = [
         group
         for group in groups
@@ -43,10 +47,11 @@ def groups_of(name: str, groups: Iterable[str]) -> list[str]:
 
 
 def main_script(text: str) -> str | None:
-    """That of most letters, as the first word of their Unicode names has it."""
+    """The script of most of a text's letters, as the first word of their Unicode names has it."""
     scripts: Counter[str] = Counter()
     for letter, count in Counter(filter(str.isalpha, text)).items():
-        scripts[unicodedata.name(letter, "?").split()[0].lower()] += count * len(letter.encode())
+        script = unicodedata.name(letter, "?").split()[0].lower()
+        scripts[script] += count * len(letter.encode())
     return max(sorted(scripts), key=scripts.__getitem__, default=None)
 
 
@@ -58,8 +63,13 @@ def _identifier() -> Any:
 
 
 def detect(text: str) -> str:
-    """By the middle of a long text, since its start and end are often the same in every language."""
+    """The code of a text's language, or `UNDETERMINED`.
+
+    A long text is judged by its middle, since its start and end are often the same in every language.
+    """
     start = max(len(text) - _MOST_CHARACTERS, 0) // 2
     data = text[start : start + _MOST_CHARACTERS].encode()
-    found = _identifier().classify(data)[0] if len(data) >= _LEAST_BYTES else UNDETERMINED
-    return UNDETERMINED if found == "zxx" else str(found)  # that code means no language at all
+    if len(data) < _LEAST_BYTES:
+        return UNDETERMINED
+    code = _identifier().classify(data)[0]
+    return UNDETERMINED if code == "zxx" else str(code)  # that code means no language at all

@@ -6,7 +6,7 @@ import posixpath
 import re
 import secrets
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -35,6 +35,8 @@ _MANY_SOURCES = 5
 
 @dataclass(frozen=True)
 class SourceFile:
+    """A file of a source as it was when it was listed, or one part of a large file."""
+
     name: str  # safe to show and store
     path: str  # for its filesystem; may hold a secret
     size: int
@@ -46,12 +48,9 @@ class SourceFile:
 
     @property
     def fingerprint(self) -> str:
-        return key_of(
-            self.name,
-            self.stamp,
-            self.placement.as_it_bears_on(self.suffixes, self.size),
-            str(range(self.byte_range.start, self.byte_range.stop) if self.byte_range else self.row_groups),
-        )
+        """A key that changes when the file does, or the way in which it is read."""
+        part = range(self.byte_range.start, self.byte_range.stop) if self.byte_range else self.row_groups
+        return key_of(self.name, self.stamp, self.placement.as_it_bears_on(self.suffixes, self.size), str(part))
 
     @property
     def suffixes(self) -> tuple[str, str]:
@@ -61,16 +60,21 @@ class SourceFile:
         return f"SourceFile({self.name!r})"
 
 
+def _first_value(info: dict[str, Any], keys: Sequence[str]) -> Any:
+    return next((info[key] for key in keys if info.get(key)), None)
+
+
 def _stamp(info: dict[str, Any]) -> str:
+    """A text that changes when the file does."""
     keys = ("ETag", "etag", "md5Hash", "sha", "blob_id", "Last-Modified", "mtime", "updated", "created", "CRC")
     # With nothing to tell a change by, the file must count as new every time.
-    mark = next((info[key] for key in keys if info.get(key)), None) or f"unknown-{secrets.token_hex(8)}"
+    mark = _first_value(info, keys) or f"unknown-{secrets.token_hex(8)}"
     return f"{info['size']}:{mark}"
 
 
 def _modified(info: dict[str, Any]) -> datetime | None:
-    """Each filesystem has its own key for it, and its own type."""
-    time = next((info[key] for key in ("LastModified", "last_modified", "mtime") if info.get(key)), None)
+    """When a file was last changed. Each filesystem has its own key for that, and its own type."""
+    time = _first_value(info, ("LastModified", "last_modified", "mtime"))
     if isinstance(time, int | float):
         return datetime.fromtimestamp(time, UTC)
     return time.astimezone(UTC) if isinstance(time, datetime) else None
@@ -83,7 +87,12 @@ def _local_info(path: str) -> dict[str, Any]:
         if os.path.islink(path):
             return {"size": 0, "etag": _BROKEN_LINK}
         raise
-    kind = "file" if stat.S_ISREG(status.st_mode) else "directory" if stat.S_ISDIR(status.st_mode) else "other"
+    if stat.S_ISREG(status.st_mode):
+        kind = "file"
+    elif stat.S_ISDIR(status.st_mode):
+        kind = "directory"
+    else:
+        kind = "other"
     etag = f"{status.st_mtime_ns}:{status.st_ctime_ns}"
     return {"size": status.st_size, "etag": etag, "type": kind, "mtime": status.st_mtime}
 
@@ -93,22 +102,28 @@ def _fail(error: OSError) -> None:
 
 
 def _walk(root: str, exclude: tuple[str, ...]) -> Iterator[str]:
-    """fsspec's own walk follows no links, passes over folders that it may not read, and enters excluded ones."""
-    for folder, inner, names in os.walk(root, onerror=_fail, followlinks=True):
+    """The paths of the files below a local folder.
+
+    fsspec's own walk follows no links, passes over folders that it may not read, and enters excluded ones.
+    """
+
+    def is_left_out(name: str) -> bool:
+        return file_names.is_clutter(name) or any(fnmatch(name, pattern) for pattern in exclude)
+
+    for folder, subfolders, names in os.walk(root, onerror=_fail, followlinks=True):
         if os.path.islink(folder) and any(os.path.samefile(folder, above) for above in Path(folder).parents):
-            inner.clear()  # a link to a parent
+            subfolders.clear()  # a link to a parent
             continue
-        inner[:] = [
-            name for name in inner if not (file_names.is_clutter(name) or any(fnmatch(name, it) for it in exclude))
-        ]
+        subfolders[:] = [name for name in subfolders if not is_left_out(name)]
         yield from (os.path.join(folder, name) for name in names)
 
 
 class Files:
-    """The files of one source."""
+    """Lists and reads the files of one source."""
 
     def __init__(self, source: Source, access: Access | None = None) -> None:
-        self.source, self.access = source, access or Access.to(source.path, source.storage_options)
+        self.source = source
+        self.access = access or Access.to(source.path, source.storage_options)
         self._reading = source.reading
         with self._reaching(source.path):  # SFTP and FTP log in here
             self._filesystem, self._path = self.access.connect()
@@ -117,7 +132,7 @@ class Files:
 
     @contextmanager
     def _reaching(self, name: str) -> Iterator[None]:
-        """No cause is chained: a library's message may quote a credential."""
+        """Turns a filesystem's errors into ours. No cause is chained: a library's message may quote a credential."""
         try:
             yield
         except TokenloomError:
@@ -135,15 +150,22 @@ class Files:
 
     def _find(self) -> tuple[str, dict[str, Any]]:
         """The folder that names start at, and each file with its details, if known."""
-        path, filesystem = self._path, self._filesystem
+        path = self._path
         # A name with brackets in it is first taken as it stands.
-        if self._is_web or not has_magic(path) or filesystem.exists(path):
+        if self._is_web or not has_magic(path) or self._filesystem.exists(path):
             kind = "file" if self._is_web else self._info(path).get("type")
             if kind == "other":
                 raise InputError(f"{self.source.path} is a pipe or a device. Save its text to a file first.")
             if kind is None:
                 raise FileNotFoundError(path)
-            return path, self._below(path) if kind == "directory" else {path: None}
+            if kind == "directory":
+                return path, self._below(path)
+            return path, {path: None}
+        return self._find_by_glob()
+
+    def _find_by_glob(self) -> tuple[str, dict[str, Any]]:
+        path = self._path
+        filesystem = self._filesystem
         folder = posixpath.dirname(path)
         while has_magic(folder) and not filesystem.isdir(folder):
             folder = posixpath.dirname(folder)
@@ -151,48 +173,59 @@ class Files:
         if self._is_local and "**" in pattern:
             matches = re.compile(glob_translate(pattern)).match
             return folder, {name: None for name in self._below(folder) if matches(name[len(folder) :])}
-        found: dict[str, Any] = {}
+        details: dict[str, Any] = {}
         for match, info in filesystem.glob(glob.escape(folder) + pattern, detail=True).items():
-            if info["type"] != "file" and filesystem.isdir(match):
-                found |= {} if "**" in path else self._below(match)
-            else:
-                found[match] = None if self._is_local else info
-        return folder, found
+            if info["type"] == "file" or not filesystem.isdir(match):
+                details[match] = None if self._is_local else info
+            elif "**" not in path:
+                details |= self._below(match)
+        return folder, details
 
     def listed(self, store_url: str | None = None) -> list[SourceFile]:
+        """The source's files, sorted by path. If the store lies among them, its files are left out."""
         with self._reaching(self.source.path):
-            folder, found = self._find()
-            about = file_names.about_data_sets(found) - {folder}
-            store_url = store_url and self._as_listed(store_url)
+            folder, details = self._find()
+            about_data_sets = file_names.about_data_sets(details) - {folder}
+            if store_url:
+                store_url = self._as_listed(store_url)
             files = []
-            for path in sorted(found.keys() - about):
+            for path in sorted(details.keys() - about_data_sets):
                 url = path if self._is_local or self._is_web else self._filesystem.unstrip_protocol(path)
                 if path != folder and self._is_left_out(path[len(folder) :].lstrip("/"), url, store_url):
                     continue
-                info = found[path] or self._info(path)
+                info = details[path] or self._info(path)
                 if self._is_local and info.get("type") == "other":  # a socket or a pipe holds no text
                     continue
-                name = os.fsencode(self.access.scrub(url) if self.access.references else url)
-                shown = name.decode(errors="backslashreplace")
-                files.append(
-                    SourceFile(shown, path, info["size"] or 0, _stamp(info), Placement(), modified=_modified(info))
-                )
+                files.append(self._source_file(path, url, info))
         if not files:
             raise NotFoundError(f"No file matches {self.source.path}.")
-        # The folders above the source's own say nothing about it.
-        above = len(posixpath.dirname(posixpath.dirname(folder) if folder in found else folder).rstrip("/"))
+        return self._placed(files, folder, details.keys())
+
+    def _source_file(self, path: str, url: str, info: dict[str, Any]) -> SourceFile:
+        name = os.fsencode(self.access.scrub(url) if self.access.references else url)
+        shown = name.decode(errors="backslashreplace")
+        return SourceFile(shown, path, info["size"] or 0, _stamp(info), Placement(), modified=_modified(info))
+
+    def _placed(self, files: list[SourceFile], folder: str, all_paths: Collection[str]) -> list[SourceFile]:
+        """The files, each with its placement among all that were found."""
+        # The folders above the source's own say nothing about it. A source that is one file has that as its `folder`.
+        own_folder = posixpath.dirname(folder) if folder in all_paths else folder
+        above = len(posixpath.dirname(own_folder).rstrip("/"))
         sizes = {file.path[above:]: file.size for file in files}
-        places = placement.of_files(sizes, {path[above:] for path in found}, self._reading)
+        places = placement.of_files(sizes, {path[above:] for path in all_paths}, self._reading)
         return [
             replace(file, placement=replace(places[file.path[above:]], is_named=file.path == folder)) for file in files
         ]
 
     def _as_listed(self, url: str) -> str:
-        """A filesystem may have several names, such as az and abfs, and lists its files under the first."""
+        """A URL as the filesystem lists it. One with several names, such as az and abfs, uses the first."""
         protocol = url.rpartition("://")[0]
         names = self._filesystem.protocol
-        is_same = protocol in ([names] if isinstance(names, str) else names)
-        return str(self._filesystem.unstrip_protocol(self._filesystem._strip_protocol(url))) if is_same else url
+        if isinstance(names, str):
+            names = [names]
+        if protocol not in names:
+            return url
+        return str(self._filesystem.unstrip_protocol(self._filesystem._strip_protocol(url)))
 
     def _is_left_out(self, relative: str, url: str, store_url: str | None) -> bool:
         if file_names.is_clutter(relative) or (store_url and url.startswith(store_url + "/")):
@@ -203,6 +236,7 @@ class Files:
         )
 
     def has_changed(self, file: SourceFile) -> bool:
+        """Whether a file has changed or gone since it was listed, as far as its stamp can tell."""
         try:
             with self._reaching(file.name):
                 return ":unknown-" not in file.stamp and _stamp(self._info(file.path)) != file.stamp
@@ -225,14 +259,16 @@ class Files:
 
         def opened_and_read(options: FileOptions) -> Iterator[tuple[str, Batch]]:
             with self._reaching(file.name), self._open(file) as stream:
-                part = file.byte_range
-                yield from readers.read_range(stream, options, part) if part else readers.read(stream, options)
+                if file.byte_range:
+                    yield from readers.read_range(stream, options, file.byte_range)
+                else:
+                    yield from readers.read(stream, options)
 
         options = FileOptions(file.name, file.suffixes, self._reading, file.placement, file.row_groups)
         yield from filtering.with_fields_of_path(filtering.folder_fields(file.name), options, opened_and_read)
 
     def read_whole(self) -> bytes:
-        """For a source that is one small file."""
+        """The bytes of a source that is one small file."""
         with self._reaching(self.source.path):
             return bytes(self._filesystem.cat_file(self._path))
 
@@ -254,10 +290,11 @@ class Files:
         ):
             return [file]
         with self._reaching(file.name), self._open(file) as stream:
-            found = readers.byte_ranges(stream, self._options(file), file.size, size)
-        return [replace(file, byte_range=part, size=part.stop - part.start) for part in found] or [file]
+            parts = readers.byte_ranges(stream, self._options(file), file.size, size)
+        return [replace(file, byte_range=part, size=part.stop - part.start) for part in parts] or [file]
 
     def count_lines(self, file: SourceFile) -> int:
+        """The number of lines in a part that is a range of bytes."""
         assert file.byte_range is not None
         with self._reaching(file.name), self._open(file) as stream:
             return ranges.count_lines(stream, file.byte_range)
@@ -274,22 +311,31 @@ class Files:
 
 
 def listed_together(sources: Sequence[Source], store_url: str) -> list[tuple[Files, list[SourceFile]]]:
-    """A shell turns notes/*.txt into a source for each file. So with many sources, every file is one of several."""
-    found = [opened(source, store_url) for source in sources]
+    """Opens and lists each of some sources.
+
+    A shell turns notes/*.txt into a source for each file. So with many sources, every file is one of several.
+    """
+    listings = [opened(source, store_url) for source in sources]
     if len(sources) < _MANY_SOURCES:
-        return found
+        return listings
     return [
         (files, [replace(file, placement=replace(file.placement, is_one_of_several=True)) for file in listed])
-        for files, listed in found
+        for files, listed in listings
     ]
 
 
 def opened(source: Source, store_url: str | None = None) -> tuple[Files, list[SourceFile]]:
-    """For callers outside a run, whose executor would try again for them."""
-    return retried(lambda: (files := Files(source), files.listed(store_url)))
+    """Opens and lists a source, with retries. It is for callers outside a run, whose executor would retry for them."""
+
+    def open_and_list() -> tuple[Files, list[SourceFile]]:
+        files = Files(source)
+        return files, files.listed(store_url)
+
+    return retried(open_and_list)
 
 
 def read_whole(path: str) -> bytes:
+    """The bytes of a small file, here or at any fsspec URL."""
     files = Files(Source(path=path))
     return retried(files.read_whole)
 
@@ -297,10 +343,11 @@ def read_whole(path: str) -> bytes:
 def read_lines(path: str) -> tuple[str, ...]:
     """The distinct, non-empty lines of a small file, such as a list of terms."""
     files, listed = opened(Source.parse({"path": path, "format": "text", "split": "line"}))
-    lines = [line for file in listed for _, batch in files.read(file) for line in batch.listed()]
-    if isinstance(check_unicode("".join(it for it in lines if isinstance(it, str))), Bad):
+    entries = [entry for file in listed for _, batch in files.read(file) for entry in batch.listed()]
+    lines = [entry for entry in entries if isinstance(entry, str)]
+    if isinstance(check_unicode("".join(lines)), Bad):
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    terms = (line.strip() for line in lines if isinstance(line, str))
-    if not (found := tuple(dict.fromkeys(filter(None, terms)))):
+    terms = tuple(dict.fromkeys(line.strip() for line in lines if line.strip()))
+    if not terms:
         raise InputError(f"{path} holds no terms. Write one a line.")
-    return found
+    return terms

@@ -17,6 +17,8 @@ _NO_TIME = datetime.max.replace(tzinfo=UTC)  # a file that has none may always b
 
 @dataclass(frozen=True)
 class LiveFile:
+    """A file of live text, with the source that reads it."""
+
     source: Files
     file: SourceFile
 
@@ -26,10 +28,10 @@ class LiveFile:
 
 
 def list_files(sources: Sequence[Source], store_url: str) -> list[LiveFile]:
-    """The newest first. Bad records are passed over, since an error about one could quote it."""
+    """The sources' files, the newest first. Bad records are passed over, since an error about one could quote it."""
     tolerant = [source.model_copy(update={"on_error": "skip"}) for source in sources]
-    found = [LiveFile(source, file) for source, files in listed_together(tolerant, store_url) for file in files]
-    return sorted(found, key=lambda live: (live.modified, live.file.name), reverse=True)
+    live_files = [LiveFile(source, file) for source, files in listed_together(tolerant, store_url) for file in files]
+    return sorted(live_files, key=lambda live: (live.modified, live.file.name), reverse=True)
 
 
 def _shares(files: Sequence[LiveFile], budget: int) -> Iterator[FileShare]:

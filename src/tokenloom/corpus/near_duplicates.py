@@ -33,24 +33,30 @@ def signatures_of(texts: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
     rows = np.empty(len(texts), np.int64)
     keys = np.empty((len(texts), minhash.BANDS), np.int32)
     sketches = np.empty((len(texts), minhash.SKETCH_CELLS), np.int64)
-    scratch, bins = np.empty(spans.SCRATCH, np.int64), np.empty(minhash.BINS, np.int64)
+    scratch = np.empty(spans.SCRATCH, np.int64)
+    bins = np.empty(minhash.BINS, np.int64)
     signed = minhash.sign(data, offsets, scratch, bins, rows, keys.ravel(), sketches.ravel())
     signatures = np.empty(signed, SIGNATURE)
-    signatures["keys"], signatures["sketch"] = keys[:signed].view(np.uint32), sketches[:signed]
+    signatures["keys"] = keys[:signed].view(np.uint32)
+    signatures["sketch"] = sketches[:signed]
     return rows[:signed], signatures
 
 
 def signature_column(texts: Any) -> Any:
-    """For a shard. A short text has an empty value."""
+    """The texts' signatures as a column of a shard. A short text has an empty value."""
     rows, signatures = signatures_of(texts)
     offsets = SIGNATURE.itemsize * np.searchsorted(rows, np.arange(len(texts) + 1))
     return strings_in(signatures.view(np.uint8), offsets, BINARY)
 
 
 def entries_of(signatures: NDArray[Any], lows: NDArray[np.uint64], member: int, rows: NDArray[Any]) -> Entries:
+    """The index entries of some documents of one shard: one for each band of each signature."""
     entries = np.empty((minhash.BANDS, len(signatures)), ENTRY)
     entries["high"] = (signatures["keys"].astype(np.uint64) << 32 | np.arange(minhash.BANDS, dtype=np.uint64)).T
-    entries["low"], entries["member"], entries["row"], entries["sketch"] = lows, member, rows, signatures["sketch"]
+    entries["low"] = lows
+    entries["member"] = member
+    entries["row"] = rows
+    entries["sketch"] = signatures["sketch"]
     return entries.ravel()
 
 
@@ -61,21 +67,24 @@ def _live(store: Store, numbered: tuple[int, IndexedShard]) -> tuple[int, Entrie
     data, offsets = string_buffers(table["signature"].combine_chunks())
     rows = np.flatnonzero(np.diff(offsets))
     is_live = ~np.isin(numbers_in(table["input"])[rows], member.gone)
-    signatures, rows = np.frombuffer(data, SIGNATURE)[is_live], rows[is_live]
+    signatures = np.frombuffer(data, SIGNATURE)[is_live]
+    rows = rows[is_live]
     return len(table), entries_of(signatures, shards.hash_halves(table["hash"])[rows, 1], place, rows)
 
 
 def write(store: Store, members: Sequence[IndexedShard]) -> None:
+    """Stores the index file of some shards' signatures."""
     rows, pieces = zip(*store.each(partial(_live, store), list(enumerate(members))), strict=True)
     index_files.write(store, name_of(members), np.concatenate(pieces), rows)
 
 
 def ranges(members: Sequence[IndexedShard]) -> list[range]:
+    """Cuts the bands' keys into ranges, one for every `SIGNED_AT_ONCE` documents."""
     return index_files.ranges(sum(member.signed for member in members) // SIGNED_AT_ONCE + 1)
 
 
 def pairs_among(entries: Entries, ranks: NDArray[np.int32]) -> tuple[Entries, Entries]:
-    """The entries that give way, with all their exact copies; and the one that each gives way to."""
+    """Finds the entries that give way, with all their exact copies, and the one that each gives way to."""
     order = np.argsort(entries["high"])
     tied = entries[order[index_files.is_tied(entries["high"][order])]]
     tied = tied[np.lexsort((ranks[tied["member"]], tied["low"], tied["high"]))]
@@ -85,9 +94,10 @@ def pairs_among(entries: Entries, ranks: NDArray[np.int32]) -> tuple[Entries, En
     distinct = tied[is_first]
     by_rank = np.lexsort((distinct["low"], ranks[distinct["member"]], distinct["high"]))
     ranked = distinct[by_rank]
-    found = np.empty(len(ranked), np.int64)
-    minhash.find_originals(ranked["high"].astype(np.int64), ranked["sketch"].flatten(), found)
-    originals = found[np.argsort(by_rank)][np.cumsum(is_first) - 1]
+    ranked_originals = np.empty(len(ranked), np.int64)
+    minhash.find_originals(ranked["high"].astype(np.int64), ranked["sketch"].flatten(), ranked_originals)
+    # Back in the order of `tied`: the place in `ranked` of each entry's original, which is negative if it has none.
+    originals = ranked_originals[np.argsort(by_rank)][np.cumsum(is_first) - 1]
     return tied[originals >= 0], ranked[originals[originals >= 0]]
 
 
@@ -101,6 +111,7 @@ class NearCopies:
 
 
 def find_near_duplicates(keys: range, store: Store, files: Sequence[str], ranks: NDArray[np.int32]) -> NearCopies:
+    """Settles one range of keys, from the index's files."""
     headers, pieces = zip(*index_files.slices(store, files, ENTRY, keys), strict=True)
     entries = np.concatenate(pieces)
     del pieces

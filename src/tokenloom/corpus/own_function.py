@@ -28,8 +28,9 @@ _of_thread = threading.local()  # each thread keeps its last process, since an i
 
 
 def _source_file(settings: Clean) -> Path:
-    """The module is looked for in the function's folder, and then among the installed ones."""
-    name, folder = str(settings.function).partition(":")[0], settings.function_folder
+    """The file of the function's module, from the function's folder or else from the installed modules."""
+    name = str(settings.function).partition(":")[0]
+    folder = settings.function_folder
     stem = Path(folder or "", *name.split("."))
     for file in (stem.with_suffix(".py"), stem / "__init__.py"):
         if folder and file.is_file():
@@ -55,6 +56,7 @@ def changed_file(files: Mapping[str, str], settings: Clean) -> str | None:
 
 
 def refusal(settings: Clean, path: object) -> RefusedError:
+    """The error for a file that is not the one with which the text was to be cleaned."""
     return RefusedError(
         f"This text is to be cleaned by {settings.function}, and {path} is not the source that was recorded for it. "
         "Restore that source here, or train a version with the new one."
@@ -75,8 +77,11 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 class OwnFunction:
+    """The team's function as a cleaning rule. It starts the process, and sends it each text."""
+
     def __init__(self, settings: Clean) -> None:
-        self._settings, self._environment = settings, dict(os.environ)
+        self._settings = settings
+        self._environment = dict(os.environ)
         self._is_idle = False
         self.files: dict[str, str] = {}  # those that it has read so far, with their digests
         self._stamps: dict[str, tuple[int, ...] | None] = {}  # that those had when their digests were last checked
@@ -134,15 +139,16 @@ class OwnFunction:
 
 
 def load(settings: Clean) -> OwnFunction:
-    """For the calling thread alone."""
+    """The function, in a process that serves the calling thread alone. Its last one is reused if it can be."""
     last: OwnFunction | None = getattr(_of_thread, "function", None)
     if last is None or not last.can_serve(settings):
-        last = _of_thread.function = OwnFunction(settings)
+        last = OwnFunction(settings)
+        _of_thread.function = last
     return last
 
 
 def pinned(settings: Clean) -> Clean:
-    """With the digest of the module's source as it is now. Raises if it cannot be imported."""
+    """The settings with the digest of the module's source as it is now. Raises if that cannot be imported."""
     if not settings.function:
         return settings
     settings = settings.model_copy(update={"function_sha256": digest_of(str(_source_file(settings)))})

@@ -19,10 +19,14 @@ def _hash(name: str | None) -> int:
 
 
 def hashed(names: Sequence[str | None]) -> NDArray[np.int32]:
+    """The hash of each owner's name, or `NOBODY` where there is none."""
     known = {name: _hash(name) for name in set(names)}
     return np.array([known[name] for name in names], np.uint32).view(np.int32)
 
 
 def or_own(owners: NDArray[np.int32], document_hashes: NDArray[np.uint64]) -> NDArray[np.int32]:
-    """Takes the second half of each document's hash, since the first decides what is held out."""
+    """The owners, with each document that has none as its own.
+
+    Takes the second half of each document's hash, since the first decides what is held out.
+    """
     return np.where(owners == NOBODY, document_hashes.astype(np.uint32).view(np.int32), owners)

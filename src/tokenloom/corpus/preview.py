@@ -31,6 +31,8 @@ _Read = Iterator[tuple[int, Documents]]  # each batch with the rank of its sourc
 
 
 class Excerpt(Record):
+    """A document, with the place where it stands."""
+
     file: str
     line: int
     text: str
@@ -38,24 +40,31 @@ class Excerpt(Record):
 
 @dataclass(frozen=True)
 class FileShare:
+    """How much of one file a sample takes."""
+
     source: Files
     parts: list[SourceFile]  # of one file, in the order in which to read them
     size: int  # the bytes of text that are wanted of it
 
 
 class Preview:
-    """Once the documents have been asked for, `stats`, `groups`, `rejects` and `near_pair` are complete."""
+    """Reads, cleans and deduplicates documents as a run would.
+
+    Once the documents have been asked for, `stats`, `groups`, `rejects` and `near_pair` are complete.
+    """
 
     def __init__(self, rules: Clean, *, longest: int | None = None) -> None:
         """With `longest`, the documents that it gives are cut to so many characters."""
-        self._rules, self._longest = rules, longest
+        self._rules = rules
+        self._longest = longest
         self.accounts: list[FileStats] = []
         self.rejects: list[Reject] = []
         self._group_numbers: dict[str | None, int] = {None: 0}
         self._group_names: list[str | None] = []  # in the order in which a run prefers them
         self._kept: Entries = np.empty(0, duplicates.ENTRY)
         self._signed = [np.empty(0, near_duplicates.ENTRY)]
-        self._read = self._near_duplicates = 0
+        self._read = 0
+        self._near_duplicates = 0
         self.near_pair: dict[str, Excerpt] = {}  # one that was `dropped`, and the one that it is `like`
         self._pair_rows: dict[str, int] = {}
 
@@ -68,11 +77,14 @@ class Preview:
         self.rejects += reader.rejects
 
     def _entries(self, rank: int, documents: Documents) -> Entries:
-        entries, numbers = np.empty(len(documents.texts), duplicates.ENTRY), self._group_numbers
+        """The index entries of a batch. A `member` is a source's rank, and rows are numbered through all batches."""
+        entries = np.empty(len(documents.texts), duplicates.ENTRY)
         entries["high"], entries["low"] = np.frombuffer(documents.hashed(), ">u8").reshape(-1, 2).T
-        entries["member"], entries["row"] = rank, self._read + np.arange(len(entries))
+        entries["member"] = rank
+        entries["row"] = self._read + np.arange(len(entries))
         entries["bytes"] = numbers_in(pc.binary_length(documents.texts))
         entries["owner"] = documents.hashed_owners()
+        numbers = self._group_numbers
         entries["group"] = [numbers.setdefault(group, len(numbers)) for group in documents.groups]
         if self._rules.near_duplicates == "drop":
             rows, signatures = near_duplicates.signatures_of(documents.texts)
@@ -81,6 +93,7 @@ class Preview:
         return entries
 
     def _settle(self, entries: Entries, sources: int) -> None:
+        """Decides which of all the documents stay."""
         self._group_names = [*sorted(filter(None, self._group_numbers)), None]
         places = {name: place for place, name in enumerate(self._group_names)}
         entries["group"] = np.array([places[name or None] for name in self._group_numbers])[entries["group"]]
@@ -95,25 +108,33 @@ class Preview:
         self._kept = kept.take(np.argsort(kept["row"]))
 
     def _kept_of(self, spooled: Iterable[Any], files: list[str], source_labels: list[str]) -> Iterator[Document]:
-        rows, start = self._kept["row"].astype(np.int64), 0
+        """The documents that stay, from the spooled batches. It notes `near_pair` on the way."""
+        rows = self._kept["row"].astype(np.int64)
+        start = 0
         for batch, file in zip(spooled, files, strict=True):
             for role, row in self._pair_rows.items():
                 if start <= row < start + len(batch):
                     self.near_pair[role] = Excerpt(file=file, **batch.slice(row - start, 1).to_pylist()[0])
             first, last = np.searchsorted(rows, [start, start + len(batch)])
-            texts, kept = batch["text"].take(column_of(rows[first:last] - start)), self._kept[first:last]
+            texts = batch["text"].take(column_of(rows[first:last] - start))
+            kept = self._kept[first:last]
             for text, rank, group in zip(texts.to_pylist(), kept["member"], kept["group"], strict=True):
                 yield Document(text, source_labels[rank], self._group_names[group])
             start += len(batch)
 
     def _distinct(self, read: _Read, source_labels: list[str]) -> Iterator[Document]:
-        """Which copy stays is known only at the end. Until then the text waits in a file that has no name."""
+        """The documents without their copies.
+
+        Which copy stays is known only at the end. Until then the text waits in a file that has no name.
+        """
         with tempfile.TemporaryFile() as spool:
-            entries, files = [np.empty(0, duplicates.ENTRY)], []
+            entries = [np.empty(0, duplicates.ENTRY)]
+            files = []
             with pa.ipc.new_stream(spool, _SCHEMA, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
                 for rank, documents in read:
                     texts = documents.texts.cast(pa.large_string())
-                    texts = pc.utf8_slice_codeunits(texts, 0, self._longest) if self._longest else texts
+                    if self._longest:
+                        texts = pc.utf8_slice_codeunits(texts, 0, self._longest)
                     writer.write_batch(
                         pa.record_batch([texts, column_of(np.array(documents.lines, np.int64))], _SCHEMA)
                     )
@@ -124,15 +145,16 @@ class Preview:
             yield from self._kept_of(pa.ipc.open_stream(spool), files, source_labels)
 
     def of_texts(self, texts: InMemoryTexts) -> Iterator[Document]:
+        """The documents of some texts in memory."""
         return self._distinct(((0, batch) for batch in self._cleaned(texts.source, texts)), [texts.source.path])
 
     def _of_files(self, sources: list[Source], store_url: str) -> _Read:
-        listed = listed_together(sources, store_url)
-        progress.begin("Reading", sum(file.size for _, found in listed for file in found))
+        listings = listed_together(sources, store_url)
+        progress.begin("Reading", sum(file.size for _, listed in listings for file in listed))
         read: list[tuple[Source, FileStats]] = []
-        for rank, (files, found) in enumerate(listed):
+        for rank, (files, listed) in enumerate(listings):
             earlier = len(self.accounts)
-            for file in found:
+            for file in listed:
                 for documents in self._cleaned(files.source, resumed(partial(files.read, file)), file):
                     yield rank, documents
                 progress.advance(file.size)
@@ -141,9 +163,10 @@ class Preview:
         check_owners(read)
 
     def of_sources(self, sources: tuple[Source, ...], store_url: str) -> Iterator[Document]:
-        """A store that lies inside a source is left out, as a run leaves it out."""
+        """The documents of some sources. A store that lies inside one is left out, as a run leaves it out."""
         ranked = sorted(zip(sources, labels(sources), strict=True), key=lambda pair: -pair[0].weight)
-        return self._distinct(self._of_files([source for source, _ in ranked], store_url), [name for _, name in ranked])
+        read = self._of_files([source for source, _ in ranked], store_url)
+        return self._distinct(read, [label for _, label in ranked])
 
     def _start_of(self, share: FileShare) -> Iterator[tuple[Documents, int]]:
         """Batches with their sizes, until the share is reached."""
@@ -153,13 +176,14 @@ class Preview:
                 sizes = numbers_in(pc.binary_length(documents.texts))
                 ends = np.cumsum(np.minimum(sizes, self._longest or sizes))
                 count = min(int(np.searchsorted(ends, left)) + 1, len(ends))
-                yield documents.first(count), int(ends[count - 1])
-                left -= int(ends[count - 1])
+                size = int(ends[count - 1])
+                yield documents.first(count), size
+                left -= size
                 if left <= 0:
                     return
 
     def of_shares(self, shares: Iterable[FileShare], budget: int) -> Iterator[Document]:
-        """Reads only the start of each file, and no further file once it has `budget` bytes."""
+        """The documents at the start of each file. No further file is read once it has `budget` bytes."""
 
         def read() -> _Read:
             left = budget
@@ -180,8 +204,9 @@ class Preview:
 
     @property
     def groups(self) -> dict[str | None, Counter[str]]:
-        """The documents and bytes of each."""
-        documents, sizes = np.bincount(self._kept["group"]), np.bincount(self._kept["group"], self._kept["bytes"])
+        """The documents and bytes of each group."""
+        documents = np.bincount(self._kept["group"])
+        sizes = np.bincount(self._kept["group"], self._kept["bytes"])
         return {
             self._group_names[place]: Counter(documents=int(documents[place]), bytes=int(sizes[place]))
             for place in np.flatnonzero(documents)

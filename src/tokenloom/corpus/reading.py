@@ -31,6 +31,8 @@ _NAMED_FILES = 10
 
 
 class Reject(Record):
+    """A bad record that was set aside."""
+
     file: str
     line: int
     problem: str
@@ -38,7 +40,10 @@ class Reject(Record):
 
 
 class FileStats(Record):
-    """Invariant: read = the documents given + the sum of `dropped`."""
+    """The account of what became of one file's records.
+
+    Invariant: read = the documents given + the sum of `dropped`.
+    """
 
     name: str
     fingerprint: str
@@ -56,6 +61,8 @@ class FileStats(Record):
 
 @dataclass(frozen=True)
 class Documents:
+    """A batch of documents from one file, as columns."""
+
     file: str
     texts: Any  # an Arrow string array
     lines: Sequence[int] = ()
@@ -64,19 +71,23 @@ class Documents:
     owners: Sequence[str | None] = ()
 
     def hashed(self) -> bytes:
-        """16 bytes for each text."""
+        """The texts' hashes, 16 bytes for each."""
+        if self.hashes:
+            return self.hashes
         data, offsets = string_buffers(self.texts)
         view = data.data
-        return self.hashes or b"".join([xxh3_128_digest(view[start:end]) for start, end in pairwise(offsets.tolist())])
+        return b"".join([xxh3_128_digest(view[start:end]) for start, end in pairwise(offsets.tolist())])
 
     def first(self, count: int) -> "Documents":
-        lines, groups, whose = self.lines[:count], self.groups[:count], self.owners[:count]
-        return Documents(self.file, self.texts[:count], lines, groups, owners=whose)
+        return Documents(
+            self.file, self.texts[:count], self.lines[:count], self.groups[:count], owners=self.owners[:count]
+        )
 
     def hashed_owners(self) -> NDArray[np.int32]:
         return owners.hashed(self.owners) if self.owners else np.full(len(self.texts), owners.NOBODY, np.int32)
 
     def owners_or_own(self) -> NDArray[np.int32]:
+        """The hash of each document's owner. A document that has none is its own."""
         return owners.or_own(self.hashed_owners(), np.frombuffer(self.hashed(), ">u8")[1::2])
 
 
@@ -88,7 +99,10 @@ def _check_errors(source: Source, errors: int) -> None:
 
 
 def check_owners(read: Iterable[tuple[Source, FileStats]]) -> None:
-    """Some documents may have no owner. If none has, the field is misspelt, and nobody's text would be protected."""
+    """Refuses an `owner` field in which no document has a value.
+
+    Some documents may have no owner. If none has, the field is misspelt, and nobody's text would be protected.
+    """
     owned: Counter[str] = Counter()
     for source, account in read:
         if source.owner and account.read > sum(account.dropped.values()):
@@ -98,15 +112,23 @@ def check_owners(read: Iterable[tuple[Source, FileStats]]) -> None:
             raise InputError(f"owner: no document has a value in a field {field!r}. Name a field that records have.")
 
 
-def check_source(source: Source, accounts: list[FileStats]) -> None:
-    """Refuses what shows only across a source's files: too many bad records, an unknown field, or differing guesses."""
-    for field in accounts[0].lacking if any(account.read for account in accounts) else ():
+def _check_where_fields(source: Source, accounts: list[FileStats]) -> None:
+    """Refuses a field of `where` that no file has."""
+    if not any(account.read for account in accounts):
+        return
+    for field in accounts[0].lacking:
         if all(field in account.lacking for account in accounts):
             known = list(dict.fromkeys(name for account in accounts for name in account.known))
             ending = "?" if suggestion(field, map(folded, known)) else "."
             raise InputError(f"where: in {source.path}, {no_such_field(field, known)}{ending}")
-    _check_errors(source, sum(account.dropped.get("bad_record", 0) for account in accounts))
-    passed_over = {(one, other) for it in accounts for one, others in it.fields.items() for other in others}
+
+
+def _check_text_fields(source: Source, accounts: list[FileStats]) -> None:
+    """Refuses two fields that were each chosen over the other as the text, in different files."""
+    passed_over: set[tuple[str, str]] = set()
+    for account in accounts:
+        for chosen, candidates in account.fields.items():
+            passed_over.update((chosen, candidate) for candidate in candidates)
     for one, other in sorted(passed_over):
         if one != other and (other, one) in passed_over:
             raise InputError(
@@ -115,19 +137,30 @@ def check_source(source: Source, accounts: list[FileStats]) -> None:
             )
 
 
+def check_source(source: Source, accounts: list[FileStats]) -> None:
+    """Refuses what shows only across a source's files: too many bad records, an unknown field, or differing guesses."""
+    _check_where_fields(source, accounts)
+    _check_errors(source, sum(account.dropped.get("bad_record", 0) for account in accounts))
+    _check_text_fields(source, accounts)
+
+
 def empty_corpus(paths: Iterable[str], accounts: list[FileStats]) -> InputError:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in total(it.dropped for it in accounts).items())
+    """The error for a corpus of which no document is left. It says where they went."""
+    dropped = total(account.dropped for account in accounts)
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
     message = f"The corpus is empty: no document is left of {', '.join(paths) or 'the texts'}"
+    message += f" (dropped: {reasons})." if reasons else "."
     warnings = [warning.text for warning in warnings_of(accounts)]
     if "test_split" in reasons:
         warnings.append('To train on a test split, ask for it: --where "split = test".')
-    return InputError(" ".join([message + (f" (dropped: {reasons})." if reasons else "."), *warnings]))
+    return InputError(" ".join([message, *warnings]))
 
 
 def total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    """Adds counts up by name. The names are sorted, and those with a sum of 0 are left out."""
     summed: Counter[str] = Counter()
-    for each in counts:
-        summed.update(each)
+    for by_name in counts:
+        summed.update(by_name)
     return {name: count for name, count in sorted(summed.items()) if count}
 
 
@@ -141,11 +174,13 @@ def warnings_of(accounts: Iterable[FileStats]) -> tuple[Notice, ...]:
     for kind, notes in files.items():
         first, *others = sorted(notes)
         like = listed([name.rpartition("/")[2] for name in others], _NAMED_FILES)
-        warnings.append(Notice(kind, f"{first}{f' (like {like})' if others else ''} {notes[first].text}"))
+        subject = f"{first} (like {like})" if others else first
+        warnings.append(Notice(kind, f"{subject} {notes[first].text}"))
     return tuple(warnings)
 
 
 def read_stats_of(accounts: list[FileStats], documents: int, size: int, copies: dict[str, int]) -> ReadStats:
+    """Sums the files' accounts up. `copies` are the documents that were dropped as duplicates, by reason."""
     return ReadStats(
         documents=documents,
         bytes=size,
@@ -157,8 +192,8 @@ def read_stats_of(accounts: list[FileStats], documents: int, size: int, copies: 
     )
 
 
-def _at(rows: Iterable[int], column: Sequence[T]) -> list[T]:
-    """A column that documents do not have stays empty."""
+def _take(rows: Iterable[int], column: Sequence[T]) -> list[T]:
+    """Some rows of a column. A column that documents do not have stays empty."""
     return [column[row] for row in rows] if column else []
 
 
@@ -179,20 +214,25 @@ class Reader:
     """
 
     def __init__(self, source: Source, rules: Clean | None) -> None:
-        self.source, self._cleaner = source, Cleaner(rules) if rules else None
-        self._read = self._owned = 0
+        self.source = source
+        self._cleaner = Cleaner(rules) if rules else None
+        self._read = 0
+        self._owned = 0
         self._fields: dict[str, tuple[str, ...]] = {}
         self._notes: dict[Notice, None] = {}
         self._resolved = {rule.resolves for rule in self._cleaner.rules} if self._cleaner else set()
-        self._found, self._known = set[str](), dict[str, None]()
+        self._found_fields: set[str] = set()  # of `where`
+        self._known_fields: dict[str, None] = {}  # that the file has, in order
         self._changed: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()
         self.rejects: list[Reject] = []
 
+    def _safe_to_store(self, text: str) -> str:
+        return storable(self._cleaner.redacted(text) if self._cleaner else text)
+
     def _reject(self, name: str, line: int, bad: Bad) -> None:
-        problem, record = (
-            storable(self._cleaner.redacted(it) if self._cleaner else it) for it in (bad.problem, bad.record)
-        )
+        problem = self._safe_to_store(bad.problem)
+        record = self._safe_to_store(bad.record)
         if self.source.on_error == "stop":
             raise BadRecordError(
                 f"{name}, line {line}: {problem.rstrip('?.')}. "
@@ -203,10 +243,12 @@ class Reader:
         _check_errors(self.source, len(self.rejects))
 
     def _sifted(self, name: str, batch: Batch, suspects: Iterable[int], texts: Any = None) -> Documents:
-        """Looks at these rows one by one. `texts` are the entries as an array, which serves if none changes."""
-        entries, clean = batch.entries, self._cleaner.clean if self._cleaner else check_unicode
-        lines, groups = batch.lines, batch.groups or [None] * len(entries)
-        changes: dict[int, str | None] = {}
+        """Cleans the suspect rows one by one. `texts` are the entries as an array, which serves if none changes."""
+        entries = batch.entries
+        lines = batch.lines
+        groups = batch.groups or [None] * len(entries)
+        clean = self._cleaner.clean if self._cleaner else check_unicode
+        changes: dict[int, str | None] = {}  # by row: its new text, or None if it goes
         for row in suspects:
             given = entries[row] if isinstance(entries, list) else entries[row].as_py() or ""
             entry = clean(given) if isinstance(given, str) else given
@@ -221,13 +263,15 @@ class Reader:
             return Documents(name, texts, lines, groups, owners=batch.owners or ())
         cleaned = [changes.get(row, entry) for row, entry in enumerate(batch.listed())]
         kept = {row: text for row, text in enumerate(cleaned) if isinstance(text, str)}
-        texts, whose = strings_of(list(kept.values())), _at(kept, batch.owners or ())
-        return Documents(name, texts, _at(kept, lines), _at(kept, groups), owners=whose)
+        texts = strings_of(list(kept.values()))
+        return Documents(name, texts, _take(kept, lines), _take(kept, groups), owners=_take(kept, batch.owners or ()))
 
     def _cleaned(self, name: str, batch: Batch, cleaner: Cleaner) -> Documents:
         texts = _array_of(batch) if len(batch.entries) > 1 else None
-        if texts is not None and 2 * len(suspects := cleaner.suspects(texts)) < len(texts):
-            return self._sifted(name, batch, suspects, texts)
+        if texts is not None:
+            suspects = cleaner.suspects(texts)
+            if 2 * len(suspects) < len(texts):
+                return self._sifted(name, batch, suspects, texts)
         return self._sifted(name, replace(batch, entries=batch.listed()), range(len(batch.entries)))
 
     def _uncleaned(self, name: str, batch: Batch) -> Documents:
@@ -241,15 +285,20 @@ class Reader:
         return Documents(name, texts, groups=batch.groups or (), owners=batch.owners or ())
 
     def _sampled(self, documents: Documents, share: float) -> Documents:
-        """By the second half of the hash, since the first decides what is held out."""
+        """Keeps a share of the documents, by the second half of the hash, since the first decides what is held out."""
         hashes = documents.hashed()
         rows = np.flatnonzero(np.frombuffer(hashes, ">u8")[1::2] < int(share * 2**64))
         if len(rows) == len(documents.texts):
             return replace(documents, hashes=hashes)
         self.dropped["sample"] += len(documents.texts) - len(rows)
-        lines, groups = _at(rows.tolist(), documents.lines), _at(rows.tolist(), documents.groups)
-        texts, whose = documents.texts.take(column_of(rows)), _at(rows.tolist(), documents.owners)
-        return Documents(documents.file, texts, lines, groups, owners=whose)
+        kept = rows.tolist()
+        return Documents(
+            documents.file,
+            documents.texts.take(column_of(rows)),
+            _take(kept, documents.lines),
+            _take(kept, documents.groups),
+            owners=_take(kept, documents.owners),
+        )
 
     def _grouped(self, documents: Documents) -> Documents:
         if self.source.group:
@@ -259,40 +308,53 @@ class Reader:
             return replace(documents, groups=[group or languages.detect(text) for text, group in labelled])
         return documents
 
+    def _note(self, batch: Batch) -> None:
+        """Adds what a batch says about its file to the account."""
+        self._read += len(batch.entries)
+        self._changed.update(batch.changed)
+        self._found_fields |= batch.found or set()
+        self._known_fields |= dict.fromkeys(batch.known)
+        self._fields |= dict.fromkeys(batch.fields, batch.candidates)
+        self._notes |= {note: None for note in batch.notes if note.kind not in self._resolved}
+
     def read(self, batches: Iterable[tuple[str, Batch]]) -> Iterator[Documents]:
-        """Each batch comes with the name of its file."""
+        """Cleans, samples and groups the entries of some batches. Each batch comes with the name of its file."""
         for name, batch in batches:
             stopping.check()
-            self._read += len(batch.entries)
-            self._changed.update(batch.changed)
-            self._found |= batch.found or set()
-            self._known |= dict.fromkeys(batch.known)
-            self._fields |= dict.fromkeys(batch.fields, batch.candidates)
-            self._notes |= {note: None for note in batch.notes if note.kind not in self._resolved}
+            self._note(batch)
             kept = self._cleaned(name, batch, self._cleaner) if self._cleaner else self._uncleaned(name, batch)
-            kept = self._sampled(kept, self.source.sample) if self.source.sample else kept
+            if self.source.sample:
+                kept = self._sampled(kept, self.source.sample)
             self._owned += sum(map(bool, kept.owners))
             if len(kept.texts):
                 yield self._grouped(kept)
 
     @property
     def function_files(self) -> dict[str, str]:
-        """Those that the team's cleaning function has read, with their digests."""
-        return self._cleaner.function.files if self._cleaner and self._cleaner.function else {}
+        """The files that the team's cleaning function has read, with their digests."""
+        if self._cleaner and self._cleaner.function:
+            return self._cleaner.function.files
+        return {}
 
     def account(self, file: SourceFile | None = None) -> FileStats:
-        """It is complete once `read` has ended."""
-        lacking = tuple(it.field for it in map(filtering.parse, self.source.where) if it.field not in self._found)
+        """Says what became of the records. It is complete once `read` has ended."""
+        conditions = map(filtering.parse, self.source.where)
+        lacking = tuple(condition.field for condition in conditions if condition.field not in self._found_fields)
+        notes = list(self._notes)
+        changed = [self._changed]
+        if self._cleaner:
+            notes += self._cleaner.notes
+            changed.append(self._cleaner.changed)
         return FileStats(
             lacking=lacking,
             owned=self._owned,
-            known=tuple(self._known) if lacking else (),
+            known=tuple(self._known_fields) if lacking else (),
             name=file.name if file else self.source.path,
             fingerprint=file.fingerprint if file else "",
             size=file.size if file else 0,
             read=self._read,
             dropped=dict(self.dropped),
-            changed=total([self._changed, self._cleaner.changed if self._cleaner else {}]),
+            changed=total(changed),
             fields=self._fields,
-            **as_fields([*self._notes, *(self._cleaner.notes if self._cleaner else ())], "notes", "note_kinds"),
+            **as_fields(notes, "notes", "note_kinds"),
         )

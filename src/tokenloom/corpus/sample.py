@@ -20,13 +20,16 @@ MAX_GROUPS = 200
 REFERENCE_BYTES = 32_000_000  # of training text that a run reads again, to judge spans and tokens by
 LONGEST_MEASURED = 100_000  # characters of a document; one book must not be the whole sample
 _LEAST_SLICE_SHARE = 0.02
-_SHARDS_AT_ONCE, _WAITING_ROWS = 16, 200_000
+_SHARDS_AT_ONCE = 16
+_WAITING_ROWS = 200_000
 _CANDIDATE = np.dtype([("digest", "u8"), ("size", "i8"), ("part", "i4"), ("row", "i4"), ("group", "i4")])
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Document:
+    """A document of a sample, with where it is from."""
+
     text: str
     source: str = ""
     group: str | None = None
@@ -45,9 +48,11 @@ class _Candidates:
     """Rows that a sample may take. Those that it no longer can are forgotten, so memory follows the budget."""
 
     def __init__(self, snapshot: Snapshot, budget: int, *, top_up: bool) -> None:
-        self._budget, self._top_up = budget, top_up
+        self._budget = budget
+        self._top_up = top_up
         self._sources = np.array([part.source for part in snapshot.parts])
-        self._pieces, self._waiting = [np.zeros(0, _CANDIDATE)], 0
+        self._pieces = [np.zeros(0, _CANDIDATE)]  # the rows that were last chosen, and then those added since
+        self._waiting = 0
         self.numbers: dict[str | None, int] = {None: 0}  # of the groups
         self._frequency: Counter[str] = Counter()
 
@@ -57,9 +62,11 @@ class _Candidates:
             rows["group"] = [self.numbers.setdefault(name, len(self.numbers)) for name in names]
             self._frequency.update(filter(None, names))
         self._pieces.append(rows)
-        if (waiting := self._waiting + len(rows)) > max(_WAITING_ROWS, len(self._pieces[0])):
-            self._pieces, waiting = [self._chosen(list(self.numbers.values())[1:])], 0
-        self._waiting = waiting
+        self._waiting += len(rows)
+        if self._waiting > max(_WAITING_ROWS, len(self._pieces[0])):
+            named_groups = list(self.numbers.values())[1:]
+            self._pieces = [self._chosen(named_groups)]
+            self._waiting = 0
 
     def _chosen(self, groups: list[int]) -> NDArray[Any]:
         rows = np.concatenate(self._pieces)
@@ -72,7 +79,7 @@ class _Candidates:
         return rows[chosen]
 
     def chosen(self) -> NDArray[Any]:
-        """In the order of their hashes."""
+        """The rows that the sample takes, in the order of their hashes."""
         largest = sorted(self._frequency, key=lambda name: (-self._frequency[name], name))[:MAX_GROUPS]
         return self._chosen([self.numbers[name] for name in largest])
 
@@ -87,6 +94,7 @@ def _are_first(kinds: NDArray[Any], sizes: NDArray[Any], budget: float) -> NDArr
 
 
 def _in_waves(store: Store, read: Callable[[int], T], places: Sequence[int]) -> Iterator[T]:
+    """Reads some parts of a snapshot side by side, `_SHARDS_AT_ONCE` at a time."""
     for start in range(0, len(places), _SHARDS_AT_ONCE):
         yield from store.each(read, places[start : start + _SHARDS_AT_ONCE])
 
@@ -99,9 +107,11 @@ def draw(
     def rows_of(index: int) -> tuple[NDArray[Any], Any]:
         part = snapshot.parts[index]
         places = np.flatnonzero(part.mask(held_out=held_out))
-        table = shards.read_start(store, part.shard, ["hash", "bytes", "group"], lambda it: len(it) > places[-1])
+        table = shards.read_start(store, part.shard, ["hash", "bytes", "group"], lambda head: len(head) > places[-1])
         rows = np.zeros(len(places), _CANDIDATE)
-        rows["digest"], rows["part"], rows["row"] = shards.hash_halves(table["hash"])[places, 0], index, places
+        rows["digest"] = shards.hash_halves(table["hash"])[places, 0]
+        rows["part"] = index
+        rows["row"] = places
         rows["size"] = np.minimum(numbers_in(table["bytes"])[places], longest or 2**31 - 1)
         return rows, table["group"].take(column_of(places))
 
@@ -109,42 +119,51 @@ def draw(
     filled = [index for index, part in enumerate(snapshot.parts) if part.mask(held_out=held_out).any()]
     for rows, groups in _in_waves(store, rows_of, filled):
         candidates.add(rows, groups)
-    chosen, names = candidates.chosen(), list(candidates.numbers)
-    main = _prefix(chosen["size"], budget)
+    chosen = candidates.chosen()
+    group_names = list(candidates.numbers)
+    first_top_up = _prefix(chosen["size"], budget)
 
     def documents_of(index: int) -> dict[int, Document]:
-        part, places = snapshot.parts[index], np.flatnonzero(chosen["part"] == index)
-        mask, source = np.zeros(part.rows, bool), snapshot.sources[part.source]
+        """The chosen documents of one part, by their places in the sample."""
+        part = snapshot.parts[index]
+        source = snapshot.sources[part.source]
+        places = np.flatnonzero(chosen["part"] == index)
+        mask = np.zeros(part.rows, bool)
         mask[chosen["row"][places]] = True
-        read = chain.from_iterable(
+        texts_and_owners = chain.from_iterable(
             zip(texts.to_pylist(), owners.tolist(), strict=True)
             for texts, owners, _ in shards.read_documents(store, part.shard, mask)
         )
-        return {
-            place: Document(text[:longest], source.name, names[group], source.weight, place >= main, digest, owner)
-            for place, (digest, group), (text, owner) in zip(
-                places.tolist(), chosen[["digest", "group"]][places].tolist(), read, strict=True
+        digests_and_groups = chosen[["digest", "group"]][places].tolist()
+        by_place = {}
+        for place, (digest, group), (text, owner) in zip(
+            places.tolist(), digests_and_groups, texts_and_owners, strict=True
+        ):
+            is_top_up = place >= first_top_up
+            by_place[place] = Document(
+                text[:longest], source.name, group_names[group], source.weight, is_top_up, digest, owner
             )
-        }
+        return by_place
 
     documents: dict[int, Document] = {}
-    for found in _in_waves(store, documents_of, sorted(set(chosen["part"].tolist()))):
-        documents |= found
+    for of_part in _in_waves(store, documents_of, sorted(set(chosen["part"].tolist()))):
+        documents |= of_part
     return [documents[place] for place in sorted(documents)]
 
 
 def training_texts(store: Store, snapshot: Snapshot, budget: float) -> Iterator[Any]:
     """All the training text as Arrow arrays; or, if that is over the budget, about that much with the lowest hashes."""
-    corpus, share = snapshot.corpus, budget / max(snapshot.training_bytes, 1)
-    held_out = corpus.held_out / corpus.documents
+    share = budget / max(snapshot.training_bytes, 1)
+    held_out = snapshot.corpus.held_out / snapshot.corpus.documents
 
     def are_low(table: Any) -> NDArray[np.bool_]:
         return shards.hash_halves(table["hash"])[:, 0] / 2.0**64 < held_out + share * (1 - held_out)
 
     def mask_of(index: int) -> NDArray[np.bool_]:
-        mask = (part := snapshot.parts[index]).mask(held_out=False)
+        part = snapshot.parts[index]
+        mask = part.mask(held_out=False)
         if share < 1 and mask.any():
-            low = are_low(shards.read_start(store, part.shard, ["hash"], lambda it: not are_low(it)[-1]))
+            low = are_low(shards.read_start(store, part.shard, ["hash"], lambda head: not are_low(head)[-1]))
             mask &= np.r_[low, np.zeros(len(mask) - len(low), bool)]
         return mask
 
@@ -156,26 +175,30 @@ def training_texts(store: Store, snapshot: Snapshot, budget: float) -> Iterator[
 def count_in_training(store: Store, snapshot: Snapshot, documents: list[Document]) -> int:
     """How many of these documents the snapshot trains on."""
     wanted = [document.digest for document in documents]
-    found = 0
+    count = 0
     for part in snapshot.parts:
         hashes = shards.hash_halves(shards.read_columns(store, part.shard, ["hash"])["hash"])
-        found += int(np.isin(hashes[part.mask(held_out=False), 0], np.array(wanted, np.uint64)).sum())
-    return found
+        count += int(np.isin(hashes[part.mask(held_out=False), 0], np.array(wanted, np.uint64)).sum())
+    return count
 
 
 class Reservoir:
     """Takes the sample that `draw` would, but from a stream of documents and in bounded memory."""
 
     def __init__(self, budget: int, longest: int | None = None) -> None:
-        self._budget, self._longest, self._lock = budget, longest, Lock()
-        self._kept: list[tuple[bytes, int, Document]] = []
-        self._filled, self._highest = 0, b"\xff" * 17
+        self._budget = budget
+        self._longest = longest
+        self._lock = Lock()
+        self._kept: list[tuple[bytes, int, Document]] = []  # each with its hash and its size
+        self._filled = 0
+        self._highest = b"\xff" * 17  # above every hash, until the budget is reached
 
     def add(self, documents: Iterable[Document]) -> None:
         with self._lock:
             for document in documents:
                 data = document.text.encode()
-                if (digest := xxh3_128_digest(data)) <= self._highest:
+                digest = xxh3_128_digest(data)
+                if digest <= self._highest:
                     size = min(len(data), self._longest or len(data))
                     cut = replace(document, text=document.text[: self._longest]) if self._longest else document
                     self._kept.append((digest, size, cut))
@@ -191,6 +214,7 @@ class Reservoir:
             self._highest = self._kept[-1][0]
 
     def documents(self) -> list[Document]:
+        """The sample, in the order of the hashes."""
         self._trim()
         return [document for _, _, document in self._kept]
 
@@ -198,5 +222,6 @@ class Reservoir:
 def training_documents(store: Store, snapshot: Snapshot) -> Iterator[tuple[Any, NDArray[np.int32], Any]]:
     """All the training text, in the batches of `shards.read_documents`."""
     for part in snapshot.parts:
-        if (mask := part.mask(held_out=False)).any():
+        mask = part.mask(held_out=False)
+        if mask.any():
             yield from shards.read_documents(store, part.shard, mask)

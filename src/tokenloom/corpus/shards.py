@@ -72,15 +72,16 @@ def write(store: Store, table: Any) -> str:
     halves = hash_halves(table["hash"])
     order = np.lexsort((halves[:, 1], halves[:, 0]))
     ends = np.cumsum(numbers_in(table["bytes"])[order])
-    filled = np.searchsorted(_FIRST_ROW_GROUPS, ends) + ends // _ROW_GROUP_BYTES
-    data = _serialised(table.take(column_of(rows)) for rows in np.split(order, np.flatnonzero(np.diff(filled)) + 1))
+    row_group_numbers = np.searchsorted(_FIRST_ROW_GROUPS, ends) + ends // _ROW_GROUP_BYTES
+    cuts = np.flatnonzero(np.diff(row_group_numbers)) + 1
+    data = _serialised(table.take(column_of(rows)) for rows in np.split(order, cuts))
     shard = sha256(data)[:32]
     store.put(path_of(shard), data)
     return shard
 
 
 def blank(store: Store, shard: str, kept: NDArray[np.bool_]) -> None:
-    """Empties every other row. The rows keep their places, so all masks and counts still hold."""
+    """Erases the rows that are not `kept`. The rows keep their places, so all masks and counts still hold."""
     empty = {
         "text": "",
         "hash": bytes(16),
@@ -95,7 +96,8 @@ def blank(store: Store, shard: str, kept: NDArray[np.bool_]) -> None:
         start = 0
         for index in range(file.num_row_groups):
             part = _row_group(file, index, SCHEMA.names)
-            stays, start = kept[start : start + len(part)], start + len(part)
+            stays = kept[start : start + len(part)]
+            start += len(part)
             for name, value in empty.items():
                 column = part[name].cast(pa.string()) if name == "file" else part[name]
                 part = part.set_column(
@@ -110,7 +112,8 @@ def blank(store: Store, shard: str, kept: NDArray[np.bool_]) -> None:
 
 @contextmanager
 def _opened(store: Store, shard: str) -> Iterator[Any]:
-    with store.open(name := path_of(shard)) as file:
+    name = path_of(shard)
+    with store.open(name) as file:
         try:
             yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
         except Exception as error:
@@ -121,11 +124,11 @@ def _opened(store: Store, shard: str) -> Iterator[Any]:
 
 
 def _row_group(file: Any, index: int, columns: Sequence[str]) -> Any:
+    """Some columns of one row group. Those that an older shard lacks are filled in."""
     table = file.read_row_group(index, list(columns), use_threads=False)
     for name in set(columns).difference(table.column_names):
-        table = table.append_column(
-            name, pa.repeat(pa.scalar(_IN_OLDER_SHARDS[name], SCHEMA.field(name).type), len(table))
-        )
+        filler = pa.scalar(_IN_OLDER_SHARDS[name], SCHEMA.field(name).type)
+        table = table.append_column(name, pa.repeat(filler, len(table)))
     return table.select(columns)
 
 
@@ -159,6 +162,7 @@ def read_rows(store: Store, shard: str, rows: NDArray[np.bool_], columns: Sequen
 
 
 def read_texts(store: Store, shard: str, rows: NDArray[np.bool_]) -> Iterator[Any]:
+    """The texts of the chosen rows, as Arrow arrays."""
     return (texts for (texts,) in read_rows(store, shard, rows, ["text"]))
 
 

@@ -25,9 +25,13 @@ class Part(Record):
     training_bytes: int
 
     def mask(self, *, held_out: bool) -> Mask:
+        """Which of the shard's rows are held out; or, without `held_out`, which are trained on."""
         bits = np.frombuffer(zlib.decompress(base64.b64decode(self.kept)), np.uint8)
         mask = np.unpackbits(bits, count=self.rows).astype(bool)
-        mask[slice(self.held_out, None) if held_out else slice(self.held_out)] = False
+        if held_out:
+            mask[self.held_out :] = False
+        else:
+            mask[: self.held_out] = False
         return mask
 
     @property
@@ -40,10 +44,13 @@ class Part(Record):
 
     @property
     def key(self) -> str:
+        """A key of the text that this part trains on."""
         return key_of(self.shard, hashlib.sha256(self.mask(held_out=False).tobytes()).hexdigest())
 
 
 class Snapshot(Record):
+    """The files, shards and masks of one corpus."""
+
     key: str  # of what it holds, so that a version's corpus never changes
     survey: str | None = None  # the key of the files and settings that gave it
     corpus: Corpus
@@ -59,12 +66,12 @@ class Snapshot(Record):
         return sum(part.training_bytes for part in self.parts)
 
     def with_only(self, rows: list[Mask]) -> "Snapshot":
-        """To draw a sample from. Its key and its totals are still those of the whole."""
+        """The snapshot with only some rows, to draw a sample from. Its key and totals are still those of the whole."""
         parts = tuple(part.with_only(mask) for part, mask in zip(self.parts, rows, strict=True))
         return self.model_copy(update={"parts": parts})
 
     def all_held_out(self) -> "Snapshot":
-        """To draw a sample from both sides."""
+        """The snapshot with every row held out, to draw a sample from both sides."""
         parts = tuple(part.model_copy(update={"held_out": part.rows}) for part in self.parts)
         return self.model_copy(update={"parts": parts})
 

@@ -40,7 +40,21 @@ def _documents(account: FileStats) -> int:
     return account.read - sum(account.dropped.values())
 
 
+def _members_of(receipt: ingest.Receipt, live: dict[int, FileStats]) -> list[IndexedShard]:
+    """A receipt's shards, unless they hold no document of the `live` files, which are given by their places in it."""
+    rows = sum(map(_documents, live.values()))
+    if not rows:
+        return []
+    gone = tuple(place for place in range(len(receipt.files)) if place not in live)
+    count = len(receipt.shards)
+    return [
+        IndexedShard(shard=shard, gone=gone, rows=rows // count, signed=receipt.signed // count)
+        for shard in receipt.shards
+    ]
+
+
 def _gather(store: Store, survey: Survey, number: int) -> _StoredSource:
+    """Finds the receipts and shards of one source's present files."""
     source = survey.sources[number]
     wanted = {file.fingerprint for file in survey.files[number]}
     receipts = ingest.read_receipts(store, source, survey.rules)
@@ -53,23 +67,19 @@ def _gather(store: Store, survey: Survey, number: int) -> _StoredSource:
             )
         raise StorageError(f"Shards of {source.path} vanished from the store during the run. Run again.")
     accounts: list[FileStats] = []
-    used, members = {}, []
+    used = {}
+    members = []
     for name, receipt in receipts.items():
-        live = {
-            at: it for at, it in enumerate(receipt.files) if it.fingerprint in wanted and homes[it.fingerprint] == name
-        }
+        live = {}
+        for place, account in enumerate(receipt.files):
+            if account.fingerprint in wanted and homes[account.fingerprint] == name:
+                live[place] = account
         if live:
             used[name] = receipt
             accounts += live.values()
-        if rows := sum(map(_documents, live.values())):
-            gone = tuple(at for at in range(len(receipt.files)) if at not in live)
-            count = len(receipt.shards)
-            members += [
-                IndexedShard(shard=shard, gone=gone, rows=rows // count, signed=receipt.signed // count)
-                for shard in receipt.shards
-            ]
+            members += _members_of(receipt, live)
     check_source(source, accounts)
-    return _StoredSource(sorted(accounts, key=lambda it: it.name), used, members)
+    return _StoredSource(sorted(accounts, key=lambda account: account.name), used, members)
 
 
 class SnapshotDraft:
@@ -78,38 +88,40 @@ class SnapshotDraft:
     def __init__(self, store: Store, survey: Survey, *, force: bool) -> None:
         self.survey = survey
         self.gathered = [_gather(store, survey, number) for number in range(len(survey.sources))]
-        self.accounts = [account for each in self.gathered for account in each.accounts]
-        stored = zip(survey.sources, self.gathered, strict=True)
-        check_owners((source, account) for source, each in stored for account in each.accounts)
-        self.members = [member for each in self.gathered for member in each.members]
+        self.accounts = [account for stored in self.gathered for account in stored.accounts]
+        by_source = zip(survey.sources, self.gathered, strict=True)
+        check_owners((source, account) for source, stored in by_source for account in stored.accounts)
+        self.members = [member for stored in self.gathered for member in stored.members]
         if not self.members:
             raise empty_corpus([source.path for source in survey.sources], self.accounts)
         present = set() if force else store.paths(index_files.FOLDER)
         # Each source by itself, since each grows at its own end.
-        groups = [group for each in self.gathered for group in duplicates.grouped(each.members, present)]
+        groups = [group for stored in self.gathered for group in duplicates.grouped(stored.members, present)]
         self.index = tuple(map(duplicates.name_of, groups))
         drops_near = survey.rules.near_duplicates == "drop" and any(member.signed for member in self.members)
         self.near_index = tuple(map(near_duplicates.name_of, groups)) if drops_near else ()
         self.unindexed = [group for group, name in zip(groups, self.index, strict=True) if name not in present]
         self.unsigned = [group for group, name in zip(groups, self.near_index, strict=False) if name not in present]
         # For each member, its source's number and rank. A duplicate stays in the heaviest source.
-        self.sources = np.repeat(
-            np.arange(len(self.gathered), dtype=np.int32), [len(it.members) for it in self.gathered]
-        )
+        member_counts = [len(stored.members) for stored in self.gathered]
+        self.sources = np.repeat(np.arange(len(self.gathered), dtype=np.int32), member_counts)
         self.weights = np.array([source.weight for source in survey.sources], np.float64)
-        self.ranks = np.argsort(np.argsort(-self.weights, kind="stable")).astype(np.int32)[self.sources]
+        heaviest_first = np.argsort(-self.weights, kind="stable")
+        self.ranks = np.argsort(heaviest_first).astype(np.int32)[self.sources]
 
 
 class _RowBits:
     """A bit for each row of each member. A member's bits start at a whole byte."""
 
     def __init__(self) -> None:
-        self.rows = self._starts = np.zeros(0, np.int64)
+        self.rows = np.zeros(0, np.int64)
+        self._starts = np.zeros(0, np.int64)
         self._bits = np.zeros(0, np.uint8)
 
     def make_room(self, rows: NDArray[np.int64]) -> None:
         if not len(self.rows):
-            self.rows, self._starts = rows, np.r_[0, np.cumsum((rows + 7) // 8)]
+            self.rows = rows
+            self._starts = np.r_[0, np.cumsum((rows + 7) // 8)]
             self._bits = np.zeros(self._starts[-1], np.uint8)
 
     def set(self, members: NDArray[Any], rows: NDArray[Any]) -> None:
@@ -123,24 +135,38 @@ class _RowBits:
 
 
 class SnapshotBuilder:
-    """Takes all near-duplicates, and then the ranges of hashes in ascending order. It holds two bits for each row."""
+    """Builds a snapshot from the settled ranges. It holds two bits for each row.
+
+    It takes all near-duplicates first, and then the ranges of hashes in ascending order.
+    """
 
     def __init__(self, draft: SnapshotDraft) -> None:
-        self._draft, self._limit = draft, min(int(draft.survey.holdout * 2**64), 2**64 - 1)
-        self._kept, self._near_copies = _RowBits(), _RowBits()
-        self._documents, self._bytes, self._held_out_bytes, self._held_out_rows = np.zeros(
-            (4, len(draft.members)), np.int64
-        )
-        self._duplicates = self._near_duplicates = self._held_out = self._owned = 0
+        self._draft = draft
+        self._limit = min(int(draft.survey.holdout * 2**64), 2**64 - 1)  # lower hashes are held out
+        self._kept = _RowBits()
+        self._near_copies = _RowBits()
+        # Totals for each member.
+        self._documents = np.zeros(len(draft.members), np.int64)
+        self._bytes = np.zeros(len(draft.members), np.int64)
+        self._held_out_bytes = np.zeros(len(draft.members), np.int64)
+        self._held_out_rows = np.zeros(len(draft.members), np.int64)
+        # Counts of documents in the whole corpus.
+        self._duplicates = 0
+        self._near_duplicates = 0
+        self._held_out = 0
+        self._owned = 0
         self._owners = hashlib.sha256()
         # The corpus's digest is of all the hashes and then of all the weights, so the sources wait, deflated.
-        self._content, self._sources = hashlib.sha256(), list[bytes]()
+        self._content = hashlib.sha256()
+        self._sources: list[bytes] = []
 
     def give_way(self, copies: near_duplicates.NearCopies) -> None:
+        """Marks the rows that give way to a near-duplicate."""
         self._near_copies.make_room(copies.rows)
         self._near_copies.set(copies.members, copies.places)
 
     def add(self, settled: duplicates.DeduplicatedRange) -> None:
+        """Takes in the documents of the next range of hashes, except for those that gave way."""
         self._kept.make_room(settled.rows)
         self._near_copies.make_room(settled.rows)
         kept = settled.kept[~self._near_copies.are_set(settled.kept["member"], settled.kept["row"])]
@@ -152,28 +178,31 @@ class SnapshotBuilder:
         held_out = int((kept["high"] < self._limit).sum())
         np.add.at(self._held_out_bytes, members[:held_out], sizes[:held_out])
         np.maximum.at(self._held_out_rows, members[:held_out], rows[:held_out] + 1)
-        self._duplicates, self._held_out = self._duplicates + settled.duplicates, self._held_out + held_out
+        self._duplicates += settled.duplicates
+        self._held_out += held_out
         self._content.update(np.stack([kept["high"], kept["low"]], axis=1).astype(">u8").tobytes())
         owned = kept[kept["owner"] != NOBODY]
         self._owners.update(np.stack([owned["high"], owned["owner"]], axis=1).astype(">u8").tobytes())
         self._owned += len(owned)
         self._sources.append(zlib.compress(self._draft.sources[members].tobytes(), 1))
 
-    def _part(self, at: int, bits: _RowBits, held_out: int = 0, training_bytes: int = 0) -> Part:
+    def _part(self, member: int, bits: _RowBits, held_out: int = 0, training_bytes: int = 0) -> Part:
         return Part(
-            shard=self._draft.members[at].shard,
-            source=int(self._draft.sources[at]),
-            rows=int(bits.rows[at]),
-            kept=base64.b64encode(zlib.compress(bits.of(at).tobytes())).decode(),
+            shard=self._draft.members[member].shard,
+            source=int(self._draft.sources[member]),
+            rows=int(bits.rows[member]),
+            kept=base64.b64encode(zlib.compress(bits.of(member).tobytes())).decode(),
             held_out=held_out,
             training_bytes=training_bytes,
         )
 
-    def _kept_part(self, at: int) -> Part:
-        return self._part(at, self._kept, int(self._held_out_rows[at]), int(self._bytes[at] - self._held_out_bytes[at]))
+    def _kept_part(self, member: int) -> Part:
+        training_bytes = int(self._bytes[member] - self._held_out_bytes[member])
+        return self._part(member, self._kept, int(self._held_out_rows[member]), training_bytes)
 
     def _source(self, number: int, label: str) -> SourceSummary:
-        source, files = self._draft.survey.sources[number], self._draft.gathered[number].files
+        source = self._draft.survey.sources[number]
+        files = self._draft.gathered[number].files
         return SourceSummary(
             name=label,
             path=source.path,
@@ -183,11 +212,12 @@ class SnapshotBuilder:
             file_count=len(set(files.values())),
             readers=ingest.VERSION,
             fingerprint=key_of(sorted(files)),
-            files={name: mark for mark, name in list(files.items())[:_LISTED_FILES]},
+            files={name: fingerprint for fingerprint, name in list(files.items())[:_LISTED_FILES]},
         )
 
     def _corpus(self, receipts: dict[str, ingest.Receipt]) -> Corpus:
-        draft, content = self._draft, self._content.copy()
+        draft = self._draft
+        content = self._content.copy()
         for sources in self._sources:
             content.update(draft.weights[np.frombuffer(zlib.decompress(sources), np.int32)].tobytes())
         if self._owned:
@@ -205,20 +235,24 @@ class SnapshotBuilder:
         )
 
     def store(self, store: Store) -> Snapshot:
-        survey, gathered = self._draft.survey, self._draft.gathered
+        """Completes the snapshot, and writes it to the store."""
+        survey = self._draft.survey
+        gathered = self._draft.gathered
         if survey.holdout < 1 and self._held_out == self._documents.sum():  # nothing would be left to train on
-            self._held_out = self._held_out_bytes[:] = self._held_out_rows[:] = 0
-        receipts = {name: receipt for each in gathered for name, receipt in each.receipts.items()}
-        with_copies = [at for at in range(len(self._draft.members)) if self._near_copies.of(at).any()]
+            self._held_out = 0
+            self._held_out_bytes[:] = 0
+            self._held_out_rows[:] = 0
+        receipts = {name: receipt for stored in gathered for name, receipt in stored.receipts.items()}
+        with_copies = [member for member in range(len(self._draft.members)) if self._near_copies.of(member).any()]
         taken = Snapshot(
             key="",
             survey=survey.key,
             corpus=self._corpus(receipts),
             sources=tuple(self._source(number, label) for number, label in enumerate(labels(survey.sources))),
             parts=tuple(map(self._kept_part, np.flatnonzero(self._documents).tolist())),
-            near_copies=tuple(self._part(at, self._near_copies) for at in with_copies),
+            near_copies=tuple(self._part(member, self._near_copies) for member in with_copies),
             receipts=tuple(receipts),
-            files=tuple(each.files for each in gathered),
+            files=tuple(stored.files for stored in gathered),
             index=(*self._draft.index, *self._draft.near_index),
         )
         content = taken.model_dump(mode="json", exclude={"receipts", "index"})  # those two are only caches
