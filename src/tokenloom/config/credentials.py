@@ -36,13 +36,15 @@ class SecretNames:
     """Names a domain's secrets by their places. So a name gives nothing away, and stays when a password changes."""
 
     def __init__(self, domain: str = "") -> None:
-        self._domain, self._numbers = domain, count()
+        self._domain = domain
+        self._numbers = count()
 
     def next(self, key: str) -> str:
         return f"TOKENLOOM_SECRET_{key_of(self._domain, key, next(self._numbers))[:8].upper()}"
 
 
 def _mapped(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    """Nested options with `change(key, text)` applied to each text. A number under a secret's key counts as text."""
     if isinstance(value, dict):
         return {name: _mapped(inner, change, f"{key}.{name}") for name, inner in value.items()}
     if isinstance(value, list):
@@ -65,32 +67,36 @@ def conceal(text: str, names: SecretNames, key: str = "") -> Concealed:
         secrets[name] = secret
         return f"${{{name}}}"
 
-    def login(found: re.Match[str]) -> str:
-        user, colon, password = found[0].partition(":")
+    def hide_login(match: re.Match[str]) -> str:
+        user, colon, password = match[0].partition(":")
         if colon:  # on S3 the user is the access key
             return f"{hide('user', user)}:{hide('password', password)}"
         # Alone, it is a token on the web, and elsewhere an account or a container.
-        return hide("user", user) if found.string.startswith("http") else user
+        return hide("user", user) if match.string.startswith("http") else user
 
-    def parameter(found: re.Match[str]) -> str:
-        name, value = found[1] or "", found[2]
-        return name + (hide(name, value) if len(value) >= 12 or _SECRET_KEY.search(name) else value)
+    def hide_parameter(match: re.Match[str]) -> str:
+        name = match[1] or ""
+        value = match[2]
+        if len(value) >= 12 or _SECRET_KEY.search(name):
+            return name + hide(name, value)
+        return name + value
 
     if _SECRET_KEY.search(key):
         return Concealed(hide(key, text), secrets)
-    text = _LOGIN.sub(login, text)
+    text = _LOGIN.sub(hide_login, text)
     if text.startswith("http"):
         address, mark, query = text.partition("?")
-        text = address + _PARAMETER.sub(parameter, mark + query)
+        text = address + _PARAMETER.sub(hide_parameter, mark + query)
     return Concealed(text, secrets)
 
 
 def conceal_options(options: dict[str, Any], names: SecretNames) -> Any:
+    """Hides the secrets in a source's `storage_options`."""
     return _mapped(options, lambda key, text: conceal(text, names, key))
 
 
 def secrets_in(value: Any) -> dict[str, str]:
-    """All that are concealed in some settings, by their references."""
+    """The secrets that are concealed in some settings, by their references."""
     if isinstance(value, Concealed):
         return dict(value.secrets)
     if isinstance(value, BaseModel | dict):
@@ -101,7 +107,7 @@ def secrets_in(value: Any) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Access:
-    """What opens a source. It lives only in memory."""
+    """The URL and options that open a source, with their secrets filled in. It lives only in memory."""
 
     url: str = field(repr=False)
     options: dict[str, Any] = field(repr=False)
@@ -109,20 +115,23 @@ class Access:
 
     @classmethod
     def to(cls, path: str, storage_options: dict[str, Any]) -> Self:
+        """Fills in each `${REFERENCE}`, from the concealed secrets or else from the environment."""
         secrets = secrets_in([path, storage_options])
         references: dict[str, str] = {}
 
         def value_of(reference: re.Match[str]) -> str:
             if reference[1] == "PYTHON_STDLIB":  # real text that every machine has
                 return sysconfig.get_path("stdlib")
-            if (value := secrets.get(reference[1], os.environ.get(reference[1]))) is None:
+            value = secrets.get(reference[1], os.environ.get(reference[1]))
+            if value is None:
                 raise InputError(f"The source {path} needs the environment variable {reference[1]}.")
             references[value] = reference[0]
             return value
 
         url = str(VARIABLE.sub(value_of, path))
         options = _mapped(storage_options, lambda _, value: str(VARIABLE.sub(value_of, value)))
-        if login := _LOGIN.search(url):
+        login = _LOGIN.search(url)
+        if login:
             user, _, password = login[0].partition(":")
             references.setdefault(password, "***")
             if url.startswith("s3://"):  # s3fs would take the login for part of the bucket's name
@@ -131,9 +140,11 @@ class Access:
         return cls(url, options, references)
 
     def connect(self) -> tuple[Any, str]:
+        """The fsspec filesystem, and the path within it."""
         return connect(self.url, **self.options)
 
     def scrub(self, text: str) -> str:
+        """Makes a text safe to show, such as a library's error message, by hiding the secrets in it."""
         for secret in sorted(self.references, key=len, reverse=True):
             if len(secret) >= 4:  # hiding a shorter one would garble the text and give it away
                 for spelling in (secret, unquote(secret), quote(secret, safe="=&")):

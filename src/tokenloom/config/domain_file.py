@@ -1,4 +1,7 @@
-"""Reads a domain file."""
+"""Reads a domain file, with the files that it `extends`.
+
+Those hold settings that domain files share. Mappings merge, and a list or a value replaces.
+"""
 
 import os
 import re
@@ -14,65 +17,94 @@ from tokenloom.config.paths import locate, written_in
 from tokenloom.config.spec import Domain
 from tokenloom.errors import InputError, NotFoundError
 
-# `extends`: settings that domain files share. Mappings merge, and a list or a value replaces.
+_MOST_VALUES = 100_000  # with every anchor spelled out; a hundred characters count as one
+_NO_BREAK_SPACE = re.compile(r"[ \t-]*(\w+:)? *\xa0")
+Keys = tuple[Any, ...]  # those that lead to a value, from the top of the file
 
 
-Keys = tuple[Any, ...]
+def _parent_path(parent: object, file: str, chain: list[str]) -> str:
+    """The path of a file that `file` extends. Refuses one that is remote or missing, or that is in `chain` already."""
+    origin = file or "The domain"
+    if not isinstance(parent, str):
+        raise InputError(f"{origin}: extends takes the path of a file, or a list of them.")
+    if "://" in parent:
+        raise InputError(f"{origin}: extends takes a file on this machine, not {locate(parent)}.")
+    path = os.path.normpath(os.path.join(os.path.dirname(file), os.path.expanduser(parent)))
+    if os.path.realpath(path) in map(os.path.realpath, chain):
+        raise InputError(f"These files extend one another in a cycle: {' → '.join([*chain, path])}.")
+    if not os.path.isfile(path):
+        raise InputError(f"{origin}: extends {path}, and there is no such file.")
+    return path
 
 
 @dataclass
 class Merged:
+    """The settings of a domain file and of those that it extends, and which file each is from."""
+
     data: dict[str, Any] = field(default_factory=dict)
     _files: dict[Keys, str] = field(default_factory=dict)  # the last file that set each key
+
+    def _forget_below(self, keys: Keys) -> None:
+        for known in list(self._files):
+            if known != keys and known[: len(keys)] == keys:
+                del self._files[known]
 
     def _merge(self, old: Any, new: Any, file: str, keys: Keys) -> Any:
         self._files[keys] = file
         if not isinstance(new, Mapping):
-            self._files = {it: name for it, name in self._files.items() if it == keys or it[: len(keys)] != keys}
+            self._forget_below(keys)
             return new
-        kept = old if isinstance(old, Mapping) else {}
-        # A section with only comments under it leaves what it inherits as it is.
-        given = {key: it for key, it in new.items() if it is not None or keys or not isinstance(kept.get(key), Mapping)}
-        return {**kept, **{key: self._merge(kept.get(key), inner, file, (*keys, key)) for key, inner in given.items()}}
+        inherited = old if isinstance(old, Mapping) else {}
+        merged = dict(inherited)
+        for key, value in new.items():
+            # A section with only comments under it leaves what it inherits as it is.
+            is_empty_section = value is None and not keys and isinstance(inherited.get(key), Mapping)
+            if not is_empty_section:
+                merged[key] = self._merge(inherited.get(key), value, file, (*keys, key))
+        return merged
 
     def add(self, data: Mapping[str, Any], chain: list[str], load: Callable[[str], dict[str, Any]]) -> None:
         """Adds the files that some data extends, and then the data. `chain` are the files that lead to it."""
-        file, parents = chain[-1] if chain else "", data.get("extends") or []
-        for parent in parents if isinstance(parents, list) else [parents]:
-            if not isinstance(parent, str):
-                raise InputError(f"{file or 'The domain'}: extends takes the path of a file, or a list of them.")
-            if "://" in parent:
-                raise InputError(f"{file or 'The domain'}: extends takes a file on this machine, not {locate(parent)}.")
-            path = os.path.normpath(os.path.join(os.path.dirname(file), os.path.expanduser(parent)))
-            if os.path.realpath(path) in map(os.path.realpath, chain):
-                raise InputError(f"These files extend one another in a cycle: {' → '.join([*chain, path])}.")
-            if not os.path.isfile(path):
-                raise InputError(f"{file or 'The domain'}: extends {path}, and there is no such file.")
+        file = chain[-1] if chain else ""
+        parents = data.get("extends") or []
+        if not isinstance(parents, list):
+            parents = [parents]
+        for parent in parents:
+            path = _parent_path(parent, file, chain)
             self.add(load(path), [*chain, path], load)
-        self.data = self._merge(self.data, {key: it for key, it in data.items() if key != "extends"}, file, ())
+        own = {key: value for key, value in data.items() if key != "extends"}
+        self.data = self._merge(self.data, own, file, ())
 
     def file_of(self, keys: Keys) -> str:
-        return next(self._files[keys[:length]] for length in range(len(keys), -1, -1) if keys[:length] in self._files)
+        """The file that set a value, or else the nearest section around it."""
+        longest_first = (keys[:length] for length in range(len(keys), -1, -1))
+        return next(self._files[prefix] for prefix in longest_first if prefix in self._files)
 
 
-# Reads a domain file.
-
-
-_MOST_VALUES = 100_000  # with every anchor spelled out; a hundred characters count as one
-_NO_BREAK_SPACE = re.compile(r"[ \t-]*(\w+:)? *\xa0")
+def _check_size(document: yaml.Node) -> None:
+    """Refuses a document that would be huge, or endless, with its anchors spelled out."""
+    waiting = [document]
+    values = 0
+    while waiting:
+        content = waiting.pop().value
+        if isinstance(content, str):
+            values += 1 + len(content) // 100
+            items = []
+        else:
+            values += 1 + len(content)
+            items = content
+        if values > _MOST_VALUES:
+            problem = f"its anchors are circular, or make more than the limit of {_MOST_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem)
+        for item in items:
+            waiting += item if isinstance(item, tuple) else [item]  # a mapping's items are pairs
 
 
 class _Loader(yaml.SafeLoader):
+    """A safe loader that also refuses a repeated key, and anchors that make too many values."""
+
     def construct_document(self, node: yaml.Node) -> Any:
-        waiting, values = [node], 0
-        while waiting:
-            inner = waiting.pop().value
-            values += 1 + (len(inner) // 100 if isinstance(inner, str) else len(inner))
-            if values > _MOST_VALUES:
-                problem = f"its anchors are circular, or make more than the limit of {_MOST_VALUES:,} values"
-                raise yaml.MarkedYAMLError(problem=problem)
-            for item in () if isinstance(inner, str) else inner:
-                waiting += item if isinstance(item, tuple) else [item]
+        _check_size(node)
         return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -91,11 +123,12 @@ _Loader.yaml_implicit_resolvers = {
 
 
 def _check_spaces(path: str, data: bytes) -> None:
-    """Text that was copied from a page often has no-break spaces. YAML would name another line, or none."""
+    """Refuses no-break spaces, which text copied from a page often has. YAML would name another line, or none."""
     for number, line in enumerate(data.decode(errors="replace").split("\n"), 1):
-        if found := _NO_BREAK_SPACE.match(line):
+        match = _NO_BREAK_SPACE.match(line)
+        if match:
             # The rest of the line is not shown, since it may hold a credential.
-            shown = found[0].replace("\xa0", "<U+00A0>")
+            shown = match[0].replace("\xa0", "<U+00A0>")
             raise InputError(f"{path}, line {number}: replace the no-break space with a plain one, in: {shown}…")
 
 
@@ -121,11 +154,13 @@ def _load(path: str) -> dict[str, Any]:
 
 
 def _parse(data: Mapping[str, Any], chain: list[str]) -> Domain:
-    (merged := Merged()).add(data, chain, _load)
+    merged = Merged()
+    merged.add(data, chain, _load)
     return Domain.parse(merged.data, merged.file_of)
 
 
 def read(path: str | os.PathLike[str]) -> Domain:
+    """Reads and validates the domain file at a path."""
     return _parse(_load(os.fspath(path)), [os.fspath(path)])
 
 

@@ -37,11 +37,15 @@ def written_in(folder: str, value: Any) -> Any:
 
 
 def folder_of(text: object) -> str:
+    """The folder at which a text starts, if it is a relative path."""
     return text.folder if isinstance(text, Written) else "."
 
 
 def locate(path: str, names: SecretNames | None = None) -> Concealed:
-    """A path that starts with a variable is left for the machine that reads it."""
+    """Makes a path absolute, and hides its secrets.
+
+    A path that starts with a variable is left for the machine that reads it.
+    """
     if isinstance(path, Concealed):
         return path
     if path and not path.startswith("${"):

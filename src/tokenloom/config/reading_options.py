@@ -15,10 +15,13 @@ Format = Literal["text", "csv", "jsonl", "json", "parquet", "arrow", "xlsx"]
 
 @dataclass(frozen=True)
 class Help:
+    """How an option is shown in `--help`."""
+
     metavar: str
     text: str
 
 
+# Each option, with its type, its help and its default.
 class ReadingOptions:
     text: Annotated[
         tuple[str, ...],
@@ -52,6 +55,8 @@ class ReadingOptions:
 
 @dataclass(frozen=True)
 class ReadingOption:
+    """One of the `ReadingOptions`, as data."""
+
     name: str
     kind: Any  # its type
     help: Help
@@ -83,12 +88,24 @@ def add_to_signature(function: F, parameter_for: Callable[[ReadingOption], tuple
     for option in OPTIONS.values():
         annotation, default = parameter_for(option)
         named.append(inspect.Parameter(option.name, rest.KEYWORD_ONLY, annotation=annotation, default=default))
-    vars(function)["__signature__"] = signature.replace(parameters=named if rest.name == "reading" else [*named, rest])
+    if rest.name != "reading":
+        named.append(rest)
+    vars(function)["__signature__"] = signature.replace(parameters=named)
     return function
 
 
+def _python_parameter(option: ReadingOption) -> tuple[Any, Any]:
+    annotation = option.kind | None
+    if option.is_list:
+        return annotation, ()
+    if option.kind is bool:
+        return annotation, False
+    return annotation, None
+
+
 def takes_reading_options(function: F) -> F:
-    """For a public function, so that `help` and notebooks show them. None stands for an option's default."""
-    return add_to_signature(
-        function, lambda option: (option.kind | None, () if option.is_list else False if option.kind is bool else None)
-    )
+    """Adds the options to a public function's signature, so that `help` and notebooks show them.
+
+    None stands for an option's default.
+    """
+    return add_to_signature(function, _python_parameter)

@@ -22,7 +22,10 @@ from tokenloom.records.base import check_name
 
 MAX_VOCAB_SIZE = 2_000_000
 MIN_DOCUMENTS = 3
-_BASE, _TOKENS, _LANGUAGES = "Start from a base", "Special tokens and terms", "Several languages"
+# Headings in `--help`.
+_BASE = "Start from a base"
+_TOKENS = "Special tokens and terms"
+_LANGUAGES = "Several languages"
 
 
 @dataclass(frozen=True)
@@ -60,18 +63,23 @@ class Parity(Section):
 
 
 def _balance(given: Any) -> Any:
-    """On the command line, weights are written as hi=4,km=2."""
+    """Reads a power, or each group's weight. On the command line, weights are written as hi=4,km=2."""
     if isinstance(given, str) and "=" in given:
-        given = {name.strip(): weight for name, _, weight in (part.partition("=") for part in given.split(","))}
+        pairs = (part.partition("=") for part in given.split(","))
+        given = {name.strip(): weight for name, _, weight in pairs}
+    balance: float | dict[str, float]
     try:
-        found = {str(it): float(given[it]) for it in sorted(given)} if isinstance(given, Mapping) else float(given)
+        if isinstance(given, Mapping):
+            balance = {str(group): float(given[group]) for group in sorted(given)}
+        else:
+            balance = float(given)
     except (TypeError, ValueError):
         raise ValueError("give a power from 0 to 1, such as 0.3, or weights, such as hi=4,km=2") from None
-    if isinstance(found, float) and not 0 <= found <= 1:
+    if isinstance(balance, float) and not 0 <= balance <= 1:
         raise ValueError("a power is from 0, which makes all groups equal, to 1, which leaves them as they are")
-    if isinstance(found, dict) and not all(0.001 <= weight <= 1000 for weight in found.values()):
+    if isinstance(balance, dict) and not all(0.001 <= weight <= 1000 for weight in balance.values()):
         raise ValueError("a weight is from 0.001 to 1000")
-    return found
+    return balance
 
 
 Balance = Annotated[float | dict[str, float], BeforeValidator(_balance)]
@@ -159,25 +167,27 @@ class Recipe(Section):
             return text
         if not re.fullmatch(r"\d+|\d{1,3}([,_]\d{3})+", text):
             raise ValueError(f"{given!r} is neither a positive whole number nor 'auto'")
-        if not 0 < (size := int(text.replace(",", ""))) <= MAX_VOCAB_SIZE:
+        size = int(text.replace(",", ""))
+        if not 0 < size <= MAX_VOCAB_SIZE:
             raise ValueError(f"{size:,} is not between 1 and {MAX_VOCAB_SIZE:,}")
         return size
 
     def _given(self, *names: str) -> str | None:
+        """The first of these keys whose value is not its default."""
         return next((name for name in names if getattr(self, name) != Recipe.model_fields[name].default), None)
 
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _check_base_and_mode(self) -> None:
         if self.base and not self.mode:
             raise ValueError(
                 "a base needs a mode: extend keeps its ids, prune its useful tokens, retrain only its pipeline"
             )
         if self.mode and not self.base:
             raise ValueError(f"mode {self.mode} needs a base")
-        pipeline = ("algorithm", "lowercase", "normalizers", "style", "template")
-        if self.base and (name := self._given(*pipeline, "add_prefix_space")):
+        name = self._given("algorithm", "lowercase", "normalizers", "style", "template", "add_prefix_space")
+        if self.base and name:
             raise ValueError(f"{name} cannot be set with a base, whose pipeline is kept")
-        if self.mode != "extend" and (name := self._given("new_tokens", "continue_from")):
+        name = self._given("new_tokens", "continue_from")
+        if self.mode != "extend" and name:
             raise ValueError(f"{name} needs a base and mode extend")
         if self.mode != "prune" and self.keep_scripts:
             raise ValueError("keep_scripts needs a base and mode prune")
@@ -185,6 +195,8 @@ class Recipe(Section):
             raise ValueError("an extension's size is set by new_tokens, not vocab_size")
         if self.mode == "prune" and not self._given("vocab_size"):
             raise ValueError("mode prune needs a vocab_size to shrink the base to")
+
+    def _check_algorithm(self) -> None:
         if self.algorithm not in (None, "bpe", "superword") and self.style:
             raise ValueError(f"style is for bpe and superword, not {self.algorithm}")
         if self.algorithm in ("superword", "char") and (self.pattern or self.pre_tokenizer == "whitespace"):
@@ -199,6 +211,11 @@ class Recipe(Section):
         is_byte_bpe = self.algorithm in (None, "bpe") and self.pre_tokenizer != "whitespace" and self.mode != "prune"
         if self.parity and not is_byte_bpe:
             raise ValueError("parity is for a new byte-level BPE and for an extension; balance works for all")
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        self._check_base_and_mode()
+        self._check_algorithm()
         if self.plain and self.min_documents:
             raise ValueError("min_documents is one of the safeguards that plain turns off")
         if self.continue_from:
@@ -215,11 +232,11 @@ class Recipe(Section):
 
     @property
     def has_safeguards(self) -> bool:
-        """Pruning and `char` learn no text."""
+        """Whether the safeguards apply. Pruning and `char` learn no text, and so have none."""
         return not self.plain and self.mode != "prune" and self.algorithm != "char"
 
     def least_owners(self, owners: int) -> int:
-        """In the text of how many a new token must stand, in a corpus that has so many."""
+        """How many owners' text a new token must stand in, in a corpus that has so many `owners`."""
         return self.min_documents or min(MIN_DOCUMENTS, math.ceil(owners / 10) or 1)
 
     @property
@@ -232,7 +249,10 @@ class Recipe(Section):
 
 
 def check_groups(recipe: Recipe, sources: Iterable[Source]) -> None:
-    if recipe.uses_groups and not any(it.group or it.group_by or it.detect_language for it in sources):
+    """Refuses a recipe that uses groups if no source gives its documents one."""
+    if not recipe.uses_groups:
+        return
+    if not any(source.group or source.group_by or source.detect_language for source in sources):
         raise InputError(
             f"{'parity' if recipe.parity else 'balance'} needs each document's language or group. "
             "Pass --group-by FIELD or --detect-language; or give a source in a domain file a `group`."

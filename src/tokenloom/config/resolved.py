@@ -12,7 +12,10 @@ from tokenloom.records.base import Record
 
 
 class ResolvedDomain(Record):
-    """Its paths are absolute and hold no credential, and the small files that it names have been read."""
+    """A domain that any worker can run.
+
+    Its paths are absolute and hold no credential, and the small files that it names have been read.
+    """
 
     upgrade = upgrades.domain
 
@@ -26,5 +29,5 @@ class ResolvedDomain(Record):
 
     @field_serializer("spec")
     def _only_what_was_written(self, spec: Domain) -> dict[str, Any]:
-        """So a schedule and its file still agree when a default changes."""
+        """Stores no defaults, so that a schedule and its file still agree when a default changes."""
         return spec.model_dump(mode="json", exclude_unset=True)

@@ -17,10 +17,16 @@ from tokenloom.records.base import Record
 
 
 def as_list(value: Any) -> Any:
-    return () if value is None else [value] if isinstance(value, str | Mapping) else value
+    """Takes one value for a list of one, and None for an empty list."""
+    if value is None:
+        return ()
+    if isinstance(value, str | Mapping):
+        return [value]
+    return value
 
 
 def as_keyword(value: Any) -> Any:
+    """Lets a keyword be written in either case, and with spaces around it."""
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -57,14 +63,19 @@ class Section(Record):
 
     @classmethod
     def parse(cls, given: Any, origin: str | Callable[[tuple[Any, ...]], str] = "") -> Self:
-        """`origin` names where the data is from, or says so for the keys that lead to a wrong value."""
+        """Validates some data as this section, and raises an `InputError` for its first mistake.
+
+        `origin` names where the data is from, or says so for the keys that lead to a wrong value.
+        """
         domain = given.get("domain") if isinstance(given, Mapping) else None
         try:
             return cls.model_validate(given, context=SecretNames(str(domain)))
         except ValidationError as error:
             first = error.errors()[0]  # its input is not shown: that may be a credential
             if callable(origin):
-                origin = origin((*first["loc"], getattr(first.get("ctx", {}).get("error"), "key", None)))
+                cause = first.get("ctx", {}).get("error")
+                unknown_key = getattr(cause, "key", None)
+                origin = origin((*first["loc"], unknown_key))
             where = ".".join(str(part) for part in first["loc"])
             message = first["msg"].removeprefix("Value error, ").rstrip(".")
             ending = "" if message.endswith("?") else "."

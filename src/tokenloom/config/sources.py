@@ -30,7 +30,11 @@ class Reading(Section, ReadingOptions):
     @classmethod
     def _as_people_write_it(cls, given: Any, info: ValidationInfo) -> Any:
         option = OPTIONS[str(info.field_name)]
-        return as_list(given) if option.is_list else as_keyword(given) if option.is_choice else given
+        if option.is_list:
+            return as_list(given)
+        if option.is_choice:
+            return as_keyword(given)
+        return given
 
     @field_validator("where")
     @classmethod
@@ -41,7 +45,9 @@ class Reading(Section, ReadingOptions):
     @classmethod
     def _is_a_share(cls, given: Any) -> float | None:
         with suppress(ValueError):
-            if 0 < (share := float(text[:-1]) / 100 if (text := str(given)).endswith("%") else float(text)) <= 1:
+            text = str(given)
+            share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+            if 0 < share <= 1:
                 return share if share < 1 else None
         raise ValueError("give a share above 0 and up to 1, such as 0.1 or 10%")
 
@@ -49,14 +55,14 @@ class Reading(Section, ReadingOptions):
     @classmethod
     def _known_encoding(cls, label: str) -> str:
         label = label.lower().replace("_", "-").removesuffix("-sig")
-        found = webencodings.lookup(label) or webencodings.lookup(re.sub(r"-(\w+)$", r"\1", label))
-        if found is None:
+        encoding = webencodings.lookup(label) or webencodings.lookup(re.sub(r"-(\w+)$", r"\1", label))
+        if encoding is None:
             raise ValueError(f"unknown encoding {label!r}; try utf-8, utf-16le, windows-1252 or shift_jis")
-        return str(found.name)
+        return str(encoding.name)
 
 
 def _typed(value: Any) -> Any:
-    """Storage options go to a library as they are, so they need YAML's own types."""
+    """Gives storage options YAML's own types, since they go to a library as they are."""
     if isinstance(value, dict):
         return {key: _typed(inner) for key, inner in value.items()}
     if not isinstance(value, str):
@@ -93,11 +99,15 @@ class Source(Reading):
 
     @property
     def reading(self) -> Reading:
+        """Only the options that say how its files are read."""
         kind = _TrainingReading if self.is_for_training else Reading
         return kind(**{name: getattr(self, name) for name in Reading.model_fields})
 
     def for_training(self) -> "Source":
-        """Training leaves a data set's test splits out. Text that is measured or tokenized is read whole."""
+        """The source as training reads it, which leaves a data set's test splits out.
+
+        Text that is measured or tokenized is read whole.
+        """
         return _TrainingSource.model_construct(self.model_fields_set, **dict(self))
 
 
@@ -109,10 +119,12 @@ class _TrainingSource(Source):
     is_for_training: ClassVar[bool] = True
 
 
-Sources = Annotated[
-    tuple[Annotated[Source, BeforeValidator(lambda it: {"path": it} if isinstance(it, str) else it)], ...],
-    Many,
-]
+def _as_source(given: Any) -> Any:
+    """A path alone stands for a source."""
+    return {"path": given} if isinstance(given, str) else given
+
+
+Sources = Annotated[tuple[Annotated[Source, BeforeValidator(_as_source)], ...], Many]
 
 
 class Clean(Section):

@@ -25,8 +25,10 @@ _DEFAULT = Limits()
 
 
 def _as_seconds(given: Any) -> Any:
-    if found := re.fullmatch(r"(\d+\.?\d*) ?([smhdw]?)", str(given).strip()):
-        return float(found[1]) * _SECONDS.get(found[2], 1)
+    match = re.fullmatch(r"(\d+\.?\d*) ?([smhdw]?)", str(given).strip())
+    if match:
+        number, unit = match.groups()
+        return float(number) * _SECONDS.get(unit, 1)
     return given
 
 
@@ -187,6 +189,7 @@ class Domain(Section):
 
     @property
     def limits(self) -> Limits:
+        """The limits that the recommendation and the monitor go by."""
         return Limits(
             breaking=self.recommend.breaking,
             append_only=self.recommend.append_only,
@@ -196,7 +199,10 @@ class Domain(Section):
         )
 
     def overridden(self, **overrides: Any) -> Self:
-        """With some of the recipe's keys, or `holdout`, `parallel`, `reference` or `dask`, replaced, unless by None."""
+        """The domain with some of the recipe's keys, or `holdout`, `parallel`, `reference` or `dask`, replaced.
+
+        None leaves a key as it is.
+        """
         sections = dict.fromkeys(Recipe.model_fields, "tokenizer") | {"dask": "execution"}
         sections |= dict.fromkeys(("holdout", "parallel", "reference"), "evaluate")
         changed: dict[str, dict[str, Any]] = {}
