@@ -16,7 +16,7 @@ from tokenloom.cli.help import Command, Group
 from tokenloom.errors import TokenloomError
 from tokenloom.reporting.escapes import printable
 
-_SETTINGS = {
+_ENVIRONMENT_DEFAULTS = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",  # its own allocator keeps what other threads freed
     "TRANSFORMERS_VERBOSITY": "error",
     "HF_HUB_VERBOSITY": "error",
@@ -24,6 +24,7 @@ _SETTINGS = {
     "PYDANTIC_DISABLE_PLUGINS": "__all__",  # looking for them opens every installed package
 }
 _INTERRUPTED = 130  # Typer turns Ctrl-C into this status
+
 app = typer.Typer(
     name="tokenloom",
     help="Turn a team's text into a versioned Hugging Face tokenizer. Start with `tokenloom demo`.",
@@ -32,44 +33,42 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _module in (
-    training,
-    sources,
-    registry,
-    evaluation,
-    exports,
-    maintenance,
-    deployment,
-    dashboard,
-):
-    for _command in _module.commands.registered_commands:
-        _command.cls = _command.cls if issubclass(_command.cls or object, Command) else Command
-    app.add_typer(_module.commands)
+
+
+def _add_commands() -> None:
+    """Add every module's commands to the app, each with a class that groups the options in its help."""
+    for module in (training, sources, registry, evaluation, exports, maintenance, deployment, dashboard):
+        for command in module.commands.registered_commands:
+            if command.cls is None or not issubclass(command.cls, Command):
+                command.cls = Command
+        app.add_typer(module.commands)
+
+
+_add_commands()
 
 
 def _spread(arguments: Sequence[str]) -> list[str]:
-    """`--on a b` as `--on a --on b`: the parser takes one value an option, and a shell's glob gives many."""
+    """Rewrite `--on a b` as `--on a --on b`. The parser takes one value an option, and a shell's glob gives many."""
     spread: list[str] = []
     for argument in arguments:
-        if spread[-2:-1] == ["--on"] and not argument.startswith("-"):
+        follows_a_source = len(spread) >= 2 and spread[-2] == "--on"
+        if follows_a_source and not argument.startswith("-"):
             spread.append("--on")
         spread.append(argument)
     return spread
 
 
 def _fail(arguments: Sequence[str], code: str, message: str, status: int) -> int:
+    """Print an error, as JSON too if that was asked for, and return the exit status."""
     if "--json" in arguments:
         print(json.dumps({"error": {"code": code, "message": message}}))
     print(f"Error: {printable(message)}", file=sys.stderr)
     return status
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    if list(arguments) == ["--version"]:
-        print(f"tokenloom {__version__}")
-        return 0
-    for name, value in _SETTINGS.items():
+def _configure_process() -> None:
+    """Set up the libraries, the interpreter and standard output for one command."""
+    for name, value in _ENVIRONMENT_DEFAULTS.items():
         os.environ.setdefault(name, value)
     # Most objects are modules' own, which the collector would search again and again, and once more at exit.
     gc.set_threshold(200_000)
@@ -78,8 +77,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     sys.setswitchinterval(0.0005)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+    if list(arguments) == ["--version"]:
+        print(f"tokenloom {__version__}")
+        return 0
+    _configure_process()
     try:
-        status = int(app(_spread(arguments) or ["--help"], prog_name="tokenloom", standalone_mode=False) or 0)
+        returned = app(_spread(arguments) or ["--help"], prog_name="tokenloom", standalone_mode=False)
+        status = int(returned or 0)
     except TokenloomError as error:
         return _fail(arguments, error.code, str(error), error.exit_status)
     except typer.TyperException as error:
@@ -90,4 +100,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if "--verbose" in arguments:
             raise
         return _fail(arguments, "error", f"{type(error).__name__}: {error}", 1)
-    return _fail(arguments, "interrupted", "Interrupted.", status) if status == _INTERRUPTED else status
+    if status == _INTERRUPTED:
+        return _fail(arguments, "interrupted", "Interrupted.", status)
+    return status

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tokenloom.cli import options as o
-from tokenloom.cli import output
+from tokenloom.cli import options, output
 from tokenloom.cli.options import argument
 from tokenloom.errors import RefusedError
 
@@ -20,32 +19,40 @@ def dashboard(
     host: Annotated[
         str, typer.Option(metavar="H", help="Any but loopback needs TOKENLOOM_DASHBOARD_TOKEN.")
     ] = "127.0.0.1",
-    store: o.StoreUrl = None,
+    store: options.StoreUrl = None,
 ) -> None:
     """Serve a read-only view of the store, and its JSON API."""
     from tokenloom.dashboard.app import serve
 
-    serve(o.open_store(store), host, port, os.environ.get("TOKENLOOM_DASHBOARD_TOKEN") or None)
+    serve(options.open_store(store), host, port, os.environ.get("TOKENLOOM_DASHBOARD_TOKEN") or None)
 
 
 def _may_replace(path: Path) -> bool:
+    """Whether a file may be overwritten, since it is empty or an earlier report."""
     with path.open("rb") as file:
         start = file.read(1000)
-    return not start or (start.startswith(b"<!doctype html>") and " · Tokenloom</title>".encode() in start)
+    if not start:
+        return True
+    return start.startswith(b"<!doctype html>") and " · Tokenloom</title>".encode() in start
 
 
 @commands.command()
 def report(
-    reference: o.Reference,
+    reference: options.Reference,
     file: Annotated[str, argument("FILE.html", "The file to write.")],
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Write a version's page as one self-contained HTML file."""
     from tokenloom.dashboard.pages import Pages
     from tokenloom.tokenizer.bundle import write_files
 
-    if Path(file).is_file() and not _may_replace(Path(file)):
+    path = Path(file)
+    if path.is_file() and not _may_replace(path):
         raise RefusedError(f"{file} exists, and is no report of Tokenloom's. Choose another name.")
-    write_files(Path(file).parent, {Path(file).name: Pages(o.open_store(store)).report(reference).encode()})
-    output.emit({"path": file}) if as_json else output.say(f"Wrote {file}")
+    page = Pages(options.open_store(store)).report(reference)
+    write_files(path.parent, {path.name: page.encode()})
+    if as_json:
+        output.emit({"path": file})
+    else:
+        output.say(f"Wrote {file}")

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import tokenloom
-from tokenloom.cli import options as o
-from tokenloom.cli import output
+from tokenloom.cli import options, output
 from tokenloom.cli.options import argument, flag, option
 
 commands = typer.Typer()
@@ -16,9 +15,9 @@ commands = typer.Typer()
 def diff(
     old: Annotated[str, argument("OLD", "What a model uses now: a reference, a ./folder or a Hub id.")],
     new: Annotated[str, argument("NEW", "What it would move to.")],
-    strict: Annotated[bool, o.strict("the move is breaking")] = False,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    strict: Annotated[bool, options.strict("the move is breaking")] = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Say if a move is identical, append-only or breaking."""
     result = tokenloom.diff(old, new, store=store)
@@ -28,34 +27,35 @@ def diff(
 
 @commands.command()
 def encode(
-    tokenizer: o.AnyTokenizer,
+    tokenizer: options.AnyTokenizer,
     text: Annotated[str, argument("TEXT", "The text to encode.")],
     special: Annotated[bool, flag("--add-special-tokens", "Apply the template, as a model's input would.")] = False,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Show a text's tokens and ids."""
     from tokenloom.registry.find import find_tokenizer
     from tokenloom.reporting import wording
 
-    bundle = find_tokenizer(tokenizer, o.open_store(store), whole=False).bundle
+    bundle = find_tokenizer(tokenizer, options.open_store(store), whole=False).bundle
     encoding = bundle.encode(text, add_special_tokens=special)
     if as_json:
         return output.emit({"ids": encoding.ids, "tokens": encoding.tokens})
-    lines = [("Tokens", "│".join(bundle.pieces(encoding.ids))), ("Ids", " ".join(map(str, encoding.ids)))]
-    return output.facts(wording.several(len(encoding.ids), "token"), lines)
+    tokens = "│".join(bundle.pieces(encoding.ids))
+    ids = " ".join(map(str, encoding.ids))
+    return output.facts(wording.several(len(encoding.ids), "token"), [("Tokens", tokens), ("Ids", ids)])
 
 
 @commands.command()
-@o.reading_options
+@options.reading_options
 def evaluate(
     tokenizers: Annotated[list[str], argument("TOKENIZER...", "References, ./folders or Hub ids.")],
     on: Annotated[list[str] | None, option("--on", "SOURCE...", "The text to measure on.")] = None,
-    parallel: o.Parallel = None,
-    reference: o.Language = None,
-    terms: o.Terms = None,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    parallel: options.Parallel = None,
+    reference: options.Language = None,
+    terms: options.Terms = None,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
     **reading: Any,
 ) -> None:
     """Measure tokenizers on the same text."""
@@ -68,10 +68,10 @@ def evaluate(
 
 @commands.command()
 def audit(
-    reference: o.Reference,
-    strict: Annotated[bool, o.strict("a token looks sensitive")] = False,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    reference: options.Reference,
+    strict: Annotated[bool, options.strict("a token looks sensitive")] = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """List tokens that are unused or rare, or may give the corpus away."""
     with output.progress_bar():

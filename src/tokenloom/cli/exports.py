@@ -1,40 +1,44 @@
-"""The commands that put a version to use: pull, export, push, adapt-model and tokenize."""
+"""The commands that put a version to use.
+
+pull, export and push hand it on, adapt-model carries it into a model, and tokenize turns a corpus into its ids.
+"""
 
 from typing import Annotated, Any, Literal
 
 import typer
 
 import tokenloom
-from tokenloom.cli import options as o
-from tokenloom.cli import output
+from tokenloom.cli import options, output
 from tokenloom.cli.options import argument, flag, option
-
-# The commands pull, export and push, which hand a version on.
-
 
 commands = typer.Typer()
 
 
 @commands.command()
-def pull(reference: o.Reference, folder: o.Folder, store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+def pull(
+    reference: options.Reference,
+    folder: options.Folder,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
+) -> None:
     """Write a version's folder, for AutoTokenizer."""
     from tokenloom.registry.find import find_tokenizer
     from tokenloom.reporting.exports import Pulled
 
-    found = find_tokenizer(reference, o.open_store(store))
-    files = tuple(found.bundle.save(folder))
-    output.show(Pulled(ref=found.name, digest=found.bundle.digest, path=folder, files=files), as_json)
+    tokenizer = find_tokenizer(reference, options.open_store(store))
+    files = tuple(tokenizer.bundle.save(folder))
+    output.show(Pulled(ref=tokenizer.name, digest=tokenizer.bundle.digest, path=folder, files=files), as_json)
 
 
 @commands.command()
 def export(
-    reference: o.Reference,
-    folder: o.Folder,
+    reference: options.Reference,
+    folder: options.Folder,
     kind: Annotated[str, option("--format", "F", "sentencepiece, tiktoken, gguf or vocab.")],
     model: Annotated[str | None, option("--model", "FOLDER", "With gguf: write this model's weights too.")] = None,
     converter: Annotated[str | None, option("--converter", "PATH", "llama.cpp's convert_hf_to_gguf.py.")] = None,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Write a version for SentencePiece, tiktoken or llama.cpp, or as vocabulary files."""
     with output.progress_in_terminal_or_log():
@@ -44,29 +48,26 @@ def export(
 
 @commands.command()
 def push(
-    reference: o.Reference,
+    reference: options.Reference,
     repository: Annotated[str, argument("HUB_REPO", "Such as org/name. It is made if it does not exist.")],
     public: Annotated[bool, flag("--public", "Make a new repository public, or push to one that is.")] = False,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Upload a version to the Hugging Face Hub, privately."""
     from tokenloom.exports import hub
     from tokenloom.registry.find import find_tokenizer
 
-    found = find_tokenizer(reference, o.open_store(store))
-    output.show(hub.push(found, repository, public=public), as_json)
-
-
-# The command adapt-model, which carries a version into a model.
+    tokenizer = find_tokenizer(reference, options.open_store(store))
+    output.show(hub.push(tokenizer, repository, public=public), as_json)
 
 
 @commands.command()
-@o.reading_options
+@options.reading_options
 def adapt_model(
-    reference: o.Reference,
+    reference: options.Reference,
     model: Annotated[str, argument("MODEL", "A Hub id or a folder, with the tokenizer that it has now.")],
-    folder: o.Folder,
+    folder: options.Folder,
     tune: Annotated[
         int | None,
         option("--tune", "TOKENS", "Fit the new embeddings on this much of the corpus; 300 for each is good."),
@@ -80,8 +81,8 @@ def adapt_model(
     on: Annotated[
         list[str] | None, option("--on", "SOURCE...", "Measure on this text too, such as your queries.")
     ] = None,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
     **reading: Any,
 ) -> None:
     """Give a model the embeddings for a version. Saves the two together, proves them, and measures the loss."""
@@ -92,13 +93,10 @@ def adapt_model(
     output.show(result, as_json)
 
 
-# The command tokenize, which turns a corpus into ids.
-
-
 @commands.command()
-@o.reading_options
+@options.reading_options
 def tokenize(
-    reference: o.Reference,
+    reference: options.Reference,
     out: Annotated[str, argument("OUT", "The folder or fsspec URL to write to.")],
     on: Annotated[list[str] | None, option("--on", "SOURCE...", "Encode these, and not the version's corpus.")] = None,
     output_format: Annotated[
@@ -111,11 +109,11 @@ def tokenize(
         bool, flag("--parse-special", "Read special tokens in the text as tokens, as rendered chats need.")
     ] = False,
     no_eos: Annotated[bool, flag("--no-eos", "Do not end each document with EOS.")] = False,
-    dask: o.Dask = None,
-    direct: o.Direct = False,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
-    verbose: o.Verbose = False,
+    dask: options.Dask = None,
+    direct: options.Direct = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
+    verbose: options.Verbose = False,
     **reading: Any,
 ) -> None:
     """Write a version's corpus, or other text, as token ids."""

@@ -25,10 +25,11 @@ _OPTION_GROUPS = {
     "Read the sources": " ".join(OPTIONS),
     "How it runs": "dask force direct verbose store as_json help",
 }
-_FEW_OPTIONS = 12
+_FEW_OPTIONS = 12  # so many need no groups
 
 
 def grouped_parameters(command: Any, context: Any) -> Iterator[tuple[str, list[Any]]]:
+    """Yield each heading of a command's help with its parameters, in the order in which they are shown."""
     parameters = command.get_params(context)
     group_of = {name: title for title, names in _OPTION_GROUPS.items() for name in names.split()}
 
@@ -40,22 +41,27 @@ def grouped_parameters(command: Any, context: Any) -> Iterator[tuple[str, list[A
         return getattr(parameter, "rich_help_panel", None) or group_of.get(parameter.name, "Options")
 
     for title in ("Arguments", "Options", *_OPTION_GROUPS):
-        if found := [parameter for parameter in parameters if title_of(parameter) == title]:
-            yield title, found
+        members = [parameter for parameter in parameters if title_of(parameter) == title]
+        if members:
+            yield title, members
 
 
 class Command(TyperCommand):
+    """A command whose help lists its options under headings."""
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         for title, parameters in grouped_parameters(self, ctx):
             with formatter.section(title):
-                formatter.write_dl([record for it in parameters if (record := it.get_help_record(ctx))])
+                records = [parameter.get_help_record(ctx) for parameter in parameters]
+                formatter.write_dl([record for record in records if record])
 
 
 class Group(TyperGroup):
+    """The top-level command, whose help lists the others under headings."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
         for title, names in COMMAND_GROUPS.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(it.ljust(width), self.commands[it].get_short_help_str(95)) for it in names.split()]
-                )
+                rows = [(name.ljust(width), self.commands[name].get_short_help_str(95)) for name in names.split()]
+                formatter.write_dl(rows)

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tokenloom.cli import options as o
-from tokenloom.cli import output
+from tokenloom.cli import options, output
 from tokenloom.cli.options import argument, flag, option
 from tokenloom.errors import InputError
 
@@ -15,23 +14,25 @@ commands = typer.Typer()
 @commands.command()
 def status(
     domain: Annotated[str | None, argument("[DOMAIN]", "Look only at this one.")] = None,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Say what needs attention, and exit 4 if anything does."""
     from tokenloom.maintenance import status
 
-    (place := o.open_store(store)).require()
-    output.show(result := status.status(place, domain), as_json)
+    place = options.open_store(store)
+    place.require()
+    result = status.status(place, domain)
+    output.show(result, as_json)
     output.exit_if(not result.ok)
 
 
 @commands.command()
-def verify(store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
+def verify(store: options.StoreUrl = None, as_json: options.AsJson = False) -> None:
     """Check everything stored against its digest. Exits 3 on damage."""
     from tokenloom.maintenance import verify
 
-    result = verify.verify(o.open_store(store))
+    result = verify.verify(options.open_store(store))
     if as_json:
         output.emit(result)
     elif result.ok:
@@ -39,7 +40,8 @@ def verify(store: o.StoreUrl = None, as_json: o.AsJson = False) -> None:
     else:
         title = f"Damaged or missing: {len(result.damaged):,} of {result.checked:,} files"
         advice = "A run makes its corpus's files again. Restore the others from a backup."
-        output.facts(title, [*(("File", name) for name in result.damaged), ("Advice", advice)])
+        files = [("File", name) for name in result.damaged]
+        output.facts(title, [*files, ("Advice", advice)])
     raise typer.Exit(0 if result.ok else 3)
 
 
@@ -50,25 +52,27 @@ def gc(
         int | None, typer.Option(min=0, metavar="N", help="Erase the text of all but each domain's newest N versions.")
     ] = None,
     domain: Annotated[str | None, option("--domain", "DOMAIN", "Apply --keep-text to this domain alone.")] = None,
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Find files that no version or latest run needs, and text that is past its retention."""
     from tokenloom.maintenance import gc
 
-    output.show(gc.collect(o.open_store(store), delete=delete, keep_text=keep_text, domain=domain), as_json)
+    result = gc.collect(options.open_store(store), delete=delete, keep_text=keep_text, domain=domain)
+    output.show(result, as_json)
 
 
 @commands.command()
 def mirror(
     references: Annotated[list[str], argument("REF...", "The versions to copy.")],
     to: Annotated[str, option("--to", "STORE", "The folder or fsspec URL of the other store.")],
-    store: o.StoreUrl = None,
-    as_json: o.AsJson = False,
+    store: options.StoreUrl = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Copy versions to another store, with no text and no source paths."""
     from tokenloom.maintenance import mirror
 
     if not to:
         raise InputError("--to is empty. Name the other store.")
-    output.show(mirror.mirror(o.open_store(store), references, o.open_store(to)), as_json)
+    result = mirror.mirror(options.open_store(store), references, options.open_store(to))
+    output.show(result, as_json)

@@ -11,18 +11,22 @@ if TYPE_CHECKING:
 
 
 def strict(when: str) -> Any:
+    """Declare `--strict`. `when` is the condition under which the command then fails."""
     return Option("--strict", help=f"Exit with 4 if {when}.")
 
 
 def option(name: str, metavar: str, text: str) -> Any:
+    """Declare an option that takes a value."""
     return Option(name, metavar=metavar, help=text, show_default=False)
 
 
 def flag(name: str, text: str) -> Any:
+    """Declare an option that takes no value."""
     return Option(name, help=text)
 
 
 def argument(metavar: str, text: str) -> Any:
+    """Declare a positional argument."""
     return Argument(metavar=metavar, help=text, show_default=False)
 
 
@@ -52,7 +56,10 @@ Folder = Annotated[str, argument("DIR", "The folder to write to.")]
 
 
 def _parameter_for(reading: ReadingOption) -> tuple[Any, Any]:
-    """Values stay text here. The domain file's models convert and check them."""
+    """The annotation and the default with which Typer offers a reading option.
+
+    Values stay text here. The domain file's models convert and check them.
+    """
     name = "--" + reading.name.replace("_", "-")
     if reading.kind is bool:
         return Annotated[bool | None, flag(name, reading.help.text)], None
@@ -63,16 +70,18 @@ def _parameter_for(reading: ReadingOption) -> tuple[Any, Any]:
 
 
 def reading_options(command: F) -> F:
-    """For a command that takes them all, as `**reading`."""
+    """Add all the reading options to a command, which takes them as `**reading`."""
     return add_to_signature(command, _parameter_for)
 
 
 def open_store(url: str | None) -> "Store":
+    """Open the store at a URL, or the default one. Its module is imported only now, to keep `--help` quick."""
     from tokenloom.storage.store import Store
 
     return Store.at(url)
 
 
 def sources_from(paths: list[str] | None, reading: dict[str, Any]) -> list[dict[str, Any]]:
+    """Make a domain's `sources` from paths, each with the reading options that were given."""
     given = {name: value for name, value in reading.items() if value is not None}
     return [{"path": path, **given} for path in paths or ()]
