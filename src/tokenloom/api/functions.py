@@ -25,27 +25,29 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 
 
-def _several(given: Any) -> list[Any]:
-    """One name or path stands for a list of one."""
-    return [given] if isinstance(given, str | os.PathLike | Mapping) else list(given or ())
+def _as_list(given: Any) -> list[Any]:
+    """Make a list of an argument that takes one or many. One name or path stands for a list of one."""
+    if isinstance(given, str | os.PathLike | Mapping):
+        return [given]
+    return list(given or ())
 
 
 def _checked(reading: dict[str, Any]) -> dict[str, Any]:
-    """Raises what Python would for a keyword that the function does not have."""
-    if unknown := [name for name in reading if name not in OPTIONS]:
+    """Return the reading options. For any other keyword, raise what Python would for an unknown one."""
+    unknown = [name for name in reading if name not in OPTIONS]
+    if unknown:
         raise TypeError(f"Got an unexpected keyword argument {unknown[0]!r}.{suggestion(unknown[0], OPTIONS)}")
     return reading
 
 
 def _find(name: "Path | Tokenizer", store: StoreArgument, *, whole: bool = True) -> "FoundTokenizer":
+    """Look a tokenizer up by its name or path, or wrap one that is loaded already."""
     from tokenloom.api.tokenizer import Tokenizer
     from tokenloom.registry.find import FoundTokenizer, find_tokenizer
 
-    return (
-        FoundTokenizer(repr(name), name._bundle)
-        if isinstance(name, Tokenizer)
-        else find_tokenizer(name, Store.at(store), whole=whole)
-    )
+    if isinstance(name, Tokenizer):
+        return FoundTokenizer(repr(name), name._bundle)
+    return find_tokenizer(name, Store.at(store), whole=whole)
 
 
 def run(
@@ -115,7 +117,7 @@ def train(
         from tokenloom.pipeline import train_in_memory
 
     reading = {name: recipe.pop(name) for name in OPTIONS if name in recipe}
-    sources = [Source.parse({"path": os.fspath(path), **reading}) for path in _several(files)]
+    sources = [Source.parse({"path": os.fspath(path), **reading}) for path in _as_list(files)]
     column = None if texts is None else InMemoryTexts(texts, reading)
     bundle, notes = train_in_memory.train(None if files is None else sources, column, recipe, store)
     for note in notes:
@@ -145,13 +147,13 @@ def evaluate(
     from tokenloom.pipeline.comparison import compare
 
     if not isinstance(tokenizers, Mapping):
-        listed = _several(tokenizers) if isinstance(tokenizers, Iterable) else [tokenizers]
-        tokenizers = {str(it): it for it in listed}
+        listed = _as_list(tokenizers) if isinstance(tokenizers, Iterable) else [tokenizers]
+        tokenizers = {str(tokenizer): tokenizer for tokenizer in listed}
     reading = _checked(reading)
-    found = {name: _find(it, store, whole=False) for name, it in tokenizers.items()}
-    sources = [{"path": path, **reading} for path in _several(on)]
+    loaded = {name: _find(tokenizer, store, whole=False) for name, tokenizer in tokenizers.items()}
+    sources = [{"path": path, **reading} for path in _as_list(on)]
     column = None if texts is None else InMemoryTexts(texts, reading)
-    return compare(Store.at(store), found, sources, column, terms, {"parallel": parallel, "reference": reference})
+    return compare(Store.at(store), loaded, sources, column, terms, {"parallel": parallel, "reference": reference})
 
 
 def diff(old: "Path | Tokenizer", new: "Path | Tokenizer", *, store: StoreArgument = None) -> "Diff":
@@ -159,9 +161,13 @@ def diff(old: "Path | Tokenizer", new: "Path | Tokenizer", *, store: StoreArgume
     require_full_install("tokenloom.diff")
     from tokenloom.evaluation.compatibility import compare
 
-    was, now = _find(old, store), _find(new, store)
-    result = compare(was.bundle, now.bundle, (was.manifest, now.manifest) if was.manifest and now.manifest else None)
-    return result.model_copy(update={"names": (was.name, now.name)})
+    before = _find(old, store)
+    after = _find(new, store)
+    manifests = None
+    if before.manifest and after.manifest:
+        manifests = (before.manifest, after.manifest)
+    result = compare(before.bundle, after.bundle, manifests)
+    return result.model_copy(update={"names": (before.name, after.name)})
 
 
 def documents(
@@ -171,7 +177,8 @@ def documents(
     require_full_install("tokenloom.documents")
     from tokenloom.registry import stale_text, version_text
 
-    manifest = Catalog(place := Store.at(store)).resolve(reference).manifest
+    place = Store.at(store)
+    manifest = Catalog(place).resolve(reference).manifest
     for note in stale_text.warnings_about(place, [manifest]):
         warnings.warn(note.text, stacklevel=2)
     return version_text.documents(place, manifest, split)
@@ -202,8 +209,10 @@ def export(
     require_full_install("tokenloom.export")
     from tokenloom.exports import exporters
 
-    found, whole = _find(reference, store), [os.fspath(path) if path else None for path in (model, converter)]
-    return exporters.export(Store.at(store), found, os.fspath(folder), format, *whole)
+    tokenizer = _find(reference, store)
+    model_path = os.fspath(model) if model else None
+    converter_path = os.fspath(converter) if converter else None
+    return exporters.export(Store.at(store), tokenizer, os.fspath(folder), format, model_path, converter_path)
 
 
 @takes_reading_options
@@ -226,14 +235,22 @@ def adapt_model(
     The sources in `on` are measured too, and read as the reading options say.
     """
     require_full_install("tokenloom.adapt_model")
-    found = _find(reference, store)
+    tokenizer = _find(reference, store)
     from tokenloom.adapting import adapt
     from tokenloom.pipeline.comparison import documents_by_source
 
-    place, reading = Store.at(store), _checked(reading)
-    other = documents_by_source(place, [{"path": path, **reading} for path in _several(on)])
+    place = Store.at(store)
+    reading = _checked(reading)
+    other_text = documents_by_source(place, [{"path": path, **reading} for path in _as_list(on)])
     return adapt.adapt(
-        place, found, os.fspath(model), os.fspath(folder), tune=tune or 0, untie=untie, device=device, other_text=other
+        place,
+        tokenizer,
+        os.fspath(model),
+        os.fspath(folder),
+        tune=tune or 0,
+        untie=untie,
+        device=device,
+        other_text=other_text,
     )
 
 
@@ -266,8 +283,14 @@ def tokenize(
     place = Store.at(store)
     given = {
         "reference": reference if isinstance(reference, str) else absolute(os.fspath(reference)),
-        **dict(out=os.fspath(out), store=place.url, on=list(map(os.fspath, _several(on)))),
-        **dict(output_format=output_format, bos=bos, eos=eos, parse_special=parse_special, dask=dask),
+        "out": os.fspath(out),
+        "store": place.url,
+        "on": [os.fspath(path) for path in _as_list(on)],
+        "output_format": output_format,
+        "bos": bos,
+        "eos": eos,
+        "parse_special": parse_special,
+        "dask": dask,
         **_checked(reading),
     }
     return Launcher(place, direct, verbose).tokenize(TokenizeRequest.parse(given))

@@ -25,7 +25,8 @@ def _announced(event: str, move: "Promotion") -> "Promotion":
     if move.alias == aliases.PRODUCTION and move.previous != move.version:
         from tokenloom.flows.server import tell
 
-        tell(lambda it: it.announce(event, move.ref.partition("@")[0], move.version, compatibility=move.compatibility))
+        domain = move.ref.partition("@")[0]
+        tell(lambda publishing: publishing.announce(event, domain, move.version, compatibility=move.compatibility))
     return move
 
 
@@ -42,7 +43,9 @@ class Registry:
 
     def versions(self, domain: str) -> Versions:
         """The oldest first. A domain that does not exist has none."""
-        return self._catalog.versions(domain) if check_name(domain) in self.domains() else Versions()
+        if check_name(domain) not in self.domains():
+            return Versions()
+        return self._catalog.versions(domain)
 
     def resolve(self, reference: Path) -> Version:
         """The version that `medical`, `medical@staging` or `medical@v3` means now, or that `./folder` has.
@@ -59,8 +62,8 @@ class Registry:
     def runs(self, domain: str, *, limit: int | None = None) -> Runs:
         """The newest first, failed and unchanged ones too."""
         self._catalog.require(domain)
-        found = self._store.read_sound(runs.names(self._store, domain)[:limit], Run)
-        return Runs(map(runs.as_of_now, found.records), damaged=found.damaged)
+        stored = self._store.read_sound(runs.names(self._store, domain)[:limit], Run)
+        return Runs(map(runs.as_of_now, stored.records), damaged=stored.damaged)
 
     def history(self, domain: str) -> History:
         """Who moved which alias or withdrew which version, when and why, the oldest first."""
@@ -79,16 +82,16 @@ class Registry:
         require_full_install("Registry.promote")
         from tokenloom.registry import promotion
 
-        return _announced(
-            "promoted", promotion.promote(self._store, reference, alias, breaking=breaking, reason=reason)
-        )
+        move = promotion.promote(self._store, reference, alias, breaking=breaking, reason=reason)
+        return _announced("promoted", move)
 
     def rollback(self, domain: str, *, alias: str = "production", reason: str = "") -> "Promotion":
         """Undo the last move of an alias. A second rollback goes further back."""
         require_full_install("Registry.rollback")
         from tokenloom.registry import promotion
 
-        return _announced("rolled-back", promotion.rollback(self._store, domain, alias, reason=reason))
+        move = promotion.rollback(self._store, domain, alias, reason=reason)
+        return _announced("rolled-back", move)
 
     def withdraw(self, reference: str, *, reason: str) -> "Withdrawn":
         """Make loading a version and its twins fail with this reason. Production and its twins cannot be withdrawn."""

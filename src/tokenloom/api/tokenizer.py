@@ -13,11 +13,12 @@ from tokenloom.tokenizer.bundle import Bundle
 
 
 def _find(name: str | os.PathLike[str], model: Any, store: StoreArgument, *, whole: bool) -> Bundle:
+    """Look a tokenizer up, and check that it fits the model, if one is given."""
     place = Store.at(store)
-    found = find_tokenizer(name, place, whole=whole)
+    tokenizer = find_tokenizer(name, place, whole=whole)
     if model is not None:
-        lineage.check_fit(place, found, model)
-    return found.bundle
+        lineage.check_fit(place, tokenizer, model)
+    return tokenizer.bundle
 
 
 class Tokenizer:
@@ -59,11 +60,12 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = False) -> str:
         """The text of some ids. One that is outside the vocabulary is an error."""
-        numbers = [int(number) for number in ids]
+        token_ids = [int(token_id) for token_id in ids]
         # The library would pass over an unknown id in silence.
-        if outside := [number for number in numbers if not 0 <= number < len(self)]:
+        outside = [token_id for token_id in token_ids if not 0 <= token_id < len(self)]
+        if outside:
             raise InputError(f"The id {outside[0]} is outside this vocabulary of {len(self):,} tokens.")
-        return str(self._bundle.engine.decode(numbers, skip_special_tokens=skip_special_tokens))
+        return str(self._bundle.engine.decode(token_ids, skip_special_tokens=skip_special_tokens))
 
     def __len__(self) -> int:
         return self._bundle.size
