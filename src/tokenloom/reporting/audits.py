@@ -9,6 +9,7 @@ from tokenloom.reporting.view import Result, View
 RARE = 10  # occurrences
 FEW_DOCUMENTS = 3
 _EXAMPLES = 8
+# The label and the meaning of each list of tokens in an audit.
 KINDS = {
     "sensitive": ("Sensitive", "like an e-mail address, a key or an account number"),
     "few_documents": ("Few documents", f"used in fewer than {FEW_DOCUMENTS} documents, or by fewer owners"),
@@ -18,6 +19,8 @@ KINDS = {
 
 
 class AuditedToken(Record):
+    """A token, with how often and in how many documents the training text uses it."""
+
     id: int
     token: str
     count: int
@@ -28,6 +31,8 @@ class AuditedToken(Record):
 
 
 class Audit(Result):
+    """A version's tokens that are unused or rare, or may give its corpus away."""
+
     ref: str = Field(default="", exclude=True)
     unused: tuple[AuditedToken, ...]
     rare: tuple[AuditedToken, ...]
@@ -40,9 +45,10 @@ class Audit(Result):
     def _safeguards(self) -> str:
         if self.min_documents is None:
             return "None: it is plain, or older than them. Train it again without `plain` to keep rare text out."
-        whose = "the documents of {} owners" if self.owned else "{} documents"
+        count = self.min_documents
+        least = f"the documents of {count} owners" if self.owned else f"{count} documents"
         return (
-            f"Each new token's text stands in at least {whose.format(self.min_documents)}, and has at most three "
+            f"Each new token's text stands in at least {least}, and has at most three "
             "digits in a row. Addresses, keys, hashes and base64 were not learned from."
         )
 
@@ -52,18 +58,23 @@ class Audit(Result):
                 "Whether a token is a name. It does not know whose the documents are, so a name that stands in "
                 "several of one person's can be learned. Set `owner` to count those as one."
             )
-        lacking = self.documents - self.owned
-        return "Whether a token is a name. One that several owners' documents hold can be learned." + (
-            f" {wording.several(lacking, 'document')} had no owner, and counted as their own." if lacking else ""
-        )
+        text = "Whether a token is a name. One that several owners' documents hold can be learned."
+        without_owner = self.documents - self.owned
+        if without_owner:
+            text += f" {wording.several(without_owner, 'document')} had no owner, and counted as their own."
+        return text
 
     def _view(self) -> View:
         facts = []
         for kind, (label, meaning) in KINDS.items():
-            entries: tuple[AuditedToken, ...] = getattr(self, kind)
-            shown = ", ".join(map(str, entries[:_EXAMPLES])) + (", …" if len(entries) > _EXAMPLES else "")
-            found = f"{wording.several(len(entries), 'token')} {meaning}: {shown}"
-            facts.append((label, found if entries else f"none {meaning}"))
+            tokens: tuple[AuditedToken, ...] = getattr(self, kind)
+            if not tokens:
+                facts.append((label, f"none {meaning}"))
+                continue
+            examples = ", ".join(map(str, tokens[:_EXAMPLES]))
+            if len(tokens) > _EXAMPLES:
+                examples += ", …"
+            facts.append((label, f"{wording.several(len(tokens), 'token')} {meaning}: {examples}"))
         facts += [
             ("Checked", "Each token's form, and how often, where and by whom it is used."),
             ("Safeguards", self._safeguards()),

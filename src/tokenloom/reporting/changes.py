@@ -10,18 +10,28 @@ from tokenloom.reporting.view import Fact, Result, View
 from tokenloom.reporting.wording import METRICS, figure, label
 
 _EXAMPLES = 8
+_NUMBER_FORMATS = {float: ",.5g", int: ","}
+
+
+def _formatted(value: Any) -> str:
+    if value is None:
+        return "–"
+    return format(value, _NUMBER_FORMATS.get(type(value), ""))
 
 
 class Change(Record):
+    """A setting or a figure, as the old tokenizer and the new one have it."""
+
     old: Any
     new: Any
 
     def __str__(self) -> str:
-        styles = {float: ",.5g", int: ","}
-        return " → ".join("–" if it is None else format(it, styles.get(type(it), "")) for it in (self.old, self.new))
+        return f"{_formatted(self.old)} → {_formatted(self.new)}"
 
 
 class Diff(Result):
+    """How two tokenizers differ, and whether a model can move from the old one to the new one."""
+
     compatibility: Compatibility
     reasons: tuple[str, ...]
     vocab_size: Change
@@ -39,10 +49,13 @@ class Diff(Result):
         changes: dict[str, Change] = getattr(self, section)
         if section != "metrics":
             return {key: str(change) for key, change in changes.items()}
-        return {
-            label(key): f"{figure(key, change.old)} → {figure(key, change.new)}" if key in METRICS else str(change)
-            for key, change in changes.items()
-        }
+        described = {}
+        for key, change in changes.items():
+            if key in METRICS:
+                described[label(key)] = f"{figure(key, change.old)} → {figure(key, change.new)}"
+            else:
+                described[label(key)] = str(change)
+        return described
 
     def _view(self) -> View:
         facts = [("Why", reason) for reason in self.reasons]
@@ -60,6 +73,8 @@ def _left_behind(models: tuple[str, ...], remedy: str) -> list[Fact]:
 
 
 class Promotion(Result):
+    """The move of an alias, by `promote` or `rollback`."""
+
     alias: str
     ref: str
     version: int
@@ -69,16 +84,22 @@ class Promotion(Result):
     left_behind: tuple[str, ...] = ()  # the folders of the recorded models that have the previous version
 
     def _view(self) -> View:
-        alias = f"{self.ref.partition('@')[0]}@{self.alias}"
+        domain = self.ref.partition("@")[0]
+        alias = f"{domain}@{self.alias}"
         if self.previous == self.version:
             title = f"{alias} is already v{self.version}"
+        elif self.previous:
+            title = f"{alias} is now v{self.version}, was v{self.previous}"
         else:
-            title = f"{alias} is now v{self.version}" + (f", was v{self.previous}" if self.previous else "")
-        models = _left_behind(self.left_behind, f"has v{self.previous}, and must be pinned to it")
-        return View(title, [*(("Note", note) for note in self.notes), *models])
+            title = f"{alias} is now v{self.version}"
+        facts = [("Note", note) for note in self.notes]
+        facts += _left_behind(self.left_behind, f"has v{self.previous}, and must be pinned to it")
+        return View(title, facts)
 
 
 class Withdrawn(Result):
+    """A version that was withdrawn, and what else that affects."""
+
     ref: str
     reason: str
     unset: tuple[str, ...]  # the aliases that named it

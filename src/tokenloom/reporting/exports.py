@@ -5,10 +5,10 @@ from tokenloom.records.metrics import ReadStats
 from tokenloom.reporting.view import Result, View
 from tokenloom.reporting.wording import several, size, tally
 
-# The results of `pull`, `export` and `push`.
-
 
 class Written(Result):
+    """A tokenizer's files, written to a folder."""
+
     ref: str
     path: str
     files: tuple[str, ...]
@@ -18,15 +18,21 @@ class Written(Result):
 
 
 class Pulled(Written):
+    """A version's folder, as `pull` wrote it."""
+
     digest: str
 
 
 class Exported(Written, WithWarnings):
+    """A tokenizer that was written in another library's format."""
+
     def _view(self) -> View:
         return View(super()._view().title, [("Warning", warning) for warning in self.warnings])
 
 
 class Pushed(Result):
+    """A version that was uploaded to the Hugging Face Hub."""
+
     ref: str
     url: str
     removed: tuple[str, ...]
@@ -39,16 +45,17 @@ class Pushed(Result):
         return View(f"Pushed {self.ref}: {self.url}", facts)
 
 
-# The result of `tokenize`.
-
-
 class SplitSize(Record):
+    """The size of one split of a tokenized corpus."""
+
     documents: int
     tokens: int  # with each document's BOS and EOS
     bytes: int  # of text
 
 
 class Tokenized(Result, WithWarnings):
+    """A corpus that was written as token ids."""
+
     ref: str
     digest: str
     fingerprint: str | None = None  # of a registered version
@@ -68,10 +75,10 @@ class Tokenized(Result, WithWarnings):
     reused: int = 0
 
     def _view(self) -> View:
-        facts = [
-            (name.replace("_", " ").capitalize(), f"{several(it.documents, 'document')}, {several(it.tokens, 'token')}")
-            for name, it in self.splits.items()
-        ]
+        facts = []
+        for name, split in self.splits.items():
+            label = name.replace("_", " ").capitalize()
+            facts.append((label, f"{several(split.documents, 'document')}, {several(split.tokens, 'token')}"))
         if self.corpus and self.corpus.dropped:
             facts.append(("Dropped", tally(self.corpus.dropped)))
         ending = "no EOS" if self.eos_token_id is None else f"each document ends in id {self.eos_token_id}"

@@ -8,8 +8,12 @@ from tokenloom.reporting.wording import several
 
 
 def summary(costs: LanguageCosts) -> str:
-    """A cost also falls when the reference gets worse, so the tokens always stand beside it."""
-    worst, reference = costs.worst, costs.reference
+    """Say which language pays most, and how much.
+
+    A cost also falls when the reference gets worse, so the tokens always stand beside it.
+    """
+    worst = costs.worst
+    reference = costs.reference
     measured = f"mean {costs.mean:,.0f}, on {several(costs.sentences, 'parallel sentence')}"
     if worst == reference:
         return f"no language pays more than {reference}, with {costs.tokens[worst]:,} tokens; {measured}"
@@ -24,10 +28,16 @@ def most_expensive_first(costs: LanguageCosts) -> list[str]:
 
 
 def table(columns: Mapping[str, LanguageCosts]) -> Table:
-    """Takes each tokenizer's costs by its name. The first one's order the rows."""
-    first, found = next(iter(columns.values())), columns.values()
-    rows = [
-        (name, *(f"{it.tokens[name]:,} ({it.cost[name]:.2f}×)" for it in found)) for name in most_expensive_first(first)
-    ]
+    """A table with a row for each language and a column for each tokenizer.
+
+    It takes each tokenizer's costs by its name. The first one's costs order the rows.
+    """
+    first = next(iter(columns.values()))
+    rows = []
+    for language in most_expensive_first(first):
+        cells = [f"{costs.tokens[language]:,} ({costs.cost[language]:.2f}×)" for costs in columns.values()]
+        rows.append((language, *cells))
+    means = [f"{costs.mean:,.0f}        " for costs in columns.values()]  # padded to stand under the tokens
+    rows.append(("Mean", *means))
     title = f"Tokens for {several(first.sentences, 'parallel sentence')} (× {first.reference})"
-    return Table([title, *columns], [*rows, ("Mean", *(f"{it.mean:,.0f}        " for it in found))])
+    return Table([title, *columns], rows)

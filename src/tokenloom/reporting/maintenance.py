@@ -14,6 +14,8 @@ ProblemKind = Literal["failed", "stuck", "overdue", "held_back", "damaged", "dri
 
 
 class GcResult(Result, WithWarnings):
+    """What `gc` removed, or would remove."""
+
     deleted: bool
     files: tuple[str, ...]
     bytes: int
@@ -21,17 +23,21 @@ class GcResult(Result, WithWarnings):
     rewritten: tuple[str, ...]  # files that stay, less the text of source files that have gone
 
     def _view(self) -> View:
-        what, facts = f"{several(len(self.files), 'file')}, {size(self.bytes)}", []
+        facts = []
         if self.erased:
             facts.append(("Erased" if self.deleted else "Would erase", f"the text of {', '.join(self.erased)}"))
         if self.rewritten:
             rewritten = f"{several(len(self.rewritten), 'file')}, without the text of sources that have gone"
             facts.append(("Rewrote" if self.deleted else "Would rewrite", rewritten))
-        title = f"Removed {what}." if self.deleted else f"Would remove {what}. Pass --delete to do it."
-        return View(title, [*facts, *(("Warning", warning) for warning in self.warnings)])
+        facts += [("Warning", warning) for warning in self.warnings]
+        amount = f"{several(len(self.files), 'file')}, {size(self.bytes)}"
+        title = f"Removed {amount}." if self.deleted else f"Would remove {amount}. Pass --delete to do it."
+        return View(title, facts)
 
 
 class Mirrored(Result, WithWarnings):
+    """What `mirror` copied to another store."""
+
     to: str
     copied: tuple[str, ...]
     present: tuple[str, ...]  # there already
@@ -47,13 +53,15 @@ class Mirrored(Result, WithWarnings):
 
 
 class Problem(Record):
+    """Something about a domain that needs a person."""
+
     kind: ProblemKind
     message: str
     ends_with_command: bool = Field(default=False, exclude=True)
 
 
 class InProduction(Record):
-    """As it was registered."""
+    """The figures of the version in production, as it was registered."""
 
     vocab_size: int
     corpus_bytes: int
@@ -85,7 +93,21 @@ class DomainStatus(Record):
         return drift.to_dict() if drift else None
 
 
+def _all_is_well(domain: DomainStatus) -> str:
+    """The line for a domain that has no problems."""
+    parts = ["fine"]
+    if "production" in domain.aliases:
+        parts.append(f"production is v{domain.aliases['production']}")
+    if domain.last_run:
+        parts.append(f"last run {domain.last_run:%Y-%m-%d %H:%M} UTC")
+    if domain.next_run:
+        parts.append(f"next run {domain.next_run:%Y-%m-%d %H:%M} UTC")
+    return "; ".join(parts)
+
+
 class Status(Result):
+    """The state of each domain, and whether any needs attention."""
+
     ok: bool
     domains: tuple[DomainStatus, ...]
 
@@ -94,14 +116,11 @@ class Status(Result):
         for domain in self.domains:
             facts += [(domain.name, problem.message) for problem in domain.problems]
             if not domain.problems:
-                notes = [f"production is v{domain.aliases['production']}"] if "production" in domain.aliases else []
-                times = {"last run": domain.last_run, "next run": domain.next_run}
-                notes += [f"{what} {when:%Y-%m-%d %H:%M} UTC" for what, when in times.items() if when]
-                facts.append((domain.name, "; ".join(["fine", *notes])))
+                facts.append((domain.name, _all_is_well(domain)))
             if domain.recommendation and domain.candidate != domain.aliases.get("production"):
                 facts.append((domain.name, domain.recommendation.reason))
             facts += [(domain.name, note) for note in domain.notes]
-        troubled = sum(bool(domain.problems) for domain in self.domains)
-        return View(
-            f"Attention is needed in {several(troubled, 'domain')}" if troubled else "Nothing needs attention", facts
-        )
+        troubled = [domain for domain in self.domains if domain.problems]
+        if troubled:
+            return View(f"Attention is needed in {several(len(troubled), 'domain')}", facts)
+        return View("Nothing needs attention", facts)

@@ -13,6 +13,8 @@ from tokenloom.reporting.view import Fact, Shown, View
 
 @dataclass(frozen=True, repr=False)
 class Monitored(Shown):
+    """Whether production has drifted on live text, and whether the domain's sources are stale."""
+
     _run: Run
     ref: str | None  # of production
     problems: tuple[Problem, ...]  # of the kinds `drift` and `stale`, as `status` has them now
@@ -24,7 +26,10 @@ class Monitored(Shown):
 
     @property
     def drift(self) -> Drift | None:
-        """It has `value` and `documents`. None if there is no production, no live text, or no figure to go by."""
+        """Production's drift on the live text. It has `value` and `documents`.
+
+        None if there is no production, no live text, or no figure to go by.
+        """
         return self._run.drift
 
     @property
@@ -33,7 +38,7 @@ class Monitored(Shown):
 
     @property
     def sources_last_new(self) -> datetime | None:
-        """Looked at only if the domain has a `max_age`."""
+        """When the sources last had something new. It is looked at only if the domain has a `max_age`."""
         return self._run.sources.last_new if self._run.sources else None
 
     @property
@@ -45,10 +50,10 @@ class Monitored(Shown):
             "domain": self.domain,
             "ref": self.ref,
             "run": self._run.id,
-            "drift": self.drift and self.drift.to_dict(),
+            "drift": self.drift.to_dict() if self.drift else None,
             "max_drift": self._run.limits.max_drift,
             "has_drifted": self.has_drifted,
-            "sources_last_new": self.sources_last_new and self.sources_last_new.isoformat(),
+            "sources_last_new": self.sources_last_new.isoformat() if self.sources_last_new else None,
             "problems": [problem.model_dump() for problem in self.problems],
             "retrain": self.retrain,
             "warnings": list(self.warnings),
@@ -66,15 +71,12 @@ class Monitored(Shown):
         facts: list[Fact] = []
         if self.drift:
             limit = wording.share(self._run.limits.max_drift)
-            facts.append(
-                (
-                    "Drifted" if self.has_drifted else "Drift",
-                    f"{wording.drift(self.drift, 'live')}. The limit is {limit}.",
-                )
-            )
+            label = "Drifted" if self.has_drifted else "Drift"
+            facts.append((label, f"{wording.drift(self.drift, 'live')}. The limit is {limit}."))
         if self.sources_last_new:
             facts.append(("Sources", f"last had something new on {self.sources_last_new:%Y-%m-%d %H:%M} UTC"))
         facts += [("Attention", problem.message) for problem in self.problems if problem.kind == "stale"]
         if self.retrain:
             facts.append(("Retrain", f"started as {self.retrain}"))
-        return View(self._title(), [*facts, *(("Warning", warning) for warning in self.warnings)])
+        facts += [("Warning", warning) for warning in self.warnings]
+        return View(self._title(), facts)

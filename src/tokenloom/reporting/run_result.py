@@ -12,7 +12,9 @@ from tokenloom.reporting.verdicts import Verdict
 from tokenloom.reporting.versions import Version
 from tokenloom.reporting.view import Fact, View
 
-_MOST_LINES, _COLUMNS = 14, 120  # warnings apart
+# The size of the summary, warnings apart.
+_MOST_LINES = 14
+_COLUMNS = 120
 _SAFETY = {
     "identical": "Yes. It gives the same ids as {}.",
     "append-only": "Append-only. Every id of {} stays, and a model needs embeddings for the new ones.",
@@ -33,6 +35,7 @@ class RunResult(Version):
 
     @property
     def work(self) -> Work:
+        """What the run did itself, and what it reused."""
         return self._run.work
 
     @property
@@ -42,12 +45,15 @@ class RunResult(Version):
 
     @property
     def drift(self) -> Drift | None:
-        """Production's, on the documents that were added since the last run. It has `value` and `documents`."""
+        """Production's drift on the documents that were added since the last run. It has `value` and `documents`."""
         return self._run.drift
 
     @property
     def recommendation(self) -> Recommendation | None:
-        """Its `action` is "promote" or "keep", and its `reason` says why. None if nothing was in production."""
+        """Whether to take this version. None if nothing was in production.
+
+        Its `action` is "promote" or "keep", and its `reason` says why.
+        """
         return self._verdict.recommendation
 
     def to_dict(self) -> dict[str, Any]:
@@ -55,8 +61,8 @@ class RunResult(Version):
         return {
             "status": self.status,
             **super().to_dict(),
-            "recommendation": self.recommendation and self.recommendation.model_dump(),
-            "drift": self.drift and self.drift.to_dict(),
+            "recommendation": self.recommendation.model_dump() if self.recommendation else None,
+            "drift": self.drift.to_dict() if self.drift else None,
             "work": self.work.model_dump(),
         }
 
@@ -64,11 +70,13 @@ class RunResult(Version):
         return str(self)
 
     def _decision(self) -> Iterator[Fact]:
-        before, verdict = self.manifest.production, self._verdict
+        """The lines that lead the summary: whether to take the version, whether that is safe, and how to do it."""
+        production = self.manifest.production
+        verdict = self._verdict
         if self.recommendation:
             yield "Recommendation", self.recommendation.reason
-        if self.compatibility and before != self.version:
-            yield "Safe?", _SAFETY[self.compatibility].format(f"v{before}")
+        if self.compatibility and production != self.version:
+            yield "Safe?", _SAFETY[self.compatibility].format(f"v{production}")
         if verdict.rolled_back:
             yield "Rolled back", verdict.rolled_back
         yield from self._outcome()
@@ -85,44 +93,54 @@ class RunResult(Version):
         if self.metrics.parallel:
             yield "Languages", languages.summary(self.metrics.parallel)
         if self.corpus.read:
-            yield from (fact for fact in wording.corpus_facts(self.corpus) if fact[0] != "Cleaned")
+            yield from ((label, text) for label, text in wording.corpus_facts(self.corpus) if label != "Cleaned")
         yield from self._sampled_words()
 
     def _if_there_is_room(self) -> Iterator[Fact]:
+        """The lines that the summary can do without, the most important first."""
+        evaluation = self.manifest.evaluation
         if self.drift and not self._run.has_drifted:
             yield "Drift", f"{wording.drift(self.drift, 'new')}."
-        yield from (("Advice", advice.text) for advice in self.manifest.evaluation.notices if advice.kind == OUTGROWN)
-        rival = self.manifest.evaluation.against("production") or self.manifest.evaluation.against("baseline", "base")
+        yield from (("Advice", advice.text) for advice in evaluation.notices if advice.kind == OUTGROWN)
+        rival = evaluation.against("production") or evaluation.against("baseline", "base")
         if rival and rival.worst_group:
             yield "Groups", f"Against {wording.short(rival.name)}, it is {wording.worst(rival.worst_group)}."
         if self.corpus.read:
             read = f"read {wording.several(self.work.files_read, 'file')} ({wording.size(self.work.bytes_read)})"
             counted = f"counted {wording.several(self.work.shards_counted, 'shard')}"
             yield "Work", f"{read}; {counted}, reused {self.work.shards_reused:,}"
-        yield from (("Advice", advice.text) for advice in self.manifest.evaluation.notices if advice.kind != OUTGROWN)
+        yield from (("Advice", advice.text) for advice in evaluation.notices if advice.kind != OUTGROWN)
 
     def _headline(self) -> str:
-        return ("Registered " if self.status == "registered" else "Unchanged: still ") + self._title()
+        if self.status == "registered":
+            return f"Registered {self._title()}"
+        return f"Unchanged: still {self._title()}"
 
     def _in_one_line(self) -> str:
-        """For the log."""
-        verdict = [f"{label}{'' if label.endswith('?') else ':'} {text}" for label, text in self._decision()]
-        return " ".join([f"{self._headline()}.", *verdict])
+        """The headline and the decision as one line, for the log."""
+        sentences = [f"{self._headline()}."]
+        for label, text in self._decision():
+            colon = "" if label.endswith("?") else ":"
+            sentences.append(f"{label}{colon} {text}")
+        return " ".join(sentences)
 
     def _view(self) -> View:
         title = self._headline()
-        rivals = [it for it in self._rivals() if it.roles != ("staging",)]
-        decision, table = list(self._decision()), gains_table.table(self.metrics, rivals, self.domain)
+        rivals = [rival for rival in self._rivals() if rival.roles != ("staging",)]
+        decision = list(self._decision())
+        table = gains_table.table(self.metrics, rivals, self.domain)
         facts = list(self._about_the_corpus())
 
         def view(*more: Fact) -> View:
             return View(title, decision, [*table, [*facts, *more]], _COLUMNS)
 
-        left_out = 0
-        for fact in self._if_there_is_room():
-            if view(fact).text().count("\n") + 2 <= _MOST_LINES:
-                facts.append(fact)
-            else:
-                left_out += fact[0] == "Advice"
-        details = f"{'More advice, and all' if left_out else 'All'} figures are in: tokenloom show {self.ref}"
+        is_advice_left_out = False
+        for label, text in self._if_there_is_room():
+            line_count = view((label, text)).text().count("\n") + 1
+            if line_count < _MOST_LINES:  # one line is kept for the details
+                facts.append((label, text))
+            elif label == "Advice":
+                is_advice_left_out = True
+        start = "More advice, and all" if is_advice_left_out else "All"
+        details = f"{start} figures are in: tokenloom show {self.ref}"
         return view(("Details", details), *self._warnings())

@@ -20,6 +20,8 @@ _CHANGES = {
 
 
 class Verdict(Record):
+    """How a version stands against production, and what to do about it."""
+
     recommendation: Recommendation | None = None  # None if nothing is in production
     outcome: Outcome
     against: str | None = None  # production's reference
@@ -42,19 +44,25 @@ class Verdict(Record):
 
     @property
     def is_advised_against(self) -> bool:
-        return not self.is_recommended if self.recommendation else bool(self.held_back or self.rolled_back)
+        if self.recommendation:
+            return not self.is_recommended
+        return bool(self.held_back or self.rolled_back)
 
     @property
     def change(self) -> str:
-        return _CHANGES[self.compatibility].format(wording.short(self.against or "")) if self.compatibility else ""
+        """What the move means for a model, as a sentence. It is empty if the compatibility is unknown."""
+        if not self.compatibility:
+            return ""
+        return _CHANGES[self.compatibility].format(wording.short(self.against or ""))
 
     def facts(self) -> list[Fact]:
+        """The verdict as labelled lines, without those that have nothing to say."""
         lines = [
-            ("Recommendation", self.recommendation and self.recommendation.reason),
+            ("Recommendation", self.recommendation.reason if self.recommendation else None),
             ("Rolled back", self.rolled_back),
             ("Verdict", f"{self.summary}. {self.basis}"),
             ("", self.breakdown),
-            ("Change", self.compatibility and f"{self.compatibility}. {self.change}"),
+            ("Change", f"{self.compatibility}. {self.change}" if self.compatibility else None),
             *(("Held back", reason) for reason in self.held_back),
             ("Take it anyway" if self.is_advised_against else "Take it", self.command),
         ]
@@ -63,7 +71,7 @@ class Verdict(Record):
 
 @dataclass(frozen=True, repr=False)
 class Judged(Version):
-    """What `show` prints."""
+    """A version with its verdict and its domain's problems, which is what `show` prints."""
 
     verdict: Verdict
     problems: tuple[Problem, ...]  # of its domain
@@ -78,8 +86,8 @@ class Judged(Version):
         }
 
     def _view(self) -> View:
-        then = [("", ""), ("Registered", f"{self.created:%Y-%m-%d %H:%M} UTC. What follows was measured then.")]
+        divider = [("", ""), ("Registered", f"{self.created:%Y-%m-%d %H:%M} UTC. What follows was measured then.")]
         # The verdict on any other version lists its missed gates itself.
         missed = self._outcome() if self.verdict.outcome == "in_production" else ()
         attention = [("Attention", problem.message) for problem in self.problems if problem.kind != "held_back"]
-        return View(self._title(), [*self.verdict.facts(), *attention, *then], self._record(*missed))
+        return View(self._title(), [*self.verdict.facts(), *attention, *divider], self._record(*missed))

@@ -1,4 +1,4 @@
-"""A version, a run's result, and the lists of them that the registry gives."""
+"""A registered version, and the lists that the registry gives: of versions, of runs and of alias moves."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -87,7 +87,7 @@ class Version(Shown):
 
     @property
     def compatibility(self) -> Compatibility | None:
-        """With the version that was in production when this one was measured."""
+        """Its compatibility with the version that was in production when this one was measured."""
         return self.manifest.compatibility
 
     @property
@@ -101,16 +101,20 @@ class Version(Shown):
     def to_dict(self) -> dict[str, Any]:
         """What `tokenloom show --json` prints, less the verdict, for which text may have to be measured."""
         stored = self.manifest.model_dump(mode="json", exclude={"artifact", "base", "baselines", "snapshots"})
+        evaluation = stored.pop("evaluation")
         base = self.manifest.base
         return {
-            **{"ref": self.ref, "version": self.version, "digest": self.digest, "aliases": self.aliases},
-            **stored.pop("evaluation"),
+            "ref": self.ref,
+            "version": self.version,
+            "digest": self.digest,
+            "aliases": self.aliases,
+            **evaluation,
             **stored,
             "fingerprint": self.fingerprint,
             "used_by": [use.to_dict() for use in self.used_by],
-            "withdrawn": self.withdrawn and self.withdrawn.to_dict(),
+            "withdrawn": self.withdrawn.to_dict() if self.withdrawn else None,
             "files": self.manifest.artifact.files,
-            "base": base and {"name": base.name, "digest": base.artifact.digest, "commit": base.commit},
+            "base": {"name": base.name, "digest": base.artifact.digest, "commit": base.commit} if base else None,
         }
 
     def __repr__(self) -> str:
@@ -118,17 +122,21 @@ class Version(Shown):
 
     def _as(self, kind: type[V], *more: Any) -> V:
         """The same version as a subclass, with that one's further fields."""
-        shared = {each.name: getattr(self, each.name) for each in fields(Version) if each.kw_only}
+        names = [declared.name for declared in fields(Version) if declared.kw_only]
+        keywords = {name: getattr(self, name) for name in names}
         make: Callable[..., V] = kind
-        return make(self.manifest, self.aliases, self._store_url, *more, **shared)
+        return make(self.manifest, self.aliases, self._store_url, *more, **keywords)
 
     def with_warnings(self, more: Sequence[Notice]) -> Self:
+        """The same version, with further warnings after its own."""
         if not more:
             return self
-        return replace(self, manifest=self.manifest.model_copy(update=as_fields([*self.manifest.notices, *more])))
+        notices = [*self.manifest.notices, *more]
+        return replace(self, manifest=self.manifest.model_copy(update=as_fields(notices)))
 
     def _sampled_words(self) -> Iterator[Fact]:
-        if (training := self.manifest.training) and self.manifest.recipe.get("max_distinct_mb"):
+        training = self.manifest.training
+        if training and self.manifest.recipe.get("max_distinct_mb"):
             yield "Words", wording.sampled_words(training)
 
     def _rivals(self) -> list[Comparison]:
@@ -139,60 +147,84 @@ class Version(Shown):
         return f"{self.ref}{aliases}: {self.manifest.algorithm}, {self.vocab_size:,} tokens"
 
     def _input(self) -> Iterator[Fact]:
+        """The lines on what training read."""
         if self.corpus.read:
             yield from wording.corpus_facts(self.corpus)
         yield from self._sampled_words()
-        if (training := self.manifest.training) and training.weights:
-            yield "Weights", wording.listed([f"{name} {weight:.3g}" for name, weight in training.weights.items()], 200)
-        if rejects := self.corpus.rejects:
-            yield "Rejects", f"in the store, {rejects[0]}" + (f" and {len(rejects) - 1} more" if rejects[1:] else "")
+        training = self.manifest.training
+        if training and training.weights:
+            weights = [f"{name} {weight:.3g}" for name, weight in training.weights.items()]
+            yield "Weights", wording.listed(weights, 200)
+        if self.corpus.rejects:
+            first, *others = self.corpus.rejects
+            more = f" and {len(others)} more" if others else ""
+            yield "Rejects", f"in the store, {first}{more}"
 
-    def _measured(self) -> Iterator[Fact]:
+    def _main_figures(self) -> Iterator[Fact]:
         metrics = self.metrics
         names = ["bytes_per_token", "fertility", "term_coverage", "unk_rate", "round_trip", "seen_share"]
         if not metrics.unk_rate:
             names.remove("unk_rate")
-        figures = [
-            f"{wording.METRICS[name][0].lower()} {wording.figure(name, value)}"
-            for name in names
-            if (value := getattr(metrics, name)) is not None
-        ]
+        figures = []
+        for name in names:
+            value = getattr(metrics, name)
+            if value is not None:
+                label, _ = wording.METRICS[name]
+                figures.append(f"{label.lower()} {wording.figure(name, value)}")
         if figures:
-            on = f", on {wording.several(metrics.documents, 'document')}" if metrics.documents else ""
-            yield "Measured", ", ".join(figures) + on
+            sample = f", on {wording.several(metrics.documents, 'document')}" if metrics.documents else ""
+            yield "Measured", ", ".join(figures) + sample
+
+    def _floor(self) -> Iterator[Fact]:
+        """How much any vocabulary could still save, since each pre-token takes at least one token."""
+        metrics = self.metrics
         if metrics.pre_tokens and metrics.tokens and metrics.words:
             room = max(1 - metrics.pre_tokens / metrics.tokens, 0)
             floor = f"{metrics.pre_tokens / metrics.words:.3f} pre-tokens per word"
             yield "Floor", f"{floor}: with this split pattern, no vocabulary saves more than a further {room:.1%}"
+
+    def _worst_served(self) -> Iterator[Fact]:
+        """The language that pays most or, without parallel text, the group with the fewest bytes per token."""
         slices = compared_slices(self.manifest.evaluation.slices)
-        groups = [it for it in slices if (it.metrics.documents or 0) >= LEAST_FOR_WORST]
-        if metrics.parallel:
-            yield "Languages", languages.summary(metrics.parallel)
+        groups = [group for group in slices if (group.metrics.documents or 0) >= LEAST_FOR_WORST]
+        if self.metrics.parallel:
+            yield "Languages", languages.summary(self.metrics.parallel)
         elif len(groups) > 1 and share_a_script(groups):
             worst = min(groups, key=lambda group: group.metrics.bytes_per_token or 0)
             rate = wording.figure("bytes_per_token", worst.metrics.bytes_per_token)
             documents = wording.several(worst.metrics.documents or 0, "held-out document")
             yield f"Worst {worst.kind}", f"{worst.name}: bytes per token {rate}, on {documents}"
+
+    def _measured(self) -> Iterator[Fact]:
+        yield from self._main_figures()
+        yield from self._floor()
+        yield from self._worst_served()
         for rival in self._rivals():
+            basis = wording.basis(rival, self.vocab_size, self.metrics.unk_rate)
             worst_case = f"; {wording.worst(rival.worst_group)}" if rival.worst_group else ""
-            yield "Against", f"{rival.name}: {wording.basis(rival, self.vocab_size, metrics.unk_rate)}{worst_case}"
+            yield "Against", f"{rival.name}: {basis}{worst_case}"
 
     def _by_language(self) -> list[Table]:
-        rivals = {it.name: it.metrics.parallel for it in self.comparisons if it.metrics.parallel}
-        return [languages.table({self.ref: self.metrics.parallel, **rivals})] if self.metrics.parallel else []
+        if not self.metrics.parallel:
+            return []
+        rivals = {rival.name: rival.metrics.parallel for rival in self.comparisons if rival.metrics.parallel}
+        return [languages.table({self.ref: self.metrics.parallel, **rivals})]
 
     def _outcome(self) -> Iterator[Fact]:
+        """The line on its withdrawal, or else one for each gate that it missed."""
         if self.withdrawn:
             yield "Withdrawn", self.withdrawn.account_for(self.version)
             return
         for gate in self.gates.missed:
             is_holding = gate.guard and "production" not in self.aliases
-            yield "Held back" if is_holding else "Missed gate", f"{gate.name}: {gate.reason}"
+            label = "Held back" if is_holding else "Missed gate"
+            yield label, f"{gate.name}: {gate.reason}"
 
     def _warnings(self) -> Iterator[Fact]:
         store_option = wording.store_option(self._store_url)
         for warning in self.manifest.notices:
-            yield "Warning", warning.text + (store_option if warning.ends_with_command else "")
+            ending = store_option if warning.ends_with_command else ""
+            yield "Warning", warning.text + ending
 
     def _notes(self) -> Iterator[Fact]:
         for use in self.used_by:
@@ -215,7 +247,7 @@ class PrintableList(list[T]):
     """A list that prints as a table."""
 
     header: tuple[str, ...]
-    left: tuple[int, ...]
+    left: tuple[int, ...]  # the columns that hold text
 
     def __init__(self, items: Iterable[T] = (), *, damaged: Sequence[str] = ()) -> None:
         super().__init__(items)
@@ -230,7 +262,8 @@ class PrintableList(list[T]):
 
     def _view(self) -> View:
         table = Table(self.header, [self._row(item) for item in self], self.left)
-        return View(parts=[table, [("Warning", self._warning)] if self.damaged else []])
+        warnings = [("Warning", self._warning)] if self.damaged else []
+        return View(parts=[table, warnings])
 
     def __repr__(self) -> str:
         return self._view().text()
@@ -240,6 +273,8 @@ class PrintableList(list[T]):
 
 
 class Versions(PrintableList[Version]):
+    """A domain's versions."""
+
     header = (
         "Version",
         "Created (UTC)",
@@ -255,18 +290,30 @@ class Versions(PrintableList[Version]):
 
     def _row(self, item: Version) -> tuple[str, ...]:
         baseline = item.manifest.evaluation.against("baseline", "base")
+        if baseline and baseline.gain:
+            gains = [wording.gained(getattr(baseline, name)) for name in wording.GAINS]
+        else:
+            gains = ["–"] * len(wording.GAINS)
+        if item.withdrawn:
+            standing = ["withdrawn"]
+        elif item.rollback:
+            standing = [*item.aliases, "rolled back"]
+        else:
+            standing = item.aliases
         return (
             item.ref,
             f"{item.created:%Y-%m-%d %H:%M}",
             f"{item.vocab_size:,}",
             wording.figure("bytes_per_token", item.metrics.bytes_per_token),
-            *(wording.gained(getattr(baseline, name)) if baseline and baseline.gain else "–" for name in wording.GAINS),
+            *gains,
             "passed" if item.gates.passed else "missed",
-            "withdrawn" if item.withdrawn else ", ".join([*item.aliases, *(["rolled back"] if item.rollback else [])]),
+            ", ".join(standing),
         )
 
 
 class Runs(PrintableList[Run]):
+    """A domain's runs."""
+
     header = ("Started (UTC)", "Kind", "Status", "Version", "Seconds", "Files read", "")
     left = (0, 1, 2, 6)
 
@@ -283,6 +330,8 @@ class Runs(PrintableList[Run]):
 
 
 class History(PrintableList[Move | Withdrawal]):
+    """The moves of a domain's aliases, and its withdrawals."""
+
     header = ("When (UTC)", "Alias", "Move", "How", "Who", "Why")
     left = (0, 1, 2, 3, 4, 5)
 

@@ -14,12 +14,17 @@ Fact = tuple[str, str]  # a label and a sentence
 
 
 def _width(text: str) -> int:
+    """The columns that a text takes on a terminal, where a wide character takes two."""
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 def fold(text: str, indent: int, columns: int | None) -> str:
-    """For a text that starts at `indent`. A command goes on after a backslash, so that it can still be pasted."""
-    is_command, text = text.startswith(("tokenloom ", "prefect ")), printable(text)
+    """Wrap a text that starts at `indent` to `columns`.
+
+    A command goes on after a backslash, so that it can still be pasted.
+    """
+    is_command = text.startswith(("tokenloom ", "prefect "))
+    text = printable(text)
     if not columns or indent + len(text) <= columns:
         return text
     if is_command:
@@ -34,11 +39,14 @@ def _html(text: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under a header, which can be shown as lines or as HTML."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     left: Sequence[int] = (0,)  # the columns that hold text; the others hold numbers
 
     def lines(self) -> list[str]:
+        """The table as plain text, with its columns aligned."""
         rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
 
@@ -46,18 +54,23 @@ class Table:
             space = " " * (widths[index] - _width(cell))
             return cell + space if index in self.left else space + cell
 
-        return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]
+        lines = []
+        for row in rows:
+            cells = [padded(index, cell) for index, cell in enumerate(row)]
+            lines.append("  ".join(cells).rstrip())
+        return lines
+
+    def _html_row(self, cells: Sequence[str], tag: str) -> str:
+        parts = []
+        for index, cell in enumerate(cells):
+            side = "left" if index in self.left else "right"
+            parts.append(f'<{tag} style="text-align:{side}">{_html(cell)}</{tag}>')
+        return f"<tr>{''.join(parts)}</tr>"
 
     def html(self) -> str:
-        def row(cells: Sequence[str], tag: str) -> str:
-            sides = ("left" if index in self.left else "right" for index in range(len(cells)))
-            parts = (
-                f'<{tag} style="text-align:{side}">{_html(it)}</{tag}>' for it, side in zip(cells, sides, strict=True)
-            )
-            return f"<tr>{''.join(parts)}</tr>"
-
-        head = row(self.header, "th") if self.header else ""
-        return f"<table>{head}{''.join(row(cells, 'td') for cells in self.rows)}</table>"
+        head = self._html_row(self.header, "th") if self.header else ""
+        body = "".join(self._html_row(cells, "td") for cells in self.rows)
+        return f"<table>{head}{body}</table>"
 
 
 @dataclass(frozen=True)
@@ -71,11 +84,17 @@ class View:
 
     @property
     def blocks(self) -> list[Table | Sequence[Fact]]:
+        """The tables and lists of lines that are not empty, in order."""
         return [block for block in (self.facts, *self.parts) if block]
 
     @property
     def label_width(self) -> int:
-        return max((len(label) for it in self.blocks if not isinstance(it, Table) for label, _ in it), default=0)
+        """The length of the longest label, to which all are padded."""
+        lengths = []
+        for block in self.blocks:
+            if not isinstance(block, Table):
+                lengths += [len(label) for label, _ in block]
+        return max(lengths, default=0)
 
     def text(self) -> str:
         lines = [printable(self.title)] if self.title else []
@@ -84,13 +103,16 @@ class View:
                 lines += [f"  {line}" if self.title else line for line in block.lines()]
             else:
                 for label, text in block:
-                    folded = fold(text, self.label_width + 4, None if label == "Warning" else self.columns)
+                    columns = None if label == "Warning" else self.columns
+                    folded = fold(text, self.label_width + 4, columns)
                     lines.append(f"  {label.ljust(self.label_width)}  {folded}".rstrip())
         return "\n".join(lines)
 
     def html(self) -> str:
         parts = [f"<p><strong>{_html(self.title)}</strong></p>"] if self.title else []
-        parts += [(it if isinstance(it, Table) else Table((), it, left=(0, 1))).html() for it in self.blocks]
+        for block in self.blocks:
+            table = block if isinstance(block, Table) else Table((), block, left=(0, 1))
+            parts.append(table.html())
         # The class keeps Jupyter from reading the text between two dollar signs as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 

@@ -13,6 +13,7 @@ from tokenloom.records.manifest import Run
 from tokenloom.records.metrics import LEAST_FOR_INTERVAL, Comparison, Drift, Gain, ReadStats, SliceGain, Training
 from tokenloom.storage.store import Store
 
+# Each metric's label and number format.
 METRICS = {
     "bytes_per_token": ("Bytes per token", ".3f"),
     "fertility": ("Tokens per word", ".3f"),
@@ -29,28 +30,33 @@ METRICS = {
     "seen_share": ("Seen in training", ".1%"),
     "pre_tokens": ("Pre-tokens, the floor for tokens", ","),
 }
+# The label of each kind of gain.
 GAINS = {
     "gain": "Tokens saved",
     "gain_without_whitespace": "… without white space",
     "gain_on_new_text": "… on new text",
 }
-
-
 _OTHER_LABELS = {"parallel": "Cost of the most expensive language", "vocab_size": "Vocabulary size", "nfc": "NFC"}
 
 
 def label(key: str) -> str:
-    """Of a metric or a setting, as a person would say it."""
+    """The name of a metric or a setting, as a person would say it."""
     if key.startswith("length_"):
         return f"Tokens per document, {key.removeprefix('length_p')}th percentile"
-    return METRICS[key][0] if key in METRICS else _OTHER_LABELS.get(key, key[:1].upper() + key[1:].replace("_", " "))
+    if key in METRICS:
+        return METRICS[key][0]
+    if key in _OTHER_LABELS:
+        return _OTHER_LABELS[key]
+    return key[:1].upper() + key[1:].replace("_", " ")
 
 
 def figure(name: str, value: float | None) -> str:
+    """A metric's value in that metric's format, or a dash if there is none."""
     return "–" if value is None else format(value, METRICS[name][1])
 
 
 def size(count: float) -> str:
+    """A number of bytes in its largest decimal unit, such as "1.5 MB"."""
     for unit in ("bytes", "kB", "MB", "GB"):
         if count < 1000:
             return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
@@ -59,32 +65,44 @@ def size(count: float) -> str:
 
 
 def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """A count with its noun, such as "1 file" or "2,000 files"."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+    """The first `most` names, and how many more there are."""
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text
 
 
 def sampled_words(training: Training) -> str:
-    kept, whole = training.kept_bytes, training.distinct_bytes
+    """Say how much of the distinct words training learned from."""
+    kept = training.kept_bytes
+    whole = training.distinct_bytes
     if kept == whole:
         return f"learned from all {size(whole)} of distinct words"
     return f"learned from {size(kept)} of the {size(whole)} of distinct words ({kept / whole:.0%})"
 
 
 def duration(span: timedelta) -> str:
-    """In its largest unit, rounded down."""
-    units = (("day", 86_400), ("hour", 3600), ("minute", 60))
-    unit, length = next((it for it in units if span.total_seconds() >= it[1]), ("second", 1))
-    return several(int(span.total_seconds() // length), unit)
+    """A span of time in its largest unit, rounded down, such as "3 hours"."""
+    seconds = span.total_seconds()
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return several(int(seconds // length), unit)
+    return several(int(seconds // 1), "second")
 
 
 def tally(counts: dict[str, int]) -> str:
+    """Named counts in one line, such as "3 too short, 1 duplicate"."""
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 
 def corpus_facts(corpus: ReadStats) -> Iterator[tuple[str, str]]:
+    """Labelled lines on what was kept of a corpus, and then on what was dropped and cleaned."""
     fields = f"; took the text from {', '.join(map(repr, corpus.fields))}" if corpus.fields else ""
     yield "Corpus", f"kept {corpus.documents:,} of {several(corpus.read, 'document')}, {size(corpus.bytes)}{fields}"
     if corpus.dropped:
@@ -94,7 +112,8 @@ def corpus_facts(corpus: ReadStats) -> Iterator[tuple[str, str]]:
 
 
 def _percent(share: float) -> str:
-    return f"{abs(share):.{1 if abs(share) >= 0.01 else 2}%}"
+    decimals = 1 if abs(share) >= 0.01 else 2
+    return f"{abs(share):.{decimals}%}"
 
 
 def share(limit: float) -> str:
@@ -103,33 +122,36 @@ def share(limit: float) -> str:
 
 
 def change(gain: float) -> str:
-    return f"{_percent(gain)} {'fewer' if gain >= 0 else 'more'} tokens"
+    """A gain in words: 0.1 as "10.0% fewer tokens"."""
+    direction = "fewer" if gain >= 0 else "more"
+    return f"{_percent(gain)} {direction} tokens"
 
 
 def gained(gain: Gain | SliceGain | None) -> str:
+    """A gain in words, or "not measured"."""
     return change(gain.value) if gain else "not measured"
 
 
 def overstates(gain: Gain | None, other_gain: Gain | None) -> bool:
-    """Whether a gain is much larger than one of its two companions."""
-    return bool(gain and other_gain and gain.value > 0 and gain.value - other_gain.value >= max(0.03, gain.value / 5))
+    """Whether a gain is much larger than the same gain without white space, or on new text."""
+    if not (gain and other_gain):
+        return False
+    margin = max(0.03, gain.value / 5)
+    return gain.value > 0 and gain.value - other_gain.value >= margin
 
 
 def interval(comparison: Comparison) -> tuple[float, float] | None:
-    """None under 30 documents, where it would be too narrow."""
+    """The 95% interval of a gain. None under 30 documents, where it would be too narrow."""
     gain = comparison.gain
-    if (
-        gain is None
-        or gain.low is None
-        or gain.high is None
-        or (comparison.metrics.documents or 0) < LEAST_FOR_INTERVAL
-    ):
+    if gain is None or gain.low is None or gain.high is None:
+        return None
+    if (comparison.metrics.documents or 0) < LEAST_FOR_INTERVAL:
         return None
     return gain.low, gain.high
 
 
 def _span(low: float, high: float) -> str:
-    """In words, since a signed saving is hard to read beside "more tokens"."""
+    """An interval in words, since a signed saving is hard to read beside "more tokens"."""
     if low < 0 <= high:
         return f"from {_percent(low)} more to {_percent(high)} fewer"
     least, most = sorted([low, high], key=abs)
@@ -137,11 +159,16 @@ def _span(low: float, high: float) -> str:
 
 
 def certainty(comparison: Comparison) -> str:
-    documents, bounds = several(comparison.metrics.documents or 0, "document"), interval(comparison)
-    return f"95% interval {_span(*bounds)}, on {documents}" if bounds else f"on only {documents}"
+    """Say how sure a gain is: its interval if it has one, and the number of documents behind it."""
+    documents = several(comparison.metrics.documents or 0, "document")
+    bounds = interval(comparison)
+    if bounds:
+        return f"95% interval {_span(*bounds)}, on {documents}"
+    return f"on only {documents}"
 
 
 def worst(group: SliceGain) -> str:
+    """Say which group gains least, and how much."""
     return f"worst for {group.name}: {gained(group)}, on {several(group.documents, 'held-out document')}"
 
 
@@ -156,9 +183,10 @@ def basis(comparison: Comparison, vocab_size: int, unk_rate: float | None) -> st
 def breakdown(comparison: Comparison) -> str:
     """What a gain comes to without white space, on new text, and in its worst group."""
     is_all_seen = comparison.gain_on_new_text is None and (comparison.metrics.seen_share or 0) > 0
+    on_new_text = "there is none" if is_all_seen else gained(comparison.gain_on_new_text)
     parts = [
         f"without white space: {gained(comparison.gain_without_whitespace)}",
-        f"on new text: {'there is none' if is_all_seen else gained(comparison.gain_on_new_text)}",
+        f"on new text: {on_new_text}",
     ]
     if comparison.gain_at_same_size:
         parts.append(f"at the same size: {gained(comparison.gain_at_same_size)}")
@@ -167,14 +195,14 @@ def breakdown(comparison: Comparison) -> str:
     return "; ".join(parts)
 
 
-def drift(found: Drift, text: str) -> str:
-    """`text` says what was measured, such as "new" or "live"."""
-    documents = several(found.documents, f"{text} document")
-    return f"v{found.version} needs {change(-found.value)} per byte on {documents} than when it was registered"
+def drift(measured: Drift, text: str) -> str:
+    """Say how far a version has drifted. `text` says what was measured, such as "new" or "live"."""
+    documents = several(measured.documents, f"{text} document")
+    return f"v{measured.version} needs {change(-measured.value)} per byte on {documents} than when it was registered"
 
 
 def outcome_of(run: Run) -> str:
-    """For a list of runs."""
+    """What a run moved, advised and measured, in a few words for a list of runs."""
     notes = [f"moved {alias}" for alias in run.moved]
     if run.recommendation:
         notes.append(f"advised to {run.recommendation.action}")
@@ -184,6 +212,7 @@ def outcome_of(run: Run) -> str:
 
 
 def loading_line(reference: str, store_url: str) -> str:
+    """The line of Python that loads a version. It names the store unless that is ~/.tokenloom."""
     if store_url == os.path.expanduser("~/.tokenloom"):
         return f'tokenloom.load("{reference}")'
     return f'tokenloom.load("{reference}", store={json.dumps(store_url, ensure_ascii=False)})'
@@ -195,7 +224,9 @@ def short(reference: str) -> str:
 
 
 def promotion(reference: str, is_breaking: bool) -> str:
-    return f"tokenloom promote {reference}{' --breaking' if is_breaking else ''}"
+    """The command that promotes a version."""
+    flag = " --breaking" if is_breaking else ""
+    return f"tokenloom promote {reference}{flag}"
 
 
 def store_option(store_url: str, *, always: bool = False) -> str:
