@@ -1,4 +1,4 @@
-"""A recipe's chat template: the proof that it works with the vocabulary."""
+"""Checks that a recipe's chat template works with the vocabulary."""
 
 import re
 
@@ -19,7 +19,7 @@ _ROLE_VARIABLE = re.compile(r"\{\{-?\s*(\w+_token)\s*-?\}\}")
 
 
 def _rendered(bundle: Bundle) -> str:
-    """By transformers, as a user would. Some templates refuse a system message."""
+    """Renders a short conversation with transformers, as a user would. Some templates refuse a system message."""
     tokenizer = auto.load(bundle.changed(tokenizer_class=GENERIC_CLASS).files)
     for messages in (_CONVERSATION, _CONVERSATION[1:]):
         try:
@@ -29,18 +29,38 @@ def _rendered(bundle: Bundle) -> str:
     raise InputError(f"tokenizer.chat_template cannot render a conversation ({problem}).")
 
 
-def check(bundle: Bundle) -> None:
-    text = _rendered(bundle)
-    if lost := [message["role"] for message in _CONVERSATION[1:] if message["content"] not in text]:
-        raise InputError(f"tokenizer.chat_template leaves out what the {lost[0]} says.")
-    source, rest = bundle.config["chat_template"], text
-    if unset := [it for it in _ROLE_VARIABLE.findall(source) if it not in bundle.config and f"set {it}" not in source]:
-        raise InputError(f"tokenizer.chat_template writes {unset[0]}, which this tokenizer does not have.")
-    found, whole = set(bundle.encode(text).ids), [token["content"] for token in bundle.added.values()]
+def _check_messages(text: str) -> None:
+    for message in _CONVERSATION[1:]:
+        if message["content"] not in text:
+            raise InputError(f"tokenizer.chat_template leaves out what the {message['role']} says.")
+
+
+def _check_roles(bundle: Bundle, source: str) -> None:
+    for variable in _ROLE_VARIABLE.findall(source):
+        if variable not in bundle.config and f"set {variable}" not in source:
+            raise InputError(f"tokenizer.chat_template writes {variable}, which this tokenizer does not have.")
+
+
+def _split_control_tokens(bundle: Bundle, source: str, text: str) -> list[str]:
+    """The control tokens, in the template's source or in the text that it rendered, that would not be one token."""
+    encoded_ids = set(bundle.encode(text).ids)
+    whole = [token["content"] for token in bundle.added.values()]
+    rest = text
     for token in sorted(whole, key=len, reverse=True):
-        rest = rest.replace(token, " ") if bundle.vocab[token] in found else rest
+        if bundle.vocab[token] in encoded_ids:
+            rest = rest.replace(token, " ")
     barred = (token for token in _BARRED.findall(source) if token not in whole)
-    if split := list(dict.fromkeys([*_CONTROL.findall(rest), *barred])):
+    return list(dict.fromkeys([*_CONTROL.findall(rest), *barred]))
+
+
+def check(bundle: Bundle) -> None:
+    """Refuses a chat template that drops a message, or writes a token that the tokenizer lacks or would split."""
+    text = _rendered(bundle)
+    _check_messages(text)
+    source = bundle.config["chat_template"]
+    _check_roles(bundle, source)
+    split = _split_control_tokens(bundle, source, text)
+    if split:
         raise InputError(
             f"tokenizer.chat_template writes {', '.join(split)}, which would be split into pieces. "
             "List them in special_tokens."

@@ -36,17 +36,19 @@ class _Model:
         self.lowest = min((score for score in self.scores.values() if score > -500), default=0.0)
         self.merges: list[Merge] = []
         # Added tokens are copied in at their ids; loading would otherwise renumber them.
-        self.ids, self._size = dict(base.vocab), base.size
+        self.ids = dict(base.vocab)
+        self._size = base.size
 
     def append(self, token: str, score: float | None = None) -> None:
         if token not in self.ids:
-            self.ids[token], self._size = self._size, self._size + 1
+            self.ids[token] = self._size
+            self._size += 1
             self.scores[token] = self.lowest if score is None else score
 
     @property
     def tokens(self) -> list[str]:
-        by_id = {at: token for token, at in self.ids.items()}
-        return [by_id.get(at, "") for at in range(self._size)]
+        by_id = {token_id: token for token, token_id in self.ids.items()}
+        return [by_id.get(token_id, "") for token_id in range(self._size)]
 
     def json(self) -> Json:
         if self.is_unigram:
@@ -60,6 +62,7 @@ class _Model:
 
 
 def _missing_in(model: _Model, characters: Words) -> Iterator[dict[str, int]]:
+    """Counts the characters that the model has no token for: first without its prefix, then with it."""
     for prefix in dict.fromkeys(["", model.prefix]):
         are_unknown = np.array([prefix + character not in model.ids for character in characters.alphabet], bool)
         places = np.flatnonzero(are_unknown[characters.symbols])
@@ -76,23 +79,29 @@ def _missing_characters(model: _Model, counts: Counts, is_byte_level: bool, leas
     """The characters that the base loses or spells in bytes, the most frequent first."""
     missing: Counter[str] = Counter()
     for block in counts.blocks():
-        for found in _missing_in(model, words.spelled(block, is_byte_level=is_byte_level)):
-            missing.update(found)
+        for in_block in _missing_in(model, words.spelled(block, is_byte_level=is_byte_level)):
+            missing.update(in_block)
     frequent = [(character, count) for character, count in missing.items() if count >= max(least, 1)]
     return sorted(frequent, key=lambda pair: (-pair[1], pair[0]))
 
 
 def _kind(token: str) -> int:
-    """A sum of _WORD and _PUNCTUATION. The marker alone is neither, and joins both."""
+    """What a token holds, as a sum of _WORD and _PUNCTUATION. The marker alone is neither, and joins both."""
     classes = class_table()
-    are_in_words = {classes[ord(each)] not in (OTHER, SPACE) or each in _JOINERS for each in token.replace("▁", "")}
-    return _WORD * (True in are_in_words) + _PUNCTUATION * (False in are_in_words)
+    kind = 0
+    for character in token.replace("▁", ""):
+        if classes[ord(character)] not in (OTHER, SPACE) or character in _JOINERS:
+            kind |= _WORD
+        else:
+            kind |= _PUNCTUATION
+    return kind
 
 
 def _cut_where_no_merge_may_be(sequences: Words, base: Bundle, model: _Model) -> Words:
-    """Added tokens, bytes and UNK stand alone.
+    """Cuts the words so that added tokens, bytes and UNK stand alone.
 
-    Metaspace splits only at spaces, so "therapy," and "therapy." would each take a row. So these are kept apart too.
+    Metaspace splits only at spaces, so "therapy," and "therapy." would each take a row. So under it, words and
+    punctuation are kept apart too.
     """
     kinds = np.zeros(len(sequences.alphabet), np.uint8)
     if _marks_spaces(base):
@@ -102,24 +111,37 @@ def _cut_where_no_merge_may_be(sequences: Words, base: Bundle, model: _Model) ->
         opaque.append(base.unk_id)
     kinds[opaque] = _WORD + _PUNCTUATION
     of_symbols = kinds[sequences.symbols]
-    return words.cut(sequences, of_symbols[:-1] | of_symbols[1:] == _WORD + _PUNCTUATION)
+    return words.cut(sequences, (of_symbols[:-1] | of_symbols[1:]) == _WORD + _PUNCTUATION)
 
 
 def _marks_spaces(base: Bundle) -> bool:
     steps = [*steps_of(base.document["normalizer"]), *steps_of(base.document["pre_tokenizer"])]
-    return not base.is_byte_level and any(it["type"] == "Metaspace" or it.get("content") == "▁" for it in steps)
+    if base.is_byte_level:
+        return False
+    return any(step["type"] == "Metaspace" or step.get("content") == "▁" for step in steps)
 
 
 def _learn(job: TrainingJob, base: Bundle, model: _Model, wanted: int) -> None:
-    found = superword.lines_of(job) if job.blueprint.algorithm == "superword" else job.counts
-    is_byte_level, total = job.blueprint.is_byte_level, max(int(found.counts.sum()), 1)
-    characters = _missing_characters(model, found, is_byte_level, job.recipe.min_frequency)[: (wanted + 1) // 2]
+    """Appends up to `wanted` tokens to the model: first the characters that it lacks, then merges."""
+    counts = superword.lines_of(job) if job.blueprint.algorithm == "superword" else job.counts
+    is_byte_level = job.blueprint.is_byte_level
+    total = max(int(counts.counts.sum()), 1)
+    most_characters = (wanted + 1) // 2
+    characters = _missing_characters(model, counts, is_byte_level, job.recipe.min_frequency)[:most_characters]
     for character, count in characters:
         model.append(character, math.log(count / total))
 
-    ids, tokens = segmented(model.json(), found, is_byte_level=is_byte_level), model.tokens
+    ids = segmented(model.json(), counts, is_byte_level=is_byte_level)
+    tokens = model.tokens
     sequences = Words(
-        ids.values, ids.offsets, found.counts, tokens, model.prefix, found.owners, is_byte_level, job.steering
+        symbols=ids.values,
+        offsets=ids.offsets,
+        counts=counts.counts,
+        alphabet=tokens,
+        prefix=model.prefix,
+        owners=counts.owners,
+        is_byte_level=is_byte_level,
+        steering=job.steering,
     )
     sequences = _cut_where_no_merge_may_be(sequences, base, model)
     del ids
@@ -130,6 +152,7 @@ def _learn(job: TrainingJob, base: Bundle, model: _Model, wanted: int) -> None:
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:
+    """Extends the base's model. Returns it with the size that it aimed for."""
     base = job.blueprint.base
     assert base is not None
     model = _Model(base)

@@ -32,12 +32,17 @@ _SIZES = {
 
 
 def auto_size(words: int, least: int = 0) -> int:
-    fitting = (size for limit, size in _SIZES.items() if words < limit and size >= 2 * least)
-    return next(fitting, 2 * least)
+    """The size that `vocab_size: auto` gives a corpus of so many words. It is at least twice `least`."""
+    for limit, size in _SIZES.items():
+        if words < limit and size >= 2 * least:
+            return size
+    return 2 * least
 
 
 @dataclass(frozen=True)
 class TrainingJob:
+    """The recipe and the counts to train on, with the steps that the algorithms share."""
+
     recipe: Recipe
     blueprint: Blueprint
     protected: ProtectedTerms
@@ -51,21 +56,35 @@ class TrainingJob:
 
     @classmethod
     def of(cls, setup: PreparedRecipe, words: TrainingWords, sample: Sampler) -> Self:
-        counts, steering, weights = words.counts, None, words.summary.weights if words.summary else {}
+        counts = words.counts
+        steering = None
+        weights = words.summary.weights if words.summary else {}
         if setup.parallel and words.languages is not None:
-            names, pipeline = list(words.language_names), setup.blueprint.pipeline
-            counts, steering = parity.steered(counts, words.languages, names, setup.parallel, pipeline)
+            names = list(words.language_names)
+            counts, steering = parity.steered(counts, words.languages, names, setup.parallel, setup.blueprint.pipeline)
 
         def weighed(budget: int) -> list[Document]:
-            return [replace(it, weight=it.weight * weights.get(it.group or "", 1)) for it in sample(budget)]
+            return [
+                replace(document, weight=document.weight * weights.get(document.group or "", 1))
+                for document in sample(budget)
+            ]
 
         return cls(
-            setup.recipe, setup.blueprint, setup.protected, setup.base, counts, weighed, steering, words.least_owners
+            recipe=setup.recipe,
+            blueprint=setup.blueprint,
+            protected=setup.protected,
+            base=setup.base,
+            counts=counts,
+            sample=weighed,
+            steering=steering,
+            least_owners=words.least_owners,
         )
 
     def sized(self, size: int) -> Self:
+        """The same job for another vocabulary size."""
         change = {"vocab_size": size}
-        if base := self.blueprint.base:
+        base = self.blueprint.base
+        if base:
             change = {"new_tokens": max(size - base.size - len(self.last_tokens(base.vocab)), 0)}
         return replace(self, recipe=self.recipe.model_copy(update=change))
 
@@ -76,10 +95,12 @@ class TrainingJob:
 
     def last_tokens(self, present: Iterable[str]) -> list[str]:
         """Protected and added tokens that are not `present` yet. They get an id whether or not they are learned."""
-        taken, kept = set(present), (token["content"] for token in self.blueprint.added)
+        taken = set(present)
+        kept = (token["content"] for token in self.blueprint.added)
         return [token for token in dict.fromkeys([*self.protected.strings, *kept]) if token not in taken]
 
     def size(self, first: list[str]) -> int:
+        """The vocabulary size to aim for. Refuses one that is too small for the tokens that it must hold."""
         least = len(first) + len(self.last_tokens(first))
         check_size(self.recipe.vocab_size, least)
         if self.recipe.vocab_size != "auto":
@@ -93,9 +114,12 @@ class TrainingJob:
         return self.size(first) - len(first) - len(self.last_tokens(first))
 
     def merge(self, words: Words, wanted: int, present: list[str], longest: int | None = None) -> list[merges.Merge]:
+        """Learns the merges for up to `wanted` tokens that are not `present` yet, within the recipe's limits."""
         if words.steering and self.recipe.parity:
-            words = replace(words, steering=replace(words.steering, after=round(self.recipe.parity.after * wanted)))
+            by_count = round(self.recipe.parity.after * wanted)
+            words = replace(words, steering=replace(words.steering, after=by_count))
         limits = Limits(self.recipe.min_frequency, self.recipe.max_token_length or longest, self.least_owners)
-        found, ran_out = merges.new_tokens(words, wanted, limits, taken=present, free=set(self.last_tokens(present)))
+        free = set(self.last_tokens(present))
+        learned, ran_out = merges.new_tokens(words, wanted, limits, taken=present, free=free)
         self.ran_out.update(ran_out)
-        return found
+        return learned

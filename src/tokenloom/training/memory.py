@@ -20,13 +20,20 @@ def _bytes_a_byte(setup: PreparedRecipe) -> int:
 
 
 def check(setup: PreparedRecipe, parts: Sequence[TrainingWords], share: float = 1) -> None:
-    """The parts are from this share of the hashes. Words are spread evenly, so the first range foretells the rest."""
-    bound, factor, limit = setup.recipe.max_distinct_mb, _bytes_a_byte(setup), memory_limit()
-    distinct = min(sum(part.all_bytes for part in parts) / share, bound * 1e6 if bound else float("inf"))
-    fitting = max(int(0.8 * (limit - _AT_START) / factor / 1e6), 1)
-    if (needed := _AT_START + factor * distinct) > limit and distinct > fitting * 1e6:
+    """Refuses a training that would need more memory than there is.
+
+    The parts are from this `share` of the hashes. Words are spread evenly, so the first range predicts the rest.
+    """
+    factor = _bytes_a_byte(setup)
+    limit = memory_limit()
+    distinct = sum(part.all_bytes for part in parts) / share
+    if setup.recipe.max_distinct_mb:
+        distinct = min(distinct, setup.recipe.max_distinct_mb * 1e6)
+    needed = _AT_START + factor * distinct
+    fitting_mb = max(int(0.8 * (limit - _AT_START) / factor / 1e6), 1)
+    if needed > limit and distinct > fitting_mb * 1e6:
         raise RefusedError(
             f"Training on {size(distinct)} of distinct words needs about {size(needed)} of memory, and this machine or "
-            f"container has {size(limit)}. Pass --max-distinct-mb {fitting} (`max_distinct_mb:` in a domain file), "
-            "to learn from the common words and a sample of the rest."
+            f"container has {size(limit)}. Pass --max-distinct-mb {fitting_mb} (`max_distinct_mb:` in a domain "
+            "file), to learn from the common words and a sample of the rest."
         )

@@ -19,25 +19,33 @@ from tokenloom.training.words import Steering
 
 
 def language_by_group(parallel: ParallelText, groups: Collection[str]) -> dict[str, str]:
-    """Where two files are of one language, as eng and eng-GB are, the one with the shorter name steers it."""
-    found = {name: groups_of(name, groups) for name in parallel.sentences}
-    if lacking := [name for name, matches in found.items() if not matches]:
+    """Maps the corpus's groups to the languages of the parallel text.
+
+    Where two files are of one language, as eng and eng-GB are, the one with the shorter name steers it.
+    """
+    matches = {name: groups_of(name, groups) for name in parallel.sentences}
+    lacking = [name for name, matched in matches.items() if not matched]
+    if lacking:
         raise InputError(
-            f"parity: the corpus has no text in {listed(lacking)}. The parallel text has {listed(list(found), 200)}; "
+            f"parity: the corpus has no text in {listed(lacking)}. The parallel text has {listed(list(matches), 200)}; "
             f"the corpus's groups are {listed(sorted(filter(None, groups)), 200) or 'none'}. "
             "Add such text, or leave those languages out of the parallel text."
         )
-    by_preference = sorted(found, key=lambda name: (name in groups, -len(name)))
-    return {group: name for name in by_preference for group in found[name]}
+    preferred_last = sorted(matches, key=lambda name: (name in groups, -len(name)))
+    return {group: name for name in preferred_last for group in matches[name]}
 
 
 def steered(
     counts: Counts, languages: Array, names: list[str], parallel: ParallelText, pipeline: TextPipeline
 ) -> tuple[Counts, Steering]:
-    """The parallel text's words follow the corpus's with the count 0, so they are merged and never learned from."""
+    """Adds the parallel text's words to the counts, and says for each word how it steers.
+
+    They follow the corpus's words with the count 0, so they are merged and never learned from.
+    """
     tables = []
     for name in names:
-        (counter := WordCounter(pipeline)).add(strings_of(parallel.sentences[name]))
+        counter = WordCounter(pipeline)
+        counter.add(strings_of(parallel.sentences[name]))
         tables.append(counter.finish())
     numbers = np.repeat(np.arange(len(names), dtype=np.int16), [len(table.counts) for table in tables])
     added = Counts.joined(tables)
@@ -47,6 +55,9 @@ def steered(
 
 
 def warnings_for(ran_out: dict[str, int]) -> list[Notice]:
-    names = [f"{name} (after {merges:,} merges)" for name, merges in sorted(ran_out.items(), key=lambda it: it[1])]
+    """Warns of the languages that ran out of pairs, the earliest first."""
+    if not ran_out:
+        return []
+    names = [f"{name} (after {ran_out[name]:,} merges)" for name in sorted(ran_out, key=lambda name: ran_out[name])]
     message = f"parity could do no more for {listed(names)}: the corpus had no pair left to merge. Add text for those."
-    return [Notice("language_ran_out", message)] if names else []
+    return [Notice("language_ran_out", message)]

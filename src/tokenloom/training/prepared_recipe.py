@@ -1,4 +1,4 @@
-"""A recipe made ready. Making one checks all that can be checked without the corpus, and needs no kernels."""
+"""Makes a recipe ready for training: reads its files of terms and templates, finds its base, and checks it."""
 
 import os
 from collections.abc import Sequence
@@ -17,11 +17,9 @@ from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.training import chat_template, protected_terms, scripts
 from tokenloom.training.blueprint import blueprint_for
 
-# What a recipe names outside itself: files of terms and templates, and its base.
-
 
 def _template_text(template: str) -> str:
-    """`template` is a file's path, or the text itself."""
+    """The text of a chat template. `template` is a file's path, or the text itself."""
     if is_jinja(template):
         return template
     try:
@@ -45,7 +43,10 @@ def _refuse_a_files_name(token: str) -> None:
 
 
 def with_files_read(recipe: Recipe) -> Recipe:
-    """With what its files hold in place of their paths, so that a worker needs no file and a change is a new recipe."""
+    """The recipe with what its files hold in place of their paths.
+
+    So a worker needs no file, and a change to one makes a new recipe.
+    """
     for token in recipe.add_tokens:
         _refuse_a_files_name(token)
     read: dict[str, object] = {}
@@ -58,18 +59,19 @@ def with_files_read(recipe: Recipe) -> Recipe:
 
 
 def find_base(recipe: Recipe, store: Store) -> FoundTokenizer | None:
+    """Loads the tokenizer that the recipe starts from, if it names one."""
     if not recipe.base:
         return None
     if recipe.pre_tokenizer == "whitespace":
         raise InputError("pre_tokenizer cannot be whitespace with a base, whose pipeline is kept.")
-    pattern = recipe.pattern or patterns.named(recipe.pre_tokenizer) if recipe.names_a_pattern else None
+    pattern = None
+    if recipe.names_a_pattern:
+        pattern = recipe.pattern or patterns.named(recipe.pre_tokenizer)
     return find_tokenizer(recipe.base, store, pattern=pattern)
 
 
-# A recipe made ready. Making one checks all that can be checked without the corpus, and needs no kernels.
-
-
 def check_size(size: int | str, least: int, kept_scripts: Sequence[str] = ()) -> None:
+    """Refuses a `vocab_size` below the `least` number of tokens that the vocabulary must hold."""
     if isinstance(size, int) and size < least:
         of_scripts = f"the tokens of {', '.join(kept_scripts)}, with digits and punctuation, " if kept_scripts else ""
         raise InputError(
@@ -79,14 +81,25 @@ def check_size(size: int | str, least: int, kept_scripts: Sequence[str] = ()) ->
 
 
 class PreparedRecipe:
+    """A recipe with its base, its blueprint and its protected terms.
+
+    Making one checks all that can be checked without the corpus, and needs no kernels.
+    """
+
     def __init__(self, recipe: Recipe, base: Bundle | None) -> None:
-        self.recipe, self.base = recipe, base
-        self.blueprint = blueprint = blueprint_for(recipe, base)
+        blueprint = blueprint_for(recipe, base)
+        self.recipe = recipe
+        self.base = base
+        self.blueprint = blueprint
         self.protected = protected_terms.plan(blueprint, recipe.add_tokens)
-        alphabet = 256 if blueprint.is_byte_level or blueprint.model.get("byte_fallback") else 1
-        self.least_size = base.size + 1 if base and blueprint.base else len(blueprint.added) + alphabet
+        if base and blueprint.base:
+            self.least_size = base.size + 1
+        elif blueprint.is_byte_level or blueprint.model.get("byte_fallback"):
+            self.least_size = len(blueprint.added) + 256
+        else:
+            self.least_size = len(blueprint.added) + 1
         check_size(recipe.vocab_size, self.least_size)
-        scripts.pattern_of(recipe.keep_scripts)
+        scripts.pattern_of(recipe.keep_scripts)  # refuses an unknown script
         if recipe.chat_template:
             # Its control tokens are added ones, so it can be tried before anything is learned.
             chat_template.check(blueprint.assemble({"type": "BPE", "vocab": {}, "merges": []}, self.protected.added))
@@ -103,5 +116,7 @@ class PreparedRecipe:
     @property
     def table(self) -> TableKind:
         """What must be counted."""
-        most_owners = (self.recipe.min_documents or MIN_DOCUMENTS) if self.recipe.has_safeguards else 0
+        most_owners = 0
+        if self.recipe.has_safeguards:
+            most_owners = self.recipe.min_documents or MIN_DOCUMENTS
         return TableKind("groups" if self.recipe.uses_groups else "words", self.blueprint.pipeline, most_owners)

@@ -24,22 +24,27 @@ class _CorpusWords:
 
     def __init__(self, job: TrainingJob) -> None:
         counts = job.counts
-        self._words = list(map(token_of, counts.words.to_pylist())) if job.blueprint.is_byte_level else counts.strings()
+        if job.blueprint.is_byte_level:
+            self._words = list(map(token_of, counts.words.to_pylist()))
+        else:
+            self._words = counts.strings()
         self._counts = counts.counts
         too_rare = np.sort(self._counts)[:-_FAMILIAR_WORDS].max(initial=0)
         common = compress(self._words, self._counts > too_rare)
-        self._runs = {word[at : at + size] for word in common for size in (2, 3) for at in range(len(word))}
+        self._runs = {word[start : start + size] for word in common for size in (2, 3) for start in range(len(word))}
 
     def uses(self, model: Json) -> Counter[str]:
+        """How often the model uses each token on the corpus."""
         segmenter = engine_of(model=model).model
         ids = segment(segmenter, self._words)
         totals = np.zeros(ids.values.max(initial=0) + 1, np.int64)
         np.add.at(totals, ids.values, np.repeat(self._counts, np.diff(ids.offsets)))
-        return Counter({segmenter.id_to_token(at): int(totals[at]) for at in np.flatnonzero(totals).tolist()})
+        used_ids = np.flatnonzero(totals).tolist()
+        return Counter({segmenter.id_to_token(token_id): int(totals[token_id]) for token_id in used_ids})
 
     def is_familiar(self, text: str) -> bool:
         """Whether the corpus has each run of three characters in it, as it has for most words of its own language."""
-        return all(text[at : at + 3] in self._runs for at in range(max(len(text) - 2, 1)))
+        return all(text[start : start + 3] in self._runs for start in range(max(len(text) - 2, 1)))
 
 
 def _only(model: Json, kept: set[str]) -> Json:
@@ -49,7 +54,7 @@ def _only(model: Json, kept: set[str]) -> Json:
         unk = None if model["unk_id"] is None else vocab.index(model["vocab"][model["unk_id"]])
         return {**model, "vocab": vocab, "unk_id": unk}
     tokens = sorted(kept, key=model["vocab"].__getitem__)
-    smaller = {**model, "vocab": {token: at for at, token in enumerate(tokens)}}
+    smaller = {**model, "vocab": {token: token_id for token_id, token in enumerate(tokens)}}
     if "merges" in model:
         smaller["merges"] = [pair for pair in model["merges"] if kept.issuperset((*pair, "".join(pair)))]
     return smaller
@@ -58,34 +63,42 @@ def _only(model: Json, kept: set[str]) -> Json:
 def _parts(model: Json, tokens: set[str]) -> dict[str, list[str]]:
     """What each token falls into without its last merge: "abc" gives ["ab", "c"] if "ab" is merged before "bc"."""
     ranks = {(left, right): rank for rank, (left, right) in enumerate(model["merges"])}
-    found = {}
+    parts_by_token = {}
     for token in tokens:
         parts = list(token)
         while len(parts) > 2:
-            rank, at = min((ranks.get(pair, math.inf), at) for at, pair in enumerate(pairwise(parts)))
+            rank, place = min((ranks.get(pair, math.inf), index) for index, pair in enumerate(pairwise(parts)))
             if rank == math.inf:
                 break
-            parts[at : at + 2] = [parts[at] + parts[at + 1]]
-        found[token] = parts
-    return found
+            parts[place : place + 2] = [parts[place] + parts[place + 1]]
+        parts_by_token[token] = parts
+    return parts_by_token
 
 
 def _leaves_first(
     model: Json, corpus: _CorpusWords, loose: set[str], fixed: set[str], wanted: int, merit: Callable[[str], object]
 ) -> set[str]:
-    """Removes only tokens that no other is built from, so the rest stay reachable. Their uses pass to their parts."""
-    uses, parts = corpus.uses(model), _parts(model, loose | (fixed & {"".join(pair) for pair in model["merges"]}))
+    """Chooses which of a BPE's `loose` tokens stay.
+
+    It removes only tokens that no other is built from, so the rest stay reachable. Their uses pass to their parts.
+    """
+    uses = corpus.uses(model)
+    fixed_merged = fixed & {"".join(pair) for pair in model["merges"]}
+    parts = _parts(model, loose | fixed_merged)
     built_on: dict[str, int] = defaultdict(int)
     for token, pieces in parts.items():
         for piece in set(pieces) - {token}:
             built_on[piece] += 1
 
     def entry(token: str) -> tuple[int, object, str]:
-        return uses[token] * (len(parts[token]) - 1), merit(token), token
+        cost_of_removal = uses[token] * (len(parts[token]) - 1)  # in tokens that the corpus would grow by
+        return cost_of_removal, merit(token), token
 
-    kept, leaves = set(loose), sorted(entry(token) for token in loose if not built_on[token])
+    kept = set(loose)
+    leaves = sorted(entry(token) for token in loose if not built_on[token])  # a sorted list is a heap
     while len(kept) > wanted and leaves:
-        kept.remove(token := heapq.heappop(leaves)[-1])
+        _, _, token = heapq.heappop(leaves)
+        kept.remove(token)
         for piece in parts[token]:
             uses[piece] += uses[token]
         for piece in set(parts[token]) & kept:
@@ -98,7 +111,10 @@ def _leaves_first(
 def _in_rounds(
     model: Json, corpus: _CorpusWords, loose: set[str], fixed: set[str], wanted: int, merit: Callable[[str], object]
 ) -> set[str]:
-    """A removed token's text goes to others, so use is counted again after each round."""
+    """Chooses which of a WordPiece's or Unigram's `loose` tokens stay.
+
+    A removed token's text goes to others, so use is counted again after each round.
+    """
     kept = set(loose)
     while len(kept) > wanted:
         uses = corpus.uses(_only(model, kept | fixed))
@@ -109,21 +125,22 @@ def _in_rounds(
 
 
 def _fixed(job: TrainingJob, base: Bundle, tokens: list[str], prefix: str) -> set[str]:
-    """Special, added and protected tokens, bytes, the alphabet, and the scripts that are kept whole."""
+    """The tokens that must stay: special, added and protected ones, bytes, the alphabet, and the kept scripts."""
     model = base.document["model"]
     named = {*job.last_tokens(()), *inserted_by(base.document["post_processor"])}
     named.update(scripts.tokens_of(base, job.recipe.keep_scripts))
-    named.update(BYTE_PIECES if model.get("byte_fallback") else ())
+    if model.get("byte_fallback"):
+        named.update(BYTE_PIECES)
     if base.unk_id is not None:
         named.add(base.engine.id_to_token(base.unk_id))
     return {token for token in tokens if token in named or len(token.removeprefix(prefix)) <= 1}
 
 
 def _with_entries(model: Json, entries: list[str]) -> Json:
-    """With the protected terms whole."""
+    """The model with entries that keep the protected terms whole."""
     if model["type"] != "Unigram":
         tokens = dict.fromkeys([*model["vocab"], *entries])
-        return {**model, "vocab": {token: at for at, token in enumerate(tokens)}, "ignore_merges": True}
+        return {**model, "vocab": {token: token_id for token_id, token in enumerate(tokens)}, "ignore_merges": True}
     scores = dict(model["vocab"])
     lowest = min(score for score in scores.values() if score > -500)
     scores |= {entry: lowest for entry in entries if entry not in scores}
@@ -132,11 +149,17 @@ def _with_entries(model: Json, entries: list[str]) -> Json:
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:
-    base, size = job.base, int(job.recipe.vocab_size)
+    """Prunes the base's model. Returns it with the size that it aimed for."""
+    base = job.base
+    size = int(job.recipe.vocab_size)
     assert base is not None
-    model, corpus = base.document["model"], _CorpusWords(job)
+    model = base.document["model"]
+    corpus = _CorpusWords(job)
     prefix = model.get("continuing_subword_prefix") or ""
-    scores = dict(model["vocab"]) if base.kind == "Unigram" else {token: -at for token, at in model["vocab"].items()}
+    if base.kind == "Unigram":
+        scores = dict(model["vocab"])
+    else:
+        scores = {token: -token_id for token, token_id in model["vocab"].items()}
 
     def merit(token: str) -> tuple[bool, float, int]:
         """Settles ties, above all among unused tokens: the corpus's own language first, then the base's own order."""
@@ -150,4 +173,6 @@ def train(job: TrainingJob) -> tuple[Json, int]:
     kept = choose(model, corpus, set(scores) - fixed, fixed, size - least, merit)
     check_size(size, least + len(kept), job.recipe.keep_scripts)
     pruned = _only(model, kept | fixed)
-    return _with_entries(pruned, job.protected.entries) if job.protected.entries else pruned, size
+    if job.protected.entries:
+        pruned = _with_entries(pruned, job.protected.entries)
+    return pruned, size

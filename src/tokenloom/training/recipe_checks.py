@@ -19,11 +19,15 @@ _SURROUNDINGS = ("{}", "has {} now", "({})", "a {}, b {}.", "a\n{}\nb")
 
 
 def check_pattern(job: TrainingJob) -> None:
-    """A pattern that matches nothing makes each document one word."""
+    """Refuses a pattern that splits hardly any document. One that matches nothing makes each document one word."""
     if not job.recipe.pattern:
         return
     splitter = tokenizers.pre_tokenizers.Split(tokenizers.Regex(job.recipe.pattern), "isolated")
-    texts = [it.text[:5000] for it in job.sample(SAMPLE_BYTES)[:200] if len(it.text) > 100 or len(it.text.split()) > 1]
+    texts = [
+        document.text[:5000]
+        for document in job.sample(SAMPLE_BYTES)[:200]
+        if len(document.text) > 100 or len(document.text.split()) > 1
+    ]
     split = sum(len(splitter.pre_tokenize_str(text)) > 1 for text in texts)
     if split < _LEAST_SPLIT_SHARE * len(texts):
         raise InputError(
@@ -33,8 +37,12 @@ def check_pattern(job: TrainingJob) -> None:
 
 
 def check_word_lengths(job: TrainingJob) -> Iterator[Notice]:
-    """WordPiece turns a long word into UNK whole. Yields a warning if that costs some text, and raises if most."""
-    if not (limit := job.blueprint.model.get("max_input_chars_per_word")) or not len(job.counts.counts):
+    """Checks how much text is in words so long that WordPiece turns them into UNK whole.
+
+    Yields a warning if that costs some text, and raises if most.
+    """
+    limit = job.blueprint.model.get("max_input_chars_per_word")
+    if not limit or not len(job.counts.counts):
         return
     lengths = pc.utf8_length(job.counts.words.cast(pa.large_string())).to_numpy()
     characters = lengths * job.counts.counts.astype(np.float64)
@@ -47,15 +55,17 @@ def check_word_lengths(job: TrainingJob) -> Iterator[Notice]:
 
 
 def check_terms(job: TrainingJob, bundle: Bundle, without_them: Bundle) -> None:
-    """Text that comes back whole without the added terms must come back whole with them."""
+    """Refuses a protected term if text that comes back whole without the added terms does not with them."""
 
     def decoded(tokenizer: Bundle, text: str) -> str:
         return str(tokenizer.engine.decode(tokenizer.encode(text).ids, skip_special_tokens=False))
 
     for term in dict.fromkeys(token["content"].strip() for token in job.protected.added):
-        for text in (surroundings.replace("{}", term) for surroundings in _SURROUNDINGS):
-            if (found := decoded(bundle, text)) != text and decoded(without_them, text) == text:
+        for surroundings in _SURROUNDINGS:
+            text = surroundings.replace("{}", term)
+            round_trip = decoded(bundle, text)
+            if round_trip != text and decoded(without_them, text) == text:
                 raise InputError(
-                    f"With {term!r} as one token, {text!r} would decode as {found!r}. "
+                    f"With {term!r} as one token, {text!r} would decode as {round_trip!r}. "
                     "Leave it out, or protect its words one by one."
                 )

@@ -22,15 +22,20 @@ def _by_library(model: Json, counts: Counts, is_byte_level: bool) -> RaggedArray
 
 
 def _are_whole_tokens(model: Json, counts: Counts, is_byte_level: bool) -> Array:
-    alphabet = set(BYTE_CHARACTERS)
-    tokens = (
-        map(bytes_of, filter(alphabet.issuperset, model["vocab"])) if is_byte_level else map(str.encode, model["vocab"])
-    )
+    """For each word, whether it is in the model's vocabulary."""
+    if is_byte_level:
+        alphabet = set(BYTE_CHARACTERS)
+        tokens = (bytes_of(token) for token in model["vocab"] if alphabet.issuperset(token))
+    else:
+        tokens = (token.encode() for token in model["vocab"])
     return np.array(pc.is_in(counts.words, pa.array(tokens, BINARY)))
 
 
 def _by_merges(model: Json, counts: Counts, is_byte_level: bool) -> RaggedArray:
-    """As a model without `ignore_merges` would. The library takes long words, and unknown characters."""
+    """Splits the words in the kernel, as a model without `ignore_merges` would.
+
+    The library takes long words, and those with unknown characters.
+    """
     characters = words.spelled(counts, is_byte_level=is_byte_level)
     ids = np.array([model["vocab"].get(character, -1) for character in characters.alphabet], np.int32)
     spelled = RaggedArray(ids[characters.symbols], characters.offsets)
@@ -42,6 +47,7 @@ def _by_merges(model: Json, counts: Counts, is_byte_level: bool) -> RaggedArray:
     if not is_special.any():
         return plain
     special = _by_library(model | {"ignore_merges": False}, counts.take(np.flatnonzero(is_special)), is_byte_level)
+    # Sorting twice inverts the order, which puts each word back in its own row.
     return RaggedArray.joined([plain, special]).take(np.argsort(np.argsort(is_special, kind="stable")))
 
 
@@ -52,14 +58,16 @@ def _seams(model: Json, is_byte_level: bool) -> Array:
     seams[:128, :128] = is_known[:, None] | is_known  # two unknown ones may become one UNK
     spell = bytes_of if is_byte_level else str.encode
     for joint in {left[-1:] + right[:1] for left, right in model["merges"]}:
-        if len(pair := spell(joint)) == 2:
+        pair = spell(joint)
+        if len(pair) == 2:
             seams[pair[0], pair[1]] = False
     return seams.ravel()
 
 
 def _pieces(counts: Counts, seams: Array) -> tuple[Any, list[RaggedArray]]:
     """Cuts the words at seams. Returns the distinct pieces, and for each block of words the numbers of theirs."""
-    table, blocks = WordTable(), []
+    table = WordTable()
+    blocks = []
     for block in counts.blocks():
         data, offsets = padded(block.words)
         text = data[: offsets[-1]]
@@ -84,6 +92,7 @@ def segmented(model: Json, counts: Counts, *, is_byte_level: bool) -> RaggedArra
     ids = RaggedArray.joined(list(map(pool.expand, blocks)))
     if not model.get("ignore_merges"):
         return ids
+    # With `ignore_merges`, a word that is in the vocabulary is one token. Such words get new rows, after the others.
     whole = np.flatnonzero(_are_whole_tokens(model, counts, is_byte_level))
     rows = np.arange(len(counts.counts))
     rows[whole] = len(rows) + np.arange(len(whole))

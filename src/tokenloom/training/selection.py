@@ -20,14 +20,17 @@ from tokenloom.reporting.wording import listed
 from tokenloom.training import parity
 from tokenloom.training.prepared_recipe import PreparedRecipe
 
-# `balance`: how many times each group's words count.
-
-
 MOST_WEIGHT = 100
 
 
+# `balance`: how many times each group's words count.
+
+
 def _by_power(power: float, sizes: Mapping[str, int]) -> tuple[dict[str, float], list[Notice]]:
-    """The largest group keeps the weight 1, and so does text of no known group."""
+    """The weights under which each group's share follows its size to this power.
+
+    The largest group keeps the weight 1, and so does text of no known group.
+    """
     named = {name: size for name, size in sizes.items() if name not in (NO_GROUP, UNDETERMINED)}
     largest = max(named.values(), default=1)
     weights = {name: round((size / largest) ** (power - 1), 3) for name, size in named.items()}
@@ -43,27 +46,32 @@ def _by_power(power: float, sizes: Mapping[str, int]) -> tuple[dict[str, float],
 def weights_for(
     balance: float | Mapping[str, float] | None, sizes: Mapping[str, int]
 ) -> tuple[dict[str, float], list[Notice]]:
-    """Takes each group's bytes. A group that is not in the result has the weight 1.
+    """The weight that `balance` gives each group, and any warnings.
+
+    `sizes` are the groups' bytes. A group that is not in the result has the weight 1.
 
     >>> weights_for(0.5, {"en": 900, "hi": 100})
     ({'en': 1.0, 'hi': 3.0}, [])
     """
+    if balance is None:
+        return {}, []
     if not isinstance(balance, Mapping):
-        return ({}, []) if balance is None else _by_power(balance, sizes)
-    found = {name: groups_of(name, sizes) for name in balance}
-    if lacking := [name for name, groups in found.items() if not groups]:
+        return _by_power(balance, sizes)
+    matches = {name: groups_of(name, sizes) for name in balance}
+    lacking = [name for name, matched in matches.items() if not matched]
+    if lacking:
         raise InputError(
             f"balance weighs {listed(lacking)}, which the corpus lacks. "
             f"Its groups: {listed(sorted(filter(None, sizes)), 200) or 'none'}."
         )
-    return {group: balance[name] for name, groups in found.items() for group in groups}, []
+    return {group: balance[name] for name, matched in matches.items() for group in matched}, []
 
 
 # `max_distinct_mb`: keeps the common words, and a weighted sample of the rest.
 #
-# A word with the count c and the hash u, in (0, 1], has the priority c / u. The words above a threshold t stay, and count
-# max(c, t) times, which leaves each pair's expected count as it was (priority sampling; Duffield, Lund and Thorup, 2007).
-# The threshold is the lowest at which the words fit, so it depends on no order.
+# A word with the count c and the hash u, in (0, 1], has the priority c / u. The words above a threshold t stay, and
+# count max(c, t) times, which leaves each pair's expected count as it was (priority sampling; Duffield, Lund and
+# Thorup, 2007). The threshold is the lowest at which the words fit, so it depends on no order.
 
 
 def sample_above(counts: Counts, scales: Array | float, threshold: float, budget: int) -> tuple[Array, float]:
@@ -74,7 +82,8 @@ def sample_above(counts: Counts, scales: Array | float, threshold: float, budget
     if sizes.sum() <= budget:
         return rows, threshold
     order = np.argsort(-priorities[rows])
-    threshold = float(priorities[rows[order[np.searchsorted(np.cumsum(sizes[order]), budget, "right")]]])
+    first_too_many = np.searchsorted(np.cumsum(sizes[order]), budget, "right")
+    threshold = float(priorities[rows[order[first_too_many]]])
     return rows[priorities[rows] > threshold], threshold
 
 
@@ -84,11 +93,13 @@ def raised_counts(counts: Counts, scales: Array | float, threshold: float) -> Ar
     return np.asarray(np.maximum(counts.counts, (threshold / scales + chances).astype(np.int64)))
 
 
-# From summed counts to the words that training learns from: weighed, damped and sampled, a range at a time.
+# The selection itself.
 
 
 @dataclass(frozen=True)
 class TrainingWords:
+    """The words that training learns from, or those of one range of hashes."""
+
     counts: Counts
     languages: Array | None = None  # for parity, each word's place in `language_names`, or the place after the last
     all_bytes: int = 0  # of the distinct words, before any sample
@@ -137,35 +148,48 @@ def _damped(counts: Array, spread: Spread, least_owners: int, heaviest: int) -> 
 
 
 class Selection:
-    """It is small, and travels to the workers.
+    """Turns summed counts into the words to learn from. It is small, and travels to the workers.
 
     `sizes` are the bytes of each group, if the recipe uses groups. `heaviest` is the largest weight of a source.
     """
 
     def __init__(self, setup: PreparedRecipe, sizes: Mapping[str, int], heaviest: int = WEIGHT_UNIT) -> None:
-        recipe, self._groups = setup.recipe, sorted(sizes)
         groups.check_count(len(sizes))
+        recipe = setup.recipe
         self._recipe = recipe
-        self._budget = recipe.max_distinct_mb and int(recipe.max_distinct_mb * 1e6)
+        self._groups = sorted(sizes)
+        self._budget = int(recipe.max_distinct_mb * 1e6) if recipe.max_distinct_mb else None
         self._needs_characters = bool(self._budget) and not setup.blueprint.is_byte_level
+
         self._weights, self._warnings = weights_for(recipe.balance, sizes)
-        self._heaviest = round(heaviest * max([self._weights.get(name, 1) for name in self._groups] or [1]))
+        heaviest_group = max((self._weights.get(name, 1) for name in self._groups), default=1)
+        self._heaviest = round(heaviest * heaviest_group)
+
         language_of = parity.language_by_group(setup.parallel, sizes) if setup.parallel else {}
-        self._names, self._parallel = sorted(set(language_of.values())), setup.parallel and setup.parallel.digest
+        self._names = sorted(set(language_of.values()))
+        self._parallel = setup.parallel.digest if setup.parallel else None
         places = {name: place for place, name in enumerate(self._names)}
-        self._languages = np.array([places.get(language_of.get(it, ""), len(places)) for it in self._groups], np.int16)
+        no_language = len(places)
+        self._languages = np.array(
+            [places.get(language_of.get(group, ""), no_language) for group in self._groups], np.int16
+        )
         # Parity goes by each language's own counts, so a sample must keep as much of a small one as of a large one.
         weighed = [sizes[name] * self._weights.get(name, 1) for name in self._groups]
-        by_language = np.bincount(self._languages, weighed, len(places) + 1)[:-1]
+        by_language = np.bincount(self._languages, weighed, no_language + 1)[:-1]
         self._scales = np.append(by_language.max(initial=1) / by_language, 1)
 
     def _weighed(self, counts: Counts) -> TrainingWords:
-        """Takes counts in thousandths. They are rounded only here, so that the order of sums cannot matter."""
+        """Applies the groups' weights and the damping.
+
+        It takes counts in thousandths. They are rounded only here, so that the order of sums cannot matter.
+        """
         languages = None
         if self._groups:
             words, places = groups.untagged(counts, self._groups)
             weights = np.array([self._weights.get(name, 1) for name in self._groups])[places]
-            spread = counts.spread and replace(counts.spread, documents=_times(counts.spread.documents, weights))
+            spread = None
+            if counts.spread:
+                spread = replace(counts.spread, documents=_times(counts.spread.documents, weights))
             counts = replace(counts, words=words, counts=_times(counts.counts, weights), groups={}, spread=spread)
             if self._names:
                 languages = self._languages[places]
@@ -182,39 +206,52 @@ class Selection:
         return 1.0 if words.languages is None else self._scales[words.languages]
 
     def of(self, counts: Counts, threshold: float = 0) -> TrainingWords:
-        """For one range."""
+        """Selects the words of one range of hashes."""
         words = self._weighed(counts)
         characters = _characters(words.counts) if self._needs_characters else frozenset()
         words = replace(words, all_bytes=words.counts.size, threshold=threshold, characters=characters)
         return self.trimmed([words])[0]
 
     def trimmed(self, parts: list[TrainingWords], slack: float = 0) -> list[TrainingWords]:
-        """Within the bound, if there is one. With `slack`, parts that exceed it by less than that share are left."""
-        if not self._budget or (slack and sum(it.counts.size for it in parts) < self._budget * (1 + slack)):
+        """Samples the parts down to `max_distinct_mb`, if it is set.
+
+        With `slack`, parts that exceed the bound by less than that share are left as they are.
+        """
+        if not self._budget:
+            return parts
+        if slack and sum(part.counts.size for part in parts) < self._budget * (1 + slack):
             return parts
         words = TrainingWords.joined(parts)
         rows, threshold = sample_above(words.counts, self._scales_of(words), words.threshold, self._budget)
         return [replace(words.take(rows), threshold=threshold)]
 
     def _sampled(self, words: TrainingWords) -> TrainingWords:
-        """Every character stays, doubled, since WordPiece tells the first of a word from the others."""
+        """Raises a sample's counts, to stand for the words that were dropped.
+
+        Every character stays, doubled, since WordPiece tells the first of a word from the others.
+        """
         counts = replace(words.counts, counts=raised_counts(words.counts, self._scales_of(words), words.threshold))
-        doubled = replace(Counts.of({2 * it.encode(): 1 for it in words.characters}), occurrences=0)
+        doubled = replace(Counts.of({2 * character.encode(): 1 for character in words.characters}), occurrences=0)
         languages = np.full(len(doubled.counts), len(self._names), np.int16) if self._names else None
         return TrainingWords.joined([replace(words, counts=counts), TrainingWords(doubled, languages)])
 
-    def finish(self, parts: list[TrainingWords]) -> TrainingWords:
-        words = TrainingWords.joined(parts)
-        parts.clear()  # or training would hold the words twice
-        if self._recipe.needs_corpus and not words.counts.occurrences:
+    def _check_not_empty(self, counts: Counts) -> None:
+        if not counts.occurrences:
             if self._recipe.has_safeguards:
                 raise InputError(
                     "The corpus is empty: it holds no text but special tokens, white space and encoded data, such as "
                     "base64 or addresses. To learn from such data, pass --plain."
                 )
             raise InputError("The corpus is empty: it holds no text but special tokens and white space.")
-        if self._recipe.needs_corpus and not len(words.counts.counts):
+        if not len(counts.counts):
             raise InputError("No word fits within max_distinct_mb. Raise it.")
+
+    def finish(self, parts: list[TrainingWords]) -> TrainingWords:
+        """Joins the words of all ranges, and adds their summary. It empties `parts`."""
+        words = TrainingWords.joined(parts)
+        parts.clear()  # or training would hold the words twice
+        if self._recipe.needs_corpus:
+            self._check_not_empty(words.counts)
         summary = Training(
             distinct_bytes=words.all_bytes,
             kept_bytes=words.counts.size,
@@ -222,5 +259,6 @@ class Selection:
             min_documents=words.least_owners if words.counts.spread else None,
             parallel=self._parallel,
         )
-        words = self._sampled(words) if words.threshold else words
+        if words.threshold:
+            words = self._sampled(words)
         return replace(words, language_names=self._names, summary=summary, warnings=tuple(self._warnings))

@@ -31,24 +31,36 @@ LONGEST_TOKEN = 128  # bytes; longer ones would only memorise boilerplate
 
 
 def lines_of(job: TrainingJob) -> Counts:
-    """The distinct lines of a sample of the training text. Unless the recipe is plain, a document's count once each."""
-    engine, pattern, sample = job.blueprint.engine, re.compile(patterns.RUNS), job.sample(SAMPLE_BYTES)
+    """Counts the distinct lines of a sample of the training text.
+
+    Unless the recipe is plain, a line counts once for each document that holds it.
+    """
+    engine = job.blueprint.engine
+    pattern = re.compile(patterns.RUNS)
+    sample = job.sample(SAMPLE_BYTES)
     documents = pa.array([document.text for document in sample], pa.large_string())
     pieces, origins = without_tokens(documents, job.blueprint.pipeline.cut)
     if job.counts.spread:
         remainder = without_encoded_data(pieces)
         pieces, origins = remainder.texts, origins[remainder.origins]
+
     split = [pattern.findall(normalized_by(engine, text)) for text in pieces.to_pylist()]
     starts = [line[:_LONGEST_LINE] for line in chain.from_iterable(split)]
     indexed = pa.array(starts, pa.large_string()).dictionary_encode()
     lines = RaggedArray(np.array(indexed.indices, np.int32), np.cumsum([0, *map(len, split)]))
-    numbers, documents_of = lines.values.astype(np.int64), np.repeat(origins, lines.lengths)
-    distinct, spread = indexed.dictionary.cast(pa.large_binary()), None
+    distinct = indexed.dictionary.cast(pa.large_binary())
+
+    # For each occurrence of a line: the line's number, and its document.
+    numbers = lines.values.astype(np.int64)
+    documents_of = np.repeat(origins, lines.lengths)
+    spread = None
     if job.counts.spread:
         tally = SpreadTally(job.least_owners)
         tally.add(lines, np.array([document.owner for document in sample], np.int32), origins)
         spread = tally.finish(len(distinct))[1]
+        # Packed into one integer, each pair of a line and a document is kept once.
         numbers, documents_of = np.divmod(np.unique(numbers << 32 | documents_of), 1 << 32)
+
     weights = np.array([round(document.weight * WEIGHT_UNIT) for document in sample], np.int64)
     thousandths = np.zeros(len(distinct), np.int64)
     np.add.at(thousandths, numbers, weights[documents_of])
@@ -56,7 +68,10 @@ def lines_of(job: TrainingJob) -> Counts:
 
 
 def _encoded(lines: Counts, model: Json) -> Words:
-    """No token so far has a space after anything else, so each distinct chunk is encoded just once."""
+    """The lines as tokens of the first stage's model.
+
+    No token so far has a space after anything else, so each distinct chunk is encoded just once.
+    """
     chunks, distinct = WordTable().number(lines.words, ascii_windows.CHUNKS)
     pool = Pool()
     pool.extend(segment(engine_of(model=model).model, [token_of(chunk.encode()) for chunk in distinct.to_pylist()]))
@@ -67,6 +82,7 @@ def _encoded(lines: Counts, model: Json) -> Words:
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:
+    """Learns merges within words, and then across them. Returns the model with the size that it aimed for."""
     sequences = words.of_bytes(job.counts)
     first = job.first_tokens(sequences.alphabet)
     room = job.room(first)

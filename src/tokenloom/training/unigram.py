@@ -1,4 +1,8 @@
-"""Unigram: SentencePiece learns the pieces from the counts."""
+"""Unigram: SentencePiece learns the pieces from the counts.
+
+The seeds, the pieces that it starts from, are found here, in the distinct words alone. SentencePiece finds them in a
+suffix array of every occurrence, which takes 13 bytes for each byte of the corpus.
+"""
 
 import io
 import math
@@ -22,17 +26,25 @@ from tokenloom.kernels.token_rules import MOST_DIGITS
 from tokenloom.tokenizer.bundle import BYTE_PIECES, BYTE_SCORE, Json
 from tokenloom.training.job import TrainingJob
 
-# The pieces that Unigram starts from, found in the distinct words alone.
-#
-# SentencePiece finds them in a suffix array of every occurrence, which takes 13 bytes for each byte of the corpus.
-
-
 _SEED = np.dtype([("start", np.int64), ("length", np.int64), ("count", np.int64)])
 _TIMES_THE_MEDIAN = 5
 _GROUPS = 31  # parts that start with other characters are searched apart, which bounds the memory
 
+_THREADS = 2  # the scores depend on this number, so it is the same on every machine
+_LONGEST_WORD = 1000
+_PARTS = re.compile(f"[^\0]{{1,{_LONGEST_WORD}}}")
+SMALL_BYTES = 8_000_000  # up to this much text, SentencePiece finds the seeds itself
+_MARGIN = 1e-3
+_SPELLS_BYTE_PIECES = "<>x0123456789ABCDEF"
+_UNSAFE = "\0\t\n\r ▅▁"  # these end a field, a line or a word of its input, or mean something else to it
+_LONG_NUMBER = regex.compile(rf"\p{{N}}{{{MOST_DIGITS + 1}}}")
+
+
+# Finding the seeds.
+
 
 def _best(seeds: NDArray[Any], most: int) -> NDArray[Any]:
+    """The `most` seeds that cover the most characters."""
     return seeds[np.argsort(-seeds["count"] * seeds["length"], kind="stable")[:most]]
 
 
@@ -45,7 +57,7 @@ class Owners:
 
 
 def _are_shared(parts: NDArray[Any], words: NDArray[Any], owners: RaggedArray, least: int) -> NDArray[np.bool_]:
-    """For each distinct part. parts[i] stands in words[i]."""
+    """For each distinct part, whether its words have `least` owners between them. parts[i] stands in words[i]."""
     are_shared = np.bincount(parts, owners.offsets[words + 1] - owners.offsets[words] >= least) > 0
     is_open = ~are_shared[parts]
     listed = owners.take(words[is_open])
@@ -65,24 +77,29 @@ def _by_length(
     """The seeds that begin at `starts`, for each length in turn. `words` has the number of each start's word."""
     parts = np.zeros(len(starts), np.int64)  # equal numbers for equal parts
     for length in range(1, longest + 1):
+        # A part is the one before it and one more character. A code point takes 21 bits.
         _, firsts, parts = np.unique(parts << 21 | points[starts + length - 1], return_index=True, return_inverse=True)
         counts = np.bincount(parts, word_counts[words]).astype(np.int64)
         following = points[starts + length]
+        # A seed is as long as it can be and not rare, or else it goes on in several ways.
         is_seed = ((following[firsts] == 0) | (length == longest)) & (counts > rare)
         is_seed[parts[following != following[firsts][parts]]] = True
         is_allowed = are_shared(parts, words) if are_shared else np.ones(len(counts), bool)
         is_seed &= is_allowed & (length > 1)
-        found = np.zeros(is_seed.sum(), _SEED)
-        found["start"], found["length"], found["count"] = starts[firsts[is_seed]], length, counts[is_seed]
-        yield found
+        seeds = np.zeros(is_seed.sum(), _SEED)
+        seeds["start"] = starts[firsts[is_seed]]
+        seeds["length"] = length
+        seeds["count"] = counts[is_seed]
+        yield seeds
         goes_on = (following != 0) & (((np.bincount(parts) > 1) | (counts > rare)) & is_allowed)[parts]
         starts, words, parts = starts[goes_on], words[goes_on], parts[goes_on]
 
 
 def rare_count(words: Mapping[str, int], pieces: int) -> int:
-    """Up to this count, a word is to be spelled with parts that it shares. It scales with any weight.
+    """The count up to which a word is rare, and is to be spelled with parts that it shares.
 
-    If nearly every word could be one piece, SentencePiece would drop all smaller pieces in its first round.
+    It scales with any weight. If nearly every word could be one piece, SentencePiece would drop all smaller pieces in
+    its first round.
     """
     counts = np.sort(np.fromiter(words.values(), np.int64))[::-1]
     return int(max(_TIMES_THE_MEDIAN * counts[len(counts) // 2], counts[min(pieces // 2, len(counts) - 1)]))
@@ -99,44 +116,39 @@ def seeds_of(
     ordered = sorted(words)
     text = "".join(f"{word}\0" for word in ordered)
     points = np.frombuffer(text.encode("utf-32-le"), "<u4")
-    ends, counts = np.flatnonzero(points == 0), np.array([words[word] for word in ordered])
-    seeds, are_shared = np.zeros(0, _SEED), None
+    ends = np.flatnonzero(points == 0)
+    counts = np.array([words[word] for word in ordered])
+    seeds = np.zeros(0, _SEED)
+    are_shared = None
     if owners:
         listed = RaggedArray.of([list(set(owners.by_word[word])) for word in ordered])
         are_shared = partial(_are_shared, owners=listed, least=owners.least)
     for group in range(_GROUPS):
         starts = np.flatnonzero((points % _GROUPS == group) & (points != 0))
-        found = _by_length(points, starts, np.searchsorted(ends, starts), counts, longest, rare, are_shared)
-        seeds = _best(np.concatenate([seeds, *found]), most)
+        by_length = _by_length(points, starts, np.searchsorted(ends, starts), counts, longest, rare, are_shared)
+        seeds = _best(np.concatenate([seeds, *by_length]), most)
     return {text[start : start + length]: count for start, length, count in seeds.tolist()}
 
 
-# Unigram: SentencePiece learns the pieces from the counts.
-
-
-_THREADS = 2  # the scores depend on this number, so it is the same on every machine
-_LONGEST_WORD = 1000
-_PARTS = re.compile(f"[^\0]{{1,{_LONGEST_WORD}}}")
-SMALL_BYTES = 8_000_000  # up to this much text, SentencePiece finds the seeds itself
-_MARGIN = 1e-3
-_SPELLS_BYTE_PIECES = "<>x0123456789ABCDEF"
-_UNSAFE = "\0\t\n\r ▅▁"  # these end a field, a line or a word of its input, or mean something else to it
-_LONG_NUMBER = regex.compile(rf"\p{{N}}{{{MOST_DIGITS + 1}}}")
+# From the seeds to the model.
 
 
 def _best_score(text: str, scores: dict[str, float], longest: int) -> float:
-    """Of the best way to spell a text with other pieces."""
+    """The score of the best way to spell a text with other pieces."""
     best = [0.0] + [-math.inf] * len(text)
     for end in range(1, len(text) + 1):
-        for start in range(max(end - longest, int(end == len(text))), end):
-            if (score := scores.get(text[start:end])) is not None:
+        earliest = 1 if end == len(text) else 0  # the whole text is not another piece
+        for start in range(max(end - longest, earliest), end):
+            score = scores.get(text[start:end])
+            if score is not None:
                 best[end] = max(best[end], best[start] + score)
     return best[-1]
 
 
 def make_reachable(scores: dict[str, float], pieces: Iterable[str], protected: Iterable[str] = ()) -> None:
     """Raise each piece just above the best path of others, which would otherwise always win."""
-    protected, longest = set(protected), max(map(len, scores))
+    protected = set(protected)
+    longest = max(map(len, scores))
     for piece in sorted({*pieces, *protected}, key=lambda piece: (len(piece), piece)):
         rivals = [_best_score(piece, scores, longest)]
         if piece in protected:  # a piece such as "thy." must not split the term before a full stop
@@ -152,7 +164,10 @@ def _write_table(path: Path, counts: dict[str, int], hide: dict[int, str]) -> st
 
 
 def _seeds(words: dict[str, int], owners: Owners | None, pieces: int, longest: int) -> dict[str, int] | None:
-    """The only pieces that it may keep. None for a plain recipe on a small corpus, where it finds its own."""
+    """The only pieces that SentencePiece may keep.
+
+    None for a plain recipe on a small corpus, where it finds its own.
+    """
     if owners is None and sum(len(word.encode()) * occurrences for word, occurrences in words.items()) <= SMALL_BYTES:
         return None
     most = max(8 * pieces, 100_000)  # more seeds are slower, and compress no better
@@ -161,11 +176,13 @@ def _seeds(words: dict[str, int], owners: Owners | None, pieces: int, longest: i
 
 
 def _learn(words: dict[str, int], seeds: dict[str, int] | None, pieces: int, longest: int) -> dict[str, float]:
+    """Runs SentencePiece, and returns each piece's score. Private-use characters stand in for the unsafe ones."""
     used = {character for word in words for character in word}
     spare = (chr(point) for point in count(0xF0000) if chr(point) not in used)
     hide = {ord(character): next(spare) for character in _UNSAFE}
     restore = {ord(stand_in): point for point, stand_in in hide.items()}
-    model, seeds = io.BytesIO(), seeds or {}
+    model = io.BytesIO()
+    seeds = seeds or {}
     with tempfile.TemporaryDirectory() as folder:
         seeding = {
             "seed_sentencepieces_file": _write_table(Path(folder, "seeds.tsv"), seeds, hide),
@@ -195,35 +212,61 @@ def _learn(words: dict[str, int], seeds: dict[str, int] | None, pieces: int, lon
             minloglevel=2,
         )
     learned = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-    return {learned.id_to_piece(at).translate(restore): learned.get_score(at) for at in range(1, len(learned))}
+    return {
+        learned.id_to_piece(piece_id).translate(restore): learned.get_score(piece_id)
+        for piece_id in range(1, len(learned))  # id 0 is UNK
+    }
 
 
 def _words(job: TrainingJob) -> tuple[Counter[str], Owners | None]:
-    """In parts that SentencePiece takes: of a bounded length, and with no NUL."""
+    """The words and their owners, cut into parts that SentencePiece takes: of a bounded length, and with no NUL."""
     words: Counter[str] = Counter()
-    owners, of_parts = job.counts.owners, defaultdict[str, list[int]](list)
+    owners = job.counts.owners
+    of_parts = defaultdict[str, list[int]](list)
     for row, (word, occurrences) in enumerate(zip(job.counts.strings(), job.counts.counts.tolist(), strict=True)):
-        for part in _PARTS.findall(word) if occurrences >= job.recipe.min_frequency else ():
+        if occurrences < job.recipe.min_frequency:
+            continue
+        for part in _PARTS.findall(word):
             words[part] += occurrences
             if owners:
                 of_parts[part] += owners[row].tolist()
-    return words, Owners(of_parts, job.least_owners) if owners else None
+    if not owners:
+        return words, None
+    return words, Owners(of_parts, job.least_owners)
 
 
 def _scores(job: TrainingJob, words: dict[str, int], owners: Owners | None, pieces: int) -> dict[str, float]:
     longest = min(job.recipe.max_token_length or 16, 512)
-    seeds = _seeds(words, owners, pieces, longest) if words else {}
-    if seeds is None or seeds:
-        return _learn(words, seeds, pieces, longest)
-    return {}  # given no seed, it would find its own
+    if not words:
+        return {}
+    seeds = _seeds(words, owners, pieces, longest)
+    if seeds is not None and not seeds:
+        return {}  # given no seed, SentencePiece would find its own
+    return _learn(words, seeds, pieces, longest)
+
+
+def _model(job: TrainingJob, scores: dict[str, float]) -> Json:
+    """The model with the special tokens first, then any byte pieces, then these pieces by falling score."""
+    settings = dict(job.blueprint.model)
+    specials = job.blueprint.specials
+    vocab = dict.fromkeys(specials, 0.0)
+    if settings.get("byte_fallback"):
+        vocab |= dict.fromkeys(BYTE_PIECES, BYTE_SCORE)
+    vocab |= {piece: scores[piece] for piece in sorted(scores, key=lambda piece: (-scores[piece], piece))}
+    unk = settings.pop("unk_token", None) or job.blueprint.config.get("unk_token")
+    settings["unk_id"] = specials.index(unk) if unk in specials else None
+    return {**settings, "vocab": [list(entry) for entry in vocab.items()]}
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:
+    """Trains a Unigram model. Returns it with the size that it aimed for."""
     words, owners = _words(job)
-    settings = dict(job.blueprint.model)
-    has_fallback, seen = settings.get("byte_fallback"), {character for word in words for character in word}
-    # Without these, the path through UNK would lose even to a byte piece's score.
-    characters = sorted(seen | {"▁", *(_SPELLS_BYTE_PIECES if has_fallback else "")})
+    seen = {character for word in words for character in word}
+    needed = {"▁"}
+    if job.blueprint.model.get("byte_fallback"):
+        # Without these, the path through UNK would lose even to a byte piece's score.
+        needed.update(_SPELLS_BYTE_PIECES)
+    characters = sorted(seen | needed)
     first = job.first_tokens(characters)
     room = job.room(first)
     wanted = len(seen) + max(room, 1) + len(job.last_tokens(first))  # it may learn those too
@@ -234,9 +277,4 @@ def train(job: TrainingJob) -> tuple[Json, int]:
     lowest = min(learned.values(), default=-20.0)
     scores = {piece: learned.get(piece, lowest) for piece in [*pieces, *characters, *job.protected.entries]}
     make_reachable(scores, pieces, job.protected.entries)
-    specials = job.blueprint.specials
-    vocab = dict.fromkeys(specials, 0.0) | dict.fromkeys(BYTE_PIECES if has_fallback else [], BYTE_SCORE)
-    vocab |= {piece: scores[piece] for piece in sorted(scores, key=lambda piece: (-scores[piece], piece))}
-    unk = settings.pop("unk_token", None) or job.blueprint.config.get("unk_token")
-    settings["unk_id"] = specials.index(unk) if unk in specials else None
-    return {**settings, "vocab": [list(entry) for entry in vocab.items()]}, job.size(first)
+    return _model(job, scores), job.size(first)

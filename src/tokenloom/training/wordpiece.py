@@ -10,6 +10,7 @@ from tokenloom.training.job import TrainingJob
 
 
 def train(job: TrainingJob) -> tuple[Json, int]:
+    """Trains a WordPiece model. Returns it with the size that it aimed for."""
     settings = job.blueprint.model
     prefix = settings["continuing_subword_prefix"]
     plain = words.of_characters(job.counts)
@@ -17,13 +18,16 @@ def train(job: TrainingJob) -> tuple[Json, int]:
     fits = np.diff(plain.offsets) <= settings["max_input_chars_per_word"]
     if not fits.all():
         plain = words.of_characters(job.counts.take(np.flatnonzero(fits)))
+
+    # A character that continues a word becomes a symbol of its own, as "##a" is beside "a".
     continues = np.ones(len(plain.symbols), bool)
     continues[plain.offsets[:-1]] = False
     inner, ranks = np.unique(plain.symbols[continues], return_inverse=True)
     symbols = plain.symbols.copy()
     symbols[continues] = len(plain.alphabet) + ranks
     alphabet = [*plain.alphabet, *(prefix + plain.alphabet[symbol] for symbol in inner.tolist())]
+
     first = job.first_tokens(alphabet)
     merges = job.merge(replace(plain, symbols=symbols, alphabet=alphabet, prefix=prefix), job.room(first), first)
     tokens = [*first, *(merge.token for merge in merges)]
-    return {**settings, "vocab": {token: at for at, token in enumerate(tokens)}}, job.size(first)
+    return {**settings, "vocab": {token: token_id for token_id, token in enumerate(tokens)}}, job.size(first)

@@ -16,8 +16,9 @@ _BLOCK = 20_000  # words that are cut at once, so that the arrays on the way sta
 
 @dataclass(frozen=True)
 class Steering:
-    """For parity. Word i is of the language names[languages[i]], and stands in_parallel[i] times in its parallel text.
+    """What parity needs to know about each word.
 
+    Word i is of the language names[languages[i]], and stands in_parallel[i] times in its parallel text.
     A word of no such language has the number len(names).
     """
 
@@ -32,7 +33,10 @@ class Steering:
 
 @dataclass(frozen=True)
 class Words:
-    """Word i is symbols[offsets[i] : offsets[i + 1]], which index `alphabet`, and occurs counts[i] times."""
+    """Words as sequences of symbols, with their counts.
+
+    Word i is symbols[offsets[i] : offsets[i + 1]], which index `alphabet`, and occurs counts[i] times.
+    """
 
     symbols: Array
     offsets: Array
@@ -45,15 +49,16 @@ class Words:
 
 
 def of_bytes(counts: Counts) -> Words:
-    """All 256 bytes, so that every string comes back whole, in the order that `tokenizers` gives them."""
+    """Spells the words in bytes.
+
+    The alphabet has all 256, so that every string comes back whole, in the order that `tokenizers` gives them.
+    """
     alphabet = sorted(BYTE_CHARACTERS)
     data, offsets = string_buffers(counts.words)
-    if (
-        not counts.words.offset
-        and len(counts.words)
-        and not (own := np.frombuffer(counts.words.buffers()[1], np.int64))[0]
-    ):
-        offsets = own[: len(offsets)]  # no copy, which would be half as large as the words
+    if counts.words.offset == 0 and len(counts.words):
+        own_offsets = np.frombuffer(counts.words.buffers()[1], np.int64)
+        if own_offsets[0] == 0:
+            offsets = own_offsets[: len(offsets)]  # no copy, which would be half as large as the words
     ranks = bytes(alphabet.index(character) for character in BYTE_CHARACTERS)
     return Words(
         np.frombuffer(data.tobytes().translate(ranks), np.uint8),
@@ -66,27 +71,31 @@ def of_bytes(counts: Counts) -> Words:
 
 
 def of_characters(counts: Counts) -> Words:
+    """Spells the words in characters. The alphabet has those that occur, in the order of their code points."""
     data, offsets = string_buffers(counts.words)
     points = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), "<u4")
     is_present = np.bincount(points, minlength=1) > 0
     symbols = (np.cumsum(is_present, dtype=np.int32) - 1)[points]
+    # From offsets in bytes to offsets in characters: take away UTF-8's continuation bytes before each.
     starts = offsets - np.searchsorted(np.flatnonzero(data & 0xC0 == 0x80), offsets)
     alphabet = [chr(point) for point in np.flatnonzero(is_present).tolist()]
     return Words(symbols, starts, counts.counts, alphabet, owners=counts.owners)
 
 
 def spelled(counts: Counts, *, is_byte_level: bool) -> Words:
+    """Spells the words in the symbols that a model starts from: bytes or characters."""
     return of_bytes(counts) if is_byte_level else of_characters(counts)
 
 
 def symbol_counts(words: Words) -> Array:
+    """How often each symbol of the alphabet occurs in the corpus."""
     totals = np.zeros(len(words.alphabet), np.int64)
     np.add.at(totals, words.symbols, np.repeat(words.counts, np.diff(words.offsets)))
     return totals
 
 
 def _cut_block(symbols: Array, offsets: Array, is_cut: Array, keeps_single: bool) -> tuple[Array, Array, Array]:
-    """Returns the symbols that stay, the length of each piece, and the number of pieces of each word."""
+    """Cuts some words. Returns the symbols that stay, each piece's length, and each word's number of pieces."""
     is_bound = np.zeros(len(symbols) + 1, bool)
     is_bound[1:-1] = is_cut
     is_bound[offsets] = True
@@ -106,8 +115,8 @@ def cut(words: Words, is_cut: Array) -> Words:
     for first in range(0, len(words.counts), _BLOCK):
         offsets = words.offsets[first : first + _BLOCK + 1]
         start, stop = offsets[0], offsets[-1]
-        block = words.symbols[start:stop], offsets - start, is_cut[start : max(stop - 1, start)]
-        blocks.append(_cut_block(*block, keeps_single))
+        cuts = is_cut[start : max(stop - 1, start)]
+        blocks.append(_cut_block(words.symbols[start:stop], offsets - start, cuts, keeps_single))
     if not blocks:
         return words
     symbols, lengths, pieces = map(np.concatenate, zip(*blocks, strict=True))
@@ -117,6 +126,6 @@ def cut(words: Words, is_cut: Array) -> Words:
         symbols=symbols,
         offsets=np.r_[0, np.cumsum(lengths)],
         counts=words.counts[origins],
-        owners=words.owners and words.owners.take(origins),
-        steering=words.steering and words.steering.of(origins),
+        owners=words.owners.take(origins) if words.owners else None,
+        steering=words.steering.of(origins) if words.steering else None,
     )
