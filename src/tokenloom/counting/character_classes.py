@@ -18,6 +18,7 @@ from tokenloom.machine import cache_folder, write_atomically
 
 
 def _matching(members: str, text: str) -> str:
+    """The characters of `text` that are in the regex class with these members."""
     others = tokenizers.Regex(f"[^{members}]+")
     return str(tokenizers.normalizers.Replace(others, "").normalize_str(text))
 
@@ -34,7 +35,7 @@ def _derive() -> Array:
 
 
 def _with_newer_digits() -> Array:
-    """The library's step `Digits` does not ask the regex engine, and may know more digits than that."""
+    """The table for the library's step `Digits`, which does not ask the regex engine, and may know more digits."""
     table = class_table().copy()
     others = np.setdiff1d(np.flatnonzero(table == 0), np.arange(0xD800, 0xE000)).astype("<u4")
     pieces = tokenizers.pre_tokenizers.Digits().pre_tokenize_str(others.tobytes().decode("utf-32-le"))
@@ -43,7 +44,10 @@ def _with_newer_digits() -> Array:
 
 
 def class_table(scanner: int | None = None) -> Array:
-    return _cached("digits", _with_newer_digits) if scanner == GPT2_DIGITS else _cached("classes-2", _derive)
+    """The class of each code point, as this scanner needs it. It is derived once, and then cached on disk."""
+    if scanner == GPT2_DIGITS:
+        return _cached("digits", _with_newer_digits)
+    return _cached("classes-2", _derive)
 
 
 @cache

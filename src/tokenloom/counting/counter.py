@@ -36,17 +36,23 @@ _SCANNERS = {pattern: getattr(ascii_windows, name.upper()) for name, pattern in 
 
 def scanner_for(pipeline: TextPipeline) -> int | None:
     """The scanner that gives the pipeline's pre-tokens, else the one that gives chunks, if that is safe."""
-    return _SCANNERS.get(pipeline.sole_pattern or "", ascii_windows.CHUNKS if pipeline.can_be_chunked else None)
+    fallback = ascii_windows.CHUNKS if pipeline.can_be_chunked else None
+    return _SCANNERS.get(pipeline.sole_pattern or "", fallback)
 
 
 def counting_scanner(pipeline: TextPipeline) -> int | None:
-    """A pipeline that only marks spaces makes no words to encode, but is learned from as if it did."""
+    """The scanner to count a pipeline's words with.
+
+    A pipeline that only marks spaces makes no words to encode, but is learned from as if it did.
+    """
     return ascii_windows.SPACED if pipeline.marks_start else scanner_for(pipeline)
 
 
 def _after_a_space(documents: Any, *, even_a_second: bool) -> Any:
+    """Puts a space before each document that is not empty. One that has a space gets it only with `even_a_second`."""
     stays = pc.invert(pc.binary_length(documents).cast(pa.bool_()))
-    stays = stays if even_a_second else pc.or_(stays, pc.starts_with(documents, " "))
+    if not even_a_second:
+        stays = pc.or_(stays, pc.starts_with(documents, " "))
     return pc.if_else(stays, documents, pc.binary_replace_slice(documents, 0, 0, " "))
 
 
@@ -54,26 +60,40 @@ def _marked(words: Any, scanner: int | None) -> Any:
     return pc.replace_substring(words, " ", "▁") if scanner == ascii_windows.SPACED else words
 
 
+def _composed(documents: Any) -> Any:
+    """The documents in NFC."""
+    is_wide = pc.invert(pc.string_is_ascii(documents))
+    if not is_wide.true_count:
+        return documents
+    # Python finds the few texts that change, and the library, whose Unicode may be older, changes them.
+    texts = documents.filter(is_wide).to_pylist()
+    if all(is_normalized("NFC", text) for text in texts):
+        return documents
+    composed = [text if is_normalized("NFC", text) else NFC().normalize_str(text) for text in texts]
+    return pc.replace_with_mask(documents, is_wide, pa.array(composed, documents.type))
+
+
 def prepared(documents: Any, pipeline: TextPipeline) -> Any:
     """The text as the pipeline's scanner must see it. Chunks are left alone, since the library sees each of them."""
-    if start := pipeline.marks_start:
-        unmarked = pc.replace_substring(documents, "▁", " ") if holds_any(documents, "▁").true_count else documents
-        return _after_a_space(unmarked, even_a_second=start == "always")
+    marks_start = pipeline.marks_start
+    if marks_start:
+        if holds_any(documents, "▁").true_count:
+            documents = pc.replace_substring(documents, "▁", " ")
+        return _after_a_space(documents, even_a_second=marks_start == "always")
     if pipeline.always_adds_space:
         return _after_a_space(documents, even_a_second=True)
     if pipeline.sole_pattern not in _SCANNERS:
         return documents
-    if pipeline.composes and (is_wide := pc.invert(pc.string_is_ascii(documents))).true_count:
-        # Python finds the few texts that change, and the library, whose Unicode may be older, changes them.
-        texts = documents.filter(is_wide).to_pylist()
-        if not all(is_normalized("NFC", text) for text in texts):
-            composed = [text if is_normalized("NFC", text) else NFC().normalize_str(text) for text in texts]
-            documents = pc.replace_with_mask(documents, is_wide, pa.array(composed, documents.type))
-    return _after_a_space(documents, even_a_second=False) if pipeline.adds_space else documents
+    if pipeline.composes:
+        documents = _composed(documents)
+    if pipeline.adds_space:
+        return _after_a_space(documents, even_a_second=False)
+    return documents
 
 
 def holds_any(documents: Any, tokens: Iterable[str]) -> Any:
     """For each document, whether one of these strings stands in it."""
+    # ASCII punctuation is escaped, for Arrow's regex engine.
     pattern = "|".join(re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", token) for token in tokens)
     # One search of all the text is much faster than one for each short document, and nearly always finds nothing.
     data = string_buffers(documents)[0]
@@ -84,31 +104,39 @@ def holds_any(documents: Any, tokens: Iterable[str]) -> Any:
 
 def without_tokens(documents: Any, tokens: tuple[str, ...]) -> tuple[Any, Array]:
     """Splits documents at these tokens. Returns the pieces, and the index of each one's document."""
-    if not tokens or not (holds := holds_any(documents, tokens)).true_count:
+    if not tokens:
+        return documents, np.arange(len(documents))
+    holds = holds_any(documents, tokens)
+    if not holds.true_count:
         return documents, np.arange(len(documents))
     splitter = re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))))
     pieces = [splitter.split(text) for text in documents.filter(holds).to_pylist()]
     is_split = holds.to_numpy(zero_copy_only=False)
-    owners = np.r_[np.flatnonzero(~is_split), np.repeat(np.flatnonzero(is_split), list(map(len, pieces)))]
+    origins = np.r_[np.flatnonzero(~is_split), np.repeat(np.flatnonzero(is_split), list(map(len, pieces)))]
     parts = [documents.filter(pc.invert(holds)), pa.array(list(chain.from_iterable(pieces)), documents.type)]
-    order = np.argsort(owners, kind="stable")
-    return pa.concat_arrays(parts).take(order), owners[order]
+    order = np.argsort(origins, kind="stable")
+    return pa.concat_arrays(parts).take(order), origins[order]
 
 
 class _Splitter:
     """Gives a text's pre-tokens by the library."""
 
     def __init__(self, pipeline: TextPipeline) -> None:
-        pipeline = pipeline.for_chunks if pipeline.can_be_chunked else pipeline
+        if pipeline.can_be_chunked:
+            pipeline = pipeline.for_chunks
         engine = engine_of(normalizer=pipeline.normalizer, pre_tokenizer=pipeline.pre_tokenizer)
-        self._normalizer, self._pre_tokenizer = engine.normalizer, engine.pre_tokenizer
+        self._normalizer = engine.normalizer
+        self._pre_tokenizer = engine.pre_tokenizer
         # SentencePiece models converted without a split still learned no token across a word's start.
         self._splits_at_marker = not pipeline.splits
         self.spell = bytes_of if is_byte_level(pipeline.pre_tokenizer) else str.encode
 
     def __call__(self, text: str) -> list[str]:
-        text = self._normalizer.normalize_str(text) if self._normalizer else text
-        pieces = [piece for piece, _ in self._pre_tokenizer.pre_tokenize_str(text)] if self._pre_tokenizer else [text]
+        if self._normalizer:
+            text = self._normalizer.normalize_str(text)
+        pieces = [text]
+        if self._pre_tokenizer:
+            pieces = [piece for piece, _ in self._pre_tokenizer.pre_tokenize_str(text)]
         if self._splits_at_marker:
             return [word for piece in pieces for word in re.findall("[▁ ]*[^▁ ]+|[▁ ]+", piece)]
         return pieces
@@ -127,6 +155,7 @@ def _cut_at_punctuation(chunks: Counts) -> Counts:
     bounds = _punctuation_bounds(data, offsets)
     words = strings_in(data, bounds, BINARY)
     table = CountTable()
+    # Each part counts as often as the chunk that it was cut from.
     table.add(Counts(words, chunks.counts[np.searchsorted(offsets, bounds[:-1], "right") - 1], 0, chunks.tokens_cut))
     return table.finish()
 
@@ -135,8 +164,10 @@ class WordCounter:
     """Counts how often each pre-token occurs. Each thread needs a counter of its own."""
 
     def __init__(self, pipeline: TextPipeline) -> None:
-        self._pipeline, self._table = pipeline, CountTable()
-        self._scanner, self._split = counting_scanner(pipeline), _Splitter(pipeline)
+        self._pipeline = pipeline
+        self._table = CountTable()
+        self._scanner = counting_scanner(pipeline)
+        self._split = _Splitter(pipeline)
         self._words: Counter[str] = Counter()
 
     def add(self, documents: Any, owners: Array | None = None) -> None:
@@ -169,16 +200,22 @@ class _WordNumbers:
     """Gives each distinct pre-token a number, by the same three routes."""
 
     def __init__(self, pipeline: TextPipeline) -> None:
-        self._pipeline, self._table = pipeline, WordTable()
-        self._scanner, self._split = counting_scanner(pipeline), _Splitter(pipeline)
+        self._pipeline = pipeline
+        self._table = WordTable()
+        self._scanner = counting_scanner(pipeline)
+        self._split = _Splitter(pipeline)
         self._numbers: dict[str, int] = {}  # of the library's words
         self._chunks = Pool()
-        self._part_table, self._parts = WordTable(), Pool()  # of chunks that were cut at punctuation
+        # These two are for the parts of chunks that were cut at punctuation.
+        self._part_table = WordTable()
+        self._parts = Pool()
 
     def _by_library(self, texts: Any) -> RaggedArray:
         numbers = self._numbers
-        split = map(self._split, texts.to_pylist())
-        return RaggedArray.of([[numbers.setdefault(word, len(numbers)) for word in words if word] for words in split])
+        lists = []
+        for words in map(self._split, texts.to_pylist()):
+            lists.append([numbers.setdefault(word, len(numbers)) for word in words if word])
+        return RaggedArray.of(lists)
 
     def _of_chunks(self, chunks: Any) -> RaggedArray:
         if not self._pipeline.isolates_punctuation:
@@ -190,6 +227,7 @@ class _WordNumbers:
         return self._parts.expand(RaggedArray(parts, np.searchsorted(bounds, offsets)))
 
     def of(self, texts: Any) -> RaggedArray:
+        """Each text's pre-tokens, as their numbers."""
         if self._scanner is None:
             return self._by_library(texts)
         numbers, new = self._table.number(prepared(texts, self._pipeline), self._scanner)
@@ -199,7 +237,7 @@ class _WordNumbers:
         return self._chunks.expand(numbers)
 
     def words(self) -> Any:
-        """In the order of their numbers."""
+        """The distinct pre-tokens, in the order of their numbers."""
         if self._scanner not in (None, ascii_windows.CHUNKS):
             return _marked(self._table.words(), self._scanner)
         return pa.array(map(self._split.spell, self._numbers), BINARY)
@@ -209,11 +247,14 @@ class SpreadCounter:
     """Counts pre-tokens with their documents and owners, and passes over encoded data."""
 
     def __init__(self, pipeline: TextPipeline, most_owners: int) -> None:
-        self._pipeline, self._numbers, self._tally = pipeline, _WordNumbers(pipeline), SpreadTally(most_owners)
+        self._pipeline = pipeline
+        self._numbers = _WordNumbers(pipeline)
+        self._tally = SpreadTally(most_owners)
         self._tokens_cut = 0
         self._passed_over: set[str] = set()  # the characters of that data
 
     def add(self, documents: Any, owners: Array | None) -> None:
+        """Counts an Arrow string array without nulls. `owners` has each document's owner."""
         assert owners is not None
         pieces, origins = without_tokens(documents, self._pipeline.cut)
         self._tokens_cut += len(pieces) - len(documents)

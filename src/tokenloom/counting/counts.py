@@ -19,17 +19,19 @@ from tokenloom.kernels.hashing import lasting_hashes
 from tokenloom.kernels.primitives import WINDOW, Array
 from tokenloom.kernels.scanners import scan
 
-# A finished count table.
-
-
-_WORDS_IN_CACHE = 20_000
 TAG_BYTES = 6
 ENOUGH_OWNERS = 30  # to know that a corpus is not small
 ALL_HASHES = range(1 << 24)  # tables are summed by ranges of the hashes' top 24 bits
+_WORDS_IN_CACHE = 20_000
+_BLOCK = 2048  # words that are numbered at once; their bounds stay in the first-level cache
+_MOST_RECENT = 1 << 15
+
+
+# A finished count table.
 
 
 def ranges_of(hashes: range, count: int) -> list[range]:
-    """`count` is a power of two."""
+    """Cuts a range of hashes into `count` equal ones. `count` is a power of two."""
     step = max(len(hashes) // count, 1)
     return [hashes[start : start + step] for start in range(0, len(hashes), step)]
 
@@ -54,7 +56,7 @@ class Spread:
 
     @classmethod
     def nowhere(cls, counts: NDArray[np.int64]) -> Self:
-        """For words that are added to a table, and stand in nobody's text."""
+        """The spread of words that are added to a table, and stand in nobody's text."""
         return cls(counts, RaggedArray(np.zeros(0, np.int32), np.zeros(len(counts) + 1, np.int64)), 0, frozenset())
 
     def take(self, rows: NDArray[Any]) -> Self:
@@ -82,7 +84,7 @@ class Counts:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Of tables that share no word."""
+        """Joins tables that share no word."""
         if len(parts) == 1:
             return parts[0]
         has_spread = any(part.spread for part in parts)
@@ -96,7 +98,8 @@ class Counts:
         )
 
     def take(self, rows: NDArray[Any]) -> Self:
-        words, spread = self.words.take(column_of(rows)), self.spread and self.spread.take(rows)
+        words = self.words.take(column_of(rows))
+        spread = self.spread.take(rows) if self.spread else None
         return replace(self, words=words, counts=self.counts[rows], spread=spread)
 
     def blocks(self) -> Iterator["Counts"]:
@@ -114,13 +117,13 @@ class Counts:
         return len(string_buffers(self.words)[0])
 
     def hashes(self) -> NDArray[np.uint64]:
-        """A word has the same one in every group."""
+        """The hash of each word. A word has the same one in every group."""
         hashes = np.empty(len(self.counts), np.int64)
         lasting_hashes(*padded(self.words), TAG_BYTES if self.groups else 0, hashes)
         return hashes.view(np.uint64)
 
     def short_hashes(self) -> NDArray[np.uint64]:
-        """Those that ALL_HASHES ranges over."""
+        """The top bits of each word's hash, which ALL_HASHES ranges over."""
         return self.hashes() >> np.uint64(40)
 
     def strings(self) -> list[str]:
@@ -130,16 +133,13 @@ class Counts:
 # The growing tables that number words, and that count them.
 
 
-_BLOCK = 2048  # words that are numbered at once; their bounds stay in the first-level cache
-_MOST_RECENT = 1 << 15
-
-
 def split(documents: Any, scanner: int) -> tuple[Any, Array]:
     """The pre-tokens themselves, in order, and the index of each document's first."""
     data, offsets = padded(documents)
-    bounds, firsts = np.zeros(len(data) + WINDOW, np.int64), np.zeros(len(offsets), np.int64)
-    found, _ = scan(data, offsets, 0, scanner, class_table(scanner), bounds, firsts)
-    return strings_in(data, bounds[: found + 1]), firsts
+    bounds = np.zeros(len(data) + WINDOW, np.int64)
+    firsts = np.zeros(len(offsets), np.int64)
+    word_count, _ = scan(data, offsets, 0, scanner, class_table(scanner), bounds, firsts)
+    return strings_in(data, bounds[: word_count + 1]), firsts
 
 
 class WordTable:
@@ -156,15 +156,16 @@ class WordTable:
         return self._distinct
 
     def words(self, first: int = 0) -> Any:
-        """Those from this number on, as a binary array. It shares the table's memory."""
+        """The words from this number on, as a binary array. It shares the table's memory."""
         return strings_in(self._text, self._ends[first : self._distinct + 1], BINARY)
 
     def _make_room(self, bounds: Array) -> tuple[Array, Array, Array, Array]:
-        """For these words, as if all were new. Returns the kernels' first arguments."""
+        """Grows the table for these words, as if all were new. Returns the kernels' first arguments."""
         needed = self._distinct + len(bounds) - 1
         if 3 * needed > 2 * len(self._slots):
-            old, self._slots = self._slots, np.zeros(1 << (3 * needed // 2).bit_length(), np.int64)
-            hashing.move(old, self._slots)
+            old_slots = self._slots
+            self._slots = np.zeros(1 << (3 * needed // 2).bit_length(), np.int64)
+            hashing.move(old_slots, self._slots)
             if len(self._recent) < hashing.RECENT_CELLS * _MOST_RECENT:  # a corpus may have a table for each group
                 self._recent = np.zeros(4 * len(self._recent), np.int64)
         self._text = grown(self._text, self._ends[self._distinct] + bounds[-1] - bounds[0] + WINDOW)
@@ -174,9 +175,12 @@ class WordTable:
     def number(self, documents: Any, scanner: int) -> tuple[RaggedArray, Any]:
         """Each document's pre-tokens as numbers, and the pre-tokens that are new, in the order of their numbers."""
         data, offsets = padded(documents)
-        numbers, firsts = np.empty(offsets[-1], np.int32), np.zeros(len(offsets), np.int64)
-        bounds, scratch = np.zeros(_BLOCK + 1, np.int64), np.empty(2 * _BLOCK + 8, np.int64)
-        known, state = self._distinct, np.array([self._distinct, 0, 0, 0])
+        numbers = np.empty(offsets[-1], np.int32)
+        firsts = np.zeros(len(offsets), np.int64)
+        bounds = np.zeros(_BLOCK + 1, np.int64)
+        scratch = np.empty(2 * _BLOCK + 8, np.int64)
+        known = self._distinct
+        state = np.array([known, 0, 0, 0])  # DISTINCT, DOCUMENT, NUMBERED and PENDING, as `hashing` names them
         is_done = False
         while not is_done:
             table = self._make_room(bounds[: state[hashing.PENDING] + 1])
@@ -188,11 +192,9 @@ class WordTable:
 
     def number_words(self, data: Array, bounds: Array) -> tuple[Array, Any]:
         """The number of each word between the bounds, and the new words as a binary array."""
-        numbers, scratch, known = (
-            np.empty(len(bounds) - 1, np.int32),
-            np.empty(4 * _BLOCK + 8, np.int64),
-            self._distinct,
-        )
+        numbers = np.empty(len(bounds) - 1, np.int32)
+        scratch = np.empty(4 * _BLOCK + 8, np.int64)
+        known = self._distinct
         for start in range(0, len(numbers), 2 * _BLOCK):
             block = bounds[start : start + 2 * _BLOCK + 1]
             table = self._make_room(block)
@@ -201,7 +203,7 @@ class WordTable:
 
 
 class CountTable:
-    """How often each word occurs."""
+    """A growing table of how often each word occurs."""
 
     def __init__(self) -> None:
         self._words = WordTable()
@@ -218,6 +220,7 @@ class CountTable:
         self._occurrences += len(numbers.values)
 
     def add(self, other: Counts, factor: int = 1) -> None:
+        """Adds a finished table, with its counts multiplied by `factor`."""
         numbers, _ = self._words.number_words(*padded(other.words))
         self._counts = grown(self._counts, len(self._words))
         np.add.at(self._counts, numbers, other.counts * factor)
@@ -234,17 +237,19 @@ class CountTable:
 
 
 class SpreadTally:
-    """For words, or tokens, that have numbers."""
+    """Tallies the count, the documents and the owners of words, or tokens, that have numbers."""
 
     def __init__(self, most: int) -> None:
         """It lists up to `most` owners of each."""
         self._most = most
-        self._rows, self._links = np.zeros(0, np.int64), np.zeros(1, np.int64)
-        self._used_links, self._documents = 1, 0
+        self._rows = np.zeros(0, np.int64)
+        self._links = np.zeros(1, np.int64)
+        self._used_links = 1
+        self._documents = 0
         self._everyone: set[int] = set()
 
     def _make_room(self, numbers: Array, links: int, owners: Iterable[int]) -> tuple[Array, Array, int, int]:
-        """Returns the kernels' last arguments."""
+        """Grows the arrays for these numbers and links, and notes the owners. Returns the kernels' last arguments."""
         self._rows = grown(self._rows, 4 * (int(numbers.max(initial=-1)) + 1))
         self._links = grown(self._links, self._used_links + links)
         if len(self._everyone) < ENOUGH_OWNERS:
@@ -252,17 +257,23 @@ class SpreadTally:
         return self._rows, self._links, self._used_links, self._most
 
     def add(self, lists: RaggedArray, owners: Array, origins: Array | None = None) -> None:
-        """`owners` has each document's. Each list is a document, unless `origins` gives its document, in order."""
-        origins = np.arange(len(owners)) if origins is None else origins
+        """Tallies lists of numbers.
+
+        `owners` has each document's owner. Each list is a document, unless `origins` gives its document, in order.
+        """
+        if origins is None:
+            origins = np.arange(len(owners))
         room = self._make_room(lists.values, len(lists.values), map(int, owners))
         documents = origins + self._documents + 1
         self._used_links = kernel.tally(lists.values, lists.offsets, documents, owners[origins], *room)
         self._documents += len(owners)
 
     def add_table(self, numbers: Array, counts: Array, spread: Spread, factor: int) -> None:
+        """Adds a finished table, whose words have these numbers, weighted by `factor`."""
         owners = spread.owners
         room = self._make_room(numbers, len(owners.values), spread.everyone)
-        counts, documents = counts * factor, spread.documents * factor
+        counts = counts * factor
+        documents = spread.documents * factor
         self._used_links = kernel.add_rows(numbers, counts, documents, owners.offsets, owners.values, *room)
 
     def finish(self, words: int) -> tuple[Array, Spread]:
@@ -279,8 +290,10 @@ class _SpreadSum:
     """As CountTable, for tables that have a spread."""
 
     def __init__(self, most: int) -> None:
-        self._numbering, self._tally = WordTable(), SpreadTally(most)
-        self._occurrences = self._tokens_cut = 0
+        self._numbering = WordTable()
+        self._tally = SpreadTally(most)
+        self._occurrences = 0
+        self._tokens_cut = 0
         self._groups: Counter[str] = Counter()
 
     def add(self, other: Counts, factor: int) -> None:
@@ -298,7 +311,7 @@ class _SpreadSum:
 
 
 def summed(addends: Iterable[tuple[Counts, int]]) -> Counts:
-    """Takes tables of one kind, each with its factor. A word may stand in a table more than once."""
+    """Adds up tables of one kind, each with its factor. A word may stand in a table more than once."""
     table: CountTable | _SpreadSum | None = None
     for counts, factor in addends:
         if table is None:

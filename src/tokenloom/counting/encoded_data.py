@@ -29,26 +29,32 @@ _STEP_SCORES = {
     DIGIT: {SMALL: 16, CAPITAL: 16, DIGIT: 0, JOINER: -22},
     JOINER: {SMALL: -3, CAPITAL: -3, DIGIT: 0, JOINER: -22},
 }
+
+
+def _kind_of(character: str) -> int:
+    return sum(bits for bits, members in (_MEMBERS | _FLAGS).items() if character in members)
+
+
+# The tables above, as the kernels take them.
 _STEPS = np.array([_STEP_SCORES.get(kind, {}).get(following, 0) for kind in range(8) for following in range(8)])
-_KINDS = np.array(
-    [sum(bits for bits, members in (_MEMBERS | _FLAGS).items() if chr(byte) in members) for byte in range(256)],
-    np.uint8,
-)
+_KINDS = np.array([_kind_of(chr(byte)) for byte in range(256)], np.uint8)
 
 
 @dataclass(frozen=True)
 class Remainder:
+    """What is left of some documents once their encoded data is cut out."""
+
     texts: Any  # the pieces that are left, as an Arrow array
     origins: Array  # the index of each one's document
     removed: Any  # the pieces that were cut out
 
 
 def _finds(data: Array, offsets: Array) -> Array:
-    """Rows of start and stop, in order. Finds that overlap are joined."""
-    found = np.empty(len(data) // 2 + 2 * (len(data) // encoded.SHORTEST), np.int64)  # an address takes five bytes
-    filled = encoded.find_runs(data, offsets, _KINDS, _STEPS, found)
-    filled += encoded.find_addresses(data, offsets, _KINDS, found[filled:])
-    finds = found[:filled].reshape(-1, 2)
+    """Finds the encoded data, as rows of start and stop, in order. Finds that overlap are joined."""
+    bounds = np.empty(len(data) // 2 + 2 * (len(data) // encoded.SHORTEST), np.int64)  # an address takes five bytes
+    filled = encoded.find_runs(data, offsets, _KINDS, _STEPS, bounds)
+    filled += encoded.find_addresses(data, offsets, _KINDS, bounds[filled:])
+    finds = bounds[:filled].reshape(-1, 2)
     if not filled:
         return finds
     starts, stops = finds[np.argsort(finds[:, 0])].T
@@ -58,6 +64,7 @@ def _finds(data: Array, offsets: Array) -> Array:
 
 
 def without_encoded_data(documents: Any) -> Remainder:
+    """Cuts the encoded data out of an Arrow string array. A document falls into pieces where some stood."""
     data, offsets = padded(documents)
     finds = _finds(data, offsets)
     if not len(finds):

@@ -21,6 +21,7 @@ MOST_GROUPS = 1000
 
 
 def check_count(groups: int) -> None:
+    """Refuses a corpus with too many groups."""
     if groups > MOST_GROUPS:
         raise InputError(
             f"balance and parity take up to {MOST_GROUPS:,} groups, and the corpus has more. "
@@ -40,18 +41,22 @@ def untagged(counts: Counts, names: Sequence[str]) -> tuple[Any, NDArray[Any]]:
 
 
 class GroupCounter:
+    """Counts each group's documents with a counter of its own, and joins the tables at the end."""
+
     def __init__(self, new_counter: Callable[[], WordCounter | SpreadCounter]) -> None:
-        self._new_counter, self._bytes = new_counter, Counter[str]()
+        self._new_counter = new_counter
+        self._bytes = Counter[str]()
         self._counters: dict[str, WordCounter | SpreadCounter] = {}
 
     def add(self, documents: Any, owners: NDArray[np.int32] | None, groups: Any) -> None:
-        """The documents and their groups are Arrow string arrays. A document with no group has a null."""
+        """Counts documents by group. Both are Arrow string arrays, and a document with no group has a null."""
         indexed = groups.dictionary_encode("encode")
         places = numbers_in(indexed.indices)
         ends = np.cumsum(np.bincount(places))[:-1]
         rows_by_group = np.split(np.argsort(places, kind="stable"), ends) if len(places) else []
         for group, rows in zip(indexed.dictionary.to_pylist(), rows_by_group, strict=True):
-            if (name := group or NO_GROUP) not in self._counters:
+            name = group or NO_GROUP
+            if name not in self._counters:
                 check_count(len(self._counters) + 1)
                 self._counters[name] = self._new_counter()
             texts = documents.take(column_of(rows))
@@ -62,6 +67,7 @@ class GroupCounter:
         parts = []
         while self._counters:
             name, counter = self._counters.popitem()
-            words = pc.binary_replace_slice((counts := counter.finish()).words, 0, 0, _tag(name))
+            counts = counter.finish()
+            words = pc.binary_replace_slice(counts.words, 0, 0, _tag(name))
             parts.append(replace(counts, words=words, groups={name: self._bytes[name]}))
         return Counts.joined(parts or [self._new_counter().finish()])

@@ -14,6 +14,7 @@ from tokenloom.kernels.primitives import Array
 
 
 def grown(array: Array, size: int) -> Array:
+    """The array itself if it has `size` cells, or else a copy of twice that size, padded with zeros."""
     if size <= len(array):
         return array
     larger = np.zeros(2 * size, array.dtype)
@@ -23,7 +24,7 @@ def grown(array: Array, size: int) -> Array:
 
 @dataclass(frozen=True)
 class RaggedArray:
-    """List i is values[offsets[i] : offsets[i + 1]]."""
+    """Lists of integers, laid back to back. List i is values[offsets[i] : offsets[i + 1]]."""
 
     values: Array  # int32
     offsets: Array  # int64, from 0
@@ -34,7 +35,7 @@ class RaggedArray:
 
     @classmethod
     def from_arrow(cls, array: Any) -> Self:
-        """It shares the array's values."""
+        """The lists of an Arrow list array, whose values it shares."""
         offsets = numbers_in(array.offsets).astype(np.int64)
         return cls(numbers_in(array.flatten()).astype(np.int32, copy=False), offsets - offsets[0])
 
@@ -57,12 +58,13 @@ class RaggedArray:
         return np.diff(self.offsets)
 
     def between(self, first: int | None, last: int | None, dtype: Any) -> Self:
-        """In another integer type, with `first` before each list and `last` after it, where they are not None."""
+        """The lists in another integer type, with `first` before each and `last` after it, where they are not None."""
         marks = (first is not None) + (last is not None)
         offsets = self.offsets + marks * np.arange(len(self.offsets))
         size = offsets[-1] * dtype.itemsize
         packed = np.empty(size + 8, np.uint8)
-        first, last = (-1 if mark is None else mark for mark in (first, last))
+        first = -1 if first is None else first
+        last = -1 if last is None else last
         kernel.pack(self.values, self.offsets, first, last, dtype.itemsize, packed)
         return type(self)(packed[:size].view(dtype), offsets)
 
@@ -75,11 +77,14 @@ class Pool:
     """What each numbered word stands for, such as its tokens. It grows as words are added."""
 
     def __init__(self) -> None:
-        self._values, self._starts = np.zeros(kernel.SPARE, np.int32), np.zeros(1, np.int64)
+        self._values = np.zeros(kernel.SPARE, np.int32)
+        self._starts = np.zeros(1, np.int64)
         self.size = 0
 
     def extend(self, more: RaggedArray) -> None:
-        start, count = self._starts[self.size], len(more.offsets) - 1
+        """Adds what the next words stand for, one list for each."""
+        start = self._starts[self.size]
+        count = len(more.offsets) - 1
         self._values = grown(self._values, start + len(more.values) + kernel.SPARE)
         self._starts = grown(self._starts, self.size + count + 1)
         self._values[start : start + len(more.values)] = more.values

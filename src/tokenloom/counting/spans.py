@@ -13,10 +13,14 @@ ANCHOR_MASK = 63  # a span is an anchor if its hash has none of these bits, as o
 
 
 def spans_of(documents: Any, mask: int = 0) -> Array:
-    """Rows of hash, start and end. The positions count the documents' bytes, laid back to back."""
+    """The spans whose hashes have none of the mask's bits, as rows of hash, start and end.
+
+    The positions count the documents' bytes, laid back to back.
+    """
     data, offsets = padded(documents)
-    found = np.empty((len(data) // 2 + len(offsets), 3), np.int64)  # pages that stay untouched cost nothing
-    return found[: spans.hash_spans(data, offsets, mask, np.empty(spans.SCRATCH, np.int64), found)]
+    rows = np.empty((len(data) // 2 + len(offsets), 3), np.int64)  # pages that stay untouched cost nothing
+    filled = spans.hash_spans(data, offsets, mask, np.empty(spans.SCRATCH, np.int64), rows)
+    return rows[:filled]
 
 
 class AnchorCounter:
@@ -34,4 +38,5 @@ class AnchorCounter:
 
 
 def hashes_in(anchors: Counts) -> Array:
+    """The hashes that a table of anchors holds as its words."""
     return np.frombuffer(string_buffers(anchors.words)[0].tobytes(), np.int64)

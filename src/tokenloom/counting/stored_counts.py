@@ -28,12 +28,14 @@ from tokenloom.kernels.primitives import Array
 from tokenloom.records.base import damaged, key_of
 from tokenloom.storage.store import Store
 
-# The count tables that a snapshot needs, by name.
-
-
 VERSION = 1
 PIECE_BYTES = 32_000_000  # of the files that one task adds up
 WEIGHT_UNIT = 1000  # weights are whole thousandths, so that sums are exact in any order
+_SLICED_ABOVE = 4_000_000  # bytes of words
+_SLICES = 16
+
+
+# The count tables that a snapshot needs, by name.
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,11 @@ class WeightedTable:
 
     @property
     def files(self) -> dict[str, range]:
-        """Each with its range of hashes."""
+        """The names of the table's files, each with its range of hashes."""
         if self.pieces == 1:
             return {self.name: ALL_HASHES}
         ranges = ranges_of(ALL_HASHES, self.pieces)
-        return {f"counts/sum-{key_of(self.name, it.start, it.stop)}.parquet": it for it in ranges}
+        return {f"counts/sum-{key_of(self.name, hashes.start, hashes.stop)}.parquet": hashes for hashes in ranges}
 
 
 def pieces_for(addends: Sequence[WeightedTable], sizes: Mapping[str, int]) -> int:
@@ -60,6 +62,7 @@ def pieces_for(addends: Sequence[WeightedTable], sizes: Mapping[str, int]) -> in
 
 
 def sum_of(addends: Sequence[WeightedTable], sizes: Mapping[str, int]) -> WeightedTable:
+    """Names the table that holds the sum of these. It adds nothing up."""
     if len(addends) == 1:
         return addends[0]
     name = f"counts/sum-{key_of([(addend.name, addend.factor) for addend in addends])}.parquet"
@@ -99,12 +102,11 @@ class TrainingTables:
 # A count table as a Parquet file. A large one has a row group for each range of hashes, so a part is read alone.
 
 
-_SLICED_ABOVE, _SLICES = 4_000_000, 16  # bytes of words
-
-
 def _numbers(counts: Counts) -> list[Array]:
     spread = counts.spread
-    return [counts.counts, spread.documents, spread.owners.offsets, spread.owners.values] if spread else [counts.counts]
+    if not spread:
+        return [counts.counts]
+    return [counts.counts, spread.documents, spread.owners.offsets, spread.owners.values]
 
 
 def _columns(counts: Counts) -> dict[str, Any]:
@@ -130,6 +132,7 @@ def _checksum(counts: Counts, layout: bytes) -> str:
 
 
 def _sliced(counts: Counts, slices: list[range]) -> list[Counts]:
+    """The table cut into one part for each range of hashes."""
     if len(slices) == 1:
         return [counts]
     numbers = ((counts.short_hashes() - np.uint64(slices[0].start)) // np.uint64(len(slices[0]))).astype(np.uint8)
@@ -137,17 +140,23 @@ def _sliced(counts: Counts, slices: list[range]) -> list[Counts]:
     return [counts.take(rows) for rows in np.split(np.argsort(numbers, kind="stable"), ends[:-1])]
 
 
-def write(store: Store, name: str, counts: Counts, hashes: range = ALL_HASHES) -> int:
-    """`hashes` are those that its words can have. Returns the file's size."""
-    slices = ranges_of(hashes, _SLICES if counts.size > _SLICED_ABOVE else 1)
-    described: dict[str, Any] = {"groups": counts.groups, "slices": [(it.start, it.stop) for it in slices]}
+def _layout(counts: Counts, slices: list[range]) -> bytes:
+    """The file's metadata on its groups, its slices and its owners."""
+    described: dict[str, Any] = {"groups": counts.groups, "slices": [(hashes.start, hashes.stop) for hashes in slices]}
     if counts.spread:
         described |= {"most_owners": counts.spread.most, "everyone": sorted(counts.spread.everyone)[:ENOUGH_OWNERS]}
-    layout = json.dumps(described, sort_keys=True).encode()
-    parts, buffer = _sliced(counts, slices), io.BytesIO()
+    return json.dumps(described, sort_keys=True).encode()
+
+
+def write(store: Store, name: str, counts: Counts, hashes: range = ALL_HASHES) -> int:
+    """Stores a table, and returns the file's size. `hashes` are those that its words can have."""
+    slices = ranges_of(hashes, _SLICES if counts.size > _SLICED_ABOVE else 1)
+    layout = _layout(counts, slices)
+    parts = _sliced(counts, slices)
     facts = json.dumps([counts.occurrences, counts.tokens_cut, *(_checksum(part, layout) for part in parts)])
     types = {name: column.type for name, column in _columns(parts[0]).items()}
     schema = pa.schema(types, {"tokenloom": facts, "layout": layout})
+    buffer = io.BytesIO()
     with pq.ParquetWriter(buffer, schema, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
         for part in parts:
             writer.write_table(pa.Table.from_arrays(list(_columns(part).values()), schema=schema), 2**26)
@@ -157,6 +166,7 @@ def write(store: Store, name: str, counts: Counts, hashes: range = ALL_HASHES) -
 
 @contextmanager
 def _opened(store: Store, name: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Opens a table's file, with its layout. A failure to read it, also within the block, is reported as damage."""
     with store.open(name) as stream:
         try:
             file = pq.ParquetFile(stream, pre_buffer=False)
@@ -168,21 +178,29 @@ def _opened(store: Store, name: str) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 def groups_in(store: Store, name: str) -> dict[str, int]:
+    """The bytes of each group's text, from a table's metadata alone."""
     with _opened(store, name) as (_, layout):
         return dict(layout.get("groups", {}))
 
 
 def read(store: Store, name: str, hashes: range = ALL_HASHES) -> Counts:
-    """The words within a range. Only the range that starts at 0 gets the totals, so that a sum has them once."""
+    """Reads a table's words within a range of hashes.
+
+    Only the range that starts at 0 gets the totals, so that a sum has them once.
+    """
     with _opened(store, name) as (file, layout):
-        metadata, parts = file.schema_arrow.metadata, []
+        metadata = file.schema_arrow.metadata
         occurrences, cut, *checksums = json.loads(metadata[b"tokenloom"])
-        slices, groups = layout.get("slices", [(0, ALL_HASHES.stop)]), layout.get("groups", {})
+        slices = layout.get("slices", [(0, ALL_HASHES.stop)])
+        groups = layout.get("groups", {})
+        parts = []
         for index, ((start, stop), checksum) in enumerate(zip(slices, checksums, strict=True)):
             if start >= hashes.stop or stop <= hashes.start:
                 continue
-            table = file.read_row_group(index, use_threads=False) if slices[1:] else file.read(use_threads=False)
-            words, spread = table["word"].combine_chunks(), _spread_in(table, layout)
+            is_sliced = len(slices) > 1
+            table = file.read_row_group(index, use_threads=False) if is_sliced else file.read(use_threads=False)
+            words = table["word"].combine_chunks()
+            spread = _spread_in(table, layout)
             part = Counts(words, numbers_in(table["count"]), occurrences, cut, groups, spread)
             if _checksum(part, metadata.get(b"layout", b"")) != checksum:
                 raise damaged(name)
@@ -190,12 +208,14 @@ def read(store: Store, name: str, hashes: range = ALL_HASHES) -> Counts:
                 short = part.short_hashes()
                 part = part.take(np.flatnonzero((short >= hashes.start) & (short < hashes.stop)))
             parts.append(part)
-        counts, is_first = Counts.joined(parts), hashes.start == slices[0][0] == 0
-    totals = groups if is_first else dict.fromkeys(groups, 0)
-    return replace(counts, occurrences=occurrences * is_first, tokens_cut=cut * is_first, groups=totals)
+        counts = Counts.joined(parts)
+        has_totals = hashes.start == 0 and slices[0][0] == 0
+    if has_totals:
+        return replace(counts, occurrences=occurrences, tokens_cut=cut, groups=groups)
+    return replace(counts, occurrences=0, tokens_cut=0, groups=dict.fromkeys(groups, 0))
 
 
-# Counts the same text into several kinds of table at once.
+# Counting each shard's training rows, and adding the tables up.
 
 
 def _counter(kind: TableKind) -> WordCounter | SpreadCounter | GroupCounter | AnchorCounter:
@@ -210,7 +230,7 @@ def _counter(kind: TableKind) -> WordCounter | SpreadCounter | GroupCounter | An
 
 
 class Tally:
-    """Each thread needs one of its own."""
+    """Counts the same text into several kinds of table at once. Each thread needs one of its own."""
 
     def __init__(self, kinds: Sequence[TableKind]) -> None:
         self._counters = list(map(_counter, kinds))
@@ -227,11 +247,8 @@ class Tally:
                 counter.add(texts, owners)
 
     def finish(self) -> list[Counts]:
-        """Each counter's memory is freed as soon as it has given its table."""
+        """The tables, in the order of their kinds. Each counter's memory is freed as soon as it has given its own."""
         return [self._counters.pop(0).finish() for _ in range(len(self._counters))]
-
-
-# Count tables in the store: one for each shard's training rows, and sums of them.
 
 
 def tabulate(store: Store, part: Part, kinds: Sequence[TableKind]) -> list[Counts]:
@@ -245,12 +262,14 @@ def tabulate(store: Store, part: Part, kinds: Sequence[TableKind]) -> list[Count
 
 
 def count_shard(store: Store, part: Part, kinds: Sequence[TableKind]) -> dict[str, int]:
-    """Returns the size of each file that it wrote."""
+    """Counts a shard, and stores its tables. Returns the size of each file that it wrote."""
     tables = zip((kind.name_for(part) for kind in kinds), tabulate(store, part, kinds), strict=True)
     return {name: write(store, name, counts) for name, counts in tables}
 
 
 def sum_within(store: Store, addends: Sequence[WeightedTable], hashes: range) -> Counts:
+    """Adds up the words of stored tables within one range of hashes."""
+
     def tables() -> Iterator[tuple[Counts, int]]:
         for addend in addends:
             stopping.check()

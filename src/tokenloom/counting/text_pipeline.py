@@ -17,6 +17,8 @@ _MARKING = [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern"
 
 
 class TextPipeline(Record):
+    """The steps of a tokenizer that turn a text into pre-tokens."""
+
     normalizer: Json | None
     pre_tokenizer: Json | None
     cut: tuple[str, ...]  # tokens that are matched before the rest, and so are no part of any word
@@ -33,16 +35,19 @@ class TextPipeline(Record):
     @property
     def marks_start(self) -> Literal["always", "once"] | None:
         """How a text gets "▁" at its start, if nothing else happens to it but that spaces become "▁", as in Llama 2."""
-        normalizers, steps = steps_of(self.normalizer), steps_of(self.pre_tokenizer)
+        normalizers = steps_of(self.normalizer)
+        steps = steps_of(self.pre_tokenizer)
         if not steps:
             return "always" if normalizers == _MARKING else None
         is_marker = not self.splits and len(steps) == 1 and steps[0]["replacement"] == "▁"
-        return "once" if is_marker and not normalizers and steps[0].get("prepend_scheme") != "never" else None
+        if is_marker and not normalizers and steps[0].get("prepend_scheme") != "never":
+            return "once"
+        return None
 
     @property
     def splits(self) -> bool:
         """Whether the text is split at all before the model sees it."""
-        return not all(it["type"] == "Metaspace" and not it.get("split", True) for it in steps_of(self.pre_tokenizer))
+        return any(step["type"] != "Metaspace" or step.get("split", True) for step in steps_of(self.pre_tokenizer))
 
     @property
     def _steps(self) -> list[Json]:
@@ -51,7 +56,10 @@ class TextPipeline(Record):
 
     @property
     def always_adds_space(self) -> bool:
-        """Even before a space, as SentencePiece does. A Unigram of Tokenloom's does, and so keeps a leading space."""
+        """Whether a space is put before a text even if it starts with one, as SentencePiece does.
+
+        A Unigram of Tokenloom's does that, and so keeps a leading space.
+        """
         return steps_of(self.pre_tokenizer)[:3] == ALWAYS_ADD_SPACE
 
     @property
@@ -64,16 +72,18 @@ class TextPipeline(Record):
 
     @property
     def _normalizers(self) -> list[Json]:
-        """Without those that only put letters in the place of others."""
+        """The normalizer's steps, without those that only put letters in the place of others."""
         return [step for step in steps_of(self.normalizer) if step not in (DOTTED_I, *ESCAPES)]
 
     @property
     def adds_space(self) -> bool:
+        """Whether a space is put before a text that does not start with one."""
         first = next(iter(steps_of(self.pre_tokenizer)), {})
         return first == PREFIX_SPACE or (first.get("type") == "ByteLevel" and first["add_prefix_space"])
 
     @property
     def composes(self) -> bool:
+        """Whether the normalizer is NFC, and nothing else."""
         return {step["type"] for step in steps_of(self.normalizer)} == {"NFC"}
 
     @property
@@ -85,7 +95,9 @@ class TextPipeline(Record):
             return patterns.GPT2_DIGITS if is_alone else None
         if _pattern(first) == patterns.GPT2_DIGITS:  # as a regular expression it knows fewer digits than its scanner
             return None
-        if (steps_of(self.normalizer) and not self.composes) or not all(map(_only_maps_bytes, rest)):
+        if steps_of(self.normalizer) and not self.composes:
+            return None
+        if not all(map(_only_maps_bytes, rest)):
             return None
         return _pattern(first)
 
@@ -97,6 +109,7 @@ class TextPipeline(Record):
 
     @property
     def can_be_chunked(self) -> bool:
+        """Whether text may be cut before a space, and each chunk be split by itself, with the same result."""
         normalizers = self._normalizers
         kinds = {step["type"] for step in normalizers}
         if self.always_adds_space:
@@ -113,6 +126,7 @@ class TextPipeline(Record):
 
 
 def _pattern(step: Json) -> str | None:
+    """The regular expression whose matches a step isolates, if it is such a step."""
     if step["type"] == "ByteLevel" and step.get("use_regex", True):
         return patterns.GPT2
     if step["type"] != "Split":
