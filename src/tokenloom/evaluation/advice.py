@@ -1,4 +1,4 @@
-"""What the figures mean, in plain words."""
+"""Advice: what the figures of an evaluation mean, in plain words."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,8 @@ from tokenloom.records.metrics import LEAST_FOR_INTERVAL, Corpus, Evaluation, Me
 from tokenloom.reporting import wording
 
 _WORTHWHILE_GAIN = 0.10
-_FEW_WORDS, _FEW_BYTES = 1_000_000, 6_000_000  # code and Chinese have few words for their size
+_FEW_WORDS = 1_000_000
+_FEW_BYTES = 6_000_000  # code and Chinese have few words for their size
 _WORDS_PER_TOKEN = 50  # with fewer words than this for each token, many tokens are seen only a few times
 _STATEMENT = re.compile(r"[ \t]+(\S+ [-+*|:]?= |.*([;{}]|\w\(.*\):?)$)")
 _NEARLY_ALL = 0.9
@@ -18,6 +19,8 @@ _FINER_SPLIT = 1.5
 
 @dataclass(frozen=True)
 class Situation:
+    """What the advice needs to know about the corpus and the recipe, besides the figures."""
+
     corpus: Corpus
     vocab_size: int
     mode: str | None
@@ -35,13 +38,15 @@ class Situation:
 def looks_like_code(texts: Sequence[str]) -> bool:
     """Whether many lines are indented statements, whatever the files are called."""
     lines = [line for text in texts[:500] for line in text[:5000].splitlines() if line.strip()]
-    return 10 * sum(bool(_STATEMENT.match(line)) for line in lines) > len(lines)
+    statements = sum(1 for line in lines if _STATEMENT.match(line))
+    return 10 * statements > len(lines)
 
 
 def _overstated_gains(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
-    """One sentence for each cause, about the first comparison that shows it."""
+    """Warns of gains that look larger than they are: once for each cause, about the first comparison that shows it."""
+    # Baselines and the base come first.
     rivals = sorted(evaluation.comparisons, key=lambda rival: not {"baseline", "base"} & set(rival.roles))
-    rival = next((it for it in rivals if wording.overstates(it.gain, it.gain_without_whitespace)), None)
+    rival = next((other for other in rivals if wording.overstates(other.gain, other.gain_without_whitespace)), None)
     if rival and not situation.is_code:
         remedy = "set clean.collapse_whitespace, unless the model must see that spacing"
         if situation.collapses_whitespace:
@@ -51,7 +56,8 @@ def _overstated_gains(evaluation: Evaluation, situation: Situation) -> Iterator[
             f"Much of the gain over {rival.name} comes from white space: without it there are "
             f"{wording.gained(rival.gain_without_whitespace)}, not {wording.gained(rival.gain)}, so {remedy}.",
         )
-    if rival := next((it for it in rivals if wording.overstates(it.gain, it.gain_on_new_text)), None):
+    rival = next((other for other in rivals if wording.overstates(other.gain, other.gain_on_new_text)), None)
+    if rival:
         yield Notice(
             "gain_from_seen_text",
             f"Much of the gain over {rival.name} comes from text that training held too: on new text there are "
@@ -67,22 +73,24 @@ def _overstated_gains(evaluation: Evaluation, situation: Situation) -> Iterator[
 
 
 def _floor(metrics: Metrics, situation: Situation) -> str | None:
-    """Where the split pattern, and not the vocabulary, is what keeps the text long."""
-    floor, better = metrics.pre_tokens, situation.pre_tokens
-    if not (floor and better and metrics.tokens and metrics.words) or floor < _FINER_SPLIT * better:
+    """Explains that the split pattern, and not the vocabulary, keeps the text long. None if that is not so."""
+    floor = metrics.pre_tokens
+    default_floor = situation.pre_tokens
+    if not (floor and default_floor and metrics.tokens and metrics.words) or floor < _FINER_SPLIT * default_floor:
         return None
     words = metrics.words
     remedy = "leave the split pattern at its default" if situation.takes_a_pattern else "train a new byte-level BPE"
     return (
         f"The split pattern cuts this text into {floor / words:.1f} pre-tokens a word, and no token can span two, so "
         f"no vocabulary can save more than a further {max(1 - floor / metrics.tokens, 0):.0%}. To go below that floor, "
-        f"{remedy}: o200k gives {better / words:.1f}. But llama.cpp needs cl100k for text with marks."
+        f"{remedy}: o200k gives {default_floor / words:.1f}. But llama.cpp needs cl100k for text with marks."
     )
 
 
-def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
-    metrics, corpus = evaluation.metrics, situation.corpus
-    if evaluation.measured_on == "nothing" and corpus.documents:
+def _weak_measurement(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
+    """Warns if too little text was measured, or text that was trained on."""
+    metrics = evaluation.metrics
+    if evaluation.measured_on == "nothing" and situation.corpus.documents:
         yield Notice(
             "nothing_held_out",
             "Nothing was held out (the corpus is too small, or holdout is 0), so compression was not measured.",
@@ -95,11 +103,13 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
     if situation.leaked:
         yield Notice(
             "evaluation_leak",
-            f"{situation.leaked:,} evaluation documents are in the training text too, so this version looks better than it is.",
+            f"{situation.leaked:,} evaluation documents are in the training text too, "
+            "so this version looks better than it is.",
         )
-    yield from _overstated_gains(evaluation, situation)
-    if floor := _floor(metrics, situation):
-        yield Notice("pattern_floor", floor)
+
+
+def _cost_for_models(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
+    """Warns if a model would have to be adapted, or would gain too little for that."""
     baseline = evaluation.against("baseline", "base")
     if situation.mode == "prune":
         yield Notice(
@@ -112,21 +122,33 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
             f"It needs {wording.change(baseline.gain.value)} than {baseline.name}. "
             f"To save under {_WORTHWHILE_GAIN:.0%} may not be worth training new embeddings.",
         )
-    words = round(corpus.bytes * (metrics.words / metrics.bytes if metrics.words and metrics.bytes else 1 / 6))
-    if situation.mode in (None, "retrain"):
-        if words < _FEW_WORDS and corpus.bytes < _FEW_BYTES:
-            yield Notice(
-                "small_corpus",
-                f"The corpus has about {words:,} words. Under a million, extend an existing tokenizer instead "
-                "(--base B --mode extend).",
-            )
-        is_large = situation.vocab_size * _WORDS_PER_TOKEN > max(words, corpus.bytes // 8)
-        if situation.names_a_size and situation.vocab_size > 1000 and is_large:
-            yield Notice(
-                "large_vocabulary",
-                f"A vocabulary of {situation.vocab_size:,} is too large for this corpus: a model would see many "
-                "of its tokens only a few times. `tokenloom sweep` shows what each size buys.",
-            )
+
+
+def _too_little_text(metrics: Metrics, situation: Situation) -> Iterator[Notice]:
+    """Warns if the corpus is too small for a new vocabulary, or for one of this size."""
+    if situation.mode not in (None, "retrain"):
+        return
+    corpus = situation.corpus
+    words_per_byte = metrics.words / metrics.bytes if metrics.words and metrics.bytes else 1 / 6
+    words = round(corpus.bytes * words_per_byte)
+    if words < _FEW_WORDS and corpus.bytes < _FEW_BYTES:
+        yield Notice(
+            "small_corpus",
+            f"The corpus has about {words:,} words. Under a million, extend an existing tokenizer instead "
+            "(--base B --mode extend).",
+        )
+    is_large = situation.vocab_size * _WORDS_PER_TOKEN > max(words, corpus.bytes // 8)
+    if situation.names_a_size and situation.vocab_size > 1000 and is_large:
+        yield Notice(
+            "large_vocabulary",
+            f"A vocabulary of {situation.vocab_size:,} is too large for this corpus: a model would see many "
+            "of its tokens only a few times. `tokenloom sweep` shows what each size buys.",
+        )
+
+
+def _normalization(situation: Situation) -> Iterator[Notice]:
+    """Warns if the tokenizer needs its text in NFC, or loses characters."""
+    corpus = situation.corpus
     if corpus.changed.get("nfc") and not situation.composes:
         yield Notice(
             "base_does_not_compose",
@@ -137,3 +159,15 @@ def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
         yield Notice(
             "lossy_normalizer", f"The normalizer destroyed these characters: {' '.join(situation.destroyed[:40])}"
         )
+
+
+def advise(evaluation: Evaluation, situation: Situation) -> Iterator[Notice]:
+    """Yields all the advice that applies to an evaluation."""
+    yield from _weak_measurement(evaluation, situation)
+    yield from _overstated_gains(evaluation, situation)
+    floor = _floor(evaluation.metrics, situation)
+    if floor:
+        yield Notice("pattern_floor", floor)
+    yield from _cost_for_models(evaluation, situation)
+    yield from _too_little_text(evaluation.metrics, situation)
+    yield from _normalization(situation)

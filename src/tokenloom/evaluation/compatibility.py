@@ -1,7 +1,7 @@
 """What changes for a model that moves from one tokenizer to another."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tokenloom.records.manifest import Artifact, Compatibility, Manifest
@@ -17,8 +17,8 @@ _MODEL_INPUTS = ("chat_template", "model_input_names", "padding_side", "truncati
 def _whole_words_change(old: Bundle) -> bool:
     """Whether taking vocabulary entries whole would change how any of the old ones is encoded."""
     engine = old.engine
-    for token, at in old.document["model"]["vocab"].items():
-        if at not in old.added and [piece.id for piece in engine.model.tokenize(token)] != [at]:
+    for token, token_id in old.document["model"]["vocab"].items():
+        if token_id not in old.added and [piece.id for piece in engine.model.tokenize(token)] != [token_id]:
             text = bytes_of(token).decode(errors="replace") if old.is_byte_level else token.replace("▁", " ")
             pieces = engine.pre_tokenizer.pre_tokenize_str(text) if engine.pre_tokenizer else [(token, None)]
             if token in [piece for piece, _ in pieces]:
@@ -27,6 +27,7 @@ def _whole_words_change(old: Bundle) -> bool:
 
 
 def _model_breaks(old: Bundle, new: Bundle) -> Iterator[str]:
+    """Yields the breaking changes within the `model` section of tokenizer.json."""
     before, after = old.document["model"], new.document["model"]
     for key in sorted({*before, *after} - {"vocab", "merges", "ignore_merges"}):
         if before.get(key) != after.get(key):
@@ -34,7 +35,9 @@ def _model_breaks(old: Bundle, new: Bundle) -> Iterator[str]:
     if old.kind != new.kind:
         return
     if old.kind == "BPE":
-        kept, appended = after["merges"][: len(before["merges"])], after["merges"][len(before["merges"]) :]
+        old_count = len(before["merges"])
+        kept = after["merges"][:old_count]
+        appended = after["merges"][old_count:]
         if kept != before["merges"] or any("".join(pair) in old.vocab for pair in appended):
             yield "old tokens are merged differently"
         elif before.get("ignore_merges") != after.get("ignore_merges") and (
@@ -48,7 +51,10 @@ def _model_breaks(old: Bundle, new: Bundle) -> Iterator[str]:
 
 
 def _breaks(old: Bundle, new: Bundle) -> Iterator[str]:
-    yield from (f"the {part.replace('_', '-')} changed" for part in _PARTS if old.document[part] != new.document[part])
+    """Yields every breaking change, other than tokens that were removed or moved."""
+    for part in _PARTS:
+        if old.document[part] != new.document[part]:
+            yield f"the {part.replace('_', '-')} changed"
     yield from _model_breaks(old, new)
     # A role given to a new token, where there was none, takes nothing from a model.
     for role in sorted({*old.roles, *new.roles}):
@@ -58,9 +64,12 @@ def _breaks(old: Bundle, new: Bundle) -> Iterator[str]:
     for role, token in old.named_tokens.items():
         if new.named_tokens.get(role) != token:
             yield f"the {role} changed from {token!r} to {new.named_tokens.get(role)!r}"
-    if any(old.added.get(at) != new.added.get(at) for at in {*old.added, *new.added} if at < old.size):
+    old_ids = (token_id for token_id in {*old.added, *new.added} if token_id < old.size)
+    if any(old.added.get(token_id) != new.added.get(token_id) for token_id in old_ids):
         yield "old tokens are matched differently"
-    yield from (f"{key} changed" for key in _MODEL_INPUTS if old.config.get(key) != new.config.get(key))
+    for key in _MODEL_INPUTS:
+        if old.config.get(key) != new.config.get(key):
+            yield f"{key} changed"
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Change]:
@@ -75,47 +84,68 @@ def _corpus(manifest: Manifest) -> dict[str, int]:
 
 
 def _metrics(manifest: Manifest) -> dict[str, Any]:
-    metrics, costs = manifest.evaluation.metrics, manifest.evaluation.metrics.parallel
-    return metrics.model_dump(exclude={"megabytes_per_second"}) | {"parallel": costs and costs.cost[costs.worst]}
+    metrics = manifest.evaluation.metrics
+    costs = metrics.parallel
+    worst_cost = costs.cost[costs.worst] if costs else None
+    return metrics.model_dump(exclude={"megabytes_per_second"}) | {"parallel": worst_cost}
+
+
+def _in_order_of_ids(bundle: Bundle, tokens: Iterable[str]) -> list[str]:
+    return sorted(tokens, key=bundle.vocab.__getitem__)
+
+
+def _examples(bundle: Bundle, tokens: list[str]) -> tuple[str, ...]:
+    return tuple(bundle.pieces([bundle.vocab[token] for token in tokens[:_EXAMPLES]]))
 
 
 def compare(old: Bundle, new: Bundle, manifests: tuple[Manifest, Manifest] | None = None) -> Diff:
-    tokens = {
-        "added": sorted((token for token in new.vocab if token not in old.vocab), key=new.vocab.__getitem__),
-        "removed": sorted((token for token in old.vocab if token not in new.vocab), key=old.vocab.__getitem__),
-        "moved": sorted((t for t, at in old.vocab.items() if new.vocab.get(t, at) != at), key=old.vocab.__getitem__),
-    }
-    counted = {"removed": "were removed", "moved": "have other ids"}
-    reasons = [f"{len(tokens[kind]):,} tokens {what}" for kind, what in counted.items() if tokens[kind]]
+    """Says how two tokenizers differ, and whether a model that was trained with the old one can use the new one.
+
+    With their `manifests`, the recipes, the corpora and the metrics are compared too.
+    """
+    added = _in_order_of_ids(new, (token for token in new.vocab if token not in old.vocab))
+    removed = _in_order_of_ids(old, (token for token in old.vocab if token not in new.vocab))
+    shared = (token for token in old.vocab if token in new.vocab)
+    moved = _in_order_of_ids(old, (token for token in shared if new.vocab[token] != old.vocab[token]))
+
+    reasons = []
+    if removed:
+        reasons.append(f"{len(removed):,} tokens were removed")
+    if moved:
+        reasons.append(f"{len(moved):,} tokens have other ids")
     reasons += _breaks(old, new)
-    compatibility: Compatibility = "breaking" if reasons else "append-only" if tokens["added"] else "identical"
-    if compatibility == "append-only":
+    compatibility: Compatibility
+    if reasons:
+        compatibility = "breaking"
+    elif added:
+        compatibility = "append-only"
         reasons.append(f"every old id stays, but a model needs {new.size - old.size:,} new embedding rows")
-    sides = {"added": new, "removed": old, "moved": old}
-    examples = {
-        kind: tuple(it.pieces(map(it.vocab.__getitem__, tokens[kind][:_EXAMPLES]))) for kind, it in sides.items()
-    }
+    else:
+        compatibility = "identical"
+
+    examples = {"added": _examples(new, added), "removed": _examples(old, removed), "moved": _examples(old, moved)}
     sections: dict[str, Any] = {}
     if manifests:
         was, now = manifests
         sections = {
             "recipe": _changes(was.recipe | was.clean, now.recipe | now.clean),
             "corpus": _changes(_corpus(was), _corpus(now)),
-            "metrics": _changes(*map(_metrics, manifests)),
+            "metrics": _changes(_metrics(was), _metrics(now)),
         }
     return Diff(
         compatibility=compatibility,
         reasons=tuple(reasons),
         vocab_size=Change(old=old.size, new=new.size),
-        added=len(tokens["added"]),
-        removed=len(tokens["removed"]),
-        moved=len(tokens["moved"]),
+        added=len(added),
+        removed=len(removed),
+        moved=len(moved),
         examples=examples,
         **sections,
     )
 
 
 def cached(cache: ResultCache, old: Artifact, new: Artifact, load: Callable[[Artifact], Bundle]) -> Compatibility:
+    """The compatibility of two stored tokenizers. They are loaded only if the answer is not cached."""
     if old.identity == new.identity:
         return "identical"
     return cache.get(Diff, lambda: compare(load(old), load(new)), None, old.identity, new.identity).compatibility

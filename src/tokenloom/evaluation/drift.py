@@ -1,4 +1,7 @@
-"""How much more production pays for new text than it paid at its registration, and what else the added text shows."""
+"""Measures drift: how much more production pays for new text than it paid when it was registered.
+
+The documents that were added since production also show a broken feed, and the need for new tokens.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,18 +23,24 @@ from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 
-# How much more production pays for new text than it paid when it was registered.
-
-
+VERSION = 1  # part of the key of each cached result
 _HELD_OUT_BYTES = 2_000_000
 
 
+def _size(texts: Sequence[str]) -> int:
+    return sum(len(text.encode()) for text in texts)
+
+
 def _tokens_per_byte(bundle: Bundle, texts: Sequence[str]) -> float:
-    """An UNK counts as the bytes that it hides, or a script that the tokenizer lacks would look cheap."""
-    return int(metrics.costs_of_texts(bundle, texts).sum()) / sum(len(text.encode()) for text in texts)
+    """What a tokenizer pays for each byte of the texts.
+
+    An UNK counts as the bytes that it hides, or a script that the tokenizer lacks would look cheap.
+    """
+    return int(metrics.costs_of_texts(bundle, texts).sum()) / _size(texts)
 
 
 def _as_recorded(evaluation: Evaluation) -> float | None:
+    """The tokens per byte by a stored evaluation, with each UNK charged in the same way."""
     if not (evaluation.metrics.tokens and evaluation.metrics.bytes):
         return None
     sources = [part for part in evaluation.slices if part.kind == "source"]
@@ -41,11 +50,15 @@ def _as_recorded(evaluation: Evaluation) -> float | None:
 
 
 def _at_registration(store: Store, production: Manifest, bundle: Bundle) -> float | None:
-    """Evaluation sources may be text of another kind, so the corpus's own held-out text goes before them."""
+    """The tokens per byte that production paid when it was registered.
+
+    Evaluation sources may be text of another kind, so the corpus's own held-out text goes before them.
+    """
     if production.evaluation.measured_on == "evaluation_sources" and production.sources:
         with suppress(DamageError):  # its text was erased
             corpus = snapshot.load(store, production.snapshots[0])
-            if documents := sample.draw(store, corpus, _HELD_OUT_BYTES, held_out=True, longest=sample.LONGEST_MEASURED):
+            documents = sample.draw(store, corpus, _HELD_OUT_BYTES, held_out=True, longest=sample.LONGEST_MEASURED)
+            if documents:
                 return _tokens_per_byte(bundle, [document.text for document in documents])
     return _as_recorded(production.evaluation)
 
@@ -57,11 +70,12 @@ def measure(
     starts: Sequence[str | None],
     texts_since: Callable[[str | None], Sequence[str]],
 ) -> Drift | None:
-    """On the text since the first of `starts`. Too little text proves nothing, so then an earlier start is tried.
+    """Measures production's drift on the text that came since the first of `starts`.
 
-    None if there is no text, or production has no figure to compare with.
+    Too little text proves nothing, so then an earlier start is tried. Returns None if there is no text, or production
+    has no figure to compare with.
     """
-    found = None
+    drift = None
     for since in dict.fromkeys(starts):
         texts = texts_since(since)
         if not texts:
@@ -69,22 +83,16 @@ def measure(
         before = _at_registration(store, production, load())
         if before is None:
             return None
-        found = Drift(
+        drift = Drift(
             value=_tokens_per_byte(load(), texts) / before - 1,
             documents=len(texts),
-            bytes=sum(len(text.encode()) for text in texts),
+            bytes=_size(texts),
             version=production.version,
             since=since,
         )
-        if found.is_reliable:
+        if drift.is_reliable:
             break
-    return found
-
-
-# What the documents that were added since production say: about drift, a broken feed, and the need for new tokens.
-
-
-VERSION = 1
+    return drift
 
 
 class _Found(Record):
@@ -96,17 +104,15 @@ class _Found(Record):
 
 
 def _encoded_bytes(texts: list[str]) -> int:
-    """Keys, hashes and base64. E-mail addresses are ordinary in text, and do not count."""
+    """Counts the bytes of keys, hashes and base64. E-mail addresses are ordinary in text, and do not count."""
     removed = without_encoded_data(strings_of(texts)).removed
     encoded = removed.filter(pc.invert(pc.match_substring(removed, "@")))
     return int(numbers_in(pc.binary_length(encoded)).sum()) if len(encoded) else 0
 
 
-def _size(texts: list[str]) -> int:
-    return sum(len(text.encode()) for text in texts)
-
-
 class AddedText:
+    """Measures the documents that a corpus has and production's corpus had not. Each result is cached."""
+
     def __init__(
         self,
         store: Store,
@@ -116,21 +122,26 @@ class AddedText:
         load: Callable[[Artifact], Bundle],
         sample_bytes: int,
     ) -> None:
-        self._store, self._cache, self._load = store, cache, load
-        self._corpus, self._production, self._sample_bytes = corpus, production, sample_bytes
+        self._store = store
+        self._cache = cache
+        self._corpus = corpus
+        self._production = production
+        self._load = load
+        self._sample_bytes = sample_bytes
 
     def _cached(self, compute: Callable[[], _Found], *key: object) -> _Found:
         production = (self._production.ref, self._production.artifact.digest, self._production.snapshots)
         return self._cache.get(_Found, compute, self._corpus.key, VERSION, self._sample_bytes, production, *key)
 
     def _added_since(self, key: str) -> changes.Rows | None:
-        """None if that snapshot's text is gone."""
+        """The rows that were added since a snapshot, or None if that snapshot's text is gone."""
         with suppress(DamageError):
             return changes.added_since(self._store, self._corpus, snapshot.load(self._store, key))
         return None
 
     @cached_property
     def _rows(self) -> changes.Rows:
+        """The rows that were added since production. Without its snapshot, the names of its shards tell."""
         exact = self._added_since(self._production.snapshots[0]) if self._production.sources else None
         return exact or changes.outside_of(self._corpus, set(self._production.shards))
 
@@ -153,49 +164,62 @@ class AddedText:
         return self._draw(self._corpus.with_only([~rows for rows in self._rows]), only_held_out=only_held_out)
 
     def encoded_shares(self) -> EncodedShares | None:
-        """None if nothing was added, or there is nothing to compare with."""
+        """How much of the added text, and of production's, is keys, hashes or base64.
+
+        Returns None if nothing was added, or there is nothing to compare with.
+        """
 
         def compute() -> _Found:
             added = self._added()
             before = self._of_production() if added else []
             if not before:
                 return _Found()
-            size = _encoded_bytes(added)
-            return _Found(
-                shares=EncodedShares(
-                    added=size / _size(added), before=_encoded_bytes(before) / _size(before), bytes=size
-                )
+            encoded = _encoded_bytes(added)
+            shares = EncodedShares(
+                added=encoded / _size(added), before=_encoded_bytes(before) / _size(before), bytes=encoded
             )
+            return _Found(shares=shares)
 
         return self._cached(compute, "encoded").shares
 
     def extra_gain(self, candidate: Artifact) -> Gain | None:
-        """How much more it saves on added documents than on production's own. Only held-out ones are measured."""
+        """How much more the candidate saves on added documents than on production's own.
+
+        Only held-out documents are measured.
+        """
 
         def costs(texts: list[str]) -> gains.CostPair:
-            ours, theirs = (
-                metrics.in_blocks(metrics.costs_of_texts(self._load(artifact), texts))
-                for artifact in (candidate, self._production.artifact)
-            )
+            ours = metrics.in_blocks(metrics.costs_of_texts(self._load(candidate), texts))
+            theirs = metrics.in_blocks(metrics.costs_of_texts(self._load(self._production.artifact), texts))
             return ours, theirs
 
         def compute() -> _Found:
-            added, others = self._added(only_held_out=True), self._of_production(only_held_out=True)
-            return _Found(gain=gains.difference(costs(added), costs(others)) if added and others else None)
+            added = self._added(only_held_out=True)
+            others = self._of_production(only_held_out=True)
+            if not (added and others):
+                return _Found()
+            return _Found(gain=gains.difference(costs(added), costs(others)))
 
         return self._cached(compute, "extra gain", candidate.digest).gain
 
     def _texts_since(self, key: str | None) -> list[str]:
-        """Never what production was trained on, which would flatter it."""
+        """A sample of the text that was added since a snapshot or, for None, since production.
+
+        It never holds what production was trained on, which would make production look better than it is.
+        """
         if key is None:
             return self._added()
         recent = self._added_since(key)
         if recent is None:
             return []
-        return self._draw(self._corpus.with_only([one & other for one, other in zip(recent, self._rows, strict=True)]))
+        rows = [is_recent & is_added for is_recent, is_added in zip(recent, self._rows, strict=True)]
+        return self._draw(self._corpus.with_only(rows))
 
     def drift(self, last: Run | None) -> Drift | None:
-        """On the documents that were added since the last run. With none, its figure stands while it is true."""
+        """Measures drift on the documents that were added since the last run.
+
+        If none were added, that run's figure stands for as long as it is true.
+        """
         starts: list[str | None] = []
         if last and last.snapshots:
             is_same_corpus = last.corpus is not None and last.corpus.digest == self._corpus.corpus.digest

@@ -1,4 +1,4 @@
-"""Measures tokenizers on one sample of a corpus, and caches the results."""
+"""Measures tokenizers on one sample of a corpus, finds the parts of it that training held too, and caches results."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple
@@ -23,69 +23,71 @@ from tokenloom.storage.result_cache import ResultCache
 from tokenloom.storage.store import Store
 from tokenloom.tokenizer.bundle import Bundle
 
-# Finds the parts of the measured text that training held too.
-#
-# A byte is seen if it lies in a span of eight words that stands in the training text. Every span is looked for in up to
-# 32 MB of that text, which finds all that a small corpus holds, and whatever is common in a large one. For the rest of a
-# large corpus, each shard's stored anchors stand in: the text between two neighbouring anchors that it holds is seen.
+R = TypeVar("R", bound=Record)
+VERSION = 5  # part of the key of each cached result
+_HASH, _START, _END = range(3)  # the columns of an array of spans
 
 
 def _are_among(wanted: Array, batches: Iterable[Array]) -> Array:
     """For each wanted hash, whether any batch holds it. Only one batch is in memory at a time."""
     distinct, places = np.unique(wanted, return_inverse=True)
-    found = np.zeros(len(distinct) + 1, bool)
+    is_held = np.zeros(len(distinct) + 1, bool)
     # A table of the hashes' top bits turns most others away before the slower search.
     shift = np.uint64(64 - (16 * len(distinct) + 1).bit_length())
     may_be_wanted = np.zeros(1 << 64 - int(shift), bool)
     may_be_wanted[distinct.view(np.uint64) >> shift] = True
     for hashes in batches:
         hashes = np.sort(hashes[may_be_wanted[hashes.view(np.uint64) >> shift]])
-        at = np.minimum(np.searchsorted(distinct, hashes), len(distinct) - 1)
-        found[at[distinct[at] == hashes]] = True
-    return found[places]
+        nearest = np.minimum(np.searchsorted(distinct, hashes), len(distinct) - 1)
+        is_held[nearest[distinct[nearest] == hashes]] = True
+    return is_held[places]
 
 
 def _anchors(store: Store, corpus: Snapshot) -> Iterator[Array]:
+    """Yields the hashes of the anchors in each shard's training text."""
     present = store.paths("counts")
     for part in corpus.parts:
         if part.training_bytes:
             name = ANCHORS.name_for(part)  # gc keeps it only for the current corpus
-            yield hashes_in(
-                stored_counts.read(store, name)
-                if name in present
-                else stored_counts.tabulate(store, part, [ANCHORS])[0]
-            )
+            if name in present:
+                yield hashes_in(stored_counts.read(store, name))
+            else:
+                yield hashes_in(stored_counts.tabulate(store, part, [ANCHORS])[0])
 
 
 def _between_anchors(store: Store, corpus: Snapshot, spans: Array, offsets: Array) -> Array:
-    """Rows of start and end: the anchors that the corpus holds, each reaching to the next if it holds that too."""
-    anchors = spans[spans[:, 0] & ANCHOR_MASK == 0]
-    found = _are_among(anchors[:, 0], _anchors(store, corpus))
-    documents = np.searchsorted(offsets, anchors[:, 1], "right")
-    is_joined = np.flatnonzero(found[:-1] & found[1:] & (documents[:-1] == documents[1:]))
-    anchors[is_joined, 2] = anchors[is_joined + 1, 2]
-    return np.asarray(anchors[found, 1:])
+    """The stretches that the anchors show to be seen, as rows of start and end.
+
+    Each anchor that the corpus holds is a stretch, which reaches to the next anchor if the corpus holds that too.
+    """
+    anchors = spans[spans[:, _HASH] & ANCHOR_MASK == 0]
+    is_held = _are_among(anchors[:, _HASH], _anchors(store, corpus))
+    documents = np.searchsorted(offsets, anchors[:, _START], "right")
+    joined = np.flatnonzero(is_held[:-1] & is_held[1:] & (documents[:-1] == documents[1:]))
+    anchors[joined, _END] = anchors[joined + 1, _END]
+    return np.asarray(anchors[is_held, _START:])
 
 
 def find_seen_text(store: Store, corpus: Snapshot, documents: Any) -> Array:
-    """For each byte of the documents, an Arrow array, whether it is seen."""
+    """For each byte of the documents, an Arrow array, whether training held it too.
+
+    A byte is seen if it lies in a span of eight words that stands in the training text. Every span is looked for in up
+    to 32 MB of that text, which finds all that a small corpus holds, and whatever is common in a large one. For the
+    rest of a large corpus, each shard's stored anchors stand in: the text between two neighbouring anchors that it
+    holds is seen.
+    """
     data, offsets = string_buffers(documents)
     spans = spans_of(documents)
-    reference = (spans_of(texts)[:, 0] for texts in sample.training_texts(store, corpus, sample.REFERENCE_BYTES))
-    stretches = spans[_are_among(spans[:, 0], reference), 1:]
+    reference = (spans_of(texts)[:, _HASH] for texts in sample.training_texts(store, corpus, sample.REFERENCE_BYTES))
+    stretches = spans[_are_among(spans[:, _HASH], reference), _START:]
     if corpus.training_bytes > sample.REFERENCE_BYTES:
         stretches = np.concatenate([stretches, _between_anchors(store, corpus, spans, offsets)])
+    # The running sum of these changes is the number of stretches that cover a byte.
+    starts, ends = stretches.T
     changes = np.zeros(len(data) + 1, np.int8)
-    np.add.at(changes, stretches[:, 0], 1)
-    np.add.at(changes, stretches[:, 1], -1)
+    np.add.at(changes, starts, 1)
+    np.add.at(changes, ends, -1)
     return np.cumsum(changes[:-1], dtype=np.int8) > 0
-
-
-# Measures tokenizers on one sample of a corpus, and caches the results.
-
-
-R = TypeVar("R", bound=Record)
-VERSION = 5
 
 
 class _SampleKey(Record):
@@ -93,16 +95,21 @@ class _SampleKey(Record):
 
 
 class Evaluator:
-    """The sample is read only if some result is not cached yet.
+    """Measures tokenizers on one sample, which is read only if some result is not cached yet.
 
-    It is from `own`, the text of `evaluate.sources`, where there is any, and else from the corpus's held-out text.
+    The sample is from `own`, the text of `evaluate.sources`, where there is any, and else from the corpus's held-out
+    text.
     """
 
     def __init__(
         self, store: Store, cache: ResultCache, corpus: Snapshot | None, own: Snapshot | None, sample_bytes: int
     ) -> None:
-        self._store, self._cache, self._sample_bytes = store, cache, sample_bytes
-        self.corpus, self.own, self._snapshot = corpus, own, own or corpus
+        self._store = store
+        self._cache = cache
+        self._sample_bytes = sample_bytes
+        self.corpus = corpus
+        self.own = own
+        self._snapshot = own or corpus
 
     @cached_property
     def documents(self) -> list[sample.Document]:
@@ -121,9 +128,10 @@ class Evaluator:
         return partial(find_seen_text, self._store, self.corpus) if self.corpus else None
 
     def cached(self, kind: type[R], compute: Callable[[], R], *key: object) -> R:
-        """For a result that depends on the whole corpus."""
+        """Computes a result that depends on the whole corpus, or takes it from the cache."""
         scope = self._snapshot.key if self._snapshot else None
-        return self._cache.get(kind, compute, scope, VERSION, self._sample_bytes, self.corpus and self.corpus.key, *key)
+        corpus_key = self.corpus.key if self.corpus else None
+        return self._cache.get(kind, compute, scope, VERSION, self._sample_bytes, corpus_key, *key)
 
     @cached_property
     def sample_key(self) -> str:
@@ -131,16 +139,18 @@ class Evaluator:
 
         def compute() -> _SampleKey:
             seen = self.sample.seen
-            return _SampleKey(
-                key=key_of(list(map(astuple, self.documents)), seen is not None and sha256(seen.tobytes()))
-            )
+            seen_digest = False if seen is None else sha256(seen.tobytes())
+            return _SampleKey(key=key_of(list(map(astuple, self.documents)), seen_digest))
 
         return self.cached(_SampleKey, compute).key
 
     def measure(
         self, digest: str, load: Callable[[], Bundle], terms: Sequence[str] = (), parallel: ParallelText | None = None
     ) -> Measurement:
-        """New files often leave the sample as it was. Then a tokenizer with this digest is not even loaded again."""
+        """Measures the tokenizer with this digest on the sample.
+
+        New files often leave the sample as it was. Then the tokenizer is not even loaded again.
+        """
 
         def compute() -> Measurement:
             return metrics.measure(load(), self.sample, terms, parallel)

@@ -28,6 +28,8 @@ class Costs(Record):
 
 
 class Measurement(Record):
+    """All that was measured of one tokenizer on one sample."""
+
     vocab_size: int
     metrics: Metrics
     slices: tuple[Slice, ...] = ()
@@ -44,10 +46,11 @@ def _saved(ours: Costs, theirs: Costs) -> float:
     return 1 - sum(ours.blocks) / sum(theirs.blocks)
 
 
-def _resampled(ours: Costs, theirs: Costs, chance: np.random.Generator) -> NDArray[np.float64]:
+def _resampled(ours: Costs, theirs: Costs, rng: np.random.Generator) -> NDArray[np.float64]:
     """The gains of a bootstrap that draws the same documents for both."""
-    draws = chance.integers(len(ours.blocks), size=(_RESAMPLES, len(ours.blocks)))
-    our_costs, their_costs = (np.array(costs.blocks)[draws].sum(axis=1) for costs in (ours, theirs))
+    draws = rng.integers(len(ours.blocks), size=(_RESAMPLES, len(ours.blocks)))
+    our_costs = np.array(ours.blocks)[draws].sum(axis=1)
+    their_costs = np.array(theirs.blocks)[draws].sum(axis=1)
     return np.asarray(1 - our_costs / np.maximum(their_costs, 1))
 
 
@@ -63,38 +66,44 @@ def gain(ours: Costs, theirs: Costs) -> Gain | None:
 
 def difference(here: CostPair, elsewhere: CostPair) -> Gain | None:
     """The gain on some documents, less that on others."""
-    if not (sum(here[1].blocks) and sum(elsewhere[1].blocks)):
+    ours_here, theirs_here = here
+    ours_elsewhere, theirs_elsewhere = elsewhere
+    if not (sum(theirs_here.blocks) and sum(theirs_elsewhere.blocks)):
         return None
     low = high = None
-    if min(here[0].documents, elsewhere[0].documents) >= LEAST_FOR_INTERVAL:
-        chance = np.random.default_rng(0)
-        low, high = np.percentile(_resampled(*here, chance) - _resampled(*elsewhere, chance), [2.5, 97.5]).tolist()
-    return Gain(value=_saved(*here) - _saved(*elsewhere), low=low, high=high, documents=here[0].documents)
+    if min(ours_here.documents, ours_elsewhere.documents) >= LEAST_FOR_INTERVAL:
+        rng = np.random.default_rng(0)
+        low, high = np.percentile(_resampled(*here, rng) - _resampled(*elsewhere, rng), [2.5, 97.5]).tolist()
+    return Gain(value=_saved(*here) - _saved(*elsewhere), low=low, high=high, documents=ours_here.documents)
 
 
 def worst_language(ours: LanguageCosts, theirs: LanguageCosts) -> SliceGain:
-    """The one with the lowest gain on parallel text."""
+    """The language with the lowest gain on parallel text."""
     gains = {name: 1 - tokens / max(theirs.tokens[name], 1) for name, tokens in ours.tokens.items()}
-    return SliceGain(name=(name := min(gains, key=gains.__getitem__)), value=gains[name], documents=ours.sentences)
+    worst = min(gains, key=gains.__getitem__)
+    return SliceGain(name=worst, value=gains[worst], documents=ours.sentences)
 
 
 def worst_slice(ours: tuple[Slice, ...], theirs: tuple[Slice, ...], least: int = 0) -> SliceGain | None:
     """Among those with `least` documents, the group with the lowest gain or, where there are no groups, the source."""
-    gains = [
-        SliceGain(name=new.name, value=1 - new.cost / old.cost, documents=new.metrics.documents or 0)
-        for new, old in zip(compared_slices(ours), compared_slices(theirs), strict=False)
-        if old.cost and (new.metrics.documents or 0) >= least
-    ]
-    return min(gains, key=lambda each: (each.value, each.name), default=None)
+    gains = []
+    for new, old in zip(compared_slices(ours), compared_slices(theirs), strict=False):
+        documents = new.metrics.documents or 0
+        if old.cost and documents >= least:
+            gains.append(SliceGain(name=new.name, value=1 - new.cost / old.cost, documents=documents))
+    return min(gains, key=lambda candidate: (candidate.value, candidate.name), default=None)
 
 
 def _worst_group(ours: Measurement, theirs: Measurement) -> SliceGain | None:
     if ours.metrics.parallel and theirs.metrics.parallel:
         return worst_language(ours.metrics.parallel, theirs.metrics.parallel)
-    return worst_slice(ours.slices, theirs.slices, LEAST_FOR_WORST) if len(compared_slices(ours.slices)) > 1 else None
+    if len(compared_slices(ours.slices)) > 1:
+        return worst_slice(ours.slices, theirs.slices, LEAST_FOR_WORST)
+    return None
 
 
 def compare(ours: Measurement, theirs: Measurement, name: str, roles: tuple[str, ...] = ()) -> Comparison:
+    """Compares our measurement with that of the rival called `name`, on the same sample."""
     return Comparison(
         name=name,
         roles=roles,

@@ -13,7 +13,8 @@ from tokenloom.tokenizer import auto
 from tokenloom.tokenizer.bundle import Bundle
 from tokenloom.tokenizer.probes import PLAIN_PROBES, PROBES, around_added_tokens
 
-_PHRASES, _PHRASE_WORDS = 3000, 4
+_PHRASES = 3000
+_PHRASE_WORDS = 4
 _CONVERSATION = [
     {"role": "user", "content": "What is it?"},
     {"role": "assistant", "content": "It is this."},
@@ -23,23 +24,29 @@ _CONVERSATION = [
 
 @dataclass(frozen=True)
 class BaseChange:
+    """The base that a tokenizer extends or prunes, and the recipe by which it does."""
+
     recipe: Recipe
     base: Bundle
     original: Mapping[str, bytes]  # the base's files as its makers saved them, and not as Tokenloom read them
 
 
 def _phrases(texts: Sequence[str]) -> list[str]:
-    """Short ones, since a new token touches nearly every whole document."""
+    """Cuts the texts into short phrases, since a new token touches nearly every whole document."""
     split = (text[:300].split(" ") for text in texts)
-    found = (" ".join(words[at : at + _PHRASE_WORDS]) for words in split for at in range(0, len(words), _PHRASE_WORDS))
-    return list(islice(filter(None, found), _PHRASES))
+    phrases = (
+        " ".join(words[start : start + _PHRASE_WORDS])
+        for words in split
+        for start in range(0, len(words), _PHRASE_WORDS)
+    )
+    return list(islice(filter(None, phrases), _PHRASES))
 
 
 def _rendered(tokenizer: Any) -> dict[str, str | None]:
-    """By each of its chat templates. None where one refuses the conversation."""
-    templates = (
-        tokenizer.chat_template if isinstance(tokenizer.chat_template, dict) else {"default": tokenizer.chat_template}
-    )
+    """Renders a conversation with each of a tokenizer's chat templates. None stands for one that refuses it."""
+    templates = tokenizer.chat_template
+    if not isinstance(templates, dict):
+        templates = {"default": templates}
     rendered: dict[str, str | None] = {name: None for name, template in templates.items() if template}
     for name in rendered:
         with suppress(Exception):  # a template can raise anything
@@ -50,13 +57,20 @@ def _rendered(tokenizer: Any) -> dict[str, str | None]:
 
 
 class _BaseAndResult:
+    """A base and what was made from it. Each public method yields their differences in one aspect."""
+
     def __init__(self, new: Any, bundle: Bundle, change: BaseChange) -> None:
-        self._old, self._new = auto.load(change.original), new
-        self._bundle, self._base, self._recipe = bundle, change.base, change.recipe
+        self._old = auto.load(change.original)
+        self._new = new
+        self._bundle = bundle
+        self._base = change.base
+        self._recipe = change.recipe
         self.warnings: list[Notice] = []
 
     def returned_keys(self) -> Iterator[str]:
-        if (old := sorted(self._old("a", "b"))) != (new := sorted(self._new("a", "b"))):
+        old = sorted(self._old("a", "b"))
+        new = sorted(self._new("a", "b"))
+        if old != new:
             yield f"it returns {', '.join(new)}, and its base {', '.join(old)}"
 
     def roles(self) -> Iterator[str]:
@@ -87,8 +101,10 @@ class _BaseAndResult:
 
     def _differing(self, *sides: list[str]) -> Iterator[str]:
         """The texts, or pairs, that come out otherwise although they need no token that only one side has."""
-        old, new = (tokenizer(*sides, verbose=False) for tokenizer in (self._old, self._new))
-        by_file = self._base.engine.encode_batch(list(zip(*sides, strict=True)) if sides[1:] else sides[0])
+        old = self._old(*sides, verbose=False)
+        new = self._new(*sides, verbose=False)
+        are_pairs = len(sides) > 1
+        by_file = self._base.engine.encode_batch(list(zip(*sides, strict=True)) if are_pairs else sides[0])
         for index, text in enumerate(sides[0]):
             # Where the base's class and its file disagree, the file wins. Loading the base has warned of that.
             is_file_alone = old["input_ids"][index] != by_file[index].ids and not self._base.has_own_class
@@ -123,10 +139,22 @@ class _BaseAndResult:
 
 
 def same_as_base(loaded: Any, bundle: Bundle, change: BaseChange, texts: Sequence[str]) -> list[Notice]:
-    """`loaded` is the bundle in transformers. Raises for a difference, unless it is one of the returned warnings."""
+    """Checks that a tokenizer behaves like its base. `loaded` is the bundle in transformers.
+
+    Raises for a difference, unless it is one of the returned warnings.
+    """
     both = _BaseAndResult(loaded, bundle, change)
-    aspects = (both.returned_keys, both.roles, both.added_tokens, both.pairs, both.conversation)
-    for problems in (*(aspect() for aspect in aspects), both.plain_text(texts)):
-        if problem := next(problems, None):
+    # These are generators, so each runs only once those before it have found nothing.
+    aspects = (
+        both.returned_keys(),
+        both.roles(),
+        both.added_tokens(),
+        both.pairs(),
+        both.conversation(),
+        both.plain_text(texts),
+    )
+    for problems in aspects:
+        problem = next(problems, None)
+        if problem:
             raise failed_check("same_as_base", problem)
     return both.warnings
