@@ -1,4 +1,4 @@
-"""A domain's alias log. Creating its next number is the compare-and-swap."""
+"""A domain's alias log, and the rollbacks that it records. Creating the log's next number is the compare-and-swap."""
 
 import getpass
 import os
@@ -15,21 +15,23 @@ from tokenloom.registry import fingerprints, versions
 from tokenloom.registry.withdrawals import Withdrawals
 from tokenloom.storage.store import Store
 
-# A domain's alias log. Creating its next number is the compare-and-swap.
-
-
-PRODUCTION, STAGING, LATEST = "production", "staging", "latest"
+PRODUCTION = "production"
+STAGING = "staging"
+LATEST = "latest"
 
 
 @dataclass(frozen=True)
 class AliasState:
-    number: int
+    """Where a domain's aliases point after some move."""
+
+    number: int  # of the last move, or 0
     aliases: dict[str, int]
-    settled: dict[str, int]
+    settled: dict[str, int]  # a run may move an alias only to a version above this
     withdrawn: Withdrawals
 
 
 def check_alias(alias: str) -> str:
+    """Returns the name if an alias of that name may be moved, and raises if not."""
     if re.fullmatch(r"latest|v\d+", check_name(alias, "alias"), re.IGNORECASE):
         raise RefusedError(f"{alias!r} is reserved: `latest` and `v<number>` cannot be moved.")
     if alias != alias.lower() and alias.lower() in (PRODUCTION, STAGING):
@@ -42,12 +44,12 @@ def path_of(domain: str, number: int) -> str:
 
 
 def paths(store: Store, domain: str) -> list[str]:
-    """Of the whole log, the oldest first."""
+    """The paths of all entries in the log, the oldest first."""
     return [path_of(domain, number) for number in versions.numbers(store, domain, "aliases")]
 
 
 def state(store: Store, domain: str) -> AliasState:
-    """No alias names a withdrawn version."""
+    """Reads where the aliases point now. One that names a withdrawn version is left out."""
     log = paths(store, domain)
     if not log:
         return AliasState(0, {}, {}, Withdrawals(store, domain, None))
@@ -58,6 +60,7 @@ def state(store: Store, domain: str) -> AliasState:
 
 
 def user() -> str:
+    """The name under which a move or a withdrawal is recorded."""
     try:
         return os.environ.get("TOKENLOOM_USER") or getpass.getuser()
     except (KeyError, OSError):  # a container may run as a number with no name
@@ -74,8 +77,14 @@ def move(
     reason: str,
     allowed: Callable[[AliasState], bool],
 ) -> Move | None:
-    """Move an alias if `allowed` holds of the very state that the move replaces."""
-    while allowed(current := state(store, domain)) and version not in current.withdrawn:
+    """Moves an alias if `allowed` holds of the very state that the move replaces.
+
+    Returns None if it does not hold, or if the version is withdrawn.
+    """
+    while True:
+        current = state(store, domain)
+        if not allowed(current) or version in current.withdrawn:
+            return None
         # What a person decides stands for all versions so far; a run only speaks for its own.
         settled = version if kind == "run" else versions.numbers(store, domain)[-1]
         entry = Move(
@@ -93,15 +102,14 @@ def move(
         )
         if store.create(path_of(domain, entry.number), entry.sealed()):
             return entry
-    return None
-
-
-# Which versions were rolled back. That holds for their twins too, until a person takes one of them again.
 
 
 class Rollbacks:
+    """Which versions were rolled back. That holds for their twins too, until a person takes one of them again."""
+
     def __init__(self, store: Store, domain: str) -> None:
-        self._store, self._domain = store, domain
+        self._store = store
+        self._domain = domain
         self._in_force: dict[str, Move] = {}  # by the fingerprint of the version that was left
         moves = store.read_sound(paths(store, domain), Move).records
         for move in moves:
@@ -124,4 +132,5 @@ class Rollbacks:
             del self._in_force[self._identity(move.version)]
 
     def of(self, number: int) -> Move | None:
+        """The rollback that is in force for a version, if there is one."""
         return self._in_force.get(self._identity(number)) if self._in_force else None

@@ -13,22 +13,26 @@ def path_of(artifact: Artifact, name: str) -> str:
 
 
 def describe(bundle: Bundle) -> Artifact:
+    """The digests of a tokenizer's files, and the key under which they are stored."""
     files = {name: sha256(data) for name, data in sorted(bundle.files.items())}
     return Artifact(key=key_of(files), files=files)
 
 
 def put(store: Store, bundle: Bundle, repaired: Callable[[str], object] | None = None) -> Artifact:
-    """`repaired` is told each file that was there with other bytes."""
+    """Stores a tokenizer's files. `repaired` is told each file that was there with other bytes."""
     artifact = describe(bundle)
     for name, data in bundle.files.items():
-        if (found := store.get(path_of(artifact, name))) != data:
-            store.put(path_of(artifact, name), data)
-            if repaired and found is not None:
-                repaired(path_of(artifact, name))
+        path = path_of(artifact, name)
+        stored = store.get(path)
+        if stored != data:
+            store.put(path, data)
+            if repaired and stored is not None:
+                repaired(path)
     return artifact
 
 
 def get_file(store: Store, artifact: Artifact, name: str) -> bytes:
+    """Reads one file of a stored tokenizer, and checks its digest."""
     data = store.get(path_of(artifact, name))
     if data is None or sha256(data) != artifact.files[name]:
         raise damaged(path_of(artifact, name))
@@ -36,4 +40,5 @@ def get_file(store: Store, artifact: Artifact, name: str) -> bytes:
 
 
 def get(store: Store, artifact: Artifact) -> Bundle:
+    """Loads a stored tokenizer, and checks the digest of each file."""
     return Bundle({name: get_file(store, artifact, name) for name in artifact.files})

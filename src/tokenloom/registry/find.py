@@ -1,4 +1,4 @@
-"""A tokenizer by any of its names: a reference, a path or a Hub id."""
+"""Finds a tokenizer by any of its names: a reference, a path or a Hub id."""
 
 import os
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ from tokenloom.tokenizer.bundle import Bundle
 
 @dataclass(frozen=True)
 class FoundTokenizer:
+    """A loaded tokenizer, and where it came from."""
+
     name: str  # a reference is pinned to its version
     bundle: Bundle
     manifest: Manifest | None = None
@@ -26,11 +28,21 @@ class FoundTokenizer:
 def find_tokenizer(
     name: str | os.PathLike[str], store: Store, *, whole: bool = True, pattern: str | None = None
 ) -> FoundTokenizer:
-    """A caller that needs only ids can do without `whole`, and so without transformers. `pattern` is for tiktoken's."""
+    """Loads the tokenizer that a reference, a path or a Hub id names.
+
+    A caller that needs only ids can do without `whole`, and so without transformers. `pattern` is the split pattern for
+    a file of tiktoken's.
+    """
+    path: str | os.PathLike[str] | None
+    if isinstance(name, str):
+        name = expanded(name)
+        path = tokenizer_path(name)
+    else:
+        path = name
+        name = os.fspath(name)
+
     folder: folders.Folder
-    if not isinstance(name, str):
-        name, folder = os.fspath(name), folders.LocalFolder(name)
-    elif path := tokenizer_path(name := expanded(name)):
+    if path is not None:
         folder = folders.LocalFolder(path)
     elif hub.is_hub_name(name):
         folder = hub.HubFolder(name, folders.MAIN_FILES)

@@ -15,7 +15,7 @@ class _Fingerprint(Record):
 
 
 def of_artifact(store: Store, artifact: Artifact) -> str | None:
-    """None if its files are damaged."""
+    """Computes the fingerprint of a stored tokenizer, and caches it. Returns None if its files are damaged."""
 
     def compute() -> _Fingerprint:
         # These import `tokenizers`, which most lookups do without.
@@ -30,17 +30,19 @@ def of_artifact(store: Store, artifact: Artifact) -> str | None:
 
 
 def of_manifest(store: Store, manifest: Manifest) -> str | None:
+    """The fingerprint that a manifest records, or else that of its files."""
     return manifest.fingerprint or of_artifact(store, manifest.artifact)
 
 
 def of_version(store: Store, domain: str, number: int) -> str | None:
+    """The fingerprint of a version, or None if damage hides it."""
     with suppress(DamageError):
         return of_manifest(store, versions.read(store, domain, number))
     return None
 
 
 def are_twins(store: Store, domain: str, one: int, other: int | None) -> bool:
-    """A version is its own twin, even if it is damaged."""
+    """Whether two versions have the same fingerprint. A version is its own twin, even if it is damaged."""
     if other is None or one == other:
         return one == other
     fingerprint = of_version(store, domain, one)

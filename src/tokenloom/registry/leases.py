@@ -20,10 +20,13 @@ from tokenloom.records.manifest import Run
 from tokenloom.storage.store import Store
 
 _RENEWALS = 20  # in the time after which a silent holder is taken for dead
-_ATTEMPTS, _PAUSE_SECONDS = 5, 0.4
+_ATTEMPTS = 5  # to claim a lock
+_PAUSE_SECONDS = 0.4  # at most, between two attempts
 
 
 class Holder(Record):
+    """The process that holds a lease, and when it last renewed it."""
+
     updated: datetime
     host: str
     process: int
@@ -36,6 +39,7 @@ def this_process() -> Holder:
 
 
 def is_dead(holder: Holder | Run, silence: timedelta) -> bool:
+    """Whether a holder has been silent for too long, or was a process on this host that has ended."""
     if now() - holder.updated > silence:
         return True
     if holder.host != this_process().host:
@@ -51,11 +55,14 @@ class Lease:
     """Writes what `record` gives, again and again. After `silence` without that, others take its holder for dead."""
 
     def __init__(self, store: Store, name: str, record: Callable[[], Record], silence: timedelta) -> None:
-        self._store, self._name, self._record = store, name, record
+        self._store = store
+        self._name = name
+        self._record = record
         self._seconds = silence.total_seconds()
         self._renewed = time.time()
         self._longest_gap = 0.0
-        self._writing, self._ended = threading.Lock(), threading.Event()
+        self._writing = threading.Lock()
+        self._ended = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
     @property
@@ -64,6 +71,7 @@ class Lease:
 
     @property
     def has_lapsed(self) -> bool:
+        """Whether it was ever silent for so long that others may have taken its holder for dead."""
         return max(self._longest_gap, time.time() - self._renewed) >= self._seconds
 
     def renew(self) -> None:
@@ -73,7 +81,7 @@ class Lease:
             self._renewed = time.time()
 
     def start(self) -> None:
-        """It may be called again after an error."""
+        """Writes the record, and keeps renewing it in a thread. It may be called again after an error."""
         self.renew()
         if not self.has_started:
             self._renewer.start()
@@ -101,16 +109,17 @@ class Lock:
     silence: timedelta
 
     def holder(self, besides: str = "") -> Holder | None:
+        """Finds a live holder, other than the lease named `besides`. Dead leases are removed on the way."""
         for name in self.store.paths(self.folder) - {besides}:
             with suppress(DamageError):
-                found = self.store.read(name, Holder)
-                if found and not is_dead(found, self.silence):
-                    return found
+                holder = self.store.read(name, Holder)
+                if holder and not is_dead(holder, self.silence):
+                    return holder
             self.store.remove(name)
         return None
 
     def _claim(self, name: str, lease: Lease) -> Holder | None:
-        """Returns the holder that is in the way, if there is one."""
+        """Tries to take the lock. Returns the holder that is in the way, if there is one."""
         for _ in range(_ATTEMPTS):
             lease.renew()
             other = self.holder(besides=name)
@@ -122,7 +131,10 @@ class Lock:
 
     @contextmanager
     def held(self, if_taken: Callable[[Holder], str], if_lapsed: str) -> Iterator[Callable[[], None]]:
-        """Gives a function that raises if another may have taken the lock since. The arguments are the messages."""
+        """Holds the lock for a `with` block, and gives a function that raises if another may have taken it since.
+
+        The arguments are the messages of the two errors.
+        """
         name = f"{self.folder}/{secrets.token_hex(8)}.json"
         lease = Lease(self.store, name, this_process, self.silence)
 
@@ -131,7 +143,8 @@ class Lock:
                 raise RefusedError(if_lapsed)
 
         try:
-            if other := self._claim(name, lease):
+            other = self._claim(name, lease)
+            if other:
                 raise RefusedError(if_taken(other))
             lease.start()
             yield check

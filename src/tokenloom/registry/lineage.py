@@ -22,29 +22,35 @@ from tokenloom.tokenizer.bundle import Bundle, Json
 from tokenloom.tokenizer.fingerprint import DECIDING_IDS, differences, fingerprint_of
 
 # The files in which `adapt-model` and `tokenize` name their version.
-MODEL_LABEL, IDS_SUMMARY = "tokenloom.json", "tokenize.json"
+MODEL_LABEL = "tokenloom.json"
+IDS_SUMMARY = "tokenize.json"
 _OTHER_SIZES_COMPARED = 20
 
 
 def _json_in(folder: str, name: str) -> Json:
-    """Empty if there is no such object."""
+    """Reads a JSON object from a file in a folder. It is empty if there is no such object."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(Path(folder, name).read_bytes()))
     return {}
 
 
 def _differences(version: Bundle, saved: Bundle) -> list[str]:
-    """For some types of model, `adapt-model` saves protected terms as added tokens. That is still the version."""
-    found = differences(version, saved)
-    if found:
+    """The parts in which a saved tokenizer differs from a version.
+
+    For some types of model, `adapt-model` saves protected terms as added tokens. That is still the version.
+    """
+    parts = differences(version, saved)
+    if parts:
         adapted, terms = whole_words.as_added_tokens(version)
         if terms:
-            return min(found, differences(adapted, saved), key=len)
-    return found
+            return min(parts, differences(adapted, saved), key=len)
+    return parts
 
 
 @dataclass(frozen=True)
 class Match:
+    """The version that is nearest to some tokenizer, and how the two differ."""
+
     version: Version
     differences: list[str]  # the parts of the tokenizer that differ; none if it is this version
     other_ids: int = 0  # how many of the tokenizer's ids are not the version's
@@ -62,16 +68,16 @@ class Match:
 
 
 def _all_versions(store: Store, named: object) -> list[Version]:
-    """In the order in which twins are preferred: the one that the folder names, production, the oldest."""
+    """The store's versions, in the order in which twins are preferred: the `named` one, production, the oldest."""
     catalog = Catalog(store)
-    found = [version for domain in catalog.domains() for version in catalog.versions(domain)]
+    versions = [version for domain in catalog.domains() for version in catalog.versions(domain)]
     return sorted(
-        found, key=lambda version: (version.ref != named, "production" not in version.aliases, version.created)
+        versions, key=lambda version: (version.ref != named, "production" not in version.aliases, version.created)
     )
 
 
 def _candidates(store: Store, versions: list[Version], size: int) -> Iterator[tuple[Version, Bundle]]:
-    """All that have this size, and the nearest in size of the others."""
+    """Loads the versions that are worth comparing: all that have this size, and the nearest in size of the others."""
     by_size = sorted(versions, key=lambda version: abs(version.vocab_size - size))
     same_size = sum(version.vocab_size == size for version in versions)
     for version in by_size[: same_size + _OTHER_SIZES_COMPARED]:
@@ -90,16 +96,18 @@ def nearest(store: Store, saved: Bundle, named: object = None) -> Match | None:
     for version, bundle in _candidates(store, versions, saved.size):
         shared = len(bundle.vocab.items() & saved.vocab.items())
         other_ids = max(len(bundle.vocab), len(saved.vocab)) - shared
-        if best is None or other_ids <= best.other_ids:
-            match = Match(version, _differences(bundle, saved), other_ids)
-            if best is None or other_ids < best.other_ids or len(match.differences) < len(best.differences):
-                best = match
+        if best is not None and other_ids > best.other_ids:
+            continue
+        match = Match(version, _differences(bundle, saved), other_ids)
+        if best is None or other_ids < best.other_ids or len(match.differences) < len(best.differences):
+            best = match
     return best
 
 
 def version_in(store: Store, folder: str) -> Version:
     """The version whose tokenizer a folder has, or whose ids it holds."""
-    if summary := _json_in(folder, IDS_SUMMARY):
+    summary = _json_in(folder, IDS_SUMMARY)
+    if summary:
         for version in _all_versions(store, summary.get("ref")):
             if version.digest == summary.get("digest"):
                 return version
@@ -112,7 +120,7 @@ def version_in(store: Store, folder: str) -> Version:
 
 
 def label_for(version: FoundTokenizer) -> bytes:
-    """The content of MODEL_LABEL."""
+    """The content of MODEL_LABEL, by which a model's folder names its version."""
     label = {"ref": version.name, "fingerprint": fingerprint_of(version.bundle)}
     return json.dumps(label, indent=2).encode() + b"\n"
 
@@ -132,7 +140,7 @@ def _model_in_folder(folder: str) -> _Model:
 
 
 def _loaded_model(model: Any) -> _Model:
-    """It may be wrapped, as by sentence-transformers or DistributedDataParallel."""
+    """Describes a model in memory. It may be wrapped, as by sentence-transformers or DistributedDataParallel."""
     for module in model.modules() if hasattr(model, "modules") else ():
         if hasattr(module, "get_input_embeddings") and hasattr(module, "name_or_path"):
             source = module.name_or_path or None
@@ -150,6 +158,7 @@ def _tokenizer_saved_with(model: _Model, store: Store) -> Bundle | None:
 
 
 def _what_fits(store: Store, model: _Model, saved: Bundle | None) -> str:
+    """A sentence that says which tokenizer to load for this model."""
     if saved is None:
         sized = [version.ref for version in _all_versions(store, None) if version.vocab_size == model.rows]
         return f"These have its size: {listed(sized)}." if sized else "No version has its size."
@@ -171,8 +180,10 @@ def check_fit(store: Store, found: FoundTokenizer, given: Any) -> None:
     size = found.bundle.size if "pad" in found.bundle.roles else found.bundle.with_pad().size
     if model.rows is not None and size > model.rows:
         problem = f"it has {size:,} tokens, and the model has embeddings for {model.rows:,}"
-    elif saved and (parts := [part for part in _differences(found.bundle, saved) if part in DECIDING_IDS]):
-        problem = f"it gives other ids than the tokenizer that was saved with the model (other {', '.join(parts)})"
+    elif saved:
+        parts = [part for part in _differences(found.bundle, saved) if part in DECIDING_IDS]
+        if parts:
+            problem = f"it gives other ids than the tokenizer that was saved with the model (other {', '.join(parts)})"
     if problem:
         raise RefusedError(f"{found.name} does not fit {model.name}: {problem}. {_what_fits(store, model, saved)}")
     if saved is None and model.saved_at:

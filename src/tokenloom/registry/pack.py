@@ -20,30 +20,44 @@ def _path(domain: str) -> str:
 
 
 def read(store: Store, domain: str) -> dict[str, bytes]:
-    """Its lines are a name and a record in turn."""
+    """Reads the packed records, by name. A pack that is missing or damaged gives none.
+
+    Its lines are a name and a record in turn.
+    """
+    if store.is_local:
+        return {}
     with suppress(zlib.error, EOFError, ValueError, gzip.BadGzipFile):
-        lines = [] if store.is_local else gzip.decompress(store.get(_path(domain)) or b"").splitlines()
+        lines = gzip.decompress(store.get(_path(domain)) or b"").splitlines()
         return dict(zip(map(bytes.decode, lines[::2]), lines[1::2], strict=True))
     return {}
 
 
+def _newest_records(store: Store, domain: str) -> list[str]:
+    """The names of the records that belong in the pack."""
+    folder = versions.folder_of(domain, "runs")
+    names = [f"{folder}/{name}" for name in store.names(folder)[-NEWEST:]]
+    for kind in ("versions", "aliases", "withdrawn"):
+        folder = versions.folder_of(domain, kind)
+        names += [f"{folder}/{number}.json" for number in versions.numbers(store, domain, kind)[-NEWEST:]]
+    return names
+
+
 def update(store: Store, domain: str, *, afresh: bool = False) -> None:
+    """Brings a remote store's pack up to date. With `afresh`, nothing is taken from the old pack."""
     if store.is_local:
         return
     if afresh:
         store.remove(_path(domain))
     with suppress(StorageError):
-        packed, folder = read(store, domain), versions.folder_of(domain, "runs")
-        names = [f"{folder}/{name}" for name in store.names(folder)[-NEWEST:]]
-        for kind in ("versions", "aliases", "withdrawn"):
-            names += [
-                f"{versions.folder_of(domain, kind)}/{it}.json"
-                for it in versions.numbers(store, domain, kind)[-NEWEST:]
-            ]
+        packed = read(store, domain)
+        names = _newest_records(store, domain)
         lacking = [name for name in names if name not in packed]
-        fetched = zip(lacking, store.each(store.get, lacking), strict=True)
-        packed |= {name: data for name, data in fetched if data and _RUNNING not in data and b"\n" not in data}
-        if lines := [b"%s\n%s\n" % (name.encode(), packed[name]) for name in names if name in packed]:
+        for name, data in zip(lacking, store.each(store.get, lacking), strict=True):
+            # The record of a running run will change, and a line break would spoil the pack's format.
+            if data and _RUNNING not in data and b"\n" not in data:
+                packed[name] = data
+        lines = [b"%s\n%s\n" % (name.encode(), packed[name]) for name in names if name in packed]
+        if lines:
             store.put(_path(domain), gzip.compress(b"".join(lines), 1))
 
 

@@ -1,4 +1,4 @@
-"""Who may move an alias, and when."""
+"""Promotion, rollback and withdrawal: who may move an alias, and when."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,6 +13,7 @@ from tokenloom.registry.lookup import Catalog
 from tokenloom.registry.uses import Uses
 from tokenloom.reporting.changes import Promotion, Withdrawn
 from tokenloom.reporting.verdicts import Verdict
+from tokenloom.reporting.versions import Versions
 from tokenloom.reporting.wording import listed
 from tokenloom.storage.store import Store
 
@@ -23,9 +24,8 @@ def _compare(store: Store, previous: int | None, target: Manifest) -> tuple[Comp
     if previous is None:
         return None, ()
     try:
-        change = compatibility.compare(
-            artifacts.get(store, versions.read(store, target.domain, previous).artifact), bundle
-        )
+        old = artifacts.get(store, versions.read(store, target.domain, previous).artifact)
+        change = compatibility.compare(old, bundle)
     except DamageError:  # moving away from it must stay possible
         return "breaking", (f"v{previous} is damaged, so the two cannot be compared",)
     return change.compatibility, change.reasons
@@ -36,6 +36,7 @@ def _raced(domain: str, alias: str) -> RefusedError:
 
 
 def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason: str) -> Promotion:
+    """Points an alias at a version. A move of production that would break its models needs `breaking`."""
     aliases.check_alias(alias)
     target = Catalog(store).usable(reference)
     domain = target.domain
@@ -62,7 +63,7 @@ def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason:
         if entry.previous != previous:
             previous = entry.previous
             compatibility, reasons = _compare(store, previous, target)
-    missed = (f"it missed a gate: {it.reason}" for it in target.evaluation.gates.missed)
+    missed = (f"it missed a gate: {gate.reason}" for gate in target.evaluation.gates.missed)
     return Promotion(
         alias=alias,
         ref=target.ref,
@@ -74,43 +75,63 @@ def promote(store: Store, reference: str, alias: str, *, breaking: bool, reason:
     )
 
 
+def _trail(moves: list[Move]) -> list[int]:
+    """The versions that an alias has named, the oldest first, without those whose move was undone."""
+    trail: list[int] = []
+    for entry in moves:
+        if entry.kind == "rollback":
+            trail.pop()
+            while trail:  # it may have passed over withdrawn versions
+                if trail.pop() == entry.version:
+                    break
+        trail.append(entry.version)
+    return trail
+
+
 def rollback(store: Store, domain: str, alias: str, *, reason: str) -> Promotion:
-    """Undo the last move that has not been undone, so that a second rollback goes further back."""
+    """Undoes an alias's last move that has not been undone, so that a second rollback goes further back."""
     aliases.check_alias(alias)
     Catalog(store).require(domain)
     moves = [entry for entry in store.read_all(aliases.paths(store, domain), Move) if entry.alias == alias]
-    trail: list[int] = []
-    for entry in moves:
-        if entry.kind == "rollback":  # it may have passed over withdrawn versions
-            trail.pop()
-            while trail and trail.pop() != entry.version:
-                pass
-        trail.append(entry.version)
+    trail = _trail(moves)
     state = aliases.state(store, domain)
-    if not (earlier := [version for version in trail[:-1] if version not in state.withdrawn and version != trail[-1]]):
+    earlier = [version for version in trail[:-1] if version not in state.withdrawn and version != trail[-1]]
+    if not earlier:
         raise RefusedError(f"{domain}@{alias} has no earlier version to go back to.")
+    previous = trail[-1]
     target = versions.read(store, domain, earlier[-1])
-    compatibility, reasons = _compare(store, trail[-1], target)
+    compatibility, reasons = _compare(store, previous, target)
 
     def is_as_seen(current: AliasState) -> bool:
-        return current.aliases.get(alias) == (None if trail[-1] in current.withdrawn else trail[-1])
+        return current.aliases.get(alias) == (None if previous in current.withdrawn else previous)
 
     if not aliases.move(store, domain, alias, target.version, kind="rollback", reason=reason, allowed=is_as_seen):
         raise _raced(domain, alias)
     if compatibility == "breaking":
-        reasons = (f"this move is breaking: a model that was trained with v{trail[-1]} cannot use it", *reasons)
+        reasons = (f"this move is breaking: a model that was trained with v{previous} cannot use it", *reasons)
     return Promotion(
         alias=alias,
         ref=target.ref,
         version=target.version,
-        previous=trail[-1],
+        previous=previous,
         compatibility=compatibility,
         notes=reasons,
-        left_behind=Uses(store, domain).models_left_behind(trail[-1], target.version),
+        left_behind=Uses(store, domain).models_left_behind(previous, target.version),
     )
 
 
+def _built_on(refs: list[str], registered: Versions) -> tuple[str, ...]:
+    """The versions that extend or prune one of these, directly or through others."""
+    descendants: list[str] = []
+    for later in registered:
+        base = later.manifest.base
+        if base and base.name in (*refs, *descendants) and later.manifest.recipe["mode"] != "retrain":
+            descendants.append(later.ref)
+    return tuple(descendants)
+
+
 def withdraw(store: Store, reference: str, reason: str) -> Withdrawn:
+    """Withdraws a version, and its twins with it, so that none of them loads. Production cannot be withdrawn."""
     if not reason.strip():
         raise InputError("Give a reason. Whoever tries to load the version will read it.")
     version = Catalog(store).resolve(reference)
@@ -136,24 +157,20 @@ def withdraw(store: Store, reference: str, reason: str) -> Withdrawn:
             fingerprint=version.fingerprint,
         )
         store.create(withdrawals.path_of(domain, number), record.sealed())
-        refuse_if_in_production()
+        refuse_if_in_production()  # again, since a promotion may have crossed this
     registered = Catalog(store).versions(domain)
     twins = {
-        each.version: each.ref for each in registered if each.withdrawn and each.fingerprint == version.fingerprint
+        other.version: other.ref for other in registered if other.withdrawn and other.fingerprint == version.fingerprint
     }
     twins[number] = version.ref
-    family = list(twins.values())
-    for later in registered:
-        base = later.manifest.base
-        if base and base.name in family and later.manifest.recipe["mode"] != "retrain":
-            family.append(later.ref)
+    built_on_it = _built_on(list(twins.values()), registered)
     withdrawal = aliases.state(store, domain).withdrawn.of(number)
     return Withdrawn(
         ref=version.ref,
         reason=withdrawal.reason if withdrawal else reason,
         unset=tuple(alias for alias, named in before.items() if named in twins and alias != aliases.LATEST),
         twins=tuple(ref for ref in twins.values() if ref != version.ref),
-        built_on_it=tuple(family[len(twins) :]),
+        built_on_it=built_on_it,
         left_behind=Uses(store, domain).models_left_behind(number, None),
     )
 
@@ -172,11 +189,12 @@ def advance(store: Store, manifest: Manifest, policy: str, compared: int | None,
     def is_open(alias: str, current: AliasState) -> bool:
         if version <= current.settled.get(alias, 0):
             return False
-        return alias == STAGING or (current.aliases.get(alias) == compared and (compared is None or may_replace))
+        if alias == STAGING:
+            return True
+        return current.aliases.get(alias) == compared and (compared is None or may_replace)
 
     reasons = {STAGING: "passed its gates", PRODUCTION: "first to pass" if compared is None else f"policy {policy}"}
     for alias, reason in reasons.items():
-        if aliases.move(
-            store, manifest.domain, alias, version, kind="run", reason=reason, allowed=partial(is_open, alias)
-        ):
+        allowed = partial(is_open, alias)
+        if aliases.move(store, manifest.domain, alias, version, kind="run", reason=reason, allowed=allowed):
             yield alias

@@ -22,10 +22,12 @@ KINDS: tuple[RunKind, ...] = get_args(RunKind)
 
 
 def gc_lock(store: Store) -> Lock:
+    """The lock that a running gc holds, and for which runs wait."""
     return Lock(store, "gc.lock", SILENCE)
 
 
 def as_of_now(run: Run) -> Run:
+    """The run as it stands now: one that says it is running, but whose process is dead, has crashed."""
     if run.status != "running" or not is_dead(run, SILENCE):
         return run
     error = Failure(code="crashed", message="The process ended without a word: it was killed, or lost the store.")
@@ -37,7 +39,10 @@ def path_of(run: Run) -> str:
 
 
 def names(store: Store, domain: str, kind: RunKind | None = None) -> list[str]:
-    """The newest first. A name tells its kind, so that finding the last run of one reads no others."""
+    """The paths of a domain's run records, the newest first.
+
+    A name tells its kind, so that finding the last run of one kind reads no others.
+    """
     folder = folder_of(domain, "runs")
     return [f"{folder}/{name}" for name in reversed(store.names(folder)) if kind in (None, _kind_in(name))]
 
@@ -47,16 +52,18 @@ def _kind_in(name: str) -> str:
 
 
 def readable(store: Store, paths: list[str]) -> list[Run]:
-    """Damaged records are passed over: `status` and `verify` report them."""
+    """Reads the runs at these paths. Damaged records are passed over: `status` and `verify` report them."""
     return [as_of_now(run) for run in store.read_sound(paths, Run).records]
 
 
 def newest(store: Store, domain: str, kind: RunKind | None = None) -> Iterator[Run]:
-    """The readable ones, the newest first. They are read in growing batches as they are asked for."""
-    left, size = names(store, domain, kind), 1
+    """Yields a domain's readable runs, the newest first. They are read in growing batches as they are asked for."""
+    left = names(store, domain, kind)
+    size = 1
     while batch := left[:size]:
         yield from (run for run in readable(store, batch) if kind in (None, run.kind))
-        left, size = left[size:], min(2 * size, 256)
+        left = left[size:]
+        size = min(2 * size, 256)
 
 
 def last_success(store: Store, domain: str, kind: RunKind) -> Run | None:
@@ -65,20 +72,21 @@ def last_success(store: Store, domain: str, kind: RunKind) -> Run | None:
 
 def last_to_read_sources(store: Store, domain: str) -> Run | None:
     """The successful retrain or sweep whose corpus and caches are the domain's current ones."""
-    found = filter(None, [last_success(store, domain, "retrain"), last_success(store, domain, "sweep")])
-    return max(found, key=lambda run: run.started, default=None)
+    successes = filter(None, [last_success(store, domain, "retrain"), last_success(store, domain, "sweep")])
+    return max(successes, key=lambda run: run.started, default=None)
 
 
 def unreadable_ends(store: Store, domain: str) -> list[str]:
     """The damaged records that may be the last of their kind to have ended, and so may hide a failure."""
-    found = []
+    damaged = []
     for kind in KINDS:
         for name in names(store, domain, kind):
-            if not (run := next(iter(readable(store, [name])), None)):
-                found.append(name)
-            elif run.has_outcome and run.kind == kind:
+            sound = readable(store, [name])
+            if not sound:
+                damaged.append(name)
+            elif sound[0].has_outcome and sound[0].kind == kind:
                 break
-    return found
+    return damaged
 
 
 class RunJournal:
@@ -86,7 +94,9 @@ class RunJournal:
 
     def __init__(self, store: Store, domain: str, prefect: PrefectRun | None, kind: RunKind = "retrain") -> None:
         started = now()
-        name = f"{started:%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}" + ("" if kind == "retrain" else f"-{kind}")
+        name = f"{started:%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
+        if kind != "retrain":
+            name += f"-{kind}"
         self.run = Run(
             id=name,
             domain=domain,
@@ -101,7 +111,7 @@ class RunJournal:
 
     @cached_property
     def _lease(self) -> Lease:
-        """It is made late, since a domain file must be read before its domain is known."""
+        """The lease on the run's record. It is made late, since the domain is known only once its file is read."""
         return Lease(self._store, path_of(self.run), lambda: self.run.model_copy(update={"updated": now()}), SILENCE)
 
     @property
@@ -110,9 +120,9 @@ class RunJournal:
         return is_name(self.run.domain) and self._lease.has_started
 
     def start(self) -> None:
-        """gc takes its lock and then looks for runs; a run shows itself and then looks for the lock.
+        """Records that the run has begun, and waits for any gc to end. It may be called again after an error.
 
-        It may be called again after an error.
+        gc takes its lock and then looks for runs; a run shows itself and then looks for the lock.
         """
         self._store.initialise()
         self._lease.start()
@@ -120,13 +130,16 @@ class RunJournal:
             time.sleep(1)
 
     def note(self, **facts: Any) -> None:
+        """Sets fields of the record. They reach the store with its next renewal."""
         self.run = self.run.model_copy(update=facts)
 
     def add_work(self, **amounts: int) -> None:
+        """Adds to the record's counts of work done."""
         done = self.run.work
         self.note(work=done.model_copy(update={key: getattr(done, key) + more for key, more in amounts.items()}))
 
     def step(self, name: str | None) -> None:
+        """Books the time of the step that ends now, and starts timing the one called `name`, if any."""
         if self._step:
             last, since = self._step
             spent = self.run.seconds.get(last, 0) + time.monotonic() - since
@@ -134,6 +147,7 @@ class RunJournal:
         self._step = (name, time.monotonic()) if name else None
 
     def finish(self, **facts: Any) -> None:
+        """Stops renewing the record, and writes it for the last time, with these fields."""
         self.step(None)
         self._lease.stop()
         self.note(**facts)

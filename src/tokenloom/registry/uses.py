@@ -38,7 +38,7 @@ class Uses:
         return sorted(self._store.read_sound(list(names), Use).records, key=lambda use: use.at)
 
     def of(self, number: int) -> tuple[Use, ...]:
-        """Those of a version, the oldest first."""
+        """The uses of a version, the oldest first."""
         if not self._all:
             return ()
         fingerprint = fingerprints.of_version(self._store, self._domain, number)

@@ -34,14 +34,14 @@ def _measure(store: Store, newer: Manifest, older: Manifest) -> Comparison:
     from tokenloom.evaluation.evaluator import Evaluator
     from tokenloom.registry.version_text import snapshots_of
 
-    cache, load = LocalResultCache(), partial(artifacts.get, store)
+    cache = LocalResultCache()
+    load = partial(artifacts.get, store)
     corpus, own = snapshots_of(store, newer)
     # The bytes that were measured at registration are the budget that gives the same sample again.
     sample_bytes = newer.evaluation.metrics.bytes or 1
     evaluator = Evaluator(store, cache, corpus, own, sample_bytes)
-    ours, theirs = (
-        evaluator.measure(artifact.digest, partial(load, artifact)) for artifact in (newer.artifact, older.artifact)
-    )
+    ours = evaluator.measure(newer.artifact.digest, partial(load, newer.artifact))
+    theirs = evaluator.measure(older.artifact.digest, partial(load, older.artifact))
     extra = None
     if corpus and newer.continues(older):
         extra = AddedText(store, cache, corpus, older, load, sample_bytes).extra_gain(newer.artifact)
@@ -49,14 +49,15 @@ def _measure(store: Store, newer: Manifest, older: Manifest) -> Comparison:
 
 
 def _on_newer_text(store: Store, newer: Manifest, older: Manifest) -> Comparison:
-    """Raises if there can be none."""
+    """Compares two versions on the newer one's held-out text. Raises if that cannot be done."""
     if newer.evaluation.measured_on == "nothing":
         raise ErasedError(f"v{newer.version} has no held-out text.")
     stored = next((rival for rival in newer.evaluation.comparisons if rival.name == older.ref and rival.gain), None)
     if stored and stored.gain_without_whitespace and (stored.extra_gain_on_added_text or not newer.continues(older)):
         return stored
     try:
-        if why := versions.why_no_text(store, newer):
+        why = versions.why_no_text(store, newer)
+        if why:
             raise ErasedError(why)
         key = (newer.artifact.digest, older.artifact.digest, older.ref, newer.snapshots, newer.evaluation.metrics.bytes)
         return LocalResultCache().get(Comparison, partial(_measure, store, newer, older), None, *key)
@@ -75,12 +76,15 @@ def _comparison(store: Store, manifest: Manifest, production: Manifest) -> Compa
 
 
 def _figures(manifest: Manifest, comparison: Comparison, name: str) -> dict[str, Any]:
+    """The fields of a verdict that state a comparison with the version called `name`."""
     assert comparison.gain is not None
-    gain, bounds = comparison.gain.value, wording.interval(comparison)
+    gain = comparison.gain.value
+    bounds = wording.interval(comparison)
     basis = wording.basis(comparison, manifest.vocab_size, manifest.evaluation.metrics.unk_rate)
     outcome: Outcome = "better" if gain > 0 else "worse"
     if bounds is None or bounds[0] <= 0 <= bounds[1]:
-        outcome, basis = "unclear", f"Too close or too little text to be sure: {basis}"
+        outcome = "unclear"
+        basis = f"Too close or too little text to be sure: {basis}"
     return {
         "outcome": outcome,
         "summary": f"{wording.change(gain)} than {name}" if gain else f"As many tokens as {name}",
@@ -92,7 +96,8 @@ def _figures(manifest: Manifest, comparison: Comparison, name: str) -> dict[str,
 
 def _with_figures(store: Store, case: Case, store_option: str) -> tuple[Case, dict[str, Any]]:
     """The case with all that can be measured, and that in the words of a verdict."""
-    manifest, name = case.version, f"v{case.production_number}"
+    manifest = case.version
+    name = f"v{case.production_number}"
     try:
         production = versions.read(store, manifest.domain, case.production_number)
         case = replace(case, production=production, compatibility=_compatibility(store, manifest, production))
@@ -110,13 +115,29 @@ def _not_measured(name: str, error: TokenloomError, store_option: str) -> dict[s
 def against(
     store: Store, version: Version, production: int | None, limits: Limits, *, names_store: bool = False
 ) -> Verdict:
-    """`names_store` puts --store into the command, even where this process would not need it."""
-    manifest, store_option = version.manifest, wording.store_option(store.url, always=names_store)
+    """The verdict on a version, against the version whose number is `production`.
+
+    `names_store` puts --store into the command, even where this process would not need it.
+    """
+    manifest = version.manifest
+    store_option = wording.store_option(store.url, always=names_store)
     rollback = Rollbacks(store, version.domain).of(version.version)
-    case = Case(manifest, None, production, None, None, limits, version.withdrawn, rollback) if production else None
+    case = None
+    if production:
+        case = Case(
+            version=manifest,
+            production=None,
+            production_number=production,
+            compatibility=None,
+            comparison=None,
+            limits=limits,
+            withdrawal=version.withdrawn,
+            rollback=rollback,
+        )
     if version.withdrawn:
         basis = f"It was withdrawn {version.withdrawn.account_for(version.version)}"
-        return Verdict(outcome="withdrawn", summary="Withdrawn", basis=basis, recommendation=case and recommend(case))
+        recommendation = recommend(case) if case else None
+        return Verdict(outcome="withdrawn", summary="Withdrawn", basis=basis, recommendation=recommendation)
     if case and production == version.version:
         return Verdict(
             outcome="in_production",
@@ -137,8 +158,8 @@ def against(
     then = f" (against v{manifest.production})" if manifest.production not in (None, production) else ""
     return Verdict(
         **answer,
-        recommendation=case and recommend(case),
-        rolled_back=rollback and rollback.account_for(version.version),
+        recommendation=recommend(case) if case else None,
+        rolled_back=rollback.account_for(version.version) if rollback else None,
         against=f"{version.domain}@v{production}" if production else None,
         compatibility=change,
         held_back=tuple(f"{gate.name}{then}: {gate.reason}" for gate in version.gates.missed),
@@ -147,7 +168,10 @@ def against(
 
 
 def _as_last_measured(version: Version, last: Run | None) -> Version:
-    """A run that finds a version unchanged measures it again, on newer text or under other gates."""
+    """The version with its most recent evaluation.
+
+    A run that finds a version unchanged measures it again, on newer text or under other gates.
+    """
     if not (last and last.evaluation and last.version == version.version and last.status == "unchanged"):
         return version
     rival = last.evaluation.against("production")
@@ -162,7 +186,7 @@ def _as_last_measured(version: Version, last: Run | None) -> Version:
 
 
 def judge(store: Store, version: Version, *, names_store: bool = False) -> Verdict:
-    """As the domain's last run would, if it met today's production."""
+    """Judges a version as the domain's last run would, if it met today's production."""
     production = aliases.state(store, version.domain).aliases.get(aliases.PRODUCTION)
     last = runs.last_success(store, version.domain, "retrain")
     limits = last.limits if last else Limits()

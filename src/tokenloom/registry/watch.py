@@ -16,7 +16,10 @@ from tokenloom.storage.store import Store
 
 @dataclass(frozen=True)
 class Watch:
-    """New training text and live text are judged apart: neither says anything about the other."""
+    """A domain's drift and the age of its sources, with their limits.
+
+    New training text and live text are judged apart: neither says anything about the other.
+    """
 
     limits: Limits
     drift: Drift | None = None  # on the documents that the last retrain found new
@@ -26,15 +29,20 @@ class Watch:
 
     @classmethod
     def of(cls, store: Store, domain: str, production: int | None) -> Self:
-        """A figure holds only while the tokenizer that it is about is in production."""
-        retrain, monitor = (runs.last_success(store, domain, kind) for kind in ("retrain", "monitor"))
+        """Gathers what the last retrain and the last monitor saw.
+
+        A figure holds only while the tokenizer that it is about is in production.
+        """
+        retrain = runs.last_success(store, domain, "retrain")
+        monitor = runs.last_success(store, domain, "monitor")
         newest = max(filter(None, [retrain, monitor]), key=lambda run: run.started, default=None)
         if newest is None:
             return cls(Limits())
 
         def still_true(run: Run | None) -> Drift | None:
-            found = run.drift if run else None
-            return found if found and fingerprints.are_twins(store, domain, found.version, production) else None
+            if run and run.drift and fingerprints.are_twins(store, domain, run.drift.version, production):
+                return run.drift
+            return None
 
         return cls(
             limits=newest.limits,
@@ -45,12 +53,15 @@ class Watch:
         )
 
     def problems(self, *, is_scheduled: bool) -> Iterator[Problem]:
-        """Sources may have had news since a run looked. If another look is scheduled, their age waits for that."""
-        for text, found in {"new": self.drift, "live": self.live_drift}.items():
-            if found and found.exceeds(self.limits.max_drift):
+        """Yields a problem for each limit that is exceeded.
+
+        Sources may have had news since a run looked. If another look is scheduled, their age waits for that.
+        """
+        for text, drift in {"new": self.drift, "live": self.live_drift}.items():
+            if drift and drift.exceeds(self.limits.max_drift):
                 limit = wording.share(self.limits.max_drift)
                 yield Problem(
-                    kind="drift", message=f"Production has drifted: {wording.drift(found, text)}. The limit is {limit}."
+                    kind="drift", message=f"Production has drifted: {wording.drift(drift, text)}. The limit is {limit}."
                 )
         if self.limits.max_age and self.last_new and self.looked:
             age = (self.looked if is_scheduled else now()) - self.last_new

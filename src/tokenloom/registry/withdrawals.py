@@ -15,7 +15,7 @@ def path_of(domain: str, version: int) -> str:
 
 
 def numbers(store: Store, domain: str) -> list[int]:
-    """Of the versions that a person named."""
+    """The numbers of the versions that a person withdrew by name. Their twins are not listed."""
     return versions.numbers(store, domain, "withdrawn")
 
 
@@ -34,21 +34,25 @@ class Withdrawals:
     """
 
     def __init__(self, store: Store, domain: str, production: int | None) -> None:
-        self._store, self._domain, self._production = store, domain, production
+        self._store = store
+        self._domain = domain
+        self._production = production
         self._named = [number for number in numbers(store, domain) if number != production]
 
     def _fingerprint_of(self, named: int) -> str | None:
         with suppress(DamageError):
-            if recorded := read(self._store, self._domain, named).fingerprint:
+            recorded = read(self._store, self._domain, named).fingerprint
+            if recorded:
                 return recorded
         return fingerprints.of_version(self._store, self._domain, named)
 
     @cached_property
     def _by_fingerprint(self) -> dict[str, int]:
-        found = {self._fingerprint_of(named): named for named in reversed(self._named)}
-        return {fingerprint: named for fingerprint, named in found.items() if fingerprint}
+        lowest = {self._fingerprint_of(named): named for named in reversed(self._named)}
+        return {fingerprint: named for fingerprint, named in lowest.items() if fingerprint}
 
     def _named_for(self, number: int) -> int | None:
+        """The version whose withdrawal covers this one: itself or a twin. None if it is not withdrawn."""
         if number in self._named:
             return number
         if not self._named or number == self._production:
@@ -65,6 +69,7 @@ class Withdrawals:
         return [number for number in candidates if number in self]
 
     def of(self, number: int) -> Withdrawal | None:
+        """The withdrawal of a version or of its twin, if there is one."""
         named = self._named_for(number)
         return read(self._store, self._domain, named) if named else None
 
@@ -74,5 +79,6 @@ class Withdrawals:
 
 
 def refusal(domain: str, number: int, withdrawal: Withdrawal) -> RefusedError:
+    """The error for whoever tries to use a withdrawn version."""
     twin = "" if number == withdrawal.version else f" is a twin of v{withdrawal.version}, which"
     return RefusedError(f"{domain}@v{number}{twin} was withdrawn {withdrawal.account}")
