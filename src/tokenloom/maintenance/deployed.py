@@ -22,6 +22,8 @@ class _Settings(Record):
 
 
 class Deployed(Record):
+    """The schedules and the retention of a deployed domain, and since when it is deployed, scheduled or paused."""
+
     upgrade = upgrades.domain
 
     spec: _Settings

@@ -26,6 +26,8 @@ _ERASED_MESSAGE = "The message quoted text, and was erased."
 
 @dataclass(frozen=True)
 class Rewrite:
+    """A planned change to one file of the store. Nothing happens until `apply` is called."""
+
     name: str
     apply: Callable[[], None]
 
@@ -33,11 +35,12 @@ class Rewrite:
 def _live_files(snapshots: list[Snapshot], receipts: dict[str, Receipt]) -> dict[str, list[bool]]:
     """For each receipt, which of its files some snapshot still has."""
     live = {name: [False] * len(receipt.files) for name, receipt in receipts.items()}
-    for taken in snapshots:
-        present = {fingerprint for files in taken.files for fingerprint in files}
-        for name in receipts.keys() & taken.receipts:
+    for snapshot in snapshots:
+        present = {fingerprint for files in snapshot.files for fingerprint in files}
+        for name in receipts.keys() & snapshot.receipts:
             live[name] = [
-                was or it.fingerprint in present for was, it in zip(live[name], receipts[name].files, strict=True)
+                was or account.fingerprint in present
+                for was, account in zip(live[name], receipts[name].files, strict=True)
             ]
     return live
 
@@ -49,17 +52,22 @@ def _shards(
     live: dict[str, list[bool]],
     warnings: list[Notice],
 ) -> Iterator[Rewrite]:
-    """A row stays if a snapshot uses it, or if its file stays: a duplicate may be needed when its twin goes."""
+    """Plans to blank the rows of shards that nothing needs.
+
+    A row stays if a snapshot uses it, or if its file stays: a duplicate may be needed when its twin goes.
+    """
     inputs: dict[str, set[int]] = defaultdict(set)
     parts: dict[str, list[Part]] = defaultdict(list)
     whole = {shard for name, receipt in receipts.items() if all(live[name]) for shard in receipt.shards}
     for name, receipt in receipts.items():
         for shard in receipt.shards:
             inputs[shard].update(np.flatnonzero(live[name]).tolist())
-    for part in (part for taken in snapshots for part in (*taken.parts, *taken.near_copies)):
-        parts[part.shard].append(part)
+    for snapshot in snapshots:
+        for part in (*snapshot.parts, *snapshot.near_copies):
+            parts[part.shard].append(part)
     for shard in sorted({*inputs, *parts} - whole):
-        if not verify.is_sound(store, path := shards.path_of(shard)):
+        path = shards.path_of(shard)
+        if not verify.is_sound(store, path):
             if store.has(path):
                 message = f"{path} is damaged, so no text can be taken out of it. To erase it, delete it."
                 warnings.append(Notice("damaged_shard", message))
@@ -75,17 +83,21 @@ def _shards(
 def _rejects(
     store: Store, snapshots: list[Snapshot], receipts: dict[str, Receipt], live: dict[str, list[bool]]
 ) -> Iterator[Rewrite]:
+    """Plans to drop the bad records that came from files that have gone."""
     names: dict[str, set[str]] = defaultdict(set)
     for name, receipt in receipts.items():
         if receipt.rejects:
-            names[receipt.rejects].update(it.name for it, stays in zip(receipt.files, live[name], strict=True) if stays)
+            accounts = zip(receipt.files, live[name], strict=True)
+            names[receipt.rejects].update(account.name for account, stays in accounts if stays)
 
     def is_within(name: str, files: set[str]) -> bool:
-        """A member of an archive is named after the archive."""
-        return name in files or any(name[:at] in files for at, character in enumerate(name) if character == "/")
+        """Whether it is one of the files, or a member of one. A member of an archive is named after the archive."""
+        return name in files or any(name[:end] in files for end, character in enumerate(name) if character == "/")
 
-    for rejects in sorted({*names, *(name for taken in snapshots for name in taken.corpus.rejects)}):
-        lines = (data := store.get(rejects) or b"").splitlines(keepends=True)
+    of_snapshots = {name for snapshot in snapshots for name in snapshot.corpus.rejects}
+    for rejects in sorted({*names, *of_snapshots}):
+        data = store.get(rejects) or b""
+        lines = data.splitlines(keepends=True)
         readable = lines if amendments.matches(store, rejects, data) else []
         kept = [line for line in readable if is_within(json.loads(line)["file"], names[rejects])]
         if len(kept) < len(lines):
@@ -95,7 +107,10 @@ def _rejects(
 def of_corpus(
     store: Store, snapshots: list[Snapshot], receipts: dict[str, Receipt], warnings: list[Notice]
 ) -> Iterator[Rewrite]:
-    """For all the snapshots that stay, and their receipts. Receipts come first, so none promises a lost row."""
+    """Plans to erase the text of files that have gone, given all the snapshots that stay and their receipts.
+
+    Receipts are rewritten first, so that none promises a lost row.
+    """
     live = _live_files(snapshots, receipts)
     for name, receipt in receipts.items():
         files = tuple(account if stays else _GONE for account, stays in zip(receipt.files, live[name], strict=True))
@@ -105,17 +120,21 @@ def of_corpus(
     yield from _rejects(store, snapshots, receipts, live)
 
 
+def _has_quotes(message: str) -> bool:
+    return "'" in message or '"' in message
+
+
 def of_runs(store: Store, recorded: list[Run]) -> Iterator[Rewrite]:
-    """An error may quote a document. The newest stay until a run succeeds, since someone must act on them."""
-    succeeded = set()  # the kinds
+    """Plans to erase the error messages that may quote a document. `recorded` has the newest run first.
+
+    The newest errors stay until a run succeeds, since someone must act on them.
+    """
+    succeeded_kinds = set()
     for run in recorded:
         if run.has_succeeded:
-            succeeded.add(run.kind)
-        elif (
-            {run.kind, "retrain"} & succeeded
-            and run.status == "failed"
-            and run.error
-            and {"'", '"'} & set(run.error.message)
-        ):
+            succeeded_kinds.add(run.kind)
+            continue
+        is_superseded = run.kind in succeeded_kinds or "retrain" in succeeded_kinds
+        if is_superseded and run.status == "failed" and run.error and _has_quotes(run.error.message):
             cleared = run.model_copy(update={"error": run.error.model_copy(update={"message": _ERASED_MESSAGE})})
             yield Rewrite(runs.path_of(run), partial(store.write, runs.path_of(run), cleared))

@@ -22,8 +22,10 @@ def is_cache(name: str) -> bool:
 
 
 def _random_files(sizes: dict[str, int], budget: float) -> Iterator[str]:
+    """Yields files in random order, until the next would exceed `budget` bytes."""
     for name in random.Random().sample(sorted(sizes), len(sizes)):
-        if (budget := budget - sizes[name]) < 0:
+        budget -= sizes[name]
+        if budget < 0:
             return
         yield name
 
@@ -32,12 +34,15 @@ class Repair:
     """The damage that one run of a domain has found. With `force`, the run uses no cache, so none is checked."""
 
     def __init__(self, store: Store, domain: str, *, force: bool) -> None:
-        self._store, self._domain, self._force = store, domain, force
+        self._store = store
+        self._domain = domain
+        self._force = force
         self.damaged: set[str] = set()  # names in the store, of missing files too
 
     def warnings(self) -> Iterator[Notice]:
         tokenizers = sorted(name for name in self.damaged if name.startswith("artifacts/"))
-        if cached := sorted(self.damaged.difference(tokenizers)):
+        cached = sorted(self.damaged.difference(tokenizers))
+        if cached:
             yield Notice(
                 "damaged_cache",
                 f"Found {several(len(cached), 'cache file')} missing or damaged, such as {cached[0]}. "
@@ -51,7 +56,10 @@ class Repair:
             )
 
     def discard(self, name: str) -> None:
-        """Text stays until it is written again: an older version may need what is left of it."""
+        """Notes a damaged file, and removes it so that it is made again.
+
+        Text stays until it is written again: an older version may need what is left of it.
+        """
         self.damaged.add(name)
         if not name.startswith(("corpus/shards/", "corpus/rejects/")):
             self._store.remove(name)
@@ -64,9 +72,10 @@ class Repair:
             corpus = snapshot.load(store, key)
         except DamageError:
             return {snapshot.path_of(key): None, **results}
-        results |= store_layout.sizes(store, result_cache.folder_of(corpus.survey)) if corpus.survey else {}
+        if corpus.survey:
+            results |= store_layout.sizes(store, result_cache.folder_of(corpus.survey))
         expected = [*corpus.receipts, *corpus.corpus.rejects, *(shards.path_of(part.shard) for part in corpus.parts)]
-        found = store_layout.sizes(store, *{name.rpartition("/")[0] for name in expected})
+        present = store_layout.sizes(store, *{name.rpartition("/")[0] for name in expected})
         counted = {f"counts/{part.key}" for part in corpus.parts}
         # Nothing refers to these, so one that is missing is simply made again.
         named = {*corpus.index, *sums_in_use.read(store, key, self._domain)}
@@ -75,27 +84,34 @@ class Repair:
             for name, size in store_layout.sizes(store, "counts", index_files.FOLDER).items()
             if name in named or name.rpartition("-")[0] in counted
         }
-        return {**{name: found.get(name) for name in expected}, **optional, **results}
+        return {**{name: present.get(name) for name in expected}, **optional, **results}
 
     def _check_version(self, run: Run) -> None:
-        """A run would give the number of a lost manifest to another tokenizer, and write over damaged files."""
+        """Checks the manifest and the files of a run's version.
+
+        Otherwise a run would give the number of a lost manifest to another tokenizer, and write over damaged files.
+        """
         if run.version:
             manifest = versions.read(self._store, self._domain, run.version)
             for name, digest in manifest.artifact.files.items():
-                if not verify.is_sound(self._store, path := artifacts.path_of(manifest.artifact, name), digest):
+                path = artifacts.path_of(manifest.artifact, name)
+                if not verify.is_sound(self._store, path, digest):
                     self.damaged.add(path)
 
     def inspect(self, budget: float = math.inf) -> None:
         """Checks what the domain's last successful run left behind, up to `budget` bytes of it."""
         store = self._store
-        if not (last := runs.last_to_read_sources(store, self._domain)):
+        last = runs.last_to_read_sources(store, self._domain)
+        if not last:
             return
         self._check_version(last)
         if self._force or (last.version or math.inf) <= versions.erased_through(store, self._domain):
             return
         files = {name: size for key in last.snapshots for name, size in self._cached_files(key).items()}
-        files |= store_layout.sizes(store, result_cache.folder_of(last.sample)) if last.sample else {}
-        checked = list(_random_files({name: size for name, size in files.items() if size is not None}, budget))
+        if last.sample:
+            files |= store_layout.sizes(store, result_cache.folder_of(last.sample))
+        present = {name: size for name, size in files.items() if size is not None}
+        checked = list(_random_files(present, budget))
         sound = dict(zip(checked, store.each(lambda name: verify.is_sound(store, name), checked), strict=True))
         for name, size in files.items():
             if (size is None or not sound.get(name, True)) and name not in self.damaged:

@@ -1,6 +1,6 @@
-"""Sums of count tables are named by their content, and not by a snapshot.
+"""Records which sums of count tables a run used, so that gc keeps them and the next run checks them.
 
-A run lists those that it used under its snapshot, so that gc keeps them and the next run checks them.
+Sums are named by their content, and not by a snapshot. So a run lists those that it used under its snapshot.
 """
 
 from collections.abc import Iterable
@@ -26,5 +26,7 @@ def write(store: Store, snapshot: str, domain: str, names: Iterable[str]) -> Non
 
 def read(store: Store, snapshot: str, domain: str) -> tuple[str, ...]:
     with suppress(DamageError):  # the sums are then made again
-        return (store.read(_path_of(snapshot, domain), _SumsInUse) or _SumsInUse()).names
+        record = store.read(_path_of(snapshot, domain), _SumsInUse)
+        if record:
+            return record.names
     return ()

@@ -23,15 +23,16 @@ def first_own_id(store: Store, domain: str, mode: str | None, base: NamedArtifac
 
 
 def audit(store: Store, manifest: Manifest) -> Audit:
+    """Counts each token's uses in a version's training text, and lists the tokens that deserve a look."""
     corpus, _ = version_text.snapshots_of(store, manifest)
     progress.begin("Counting tokens", corpus.training_bytes if corpus else None)
     first_id = first_own_id(store, manifest.domain, manifest.recipe.get("mode"), manifest.base)
     batches = sample.training_documents(store, corpus) if corpus else ()
-    found = auditor.audit(artifacts.get(store, manifest.artifact), first_id, batches)
+    result = auditor.audit(artifacts.get(store, manifest.artifact), first_id, batches)
     scope = {
         "ref": manifest.ref,
-        "min_documents": manifest.training and manifest.training.min_documents,
+        "min_documents": manifest.training.min_documents if manifest.training else None,
         "documents": manifest.corpus.documents,
         "owned": manifest.corpus.owned,
     }
-    return found.model_copy(update=scope)
+    return result.model_copy(update=scope)
