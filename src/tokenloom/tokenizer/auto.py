@@ -22,14 +22,16 @@ _ENCODING_METHODS = ("__call__", "decode")
 
 
 def transformers() -> Any:
+    """Imports transformers, or says how to install it."""
     if find_spec("transformers") is None:
         require_full_install("A tokenizer for transformers (`Tokenizer.load` gives a light one)")
     return import_module("transformers")
 
 
 def load(files: Mapping[str, bytes]) -> Any:
-    """Code that comes with a tokenizer is never run."""
-    library, named = transformers(), json.loads(files.get(CONFIG, b"{}")).get("tokenizer_class", GENERIC_CLASS)
+    """Loads a tokenizer's files with transformers. Code that comes with a tokenizer is never run."""
+    library = transformers()
+    named = json.loads(files.get(CONFIG, b"{}")).get("tokenizer_class", GENERIC_CLASS)
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder), dict(files))
         if named == GENERIC_CLASS and MODEL_CONFIG not in files:  # the same result, without importing PyTorch
@@ -38,13 +40,15 @@ def load(files: Mapping[str, bytes]) -> Any:
 
 
 def names_a_class(files: Mapping[str, bytes]) -> bool:
-    config, model = (json.loads(files.get(name, b"{}")) for name in (CONFIG, MODEL_CONFIG))
+    """Whether the files ask for a tokenizer class other than the generic one."""
+    config = json.loads(files.get(CONFIG, b"{}"))
+    model = json.loads(files.get(MODEL_CONFIG, b"{}"))
     named = config.get("tokenizer_class") or model.get("tokenizer_class") or model.get("model_type")
     return bool(named) and named.removesuffix("Fast") not in _GENERIC_NAMES
 
 
 def tokenizer_json(files: Mapping[str, bytes]) -> bytes:
-    """What the converter of the files' class makes of them."""
+    """The tokenizer.json that the converter of the files' class makes of them."""
     tokenizer = load(files)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(f"its class, {type(tokenizer).__name__}, is written in Python, and has no tokenizer.json form")
@@ -52,11 +56,12 @@ def tokenizer_json(files: Mapping[str, bytes]) -> bytes:
 
 
 def roles_of(tokenizer: Any) -> dict[str, str]:
+    """A loaded tokenizer's special tokens, under keys such as `eos_token`."""
     return {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
 
 
 def settings_of(tokenizer: Any) -> Json:
-    """What it came to, from its files and from its class's defaults, under the keys of tokenizer_config.json."""
+    """A loaded tokenizer's settings, from its files and its class's defaults, under tokenizer_config.json's keys."""
     name = type(tokenizer).__name__.removesuffix("Fast")
     listed = getattr(tokenizer, "additional_special_tokens", None) or tokenizer.extra_special_tokens
     return {
@@ -77,19 +82,25 @@ def own_methods(class_name: str) -> list[str]:
     if class_name == GENERIC_CLASS:
         return []
     library = transformers()
-    found = getattr(library, f"{class_name}Fast", None) or getattr(library, class_name, object)
-    return sorted(
-        name
-        for owner in found.__mro__
-        if owner.__module__.startswith("transformers.models.")
-        for name, member in vars(owner).items()
-        if inspect.isfunction(member)
-        and (name in _ENCODING_METHODS or not (name.startswith("_") or hasattr(library.PreTrainedTokenizerFast, name)))
-    )
+    tokenizer_class = getattr(library, f"{class_name}Fast", None) or getattr(library, class_name, object)
+    methods = []
+    for owner in tokenizer_class.__mro__:
+        if not owner.__module__.startswith("transformers.models."):
+            continue
+        for name, member in vars(owner).items():
+            if not inspect.isfunction(member):
+                continue
+            is_added = not name.startswith("_") and not hasattr(library.PreTrainedTokenizerFast, name)
+            if name in _ENCODING_METHODS or is_added:
+                methods.append(name)
+    return sorted(methods)
 
 
 def changes_encoding(class_name: str) -> bool:
-    """As Whisper's and NLLB's do, which set a language. Most classes only build the pipeline."""
+    """Whether a class has its own way to encode, as Whisper's and NLLB's, which set a language.
+
+    Most classes only build the pipeline.
+    """
     return any(name in _ENCODING_METHODS or name.startswith("set_") for name in own_methods(class_name))
 
 
@@ -97,43 +108,59 @@ def first_difference(tokenizer: Any, bundle: Bundle, more: Iterable[str] = ()) -
     """A sentence about the first text to which a loaded tokenizer gives other ids than the bundle's tokenizer.json."""
     texts = [*PLAIN_PROBES, *around_added_tokens(bundle), *PROBES, *more]
     expected = compat.ids(bundle.engine, texts, add_special_tokens=True)
-    for text, found, ids in zip(texts, tokenizer(texts, verbose=False)["input_ids"], expected, strict=True):
-        if found != ids:
-            by_file, by_class = ("│".join(bundle.pieces(each)) for each in (ids, found))
+    actual = tokenizer(texts, verbose=False)["input_ids"]
+    for text, class_ids, file_ids in zip(texts, actual, expected, strict=True):
+        if class_ids != file_ids:
+            by_file = "│".join(bundle.pieces(file_ids))
+            by_class = "│".join(bundle.pieces(class_ids))
             return f"{text!r} is {by_file!r} by the file, and {by_class!r} by the class"
     return None
 
 
 def without_its_class(bundle: Bundle) -> tuple[Bundle, str]:
-    """With the generic class, and a sentence on what that loses, if anything."""
+    """The bundle with the generic class, and a sentence on what that loses, if anything."""
     methods = own_methods(bundle.class_name)
     lost = f" So {bundle.class_name}'s own methods are lost: {', '.join(methods)}." if methods else ""
     return bundle.changed(tokenizer_class=GENERIC_CLASS), lost
+
+
+def _first_new_id(bundle: Bundle, base: Bundle) -> int:
+    """The lowest id of a token that the base lacks, or the vocabulary's size if there is none."""
+    for token_id in range(bundle.size):
+        if bundle.engine.id_to_token(token_id) not in base.vocab:
+            return token_id
+    return bundle.size
 
 
 def with_a_class_that_fits(bundle: Bundle, base: Bundle) -> tuple[Bundle, list[Notice]]:
     """Keeps the base's class only if that gives the ids of the new tokenizer.json, on the new tokens too."""
     if not bundle.has_own_class:
         return bundle, []
-    first_new = next(
-        (token_id for token_id in range(bundle.size) if bundle.engine.id_to_token(token_id) not in base.vocab),
-        bundle.size,
-    )
+    first_new = _first_new_id(bundle, base)
     try:
         difference = first_difference(load(bundle.files), bundle, own_words(bundle, first_new))
     except Exception as error:  # a class can refuse a vocabulary in any way
         difference = f"it does not load ({error})"
     if difference:
         generic, lost = without_its_class(bundle)
+        if not lost:
+            return generic, []
         message = f"The base's class cannot be kept, since it would give other ids: {difference}.{lost}"
-        return generic, [Notice("class_lost", message)] if lost else []
-    if bundle.class_name != "WhisperTokenizer":
-        return bundle, []
+        return generic, [Notice("class_lost", message)]
+    if bundle.class_name == "WhisperTokenizer":
+        return _fitted_to_whisper(bundle, base, first_new)
+    return bundle, []
+
+
+def _fitted_to_whisper(bundle: Bundle, base: Bundle, first_new: int) -> tuple[Bundle, list[Notice]]:
+    """Lists the base's special tokens last, and warns if new tokens would be read as timestamps."""
     # Whisper reads every id above the last one in this list as a timestamp.
     listed = sorted(bundle.config["additional_special_tokens"], key=lambda token: token in base.vocab)
-    message = (
-        f"{bundle.class_name} reads every id above its special tokens as a timestamp, and so the new tokens too. "
-        "Text with them decodes as it should only without timestamps."
-    )
-    is_above = bundle.size - first_new > 1 and first_new > bundle.vocab[listed[-1]]
-    return bundle.changed(additional_special_tokens=listed), [Notice("ids_among_timestamps", message)] * is_above
+    warnings = []
+    if bundle.size - first_new > 1 and first_new > bundle.vocab[listed[-1]]:
+        message = (
+            f"{bundle.class_name} reads every id above its special tokens as a timestamp, and so the new tokens too. "
+            "Text with them decodes as it should only without timestamps."
+        )
+        warnings.append(Notice("ids_among_timestamps", message))
+    return bundle.changed(additional_special_tokens=listed), warnings

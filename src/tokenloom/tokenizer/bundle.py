@@ -17,7 +17,10 @@ from tokenloom.machine import write_atomically
 from tokenloom.records.base import sha256
 from tokenloom.tokenizer import compat
 
-TOKENIZER, CONFIG, CARD, TOKEN_MAP = "tokenizer.json", "tokenizer_config.json", "README.md", "token_map.json"
+TOKENIZER = "tokenizer.json"
+CONFIG = "tokenizer_config.json"
+CARD = "README.md"
+TOKEN_MAP = "token_map.json"
 # transformers lays these over the two main files.
 OVERRIDING = ("special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
 SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "spm.model")
@@ -49,11 +52,12 @@ def token_of(data: bytes) -> str:
 
 
 def normalized_by(engine: Any, text: str) -> str:
+    """The text after the engine's normalizer, if it has one."""
     return str(engine.normalizer.normalize_str(text)) if engine.normalizer else text
 
 
 def steps_of(component: Json | None) -> list[Json]:
-    """A normalizer, pre-tokenizer, post-processor or decoder, with its sequences flattened."""
+    """The steps of a normalizer, pre-tokenizer, post-processor or decoder, with its sequences flattened."""
     if component is None:
         return []
     if component["type"] != "Sequence":
@@ -79,11 +83,13 @@ def specials_without_a_role(added_tokens: Iterable[Json], config: Json) -> list[
 
 @dataclass(frozen=True)
 class Bundle:
+    """A tokenizer's files by name, and what can be read from them."""
+
     files: dict[str, bytes]
 
     @classmethod
     def of(cls, data: bytes, config: Json, engine: Any = None) -> Self:
-        """From a tokenizer.json, and the engine that wrote it, if that is at hand.
+        """Makes a bundle from a tokenizer.json, and from the engine that wrote it, if that is at hand.
 
         The configuration is written here, since transformers 5's would not load in 4.x.
         """
@@ -103,32 +109,35 @@ class Bundle:
         return bundle
 
     def changed(self, data: bytes | None = None, **settings: Any) -> Self:
-        """With another tokenizer.json or other settings, and the same files beside them."""
+        """A copy with another tokenizer.json or other settings, and the same files beside them."""
         main = self.of(data or self.files[TOKENIZER], self.config | settings, None if data else self.engine)
         return main.with_files({name: content for name, content in self.files.items() if name not in main.files})
 
     def with_files(self, more: dict[str, bytes]) -> Self:
+        """A copy with more files, which keeps what this one has already parsed."""
         bundle = type(self)({**self.files, **more})
         vars(bundle).update({name: value for name, value in vars(self).items() if name != "files"})
         return bundle
 
     @cached_property
     def engine(self) -> Any:
-        """It is shared, so change only a `copy` of it."""
+        """The tokenizer in `tokenizers`. It is shared, so change only a `copy` of it."""
         return self.copy()
 
     @cached_property
     def engine_without_specials(self) -> Any:
-        """It reads special tokens in a text as plain text."""
+        """An engine that reads special tokens in a text as plain text."""
         engine = self.copy()
         engine.encode_special_tokens = True
         return engine
 
     def copy(self) -> Any:
+        """A new engine, which the caller may change."""
         return compat.parse(self.files[TOKENIZER])
 
     @cached_property
     def document(self) -> Json:
+        """The parsed tokenizer.json."""
         return dict(json.loads(self.files[TOKENIZER]))
 
     @cached_property
@@ -150,6 +159,7 @@ class Bundle:
 
     @property
     def kind(self) -> str:
+        """The type of its model, such as "BPE" or "Unigram"."""
         return str(self.document["model"]["type"])
 
     @cached_property
@@ -158,10 +168,12 @@ class Bundle:
 
     @cached_property
     def added(self) -> dict[int, Json]:
+        """The entries of the added tokens, by id."""
         return {token["id"]: token for token in self.document["added_tokens"]}
 
     @property
     def roles(self) -> dict[str, str]:
+        """The token in each role that it fills, such as "eos"."""
         return {role: self.config[f"{role}_token"] for role in ROLES if self.config.get(f"{role}_token")}
 
     @property
@@ -171,11 +183,13 @@ class Bundle:
         return named if isinstance(named, dict) else {}
 
     def role_token(self, role: str) -> str | None:
-        """BERT's kind starts and ends a text with CLS and SEP, so those stand in for BOS and EOS."""
-        return self.roles.get(role) or self.roles.get({"bos": "cls", "eos": "sep"}.get(role, role))
+        """The token in a role. BERT's kind starts and ends a text with CLS and SEP, which stand in for BOS and EOS."""
+        stand_in = {"bos": "cls", "eos": "sep"}.get(role, role)
+        return self.roles.get(role) or self.roles.get(stand_in)
 
     def role_id(self, role: str) -> int | None:
-        return self.engine.token_to_id(token) if (token := self.role_token(role)) else None
+        token = self.role_token(role)
+        return self.engine.token_to_id(token) if token else None
 
     @property
     def class_name(self) -> str:
@@ -193,8 +207,8 @@ class Bundle:
     def unk_id(self) -> int | None:
         """The id that the model gives to text it cannot spell. GPT-2 has the role, and no such id."""
         model = self.document["model"]
-        found = self.vocab.get(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
-        return None if found is None else int(found)
+        token_id = self.vocab.get(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+        return None if token_id is None else int(token_id)
 
     def encode(self, text: str, *, add_special_tokens: bool = False) -> Any:
         try:
@@ -202,47 +216,58 @@ class Bundle:
         except TypeError:
             raise InputError(f"Can encode only a string of valid Unicode, not this {type(text).__name__}.") from None
 
-    def spelling(self, at: int) -> bytes:
+    def spelling(self, token_id: int) -> bytes:
         """What a token stands for, with a space where it starts a word."""
-        token: str = self.engine.id_to_token(at) or ""
+        token: str = self.engine.id_to_token(token_id) or ""
         model = self.document["model"]
-        if at in self.added:
+        if token_id in self.added:
             return token.encode()
         if self.is_byte_level:
             with suppress(UnicodeEncodeError):
                 return bytes_of(token)
         if model.get("byte_fallback") and re.fullmatch("<0x[0-9A-F]{2}>", token):
             return bytes.fromhex(token[3:5])
-        if prefix := model.get("continuing_subword_prefix"):
-            return (token.removeprefix(prefix) if token.startswith(prefix) else " " + token).encode()
+        prefix = model.get("continuing_subword_prefix")
+        if prefix:
+            if token.startswith(prefix):
+                return token.removeprefix(prefix).encode()
+            return f" {token}".encode()
         return token.replace("▁", " ").encode()
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """The tokens as text for people to read. Part of a character is shown as its bytes."""
-        return [self.spelling(at).decode(errors="backslashreplace") for at in ids]
+        return [self.spelling(token_id).decode(errors="backslashreplace") for token_id in ids]
 
     def with_pad(self) -> Self:
-        """With a pad token of its own: one that is also EOS or UNK would be masked out of training."""
+        """This tokenizer with a pad token of its own: one that is also EOS or UNK would be masked out of training."""
         roles = self.roles
         if roles.get("pad") not in (None, roles.get("eos"), roles.get("unk")):
             return self
         return self.changed(compat.with_specials(self.files[TOKENIZER], ["<|pad|>"]), pad_token="<|pad|>")
 
     def save(self, folder: str | os.PathLike[str]) -> list[str]:
-        """Returns the names written. Someone else's README stays."""
+        """Writes the files to a folder, and returns their names. Someone else's README stays."""
         check_folder(folder)
         card = Path(folder, CARD)
         was_ours = card.is_file() and CARD_MARK.encode() in card.read_bytes()
-        is_theirs = card.is_file() and not was_ours
-        write_files(folder, files := {name: it for name, it in self.files.items() if not (name == CARD and is_theirs)})
-        for name in {TOKEN_MAP, *(SENTENCEPIECE_FILES if was_ours else ())} - files.keys():
+        files = dict(self.files)
+        if card.is_file() and not was_ours:
+            files.pop(CARD, None)
+        write_files(folder, files)
+        # These would describe the tokenizer that was in the folder before.
+        outdated = {TOKEN_MAP}
+        if was_ours:
+            outdated.update(SENTENCEPIECE_FILES)
+        for name in outdated - files.keys():
             Path(folder, name).unlink(missing_ok=True)
         return list(files)
 
 
 def check_folder(folder: str | os.PathLike[str]) -> None:
+    """Refuses a folder with a file that transformers would lay over a tokenizer saved there."""
     for name in OVERRIDING:
-        if (stale := Path(folder, name)).exists():
+        stale = Path(folder, name)
+        if stale.exists():
             raise RefusedError(f"{stale} is another tokenizer's, and would change this one. Remove it first.")
 
 

@@ -13,7 +13,10 @@ _STRIP_SPACE = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
 
 
 class _AlwaysAddingSpace:
-    """1.0 takes only one Metaspace, which adds no space to a text that starts with one. So that space is added here."""
+    """An engine that adds a space even to a text that starts with one.
+
+    1.0 takes only one Metaspace, which adds no space there.
+    """
 
     def __init__(self, engine: Any) -> None:
         self._engine = engine
@@ -36,7 +39,7 @@ class _AlwaysAddingSpace:
 
 
 class _StrippingSpace:
-    """In 1.0, a Strip after the ByteLevel decoder has no effect. So the added space is taken off here."""
+    """An engine that takes the added space off what it decodes. In 1.0, a Strip after ByteLevel has no effect."""
 
     def __init__(self, engine: Any) -> None:
         self._engine = engine
@@ -71,18 +74,23 @@ def parse(data: bytes) -> Any:
 
 
 def tokens(engine: Any, text: str, *, add_special_tokens: bool) -> list[str]:
+    """The tokens of a text, as the vocabulary spells them."""
     if _IS_1:
         return list(engine.tokenize(text, add_special_tokens=add_special_tokens))
     return list(engine.encode(text, add_special_tokens=add_special_tokens).tokens)
 
 
 def ids(engine: Any, texts: list[str], *, add_special_tokens: bool) -> list[list[int]]:
+    """The ids of each text."""
     encode = engine.encode_batch if _IS_1 else engine.encode_batch_fast
     return [list(encoding.ids) for encoding in encode(texts, add_special_tokens=add_special_tokens)]
 
 
 def serialised(engine: Any) -> bytes:
-    """For 0.x only. Padding and truncation are left out: saved in the file, they would apply to every later call."""
+    """An engine's tokenizer.json, for 0.x only.
+
+    Padding and truncation are left out: saved in the file, they would apply to every later call.
+    """
     engine.no_padding()
     engine.no_truncation()
     return str(engine.to_str()).encode()
@@ -97,7 +105,8 @@ def with_specials(data: bytes, specials: Sequence[str]) -> bytes:
     # 1.0 would save a format that 0.x, and so transformers, cannot read. The document is edited instead.
     editable = tokenizers.Tokenizer.from_str(data.decode())
     editable.add_special_tokens(list(specials))
-    engine, document = editable.compile(), json.loads(data) | {"padding": None, "truncation": None}
+    engine = editable.compile()
+    document = json.loads(data) | {"padding": None, "truncation": None}
     document["model"].setdefault("type", type(editable.model).__name__)
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     added = [token for token in document["added_tokens"] if token["content"] not in specials]

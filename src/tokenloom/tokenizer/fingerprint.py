@@ -16,21 +16,21 @@ _WITHOUT_EFFECT = ("trim_offsets",)  # on ids and text
 
 
 def _step(step: Json) -> Json:
-    """A setting that is off means what a missing one does."""
+    """A step without the settings that do nothing. One that is off means what a missing one does."""
     return {key: value for key, value in step.items() if value and key not in _WITHOUT_EFFECT}
 
 
 def _decoder(component: Json | None) -> list[Json]:
-    """ByteLevel has settings for all its uses, and none of them bears on decoding."""
+    """The decoder's steps. ByteLevel has settings for all its uses, and none of them bears on decoding."""
     return [{"type": "ByteLevel"} if step["type"] == "ByteLevel" else _step(step) for step in steps_of(component)]
 
 
 def _template(bundle: Bundle) -> list[list[int]]:
-    """What it puts around one text and around two. Several kinds of post-processor can do the same."""
+    """What the tokenizer puts around one text and around two. Several kinds of post-processor can do the same."""
     layouts: list[list[Any]] = [["A"], ["A", "B"]]
     for step in steps_of(bundle.document["post_processor"]):
         if step["type"] == "TemplateProcessing":
-            layouts = [[part for piece in step[kind] for part in _piece(piece, step)] for kind in ("single", "pair")]
+            layouts = [_layout(step, "single"), _layout(step, "pair")]
         elif step["type"] in ("BertProcessing", "RobertaProcessing"):
             start, end = step["cls"][1], step["sep"][1]
             between = [end] if step["type"] == "BertProcessing" else [end, end]
@@ -38,16 +38,21 @@ def _template(bundle: Bundle) -> list[list[int]]:
     return layouts
 
 
-def _piece(piece: Json, template: Json) -> list[Any]:
-    if "Sequence" in piece:
-        return [piece["Sequence"]["id"]]
-    return list(template["special_tokens"][piece["SpecialToken"]["id"]]["ids"])
+def _layout(template: Json, kind: str) -> list[Any]:
+    """A template as a flat list: "A" and "B" for the texts, and the ids of its special tokens."""
+    layout = []
+    for piece in template[kind]:
+        if "Sequence" in piece:
+            layout.append(piece["Sequence"]["id"])
+        else:
+            layout.extend(template["special_tokens"][piece["SpecialToken"]["id"]]["ids"])
+    return layout
 
 
 def _has_entry_beyond_its_merges(bundle: Bundle, merges: list[tuple[str, ...]]) -> bool:
-    """Only then does `ignore_merges` change an id."""
+    """Whether the vocabulary has an entry that its merges do not make. Only then does `ignore_merges` change an id."""
     ranks = {pair: rank for rank, pair in enumerate(merges)}
-    entries = [token for token, at in bundle.document["model"]["vocab"].items() if at not in bundle.added]
+    entries = [token for token, token_id in bundle.document["model"]["vocab"].items() if token_id not in bundle.added]
     return any(len(merged(entry, ranks)) > 1 for entry in reversed(entries))  # protected terms come last
 
 
@@ -68,9 +73,11 @@ def parts_of(bundle: Bundle) -> dict[str, str]:
     """A hash of each part, by the name that a message gives it."""
     document, config = bundle.document, bundle.config
     parts = {
-        "vocabulary": sorted((at, token) for token, at in bundle.vocab.items()),
+        "vocabulary": sorted((token_id, token) for token, token_id in bundle.vocab.items()),
         "model": _model(bundle),
-        "added tokens": [(at, [token[flag] for flag in _MATCHING_FLAGS]) for at, token in sorted(bundle.added.items())],
+        "added tokens": [
+            (token_id, [token[flag] for flag in _MATCHING_FLAGS]) for token_id, token in sorted(bundle.added.items())
+        ],
         "normalizer": list(map(_step, steps_of(document["normalizer"]))),
         "pre-tokenizer": list(map(_step, steps_of(document["pre_tokenizer"]))),
         "template": _template(bundle),
@@ -87,6 +94,6 @@ def fingerprint_of(bundle: Bundle) -> str:
 
 
 def differences(one: Bundle, other: Bundle) -> list[str]:
-    """The names of the parts in which they differ."""
+    """The names of the parts in which two tokenizers differ."""
     theirs = parts_of(other)
     return [name for name, part in parts_of(one).items() if part != theirs[name]]

@@ -1,4 +1,4 @@
-"""A SentencePiece model, Unigram or BPE."""
+"""Converts a SentencePiece model, Unigram or BPE, to a tokenizer.json."""
 
 import base64
 import json
@@ -24,9 +24,10 @@ def _replace(pattern: Json, content: str) -> Json:
 
 
 def _pipeline(proto: Any) -> Json:
-    """SentencePiece's own steps. For a plain model, they come to Llama 2's pipeline."""
+    """SentencePiece's own steps, as parts of a tokenizer.json. For a plain model, they come to Llama 2's pipeline."""
     spec = proto.normalizer_spec
-    normalizers, decoders = [], [_replace({"String": _MARK}, " "), {"type": "ByteFallback"}, {"type": "Fuse"}]
+    normalizers = []
+    decoders = [_replace({"String": _MARK}, " "), {"type": "ByteFallback"}, {"type": "Fuse"}]
     if spec.precompiled_charsmap:
         normalizers.append(
             {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(spec.precompiled_charsmap).decode()}
@@ -44,7 +45,10 @@ def _pipeline(proto: Any) -> Json:
 
 
 def _is_run_of_spaces(piece: Any) -> bool:
-    """Such a symbol is matched after spaces are marked, which is too late for an added token. Merges make it."""
+    """Whether a piece is a user-defined symbol of spaces alone.
+
+    Such a symbol is matched after spaces are marked, which is too late for an added token. Merges make it.
+    """
     return bool(piece.type == Piece.USER_DEFINED and not piece.piece.strip(_MARK))
 
 
@@ -55,7 +59,7 @@ def _merges(proto: Any) -> list[list[str]]:
 
 
 def _document(proto: Any) -> Json:
-    """With the model's own ids."""
+    """The model as a tokenizer.json, with its own ids."""
     trainer = proto.trainer_spec
     if trainer.model_type == trainer.BPE:
         vocab = {piece.piece: index for index, piece in enumerate(proto.pieces)}
@@ -70,42 +74,48 @@ def _document(proto: Any) -> Json:
         scored = [[piece.piece, BYTE_SCORE if piece.type == Piece.BYTE else piece.score] for piece in proto.pieces]
         model = {"type": "Unigram", "vocab": scored, "unk_id": trainer.unk_id}
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    added = [
-        {"id": index, "content": piece.piece, **flags, "special": piece.type != Piece.USER_DEFINED}
-        for index, piece in enumerate(proto.pieces)
-        if piece.type in (Piece.UNKNOWN, Piece.CONTROL, Piece.USER_DEFINED) and not _is_run_of_spaces(piece)
-    ]
+    added = []
+    for index, piece in enumerate(proto.pieces):
+        if piece.type in (Piece.UNKNOWN, Piece.CONTROL, Piece.USER_DEFINED) and not _is_run_of_spaces(piece):
+            added.append({"id": index, "content": piece.piece, **flags, "special": piece.type != Piece.USER_DEFINED})
     model["byte_fallback"] = trainer.byte_fallback
     return {"version": "1.0", "added_tokens": added, **_pipeline(proto), "post_processor": None, "model": model}
 
 
 def _difference(document: Json, content: bytes) -> str | None:
+    """The first probe that the tokenizer.json splits otherwise than the SentencePiece model, if any."""
     bundle = Bundle.of(compat.with_specials(json.dumps(document).encode(), []), {})
     texts = [*PLAIN_PROBES, *PROBES, *(f"x{word}s{word}" for word in own_words(bundle)[::20])]
     return sentencepiece_model.compare(bundle, content, texts).difference
 
 
 def convert(files: Mapping[str, bytes], _: str | None) -> dict[str, bytes]:
+    """Adds a tokenizer.json to the files, and holds it to the pieces that sentencepiece gives."""
     content = next(files[name] for name in SENTENCEPIECE_FILES if name in files)
     try:
         processor = sentencepiece.SentencePieceProcessor(model_proto=content)
     except RuntimeError:
         raise InputError("it is neither a SentencePiece model nor a tiktoken rank file") from None
     proto = sentencepiece_model_pb2.ModelProto.FromString(content)
-    trainer, made = proto.trainer_spec, dict(files)
+    trainer = proto.trainer_spec
     if trainer.model_type not in (trainer.UNIGRAM, trainer.BPE):
         raise InputError("it is a SentencePiece model of words or characters, and only Unigram and BPE are supported")
     if trainer.treat_whitespace_as_suffix:
         raise InputError("its pieces mark the ends of words, which is not supported")
+    made = dict(files)
     if not auto.names_a_class(files):
         document = _document(proto)
         ids = {role: getattr(processor, f"{role}_id")() for role in ("unk", "bos", "eos", "pad")}
         roles = {f"{role}_token": processor.id_to_piece(index) for role, index in ids.items() if index >= 0}
         made[CONFIG] = json.dumps(roles | json.loads(files.get(CONFIG, b"{}"))).encode()
-    elif _difference(document := json.loads(auto.tokenizer_json(files)), content):
-        # The class gives the ids and the template, but it splits text otherwise than the model does. The model wins.
-        document |= _pipeline(proto)
-        document["model"] |= {"merges": _merges(proto)} if trainer.model_type == trainer.BPE else {}
-    if (text := _difference(document, content)) is not None:
+    else:
+        document = json.loads(auto.tokenizer_json(files))
+        if _difference(document, content):
+            # The class gives the ids and the template, but it splits text otherwise than the model. The model wins.
+            document |= _pipeline(proto)
+            if trainer.model_type == trainer.BPE:
+                document["model"]["merges"] = _merges(proto)
+    text = _difference(document, content)
+    if text is not None:
         raise InputError(f"once converted, it gives other pieces than sentencepiece for {text[:60]!r}")
     return made | {TOKENIZER: json.dumps(document).encode()}

@@ -1,4 +1,4 @@
-"""Mistral's `tekken.json`: tiktoken ranks, which follow a block of special tokens."""
+"""Converts Mistral's `tekken.json`: tiktoken ranks, which follow a block of special tokens."""
 
 import base64
 import json
@@ -17,14 +17,17 @@ _FIRST_SPECIALS = [
 
 
 def convert(files: Mapping[str, bytes], _: str | None) -> dict[str, bytes]:
-    """transformers' own converter for this file needs mistral-common, so the one for tiktoken serves."""
+    """Replaces the tekken.json among the files with a tokenizer.json.
+
+    transformers' own converter for this file needs mistral-common, so the one for tiktoken serves.
+    """
     document = json.loads(files[TEKKEN])
-    size, first = (document["config"][key] for key in ("default_vocab_size", "default_num_special_tokens"))
-    ranks = {
-        base64.b64decode(entry["token_bytes"]): first + entry["rank"] for entry in document["vocab"][: size - first]
-    }
+    size = document["config"]["default_vocab_size"]
+    special_count = document["config"]["default_num_special_tokens"]
+    entries = document["vocab"][: size - special_count]
+    ranks = {base64.b64decode(entry["token_bytes"]): special_count + entry["rank"] for entry in entries}
     listed = {entry["rank"]: entry["token_str"] for entry in document.get("special_tokens") or ()}
     names = listed or dict(enumerate(_FIRST_SPECIALS))
-    specials = {names.get(token_id, f"<SPECIAL_{token_id}>"): token_id for token_id in range(first)}
+    specials = {names.get(token_id, f"<SPECIAL_{token_id}>"): token_id for token_id in range(special_count)}
     data = from_tiktoken.tokenizer_json(ranks, document["config"]["pattern"], specials)
     return {name: content for name, content in files.items() if name != TEKKEN} | {TOKENIZER: data}

@@ -1,4 +1,4 @@
-"""A tiktoken rank file. It holds neither a pattern nor special tokens, so those must come from elsewhere."""
+"""Converts a tiktoken rank file. It holds neither a pattern nor special tokens, so those must come from elsewhere."""
 
 import base64
 import json
@@ -38,6 +38,7 @@ def _prove(data: bytes, ranks: dict[bytes, int], pattern: str) -> None:
 
 
 def _known_settings(files: Mapping[str, bytes]) -> Json:
+    """The pattern and the special tokens, if a file beside the ranks has them, or the ranks are Llama 3's."""
     if TIKTOKEN_SETTINGS in files:
         return dict(json.loads(files[TIKTOKEN_SETTINGS]))
     if sha256(files[RANKS]) != _LLAMA_3_DIGEST:
@@ -47,10 +48,12 @@ def _known_settings(files: Mapping[str, bytes]) -> Json:
 
 
 def tokenizer_json(ranks: dict[bytes, int], pattern: str, specials: Mapping[str, int]) -> bytes:
+    """A tokenizer.json for these ranks, which is proved to give tiktoken's ids."""
     pattern = re.sub(r"(?<=\{\d,\d\})\+", "", pattern)  # possessive in tiktoken, and repeated in `tokenizers`
     with tempfile.TemporaryDirectory() as folder:
         lines = (b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items())
-        (path := Path(folder, RANKS)).write_bytes(b"".join(lines))
+        path = Path(folder, RANKS)
+        path.write_bytes(b"".join(lines))
         converter: Any = TikTokenConverter(str(path), pattern)
         converter.load_tiktoken_bpe = lambda _: ranks  # tiktoken's own loader leaves a copy in a cache
         converter.additional_special_tokens = []  # transformers 4 needs a list
@@ -63,23 +66,33 @@ def tokenizer_json(ranks: dict[bytes, int], pattern: str, specials: Mapping[str,
         document["model"]["vocab"][content] = token_id
         document["added_tokens"].append({"id": token_id, "content": content, **flags, "special": is_special})
     # `tokenizers` numbers an added token by the count of the others, so a gap in the ids would give two tokens one id.
-    taken = set((vocab := document["model"]["vocab"]).values())
+    vocab = document["model"]["vocab"]
+    taken = set(vocab.values())
     vocab |= {f"<|unused_{token_id}|>": token_id for token_id in range(max(taken)) if token_id not in taken}
-    _prove(data := json.dumps(document).encode(), ranks, pattern)
+    data = json.dumps(document).encode()
+    _prove(data, ranks, pattern)
     return data
 
 
 def convert(files: Mapping[str, bytes], pattern: str | None) -> dict[str, bytes]:
-    known, config = _known_settings(files), json.loads(files.get(CONFIG, b"{}"))
-    if not (pattern := pattern or known.get("pat_str")):
+    """Adds a tokenizer.json and its settings to the files."""
+    known = _known_settings(files)
+    config = json.loads(files.get(CONFIG, b"{}"))
+    pattern = pattern or known.get("pat_str")
+    if not pattern:
         raise InputError(
             "a tiktoken rank file does not hold its split pattern. Give that as pre_tokenizer or pattern, or put a "
             f"{TIKTOKEN_SETTINGS} with its pat_str and special_tokens beside the file"
         )
-    ranks = {
-        base64.b64decode(token): int(rank) for token, rank in map(bytes.split, filter(None, files[RANKS].splitlines()))
-    }
+    ranks = {}
+    for line in files[RANKS].splitlines():
+        if line:
+            token, rank = line.split()
+            spelling = base64.b64decode(token)
+            ranks[spelling] = int(rank)
     named = {token["content"]: int(key) for key, token in config.get("added_tokens_decoder", {}).items()}
     data = tokenizer_json(ranks, pattern, named or known.get("special_tokens", {}))
-    roles = {key: token for key, token in known.items() if key.endswith("_token") and not config}
+    roles = {}
+    if not config:
+        roles = {key: token for key, token in known.items() if key.endswith("_token")}
     return {**files, TOKENIZER: data, CONFIG: json.dumps(roles | config).encode()}

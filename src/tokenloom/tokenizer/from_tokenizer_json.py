@@ -21,22 +21,26 @@ _USUAL_NAMES = {
 }
 # Every other setting is carried over. These describe the old vocabulary, other files, or one act of loading.
 _LEFT_BEHIND = {
-    *("added_tokens_decoder", "vocab_size", "vocab", "merges", "max_len", "model_specific_special_tokens"),
-    *(
-        "auto_map",
-        "name_or_path",
-        "init_inputs",
-        "from_slow",
-        "backend",
-        "is_local",
-        "local_files_only",
-        "files_loaded",
-    ),
+    "added_tokens_decoder",
+    "vocab_size",
+    "vocab",
+    "merges",
+    "max_len",
+    "model_specific_special_tokens",
+    "auto_map",
+    "name_or_path",
+    "init_inputs",
+    "from_slow",
+    "backend",
+    "is_local",
+    "local_files_only",
+    "files_loaded",
 }
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 def _content(token: Any) -> Any:
+    """A token's text. Settings hold either that, or an object with the text and its flags."""
     return token.get("content") if isinstance(token, dict) else token
 
 
@@ -45,13 +49,14 @@ def read_settings(read: Read) -> Json:
     settings: Json = json.loads(read(CONFIG) or "{}")
     if not settings.get("eos_token"):
         settings = json.loads(read("special_tokens_map.json") or "{}") | settings
-    if template := read("chat_template.jinja"):
+    template = read("chat_template.jinja")
+    if template:
         settings["chat_template"] = template.decode()
     return settings
 
 
 def _added_tokens(document: Json, settings: Json, config: Json, vocab: dict[str, int]) -> list[Json]:
-    """The file's, and those that only the settings name. As in transformers, a new one gets the next id."""
+    """The added tokens of the file and of the settings. As in transformers, a new one gets the next id."""
     tokens = {token["content"]: token for token in document["added_tokens"]}
     next_id = max(vocab.values(), default=-1) + 1
 
@@ -59,7 +64,8 @@ def _added_tokens(document: Json, settings: Json, config: Json, vocab: dict[str,
         nonlocal next_id
         if content not in tokens:
             tokens[content] = {"id": vocab.get(content, next_id), "content": content, **dict.fromkeys(_FLAGS, False)}
-            next_id += content not in vocab
+            if content not in vocab:
+                next_id += 1
         tokens[content] = tokens[content] | flags
 
     for _, token in sorted(settings.get("added_tokens_decoder", {}).items(), key=lambda pair: int(pair[0])):
@@ -75,12 +81,18 @@ def _added_tokens(document: Json, settings: Json, config: Json, vocab: dict[str,
 
 
 def carried(settings: Json) -> Json:
-    """Tokens become plain strings, and each version's way to list them becomes the one that both versions read."""
+    """The settings that are carried over, in a form that transformers 4 and 5 both read.
+
+    Tokens become plain strings, and each version's way to list them becomes the one that both versions read.
+    """
     config: Json = {
         key: value for key, value in settings.items() if key not in _LEFT_BEHIND and not key.endswith("_file")
     }
     extra = config.pop("extra_special_tokens", None) or {}
-    if listed := config.pop("additional_special_tokens", None) or (extra if isinstance(extra, list) else None):
+    listed = config.pop("additional_special_tokens", None)
+    if not listed and isinstance(extra, list):
+        listed = extra
+    if listed:
         config["additional_special_tokens"] = list(map(_content, listed))
     elif "additional_special_tokens" in settings:
         config["additional_special_tokens"] = []
@@ -91,9 +103,11 @@ def carried(settings: Json) -> Json:
     }
     config |= {key: _content(token) for key, token in config.items() if key.endswith("_token")}
     tokens = {key: token for key, token in config.items() if key.endswith("_token") and isinstance(token, str)}
-    if named := {key: token for key, token in tokens.items() if key.removesuffix("_token") not in ROLES}:
+    named = {key: token for key, token in tokens.items() if key.removesuffix("_token") not in ROLES}
+    if named:
         config["extra_special_tokens"] = named
-    if isinstance(templates := config.get("chat_template"), dict):
+    templates = config.get("chat_template")
+    if isinstance(templates, dict):
         config["chat_template"] = [{"name": name, "template": text} for name, text in sorted(templates.items())]
     if not config.get("chat_template"):
         config.pop("chat_template", None)
@@ -111,9 +125,9 @@ def with_guesses(data: bytes, settings: Json) -> Json:
     # A decoder's pair template may have type ids too, but its model takes none.
     if (guessed | settings).get("sep_token") and any(map(_has_type_ids, steps_of(document["post_processor"]))):
         guessed["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
-    return guessed | {
-        key: value for key, value in settings.items() if value or key not in guessed or key.endswith("_token")
-    }
+    # An empty setting gives way to a guess, unless it says that a role has no token.
+    stated = {key: value for key, value in settings.items() if value or key not in guessed or key.endswith("_token")}
+    return guessed | stated
 
 
 def _has_type_ids(step: Json) -> bool:
@@ -122,15 +136,19 @@ def _has_type_ids(step: Json) -> bool:
 
 
 def bundle_of(data: bytes, settings: Json) -> Bundle:
-    """The pipeline is the file's, since a class may rebuild it and lose steps."""
-    config, document = carried(settings), json.loads(data := compat.with_specials(data, []))
+    """Makes a bundle of a tokenizer.json and its settings.
+
+    The pipeline is the file's, since a class may rebuild it and lose steps.
+    """
+    config = carried(settings)
+    data = compat.with_specials(data, [])
+    document = json.loads(data)
     added = _added_tokens(document, settings, config, compat.parse(data).get_vocab())
     if added != document["added_tokens"]:
         data = compat.with_specials(json.dumps(document | {"added_tokens": added}).encode(), [])
     config.setdefault("additional_special_tokens", specials_without_a_role(added, config))
     # transformers 4 writes this setting over the file's.
-    if (adds_space := (document["pre_tokenizer"] or {}).get("add_prefix_space")) or (
-        adds_space is False and "add_prefix_space" in config
-    ):
+    adds_space = (document["pre_tokenizer"] or {}).get("add_prefix_space")
+    if adds_space or (adds_space is False and "add_prefix_space" in config):
         config["add_prefix_space"] = adds_space
     return Bundle.of(data, config)

@@ -1,4 +1,4 @@
-"""`vocab.txt`, or `vocab.json` with `merges.txt`. These hold no pipeline, so a transformers class supplies it."""
+"""Converts `vocab.txt`, or `vocab.json` with `merges.txt`. These hold no pipeline, so a transformers class gives it."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from tokenloom.tokenizer.folders import MERGES, VOCAB, WORDPIECE
 
 
 def _usual_settings(files: Mapping[str, bytes]) -> Json:
-    """For files that come with no class: BERT's, RoBERTa's or GPT-2's, whichever the vocabulary is."""
+    """Settings for files that come with no class: BERT's, RoBERTa's or GPT-2's, whichever the vocabulary is."""
     if WORDPIECE in files:
         tokens = files[WORDPIECE].decode().splitlines()
         if "[UNK]" not in tokens:
@@ -27,6 +27,7 @@ def _usual_settings(files: Mapping[str, bytes]) -> Json:
 
 
 def convert(files: Mapping[str, bytes], _: str | None) -> dict[str, bytes]:
+    """Adds a tokenizer.json to the files, and a class to their settings if they name none."""
     if VOCAB in files and MERGES not in files and WORDPIECE not in files:
         raise InputError(f"{VOCAB} needs its {MERGES} beside it")
     made = dict(files)

@@ -9,12 +9,17 @@ from tokenloom.machine import write_atomically
 
 
 def _status(error: BaseException) -> int | None:
-    responses = (getattr(it, "response", None) for it in (error, error.__cause__))
-    return next((response.status_code for response in responses if response is not None), None)
+    """The HTTP status behind an error or its cause, if there is one."""
+    for failure in (error, error.__cause__):
+        response = getattr(failure, "response", None)
+        if response is not None:
+            status: int | None = response.status_code
+            return status
+    return None
 
 
 def _is_absent(error: Exception) -> bool:
-    """As opposed to an outage. Which classes these are depends on the client's version."""
+    """Whether an error means "not there", as opposed to an outage. Its class depends on the client's version."""
     return _status(error) in (401, 403, 404) or type(error).__name__ == "HFValidationError"
 
 
@@ -23,11 +28,15 @@ def is_hub_name(name: str) -> bool:
 
 
 class HubFolder:
-    """`name` is `org/name` or `org/name@revision`. It must hold one of `main_files`."""
+    """A tokenizer's repository on the Hub.
+
+    `name` is `org/name` or `org/name@revision`. It must hold one of `main_files`.
+    """
 
     def __init__(self, name: str, main_files: Sequence[str]) -> None:
-        self._name, (self._repository, at, revision) = name, name.partition("@")
-        if at and not revision:
+        self._name = name
+        self._repository, at_sign, revision = name.partition("@")
+        if at_sign and not revision:
             raise InputError(f"{name} names no revision. Put a commit, a tag or a branch after the @.")
         self._is_down = False
         self._snapshot = self._find_snapshot(main_files, revision or None)
@@ -44,9 +53,8 @@ class HubFolder:
             self._is_down = not _is_absent(error)
         for file in main_files:
             try:
-                return Path(
-                    hf_hub_download(self._repository, file, revision=revision, local_files_only=self._is_down)
-                ).parent
+                path = hf_hub_download(self._repository, file, revision=revision, local_files_only=self._is_down)
+                return Path(path).parent
             except Exception as error:
                 if not _is_absent(error) and (not self._is_down or file == main_files[-1]):
                     raise StorageError(f"Could not fetch {self._name} from the Hugging Face Hub.") from error
@@ -56,11 +64,15 @@ class HubFolder:
         )
 
     def read(self, file: str, *, is_needed: bool = True) -> bytes | None:
-        """Offline, a file that the cache knows nothing of is an error if it `is_needed`."""
+        """A file's content, or None if the commit has no such file.
+
+        Offline, a file that the cache knows nothing of is an error if it `is_needed`.
+        """
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         # The cache answers with a path, with a mark that the commit has no such file, or with None.
-        if (cached := try_to_load_from_cache(self._repository, file, revision=self.commit)) is not None:
+        cached = try_to_load_from_cache(self._repository, file, revision=self.commit)
+        if cached is not None:
             return Path(cached).read_bytes() if isinstance(cached, str) else None
         if self._is_down and not is_needed:
             return None

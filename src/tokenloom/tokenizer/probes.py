@@ -16,6 +16,7 @@ PLAIN_PROBES = (
 
 
 def around_added_tokens(bundle: Bundle) -> list[str]:
+    """Texts that have each added token right before a word, and between spaces."""
     tokens = [token["content"] for token_id, token in bundle.added.items() if token_id != bundle.unk_id]
     return [text for token in tokens for text in (f"{token}Hello", f"a {token} b")]
 

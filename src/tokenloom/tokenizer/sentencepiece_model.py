@@ -31,20 +31,27 @@ def _refuse(why: str) -> RefusedError:
     return RefusedError(f"SentencePiece would give other ids than this tokenizer: {why}.")
 
 
+def _is_assigned(character: str) -> bool:
+    return unicodedata.category(character) not in ("Cn", "Cs", "Co")
+
+
 def _character_map(steps: list[Json]) -> bytes:
     """Normalizers as SentencePiece's table, which maps each character by itself."""
-    if precompiled := [step["precompiled_charsmap"] for step in steps if step["type"] == "Precompiled"]:
+    precompiled = [step["precompiled_charsmap"] for step in steps if step["type"] == "Precompiled"]
+    if precompiled:
         return base64.b64decode(precompiled[0] or "")
     if not steps:
         return b""
     normalizer = engine_of(normalizer={"type": "Sequence", "normalizers": steps}).normalizer
-    assigned = (
-        it for it in map(chr, range(1, sys.maxunicode + 1)) if unicodedata.category(it) not in ("Cn", "Cs", "Co")
-    )
-    changed = ((character, normalizer.normalize_str(character)) for character in assigned)
-    rules = (f"{ord(old):X}\t{' '.join(f'{ord(it):X}' for it in new)}\n" for old, new in changed if old != new)
+    rules = []
+    for character in filter(_is_assigned, map(chr, range(1, sys.maxunicode + 1))):
+        normalized = normalizer.normalize_str(character)
+        if normalized != character:
+            code_points = " ".join(f"{code_point:X}" for code_point in map(ord, normalized))
+            rules.append(f"{ord(character):X}\t{code_points}\n")
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "rules.tsv")).write_text("".join(rules))
+        path = Path(folder, "rules.tsv")
+        path.write_text("".join(rules))
         sentencepiece.set_min_log_level(2)
         compiled = sentencepiece.SentencePieceNormalizer(rule_tsv=str(path)).serialized_model_proto()
     return bytes(sentencepiece_model_pb2.ModelProto.FromString(compiled).normalizer_spec.precompiled_charsmap)
@@ -55,7 +62,8 @@ def _from_pipeline(bundle: Bundle) -> Any:
     normalizers = steps_of(bundle.document["normalizer"])
     steps = [*normalizers, *steps_of(bundle.document["pre_tokenizer"])]
     proto = sentencepiece_model_pb2.ModelProto()
-    spec, trainer = proto.normalizer_spec, proto.trainer_spec
+    spec = proto.normalizer_spec
+    trainer = proto.trainer_spec
     trainer.model_type = trainer.UNIGRAM if bundle.kind == "Unigram" else trainer.BPE
     trainer.byte_fallback = bool(bundle.document["model"].get("byte_fallback"))
     mapping = [step for step in normalizers if step["type"] not in _SPACING_STEPS or step == DOTTED_I]
@@ -78,16 +86,21 @@ def _descending(start: float) -> Iterator[float]:
 
 
 def _scores(bundle: Bundle, known: dict[str, Any]) -> dict[str, float]:
-    """SentencePiece's BPE has no merges: it joins the pair that makes the piece with the highest score."""
+    """The tokens' scores. Those of a BPE's new tokens fall in the order of its merges.
+
+    SentencePiece's BPE has no merges: it joins the pair that makes the piece with the highest score.
+    """
     model = bundle.document["model"]
     if bundle.kind == "Unigram":
         return dict(model["vocab"])
     merged = dict.fromkeys("".join(pair) for pair in model["merges"])
     new = (token for token in {**merged, **model["vocab"]} if token not in known)
-    return dict(zip(new, _descending(min((piece.score for piece in known.values()), default=0)), strict=False))
+    lowest = min((piece.score for piece in known.values()), default=0)
+    return dict(zip(new, _descending(lowest), strict=False))
 
 
 def _piece(bundle: Bundle, token: str, scores: dict[str, float], known: dict[str, Any]) -> Any:
+    """A token as a piece, with its type and score. `known` holds the base model's pieces, by their text."""
     token_id = bundle.vocab[token]
     added = bundle.added.get(token_id)
     if token in known:
@@ -118,7 +131,7 @@ def _in_order(bundle: Bundle, known: dict[str, Any]) -> list[str]:
 
 
 def write(bundle: Bundle, base_model: bytes | None = None) -> bytes:
-    """With `base_model`, its normalizer, its piece types and its scores are kept."""
+    """The tokenizer as a SentencePiece model's bytes. A `base_model` keeps its normalizer, piece types and scores."""
     if bundle.kind not in ("Unigram", "BPE") or bundle.is_byte_level or bundle.unk_id is None:
         raise _refuse("it is neither a Unigram nor a BPE over characters, as Llama 2's is")
     proto = sentencepiece_model_pb2.ModelProto.FromString(base_model) if base_model else _from_pipeline(bundle)
@@ -130,10 +143,12 @@ def write(bundle: Bundle, base_model: bytes | None = None) -> bytes:
         proto.ClearField(field)
     proto.DiscardUnknownFields()
     proto.pieces.extend(pieces)
-    trainer, indexes = proto.trainer_spec, {piece.piece: index for index, piece in enumerate(pieces)}
+    trainer = proto.trainer_spec
+    indexes = {piece.piece: index for index, piece in enumerate(pieces)}
     trainer.vocab_size = len(pieces)
     for role in ("unk", "bos", "eos", "pad"):
-        if (not base_model or getattr(trainer, f"{role}_piece") not in indexes) and bundle.roles.get(role) in indexes:
+        keeps_base_piece = bool(base_model) and getattr(trainer, f"{role}_piece") in indexes
+        if not keeps_base_piece and bundle.roles.get(role) in indexes:
             setattr(trainer, f"{role}_piece", bundle.roles[role])
         setattr(trainer, f"{role}_id", indexes.get(getattr(trainer, f"{role}_piece"), -1))
     return bytes(proto.SerializeToString(deterministic=True))
@@ -141,13 +156,18 @@ def write(bundle: Bundle, base_model: bytes | None = None) -> bytes:
 
 @dataclass(frozen=True)
 class Agreement:
+    """How far a tokenizer and a SentencePiece model agree on some texts."""
+
     difference: str | None  # the first text that gives other pieces
     ties: int = 0  # texts that differ only in which of two equally good splits is taken
     is_shifted: bool = False  # the same piece has another id
 
 
 def compare(bundle: Bundle, model: bytes, texts: Sequence[str]) -> Agreement:
-    """Texts with a special token are left out, since SentencePiece never reads one from text."""
+    """Encodes the texts with the tokenizer and with a SentencePiece model, and compares the ids.
+
+    Texts with a special token are left out, since SentencePiece never reads one from text.
+    """
     try:
         processor = sentencepiece.SentencePieceProcessor(model_proto=model)
     except RuntimeError as error:
@@ -160,27 +180,31 @@ def compare(bundle: Bundle, model: bytes, texts: Sequence[str]) -> Agreement:
     def is_tie(ours: list[int], theirs: list[int]) -> bool:
         if scores is None or b"".join(map(bundle.spelling, ours)) != b"".join(map(bundle.spelling, theirs)):
             return False
-        only = [[it for it in one if it < len(scores)] for one in (ours, theirs)]
-        ours_total, theirs_total = (math.fsum(scores[it] for it in ids) for ids in only)
+        ours_total = math.fsum(scores[token_id] for token_id in ours if token_id < len(scores))
+        theirs_total = math.fsum(scores[token_id] for token_id in theirs if token_id < len(scores))
         return math.isclose(ours_total, theirs_total, rel_tol=_TIE / 100, abs_tol=_TIE)
 
-    ties, unk = 0, bundle.engine.id_to_token(bundle.unk_id or 0)
-    encoded = zip(
-        texts,
-        compat.ids(bundle.engine, list(texts), add_special_tokens=False),
-        processor.encode(list(texts)),
-        strict=True,
-    )
-    for text, ours, indexes in encoded:
-        if specials.isdisjoint(ours) and unk not in text and ours != (theirs := [our_ids[index] for index in indexes]):
+    unk = bundle.engine.id_to_token(bundle.unk_id or 0)
+    by_tokenizer = compat.ids(bundle.engine, list(texts), add_special_tokens=False)
+    by_model = processor.encode(list(texts))
+    ties = 0
+    for text, ours, indexes in zip(texts, by_tokenizer, by_model, strict=True):
+        if not specials.isdisjoint(ours) or unk in text:
+            continue
+        theirs = [our_ids[index] for index in indexes]
+        if ours != theirs:
             if not is_tie(ours, theirs):
                 return Agreement(text)
             ties += 1
-    return Agreement(None, ties, our_ids != list(range(len(pieces))))
+    return Agreement(None, ties, is_shifted=our_ids != list(range(len(pieces))))
 
 
 def prove(bundle: Bundle, model: bytes, texts: Sequence[str], first_id: int = 0) -> list[Notice]:
-    """Raises RefusedError unless the two agree on the texts and the tokens from `first_id` on. Returns the limits."""
+    """Proves that a SentencePiece model agrees with the tokenizer, on the texts and on its own tokens.
+
+    Those are the tokens from `first_id` on. Raises RefusedError if the two differ.
+    Returns a notice for each limit of that agreement.
+    """
     notes = []
     terms = [token["content"].strip() for token in bundle.added.values() if not token["special"]]
     texts = [*texts, *PLAIN_PROBES, *own_words(bundle, first_id), *(f"has {term} now" for term in terms)]
@@ -196,19 +220,19 @@ def prove(bundle: Bundle, model: bytes, texts: Sequence[str], first_id: int = 0)
     if any(_MARK in text for text in texts) and compare(bundle, model, [f"a{_MARK}b"]).difference:
         texts = [text.replace(_MARK, " ") for text in texts]
         notes.append(Notice("marker_in_text", f"SentencePiece reads the character {_MARK} in a text as a space."))
-    found = compare(bundle, model, texts)
-    if found.difference is not None:
-        line = compare(bundle, model, [line.strip() for line in found.difference.splitlines()]).difference
-        raise _refuse(f"they differ on {(line or found.difference)[:60]!r}")
-    if found.is_shifted:
+    agreement = compare(bundle, model, texts)
+    if agreement.difference is not None:
+        line = compare(bundle, model, [line.strip() for line in agreement.difference.splitlines()]).difference
+        raise _refuse(f"they differ on {(line or agreement.difference)[:60]!r}")
+    if agreement.is_shifted:
         message = (
             "The pieces are equal, and the ids are not: transformers shifts this model's ids, as it does the base's."
         )
         notes.append(Notice("ids_shifted", message))
-    if found.ties:
+    if agreement.ties:
         message = (
-            f"In {found.ties:,} of {len(texts):,} texts, two splits had the same score, as for a run of one character, "
-            "and SentencePiece took the other. All other ids were equal."
+            f"In {agreement.ties:,} of {len(texts):,} texts, two splits had the same score, "
+            "as for a run of one character, and SentencePiece took the other. All other ids were equal."
         )
         notes.append(Notice("tied_splits", message))
     return notes

@@ -11,10 +11,12 @@ from tokenloom.tokenizer.bundle import Bundle, Json
 def merged(word: str, ranks: Mapping[tuple[str, ...], int]) -> list[str]:
     """The tokens that BPE's merges make of a word."""
     parts = list(word)
-    while found := [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]:
-        at = min(found)[1]
-        parts[at : at + 2] = [parts[at] + parts[at + 1]]
-    return parts
+    while True:
+        candidates = [(ranks[pair], place) for place, pair in enumerate(pairwise(parts)) if pair in ranks]
+        if not candidates:
+            return parts
+        _, place = min(candidates)
+        parts[place : place + 2] = [parts[place] + parts[place + 1]]
 
 
 def with_merges_to(model: Json, entries: Iterable[str]) -> Json:
@@ -31,12 +33,14 @@ def with_merges_to(model: Json, entries: Iterable[str]) -> Json:
         return int(ids.setdefault(token, unused_ids + len(ids)))
 
     for entry in entries:
-        while len(parts := merged(entry, ranks)) > 1:
+        parts = merged(entry, ranks)
+        while len(parts) > 1:
             # Late tokens are rare, so their pair stands in the fewest other words.
             left, right = max(pairwise(parts), key=lambda pair: id_of(pair[0]) + id_of(pair[1]))
             ranks[left, right] = len(merges)
             merges.append([left, right])
-            id_of(left + right)
+            id_of(left + right)  # adds the token, if it is new
+            parts = merged(entry, ranks)
     return model | {"vocab": ids, "merges": merges, "ignore_merges": False}
 
 
@@ -54,10 +58,15 @@ def as_added_tokens(bundle: Bundle) -> tuple[Bundle, list[str]]:
                 # An added token skips the byte-level mapping, and some would decode as other text.
                 if bundle.engine.decoder.decode([text]) == text and bundle.vocab.get(text, token_id) == token_id:
                     texts[token_id] = text
+    if not texts:
+        return bundle, []
     flags = {"lstrip": False, "rstrip": False, "normalized": True, "special": False}
-    added = [{"id": key, "content": text, "single_word": text[0].isalnum(), **flags} for key, text in texts.items()]
+    added = [
+        {"id": token_id, "content": text, "single_word": text[0].isalnum(), **flags} for token_id, text in texts.items()
+    ]
+    vocab = {texts.get(token_id, token): token_id for token, token_id in model["vocab"].items()}
     document = bundle.document | {
         "added_tokens": sorted([*bundle.added.values(), *added], key=lambda token: token["id"]),
-        "model": model | {"vocab": {texts.get(key, token): key for token, key in model["vocab"].items()}},
+        "model": model | {"vocab": vocab},
     }
-    return bundle.changed(json.dumps(document, ensure_ascii=False).encode()) if texts else bundle, list(texts.values())
+    return bundle.changed(json.dumps(document, ensure_ascii=False).encode()), list(texts.values())
