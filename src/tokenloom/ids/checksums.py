@@ -16,12 +16,14 @@ _CHUNK_BYTES = 4 << 20
 
 
 class FileSum(Record):
+    """A file's size and checksum."""
+
     size: int
     checksum: str
 
 
 class Checksum:
-    """Of the bytes that have been added so far."""
+    """A running checksum of the bytes that have been added so far."""
 
     def __init__(self) -> None:
         self._hash = xxh3_128()
@@ -33,7 +35,8 @@ class Checksum:
 
     def copy(self) -> Self:
         other = type(self)()
-        other._hash, other.size = self._hash.copy(), self.size
+        other._hash = self._hash.copy()
+        other.size = self.size
         return other
 
     def result(self) -> FileSum:
@@ -41,23 +44,26 @@ class Checksum:
 
 
 def chunks_of(file: IO[bytes], size: float = math.inf) -> Iterator[bytes]:
-    """Up to `size` bytes, from where the file stands."""
+    """Reads up to `size` bytes in chunks, from where the file stands."""
     while size and (chunk := file.read(int(min(size, _CHUNK_BYTES)))):
         size -= len(chunk)
         yield chunk
 
 
 def matches(store: Store, name: str, expected: FileSum) -> bool:
-    found = Checksum()
+    """Whether a file is there, with the expected size and checksum."""
+    actual = Checksum()
     if store.size(name) == expected.size:
         with suppress(DamageError), store.open(name) as file:  # it may have gone since
             for chunk in chunks_of(file):
-                found.add(chunk)
-            return found.result() == expected
+                actual.add(chunk)
+            return actual.result() == expected
     return False
 
 
 class SummingFile(io.RawIOBase):
+    """Writes to a file, and keeps the checksum of what it wrote."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.sum = Checksum()
@@ -76,5 +82,6 @@ class SummingFile(io.RawIOBase):
 
 @contextmanager
 def writing(store: Store, name: str) -> Iterator[SummingFile]:
+    """Opens a file of the store for writing. Its checksum is in `sum` afterwards."""
     with store.writing(name) as file:
         yield SummingFile(file)

@@ -22,7 +22,8 @@ from tokenloom.reporting.exports import Tokenized
 from tokenloom.reporting.wording import duration
 
 _CLAIM = f"{WORK}/job.json"
-_WRITERS, _SILENCE = f"{WORK}/writers", timedelta(minutes=2)
+_WRITERS = f"{WORK}/writers"
+_SILENCE = timedelta(minutes=2)  # after which a writer's lock has lapsed
 
 
 class _Claim(Record):
@@ -33,7 +34,7 @@ class _Claim(Record):
 
 
 class UnitReceipt(Record):
-    """Written after a unit's files, so that a run which finds it can skip the unit."""
+    """What one unit came to. It is written after the unit's files, so that a run which finds it can skip the unit."""
 
     documents: int = 0
     tokens: int = 0
@@ -50,24 +51,29 @@ def receipt_name(unit: Unit) -> str:
 
 
 def _sizes(job: TokenizeJob) -> dict[str, int]:
-    """Only of the places that tokenize writes to, since the folder may hold much else."""
-    found = {name: size for folder in (*SPLITS, WORK) for name, size in job.out.sizes(folder).items()}
+    """The files' sizes, only in the places that tokenize writes to, since the folder may hold much else."""
+    in_folders = {name: size for folder in (*SPLITS, WORK) for name, size in job.out.sizes(folder).items()}
     beside = (name for name in job.out.names("") if OUTPUT.fullmatch(name))
-    return found | {name: job.out.size(name) or 0 for name in beside}
+    return in_folders | {name: job.out.size(name) or 0 for name in beside}
 
 
 def _clear_work(job: TokenizeJob) -> None:
-    job.out.each(job.out.remove, [name for name in job.out.sizes(WORK) if not name.startswith((_CLAIM, _WRITERS))])
+    """Removes the work files, but for the claim and the lock."""
+    names = [name for name in job.out.sizes(WORK) if not name.startswith((_CLAIM, _WRITERS))]
+    job.out.each(job.out.remove, names)
 
 
 def _summary(job: TokenizeJob) -> Tokenized | None:
+    """The summary of the folder's finished job, if it has one that can be read."""
     with suppress(ValueError, TypeError):
         return Tokenized.model_validate({**json.loads(job.out.get(SUMMARY) or ""), "path": job.out.url})
     return None
 
 
 def _warnings_today(summary: Tokenized, job: TokenizeJob) -> dict[str, Any]:
-    return as_fields([*(it for it in summary.notices if it.kind != TEXT_KEPT), *job.warnings])
+    """The summary's warnings, with those about kept text as they are now."""
+    lasting = [notice for notice in summary.notices if notice.kind != TEXT_KEPT]
+    return as_fields([*lasting, *job.warnings])
 
 
 def _is_whole(job: TokenizeJob, summary: Tokenized) -> bool:
@@ -88,11 +94,20 @@ def finished(job: TokenizeJob) -> Tokenized | None:
 
 
 def check(job: TokenizeJob) -> list[str]:
-    """Returns the files of earlier jobs, which are replaced. Those of others are not, nor mixed with ours."""
-    summary, claimed = _summary(job), job.out.read(_CLAIM, _Claim)
-    ours = {*((SUMMARY, *summary.files) if summary else ()), *(claimed.names if claimed else ())}
+    """Refuses a folder that holds other people's files, which are neither replaced nor mixed with ours.
+
+    Returns the files of earlier jobs, which are replaced.
+    """
+    summary = _summary(job)
+    claimed = job.out.read(_CLAIM, _Claim)
+    ours: set[str] = set()
+    if summary:
+        ours.update([SUMMARY, *summary.files])
+    if claimed:
+        ours.update(claimed.names)
     present = [name for name in _sizes(job) if not name.startswith(".") and "/." not in name]
-    if foreign := next((name for name in present if name not in ours), None):
+    foreign = next((name for name in present if name not in ours), None)
+    if foreign:
         raise RefusedError(f"{job.out.url} holds {foreign}, which tokenize did not write. Choose another folder.")
     # A wrong field or encoding must show before a good result is removed.
     for source in [*job.order.sources, None]:
@@ -102,6 +117,7 @@ def check(job: TokenizeJob) -> list[str]:
 
 
 def _outputs(job: TokenizeJob) -> tuple[str, ...]:
+    """The names of the files of ids that the job may write."""
     if job.order.output_format == "parquet":
         return tuple(f"{unit.name}.parquet" for unit in job.units)
     suffixes = ("bin", "idx") if job.order.output_format == "megatron" else ("bin",)
@@ -109,7 +125,7 @@ def _outputs(job: TokenizeJob) -> tuple[str, ...]:
 
 
 def _finished_units(job: TokenizeJob) -> dict[str, UnitReceipt]:
-    """Those whose files are still as an interrupted run wrote them. It also opens the growing files."""
+    """The receipts of the units whose files are as an interrupted run wrote them. It also opens the growing files."""
     present = job.out.sizes(WORK)
     receipts = {}
     for unit in job.units:
@@ -133,9 +149,20 @@ def _finished_units(job: TokenizeJob) -> dict[str, UnitReceipt]:
     return done
 
 
+def _remove_half_written(folder: str) -> None:
+    """Removes the temporary files that a killed run left on a disk."""
+    for subfolder in ("", *SPLITS):
+        for path in Path(folder, subfolder).glob(f".{'[0-9a-f]' * 16}{TEMPORARY_SUFFIX}"):
+            path.unlink()
+
+
 def claim(job: TokenizeJob) -> dict[str, UnitReceipt]:
-    """Removes what other jobs left. Returns the receipts of the units that an interrupted run of this one finished."""
-    out, earlier = job.out, check(job)
+    """Takes the folder for this job, and removes what other jobs left.
+
+    Returns the receipts of the units that an interrupted run of this one finished.
+    """
+    out = job.out
+    earlier = check(job)
     claimed = out.read(_CLAIM, _Claim)
     if claimed is None or claimed.key != job.key:
         out.write(_CLAIM, _Claim(key="", names=tuple(earlier)))
@@ -144,15 +171,17 @@ def claim(job: TokenizeJob) -> dict[str, UnitReceipt]:
     done = _finished_units(job)
     kept = {name for receipt in done.values() for name in receipt.files}
     out.each(out.remove, [name for name in earlier if name not in kept])
-    for folder in ("", *SPLITS) if out.is_local else ():
-        for half_written in Path(out.url, folder).glob(f".{'[0-9a-f]' * 16}{TEMPORARY_SUFFIX}"):
-            half_written.unlink()
+    if out.is_local:
+        _remove_half_written(out.url)
     out.write(_CLAIM, _Claim(key=job.key, names=_outputs(job)))
     return done
 
 
 def complete(job: TokenizeJob, result: Tokenized) -> None:
-    """The summary says what the files are, and not where they lie or how the work was shared, so it can be moved."""
+    """Marks the folder as complete, by writing its summary.
+
+    That says what the files are, and not where they lie or how the work was shared, so the folder can be moved.
+    """
     summary = result.model_dump(mode="json", exclude={"path", "reused", "encoded"})
     _clear_work(job)
     job.out.put(SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
@@ -176,6 +205,8 @@ def locked(job: TokenizeJob) -> Iterator[Callable[[], None]]:
         with Lock(job.out, _WRITERS, _SILENCE).held(if_taken, if_lapsed) as check_lease:
             yield check_lease
     finally:
-        for folder in (*(f"{WORK}/{split}" for split in SPLITS), _WRITERS, WORK) if job.out.is_local else ():
-            with suppress(OSError):  # it is not empty
-                Path(job.out.url, folder).rmdir()
+        if job.out.is_local:
+            split_folders = [f"{WORK}/{split}" for split in SPLITS]
+            for folder in (*split_folders, _WRITERS, WORK):
+                with suppress(OSError):  # it is not empty
+                    Path(job.out.url, folder).rmdir()

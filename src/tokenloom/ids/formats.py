@@ -16,18 +16,23 @@ from tokenloom.ids.checksums import Checksum, FileSum
 from tokenloom.ids.job import WORK, TokenizeJob, Unit
 from tokenloom.kernels.primitives import Array
 
-_MEGATRON_MAGIC, _MEGATRON_TYPES = b"MMIDIDX\x00\x00", {"uint8": 1, "int32": 4, "uint16": 8}
+_MEGATRON_MAGIC = b"MMIDIDX\x00\x00"
+_MEGATRON_TYPES = {"uint8": 1, "int32": 4, "uint16": 8}
 _ROW_GROUP_TOKENS = 4_000_000
 _MOST_HELD_BYTES = 64_000_000
 
 
 def _row_groups(batches: Iterable[RaggedArray]) -> Iterator[pa.Table]:
-    waiting, tokens = [], 0
+    """Gathers batches into tables that are large enough for a Parquet row group."""
+    waiting = []
+    tokens = 0
     for ids in batches:
         waiting.append(pa.ListArray.from_arrays(column_of(ids.offsets.astype(np.int32)), column_of(ids.values)))
-        if (tokens := tokens + len(ids.values)) >= _ROW_GROUP_TOKENS:
+        tokens += len(ids.values)
+        if tokens >= _ROW_GROUP_TOKENS:
             yield pa.table({"input_ids": pa.chunked_array(waiting)})
-            waiting, tokens = [], 0
+            waiting = []
+            tokens = 0
     if waiting:
         yield pa.table({"input_ids": pa.chunked_array(waiting)})
 
@@ -53,11 +58,16 @@ def _store(job: TokenizeJob, name: str, chunks: Iterable[Any]) -> FileSum:
 
 
 def _store_part(job: TokenizeJob, unit: Unit, chunks: Iterator[Any]) -> FileSum:
-    """In its split's growing file if this process has that, and the part fits in memory. Else in a file of its own."""
+    """Stores a unit's part of a flat file.
+
+    It goes to its split's growing file if this process has that, and the part fits in memory. Otherwise it gets a file
+    of its own.
+    """
     growing = job.growing.get(unit.text.split)
     if growing is None:
         return _store(job, unit.part, chunks)
-    held, so_far = [], Checksum()
+    held = []
+    so_far = Checksum()
     for chunk in chunks:
         held.append(chunk)
         so_far.add(chunk)
@@ -87,11 +97,16 @@ def _flat(job: TokenizeJob, unit: Unit, batches: Iterable[RaggedArray]) -> dict[
 
 def write(job: TokenizeJob, unit: Unit, batches: Iterable[RaggedArray]) -> dict[str, FileSum]:
     """Stores one unit's ids. Returns the sum of each file."""
-    return (_parquet if job.order.output_format == "parquet" else _flat)(job, unit, batches)
+    if job.order.output_format == "parquet":
+        return _parquet(job, unit, batches)
+    return _flat(job, unit, batches)
 
 
 def _index(job: TokenizeJob, units: list[Unit], documents: int) -> Iterator[bytes]:
-    """A header; each sequence's length; its first byte in the .bin; and each document's first sequence."""
+    """Yields the bytes of Megatron's .idx file.
+
+    It holds a header, each sequence's length, its first byte in the .bin, and each document's first sequence.
+    """
 
     def lengths() -> Iterator[Array]:
         for unit in units:
@@ -99,10 +114,10 @@ def _index(job: TokenizeJob, units: list[Unit], documents: int) -> Iterator[byte
                 yield np.frombuffer(file.read(), "<i4")
 
     yield _MEGATRON_MAGIC + struct.pack("<QBQQ", 1, _MEGATRON_TYPES[job.dtype.name], documents, documents + 1)
-    yield from (each.tobytes() for each in lengths())
+    yield from (unit_lengths.tobytes() for unit_lengths in lengths())
     start = 0
-    for each in lengths():
-        bounds = start + job.dtype.itemsize * np.r_[0, np.cumsum(each, dtype=np.int64)]
+    for unit_lengths in lengths():
+        bounds = start + job.dtype.itemsize * np.r_[0, np.cumsum(unit_lengths, dtype=np.int64)]
         yield bounds[:-1].astype("<i8").tobytes()
         start = int(bounds[-1])
     for first in range(0, documents + 1, _ROW_GROUP_TOKENS):
@@ -117,8 +132,10 @@ def _parts(job: TokenizeJob, units: list[Unit]) -> Iterator[bytes]:
 
 def join(job: TokenizeJob, split: str, units: list[Unit], documents: int) -> dict[str, FileSum]:
     """Makes one flat file of a split's units, and its index. Returns the sum of each."""
-    name, growing = f"{split}.bin", job.growing.get(split)
-    files = {name: growing.publish(name) if growing else _store(job, name, _parts(job, units))}
+    name = f"{split}.bin"
+    growing = job.growing.get(split)
+    joined = growing.publish(name) if growing else _store(job, name, _parts(job, units))
+    files = {name: joined}
     if job.order.output_format == "megatron":
         files[f"{split}.idx"] = _store(job, f"{split}.idx", _index(job, units, documents))
     return files

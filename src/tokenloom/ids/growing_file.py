@@ -15,7 +15,10 @@ MOST_WAITING_BYTES = 128_000_000  # in memory, of parts that were finished befor
 
 
 class GrowingFile:
-    """Each part comes from memory, or from a file of its own. Threads may bring them in any order."""
+    """Joins parts into one file, in their order, though threads may bring them in any.
+
+    Each part comes from memory, or from a file of its own.
+    """
 
     def __init__(self, out: Store, name: str, parts: Sequence[str], known: Mapping[str, FileSum]) -> None:
         """Keeps the parts at the start of an interrupted run's file, as far as they match the `known` sums."""
@@ -44,13 +47,16 @@ class GrowingFile:
             raise StorageError(f"Could not write to {self._out.url}: {error}") from error
 
     def _take_over(self, file: IO[bytes], expected: FileSum) -> bool:
-        own, whole = Checksum(), self._sum.copy()
+        """Reads the next part of an interrupted run's file, and keeps it if it is as expected."""
+        own = Checksum()
+        whole = self._sum.copy()
         for chunk in chunks_of(file, expected.size):
             own.add(chunk)
             whole.add(chunk)
-        if own.result() == expected:
-            self._sum = whole
-        return own.result() == expected
+        if own.result() != expected:
+            return False
+        self._sum = whole
+        return True
 
     def _append(self, chunks: Iterable[Any]) -> None:
         whole = self._sum.copy()  # an append that fails leaves all as it was
@@ -92,7 +98,7 @@ class GrowingFile:
             return True
 
     def add_files(self, parts: Iterable[str]) -> None:
-        """These parts are whole in their own files."""
+        """Takes parts that are whole in their own files."""
         with self._lock:
             for part in parts:
                 if part not in self.appended:

@@ -63,7 +63,7 @@ class TokenizeRequest(Reading):
 
 @dataclass(frozen=True)
 class _ShardSplit:
-    """One side of a shard."""
+    """The training documents of a shard, or its held-out ones."""
 
     store: Store
     part: Part
@@ -80,6 +80,8 @@ class _ShardSplit:
 
 @dataclass(frozen=True)
 class _SourceFiles(FileGroup):
+    """Some files of a source in `on`, which are read as one unit."""
+
     split: str = "train"
 
     @property
@@ -87,7 +89,7 @@ class _SourceFiles(FileGroup):
         return key_of(receipts_folder(self.source, self.rules), [file.fingerprint for file in self.files])
 
     def read(self, accounts: list[FileStats]) -> Iterator[Any]:
-        """Adds an account of each file to `accounts`."""
+        """Yields the files' texts in batches, and adds an account of each file to `accounts`."""
         files = Files(self.source, self.access)
         for file in self.files:
             reader = Reader(self.source, self.rules)
@@ -101,6 +103,8 @@ class _SourceFiles(FileGroup):
 
 @dataclass(frozen=True)
 class Unit:
+    """A share of the text that is encoded, proved and stored on its own."""
+
     name: str  # such as train/part-00003
     text: _ShardSplit | _SourceFiles
 
@@ -111,7 +115,9 @@ class Unit:
 
 
 def _corpus(store: Store, found: FoundTokenizer) -> Iterator[_ShardSplit]:
-    if not (corpus := snapshots_of(store, found.manifest)[0]):
+    """The version's own corpus, cut into the texts of units."""
+    corpus = snapshots_of(store, found.manifest)[0]
+    if not corpus:
         raise InputError(f"{found.name} has no corpus of its own. Name the text with --on.")
     held_out_bytes = (corpus.corpus.bytes - corpus.training_bytes) // len(corpus.parts)
     for part in corpus.parts:
@@ -121,13 +127,16 @@ def _corpus(store: Store, found: FoundTokenizer) -> Iterator[_ShardSplit]:
 
 
 def _files(order: TokenizeRequest, found: FoundTokenizer) -> Iterator[_SourceFiles]:
+    """The sources in `on`, cut into the texts of units. They are cleaned as the version's corpus was."""
     rules = Clean.parse(found.manifest.clean if found.manifest else {})
     if rules.function:
         own_function.load(rules)
         assert found.manifest is not None
-        if changed := own_function.changed_file(found.manifest.corpus.function_files, rules):
+        changed = own_function.changed_file(found.manifest.corpus.function_files, rules)
+        if changed:
             raise own_function.refusal(rules, changed)
-    store_url, within_out = Store.at(order.store).url, Store.at(order.out).url + "/"
+    store_url = Store.at(order.store).url
+    within_out = Store.at(order.out).url + "/"
 
     def is_output(name: str) -> bool:
         return name.startswith(within_out) and bool(OUTPUT.fullmatch(name.removeprefix(within_out)))
@@ -139,29 +148,59 @@ def _files(order: TokenizeRequest, found: FoundTokenizer) -> Iterator[_SourceFil
             yield _SourceFiles(files.source, files.access, rules, tuple(group))
 
 
+def _eos_id(order: TokenizeRequest, found: FoundTokenizer) -> int | None:
+    """The token that ends each document, if any."""
+    eos = found.bundle.role_id("eos")
+    if not order.eos:
+        return None
+    if eos is None:
+        raise InputError(f"{found.name} has no EOS token to end documents with. Pass --no-eos.")
+    return eos
+
+
+def _bos_id(order: TokenizeRequest, found: FoundTokenizer) -> int | None:
+    """The token that starts each document, if any."""
+    bos = found.bundle.role_id("bos")
+    template_adds_bos = found.bundle.encode("", add_special_tokens=True).ids[:1] == [bos]
+    if order.bos and bos is None:
+        raise InputError(f"{found.name} has no BOS token to start documents with. Leave out --bos.")
+    adds_bos = template_adds_bos if order.bos is None else order.bos
+    return bos if adds_bos else None
+
+
+def _numbered_units(texts: list[_ShardSplit | _SourceFiles]) -> list[Unit]:
+    width = max(len(str(len(texts))), 5)
+    units = []
+    for split in SPLITS:
+        in_split = [text for text in texts if text.split == split]
+        for number, text in enumerate(in_split):
+            units.append(Unit(f"{split}/part-{number:0{width}}", text))
+    return units
+
+
 class TokenizeJob:
-    """Making one checks all that can be checked without reading the text. It travels to the workers."""
+    """A request with its tokenizer loaded and its text cut into units. It travels to the workers.
+
+    Making one checks all that can be checked without reading the text.
+    """
 
     def __init__(self, order: TokenizeRequest) -> None:
-        store, self.order, self.out = Store.at(order.store), order, Store.at(order.out)
+        store = Store.at(order.store)
+        self.order = order
+        self.out = Store.at(order.out)
         if os.path.isfile(self.out.url):
             raise InputError(f"{self.out.url} is a file. Give a folder.")
         found = find_tokenizer(order.reference, store, whole=False)
         bundle = found.bundle
-        self.ref, self.bundle, self.digest, self.vocab_size = found.name, bundle, bundle.digest, bundle.size
+        self.ref = found.name
+        self.bundle = bundle
+        self.digest = bundle.digest
+        self.vocab_size = bundle.size
         self.manifest = found.manifest
         self.fingerprint = fingerprints.of_manifest(store, found.manifest) if found.manifest else None
         self.warnings = stale_text.warnings_about(store, [found.manifest] if found.manifest and not order.on else [])
-        self.eos = bundle.role_id("eos")
-        if not order.eos:
-            self.eos = None
-        elif self.eos is None:
-            raise InputError(f"{found.name} has no EOS token to end documents with. Pass --no-eos.")
-        template_adds_bos = bundle.encode("", add_special_tokens=True).ids[:1] == [bundle.role_id("bos")]
-        adds_bos = template_adds_bos if order.bos is None else order.bos
-        self.bos = bundle.role_id("bos") if adds_bos else None
-        if order.bos and self.bos is None:
-            raise InputError(f"{found.name} has no BOS token to start documents with. Leave out --bos.")
+        self.eos = _eos_id(order, found)
+        self.bos = _bos_id(order, found)
         self.dtype = np.min_scalar_type(bundle.size - 1).newbyteorder("<")
         if self.dtype.itemsize == 4 and order.output_format == "megatron":  # its index has no code for uint32
             self.dtype = np.dtype("<i4")
@@ -170,19 +209,14 @@ class TokenizeJob:
         self.key = key_of(VERSION, self.digest, marks, order.output_format, [text.key for text in texts])
         self.workers: dict[int, Any] = {}  # by thread, so that each keeps the words that it has encoded
         self.growing: dict[str, GrowingFile] = {}  # by split, for a flat file on a disk
-        width = max(len(str(len(texts))), 5)
-        self.units = [
-            Unit(f"{split}/part-{number:0{width}}", text)
-            for split in SPLITS
-            for number, text in enumerate(text for text in texts if text.split == split)
-        ]
+        self.units = _numbered_units(texts)
 
     def units_of(self, source: Source | None) -> list[Unit]:
-        """Those of one source in `on`; or with None, those of the version's corpus."""
+        """The units of one source in `on`; or with None, those of the version's corpus."""
         return [unit for unit in self.units if getattr(unit.text, "source", None) == source]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker is given its own units, and writes each to a file."""
+        """Leaves out what stays in this process. A worker is given its own units, and writes each to a file."""
         local: dict[str, Any] = {
             "manifest": None,
             "units": [],
