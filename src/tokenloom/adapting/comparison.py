@@ -1,4 +1,4 @@
-"""Measures the original and the result on the same texts."""
+"""Measures the original and the result on the same texts, in units that no tokenizer changes."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,19 +14,26 @@ from tokenloom.reporting.adaptation import BeforeAndAfter, MeasuredText, Similar
 from tokenloom.tokenizer import compat
 from tokenloom.tokenizer.bundle import Bundle
 
-# How well a model serves a text, in units that no tokenizer changes.
-
-
+SAMPLE_BYTES = 100_000
+LONGEST = 10_000  # of one document in a sample
+# A causal model reads this many old tokens of each text; a small one more, as many as take about as long.
+_LEAST_TOKENS = 16_000
+_TOKENS_BY_PARAMETERS = 2e12
+_MOST_LINES = 1000
 _BATCH_TOKENS = 1024
 
 
 def opener(tokenizer: Bundle) -> int | None:
     """The token that stands before a document, so that its first one is predicted too."""
-    return next((at for at in map(tokenizer.role_id, ("bos", "eos")) if at is not None), None)
+    for role in ("bos", "eos"):
+        token_id = tokenizer.role_id(role)
+        if token_id is not None:
+            return token_id
+    return None
 
 
 def _batches(sequences: list[list[int]]) -> Iterator[list[int]]:
-    """The places of sequences of about the same length."""
+    """Groups sequences of about the same length into batches, and yields their places in the list."""
     waiting = sorted(range(len(sequences)), key=lambda place: -len(sequences[place]))
     while waiting:
         count = max(_BATCH_TOKENS // len(sequences[waiting[0]]), 1)
@@ -35,18 +42,21 @@ def _batches(sequences: list[list[int]]) -> Iterator[list[int]]:
 
 
 def bits_per_byte(network: LoadedModel, tokenizer: Bundle, first: int, texts: Sequence[str], step: str) -> float:
-    """Each text follows the token `first`. A long one is scored in windows that do not overlap."""
+    """A causal model's loss on the texts, in bits for each of their bytes.
+
+    Each text follows the token `first`. A long one is scored in windows that do not overlap.
+    """
     documents = [[first, *ids] for ids in compat.ids(tokenizer.engine, list(texts), add_special_tokens=False)]
-    size, nats = network.window, 0.0
+    size = network.window
     windows = [ids[start : start + size + 1] for ids in documents for start in range(0, len(ids) - 1, size)]
     progress.begin(step, len(windows))
+    nats = 0.0
     for places in _batches(windows):
         logits = network.model(**network.batch([windows[place][:-1] for place in places]))[0]
         for place, predicted in zip(places, logits, strict=True):
             targets = torch.tensor(windows[place][1:], device=network.device)
-            nats += float(
-                torch.nn.functional.cross_entropy(predicted[: len(targets)].float(), targets, reduction="sum")
-            )
+            loss = torch.nn.functional.cross_entropy(predicted[: len(targets)].float(), targets, reduction="sum")
+            nats += float(loss)
         progress.advance(len(places))
     return nats / math.log(2) / sum(len(text.encode()) for text in texts)
 
@@ -59,29 +69,23 @@ def mean_states(network: LoadedModel, tokenizer: Bundle, texts: Sequence[str]) -
     for places in _batches(sequences):
         arguments = network.batch([sequences[place] for place in places])
         mask = arguments["attention_mask"][..., None]
-        vectors |= dict(zip(places, (network.model(**arguments)[0].float() * mask).sum(1) / mask.sum(1), strict=True))
+        means = (network.model(**arguments)[0].float() * mask).sum(1) / mask.sum(1)
+        vectors.update(zip(places, means, strict=True))
     return torch.stack([vectors[place] for place in range(len(sequences))]).cpu()
 
 
-# Measures the original and the result on the same texts.
-
-
-SAMPLE_BYTES, LONGEST = 100_000, 10_000
-# A causal model reads this many old tokens of each text; a small one more, as many as take about as long.
-_LEAST_TOKENS, _TOKENS_BY_PARAMETERS = 16_000, 2e12
-_MOST_LINES = 1000
-
-
 def _passages(text: str) -> Iterator[str]:
-    """Cut at line ends, so that a sample of one long file is not only its start."""
+    """Cuts a text at line ends, so that a sample of one long file is not only its start."""
     while len(text) > LONGEST:
-        end = text.rfind("\n", LONGEST // 2, LONGEST) + 1 or LONGEST
+        newline = text.rfind("\n", LONGEST // 2, LONGEST)
+        end = LONGEST if newline == -1 else newline + 1
         yield text[:end]
         text = text[end:]
     yield text
 
 
 def sample_of(documents: Iterable[Document]) -> list[str]:
+    """A sample of the documents' passages, to measure on."""
     reservoir = Reservoir(SAMPLE_BYTES)
     reservoir.add(
         Document(passage) for document in documents for passage in _passages(document.text) if passage.strip()
@@ -94,12 +98,16 @@ def _token_counts(tokenizer: Bundle, texts: list[str]) -> list[int]:
 
 
 def lines_of(texts: Sequence[str]) -> list[str]:
-    """Short texts, as queries are, show a changed token most."""
-    return list(dict.fromkeys(line for text in texts for line in text.splitlines() if line.strip()))[:_MOST_LINES]
+    """The texts' first distinct lines. Short texts, as queries are, show a changed token most."""
+    lines = (line for text in texts for line in text.splitlines() if line.strip())
+    return list(dict.fromkeys(lines))[:_MOST_LINES]
 
 
 class ModelComparison:
-    """Making one measures the original, which can then leave memory."""
+    """Compares a model before and after it is adapted.
+
+    The original is measured at once, so that it can then leave memory.
+    """
 
     def __init__(self, original: LoadedModel | SentenceModel, ids: IdMapping, samples: Mapping[str, list[str]]) -> None:
         self._ids = ids
@@ -114,6 +122,7 @@ class ModelComparison:
         self._before = self._figures("the original", original, ids.old, self._first)
 
     def _predicts(self, model: LoadedModel) -> bool:
+        """Whether the model is measured by its loss on the next token."""
         return model.is_causal and self._first is not None and not self.embeds
 
     def _figures(
@@ -134,20 +143,20 @@ class ModelComparison:
         return figures
 
     def with_result(self, result: LoadedModel | SentenceModel) -> list[MeasuredText]:
+        """Measures the adapted model, and sets each text's figures beside the original's."""
         ids = self._ids
         first = None if self._first is None else ids.moved(self._first)
         after = self._figures("the result", result, ids.new, first)
         measured = []
         for name, texts in self._samples.items():
-            price = similarity = None
+            loss = similarity = None
             if self.embeds:
                 cosines = torch.nn.functional.cosine_similarity(self._before[name], after[name]).clamp(max=1)
                 similarity = Similarity(mean=float(cosines.mean()), lowest=float(cosines.min()))
             elif name in after:
-                price = BeforeAndAfter(before=self._before[name], after=after[name])
-            was, now = (sum(_token_counts(tokenizer, texts)) for tokenizer in (ids.old, ids.new))
-            tokens = BeforeAndAfter(before=was, after=now)
+                loss = BeforeAndAfter(before=self._before[name], after=after[name])
+            tokens = BeforeAndAfter(before=sum(_token_counts(ids.old, texts)), after=sum(_token_counts(ids.new, texts)))
             measured.append(
-                MeasuredText(name=name, documents=len(texts), tokens=tokens, bits_per_byte=price, similarity=similarity)
+                MeasuredText(name=name, documents=len(texts), tokens=tokens, bits_per_byte=loss, similarity=similarity)
             )
         return measured

@@ -15,6 +15,7 @@ _WIDENED_UP_TO = 2e9  # parameters; most processors are far slower in 16 bits, b
 
 
 def check(device: str) -> None:
+    """Raises InputError unless PyTorch can use the device."""
     try:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -23,6 +24,7 @@ def check(device: str) -> None:
 
 
 def best_for(model_bytes: int) -> str:
+    """Chooses a device: CUDA if the model fits there, then MPS, then the CPU."""
     if torch.cuda.is_available() and torch.cuda.mem_get_info()[0] > _ROOM * model_bytes:
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
@@ -37,13 +39,13 @@ def ready_on(device: str, model: Any) -> Any:
 
 
 def free_memory() -> None:
-    """After a model was let go. Its modules refer to each other, so only a collection frees them."""
+    """Frees a model that was let go. Its modules refer to each other, so only a collection frees them."""
     gc.collect()
     torch.cuda.empty_cache()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """PyTorch has a class for that only on accelerators."""
+    """Whether an error means that memory ran out. PyTorch has a class for that only on accelerators."""
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return True
     return any(words in str(error).lower() for words in ("out of memory", "allocate memory"))
@@ -51,6 +53,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 @contextmanager
 def reporting_lack_of_memory(device: str) -> Iterator[None]:
+    """Turns an out-of-memory error into one that says what to do."""
     try:
         yield
     except Exception as error:

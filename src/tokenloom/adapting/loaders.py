@@ -29,8 +29,12 @@ def _not_proved(loader: str, error: Exception) -> Notice:
 
 
 def fit_tokenizer(folder: Path, ids: IdMapping, texts: Sequence[str]) -> Iterator[Notice]:
-    """A model's type can decide the tokenizer's class, whatever the tokenizer's own files say."""
-    bundle, loaded = ids.new, AutoTokenizer.from_pretrained(folder)
+    """Makes the saved tokenizer give its ids through AutoTokenizer too, and warns where it cannot.
+
+    A model's type can decide the tokenizer's class, whatever the tokenizer's own files say.
+    """
+    bundle = ids.new
+    loaded = AutoTokenizer.from_pretrained(folder)
     if not getattr(loaded.backend_tokenizer.model, "ignore_merges", True):
         bundle, terms = whole_words.as_added_tokens(bundle)
         if terms:
@@ -43,7 +47,8 @@ def fit_tokenizer(folder: Path, ids: IdMapping, texts: Sequence[str]) -> Iterato
                 "longer word.",
             )
     new_words = own_words(ids.new, ids.fresh[0]) if ids.fresh else []
-    if difference := auto.first_difference(loaded, bundle, [*new_words, *texts]):
+    difference = auto.first_difference(loaded, bundle, [*new_words, *texts])
+    if difference:
         yield Notice(
             "other_ids",
             f"For this type of model, AutoTokenizer rebuilds the tokenizer and gives other ids: {difference}. "
@@ -53,11 +58,16 @@ def fit_tokenizer(folder: Path, ids: IdMapping, texts: Sequence[str]) -> Iterato
 
 def _processor_settings(folder: Path) -> dict[str, Any]:
     processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-    parts = {name: part.to_dict() for name in _PROCESSOR_PARTS if (part := getattr(processor, name, None))}
+    parts = {}
+    for name in _PROCESSOR_PARTS:
+        part = getattr(processor, name, None)
+        if part:
+            parts[name] = part.to_dict()
     return {"class": type(processor), "chat template": bool(getattr(processor, "chat_template", None)), **parts}
 
 
 def check_processor(original: Path, folder: Path) -> Iterator[Notice]:
+    """Fails the proof unless AutoProcessor loads the new folder with the original's settings."""
     try:
         before = _processor_settings(original)
     except Exception as error:  # a processor may need any library
@@ -67,8 +77,9 @@ def check_processor(original: Path, folder: Path) -> Iterator[Notice]:
         after = _processor_settings(folder)
     except Exception as error:
         raise failed(f"AutoProcessor cannot load it ({str(error).splitlines()[0]})") from None
-    if differing := [key for key, value in before.items() if value and after.get(key) != value]:
-        raise failed(f"its processor has another {differing[0].replace('_', ' ')}")
+    for key, value in before.items():
+        if value and after.get(key) != value:
+            raise failed(f"its processor has another {key.replace('_', ' ')}")
 
 
 class SentenceModel:
@@ -80,6 +91,7 @@ class SentenceModel:
 
     @classmethod
     def of_original(cls, original: OriginalFolder, device: str, warnings: list[Notice]) -> "SentenceModel | None":
+        """Loads the original, if it is a sentence model. If that fails, it adds to `warnings` and gives None."""
         if not original.is_sentence_model:
             return None
         try:
@@ -92,7 +104,7 @@ class SentenceModel:
 
     @property
     def tolerance(self) -> float:
-        """Between two runs on the same tokens."""
+        """How far the vectors of two runs on the same tokens may differ."""
         return max(1e-4, float(4 * torch.finfo(next(self._model.parameters()).dtype).eps))
 
     @property
@@ -109,18 +121,25 @@ class SentenceProof:
 
     def __init__(self, original: SentenceModel, ids: IdMapping, texts: Sequence[str]) -> None:
         def keeps_its_tokens(text: str) -> bool:
-            old, new = (it.encode(text, add_special_tokens=True).ids for it in (ids.old, ids.new))
+            old = ids.old.encode(text, add_special_tokens=True).ids
+            new = ids.new.encode(text, add_special_tokens=True).ids
             return list(old) == [ids.shared.get(token_id) for token_id in new]
 
-        same = list(filter(keeps_its_tokens, texts))[:10]
-        # One text is longer than any limit, which must stay the same too.
-        self.texts = [*same, *filter(keeps_its_tokens, [" ".join(same * 100)[:20_000]] if same else [])]
-        self._vectors, self._settings = original.vectors(self.texts, prompt=""), original.settings
+        self.texts = list(filter(keeps_its_tokens, texts))[:10]
+        if self.texts:
+            # One text is longer than any limit, which must stay the same too.
+            long_text = " ".join(self.texts * 100)[:20_000]
+            if keeps_its_tokens(long_text):
+                self.texts.append(long_text)
+        self._vectors = original.vectors(self.texts, prompt="")
+        self._settings = original.settings
 
     def checked(self, folder: Path, device: str) -> SentenceModel:
+        """Loads the new folder, and returns its model if that passes the proof."""
         saved = SentenceModel(folder, device)
-        if differing := [key for key, value in self._settings.items() if saved.settings[key] != value]:
-            raise failed(f"sentence-transformers loads it with other {differing[0]}")
+        for key, value in self._settings.items():
+            if saved.settings[key] != value:
+                raise failed(f"sentence-transformers loads it with other {key}")
         if not torch.allclose(saved.vectors(self.texts, prompt=""), self._vectors, atol=saved.tolerance, rtol=1e-3):
             raise failed("sentence-transformers gives other vectors for text with no new token")
         return saved

@@ -1,4 +1,4 @@
-"""A pretrained model, loaded to be run. Nothing here changes its weights."""
+"""A pretrained model: what its configuration tells, and the model loaded to be run. No weight is changed here."""
 
 import copy
 import json
@@ -15,9 +15,8 @@ from tokenloom.adapting import devices
 from tokenloom.errors import InputError, RefusedError
 from tokenloom.tokenizer.bundle import Json
 
-# What a model's configuration alone tells: its class, and which tensors have a row for each token.
-
-
+Tensor = Any
+_LONGEST_WINDOW = 1024
 _WHISPER = " It would also read new tokens as timestamps."
 
 
@@ -26,7 +25,10 @@ def cannot_load(name: str, error: Exception) -> InputError:
 
 
 class Architecture:
-    """Making one refuses what cannot be adapted. No weight is read for that."""
+    """What a model's configuration alone tells: its class, and which tensors have a row for each token.
+
+    Making one refuses what cannot be adapted. No weight is read for that.
+    """
 
     def __init__(self, name: str, revision: str | None = None) -> None:
         try:
@@ -36,31 +38,44 @@ class Architecture:
         if getattr(self.config, "quantization_config", None):
             raise RefusedError(f"{name} is quantised. Adapt the model that it was made from, and quantise that.")
         # The class that it was saved from has its head; AutoModel would drop that.
-        self.kind = getattr(transformers, (self.config.architectures or ["AutoModel"])[0], transformers.AutoModel)
-        family, text = self.config.model_type, vars(text_part(self.config))
+        class_names = self.config.architectures or ["AutoModel"]
+        self.kind = getattr(transformers, class_names[0], transformers.AutoModel)
+        family = self.config.model_type
+        text = vars(text_part(self.config))
         self.rows: int = text.get("vocab_size", 0)
         # Gemma 4 has a second table, whose size has a key of its own.
         self.size_keys = [key for key, size in text.items() if key.startswith("vocab_size") and isinstance(size, int)]
-        if (model := self._without_weights(0)).main_input_name != "input_ids":
+        model = self._without_weights(0)
+        if model.main_input_name != "input_ids":
             why = (
                 f"A {family} model cannot be adapted: it takes {model.main_input_name}, not text, so no proof can run."
             )
-            raise RefusedError(why + _WHISPER * (family == "whisper"))
-        shapes, larger = model.state_dict(), self._without_weights(1).state_dict()
-        self.token_shapes: dict[str, list[int]] = {}  # with -1 for the tokens
-        for key, tensor in shapes.items():
-            if key in larger and tensor.shape != larger[key].shape:
-                shape = [
-                    size if size == other else -1 for size, other in zip(tensor.shape, larger[key].shape, strict=True)
-                ]
-                if (rows := tensor.shape[shape.index(-1)]) != text["vocab_size"]:
-                    raise RefusedError(
-                        f"A {family} model cannot be adapted: {key} has {rows:,} rows for {text['vocab_size']:,} "
-                        "tokens, so it gives some ids a meaning that new tokens would clash with."
-                    )
-                self.token_shapes[key] = shape
+            if family == "whisper":
+                why += _WHISPER
+            raise RefusedError(why)
+        self.token_shapes = self._find_token_shapes(model, text)
         if not self.token_shapes:
             raise RefusedError(f"The embeddings of a {family} model do not follow its vocab_size.")
+
+    def _find_token_shapes(self, model: Any, text: Json) -> dict[str, list[int]]:
+        """The shape of each tensor that grows when a token is added, with -1 for the tokens."""
+        family = self.config.model_type
+        tensors = model.state_dict()
+        larger = self._without_weights(1).state_dict()
+        shapes = {}
+        for key, tensor in tensors.items():
+            if key not in larger or tensor.shape == larger[key].shape:
+                continue
+            sizes = zip(tensor.shape, larger[key].shape, strict=True)
+            shape = [size if size == other else -1 for size, other in sizes]
+            rows = tensor.shape[shape.index(-1)]
+            if rows != text["vocab_size"]:
+                raise RefusedError(
+                    f"A {family} model cannot be adapted: {key} has {rows:,} rows for {text['vocab_size']:,} "
+                    "tokens, so it gives some ids a meaning that new tokens would clash with."
+                )
+            shapes[key] = shape
+        return shapes
 
     def _without_weights(self, more_tokens: int) -> Any:
         config = copy.deepcopy(self.config)
@@ -71,14 +86,8 @@ class Architecture:
 
 
 def text_part(config: Any) -> Any:
+    """The configuration of the language model, which a multimodal model keeps inside its own."""
     return config.get_text_config() if hasattr(config, "text_config") else config
-
-
-# A pretrained model, loaded to be run. Nothing here changes its weights.
-
-
-Tensor = Any
-_LONGEST_WINDOW = 1024
 
 
 class _Reached(Exception):
@@ -86,9 +95,11 @@ class _Reached(Exception):
 
 
 class LoadedModel:
+    """A model on its device, ready to be run. `name` is what messages call it."""
+
     def __init__(self, folder: Path, name: str, device: str) -> None:
-        """`name` is for messages."""
-        self.folder, self.architecture = folder, Architecture(str(folder))
+        self.folder = folder
+        self.architecture = Architecture(str(folder))
         try:
             model, report = self.architecture.kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
         except (OSError, ValueError, RuntimeError) as error:
@@ -106,7 +117,8 @@ class LoadedModel:
         self.device = device
         self.model = devices.ready_on(device, model)
         self.config = text_part(model.config)
-        self.embedding, self.head = model.get_input_embeddings(), model.get_output_embeddings()
+        self.embedding = model.get_input_embeddings()
+        self.head = model.get_output_embeddings()
         self.rows = len(self.embedding.weight)
 
     @property
@@ -128,7 +140,9 @@ class LoadedModel:
         return min(limit if self.is_causal else limit - 2, _LONGEST_WINDOW)
 
     def json(self, name: str) -> Json | None:
-        return dict(json.loads(path.read_bytes())) if (path := self.folder / name).is_file() else None
+        """Reads a JSON file of the model's folder, if it is there."""
+        path = self.folder / name
+        return dict(json.loads(path.read_bytes())) if path.is_file() else None
 
     def batch(self, sequences: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         """The model's arguments for these ids, padded on the right."""
@@ -158,28 +172,34 @@ class LoadedModel:
                 return reached.args[0].float()
 
     def head_states(self, arguments: dict[str, Tensor]) -> Tensor:
+        """The hidden states that the head would be given."""
         return self._entering(self.head, self.model, arguments)
 
     def inner_states(self, arguments: dict[str, Tensor], depth: float) -> Tensor:
         """The hidden states after this share of the layers: the encoder's, where there is one."""
         body = self.model.get_encoder() if self.has_encoder else self.model.base_model
-        layers: Any = max(
-            (it for it in body.modules() if isinstance(it, torch.nn.ModuleList)), key=_weights, default=[]
-        )
+        module_lists = (module for module in body.modules() if isinstance(module, torch.nn.ModuleList))
+        layers: Any = max(module_lists, key=_parameter_count, default=[])
         passed = max(round(depth * len(layers)), 1)
-        return self._entering(layers[passed], body, arguments) if passed < len(layers) else body(**arguments)[0].float()
+        if passed < len(layers):
+            return self._entering(layers[passed], body, arguments)
+        return body(**arguments)[0].float()
 
     @property
     def logit_scale(self) -> float:
-        return float(
-            getattr(self.config, "logit_scale", None) or 1 / (getattr(self.config, "logits_scaling", None) or 1)
-        )
+        """What the head's output is multiplied by. Some families state a factor, and some a divisor."""
+        factor = getattr(self.config, "logit_scale", None)
+        if factor:
+            return float(factor)
+        divisor = getattr(self.config, "logits_scaling", None) or 1
+        return float(1 / divisor)
 
     def logits(self, products: Tensor) -> Tensor:
-        """From what the head gives. Some families scale it, and some cap it."""
-        scaled, cap = products * self.logit_scale, getattr(self.config, "final_logit_softcapping", None)
+        """Turns what the head gives into logits. Some families scale it, and some cap it."""
+        scaled = products * self.logit_scale
+        cap = getattr(self.config, "final_logit_softcapping", None)
         return cap * torch.tanh(scaled / cap) if cap else scaled
 
 
-def _weights(module: Any) -> int:
+def _parameter_count(module: Any) -> int:
     return sum(parameter.numel() for parameter in module.parameters())

@@ -15,7 +15,8 @@ from tokenloom.registry.lineage import MODEL_LABEL
 from tokenloom.tokenizer import folders
 from tokenloom.tokenizer.bundle import CONFIG, OVERRIDING, TOKEN_MAP, Json
 
-MODULES, TEMPLATE = "modules.json", "chat_template.jinja"
+MODULES = "modules.json"
+TEMPLATE = "chat_template.jinja"
 PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 TOKENIZER_FILES = {
     *folders.MAIN_FILES,
@@ -40,25 +41,35 @@ def _top_folder(name: str) -> str:
 
 
 def _without_old_weights(names: Iterable[str], modules: list[Json]) -> list[str]:
-    """A subfolder with weights is the old model in another form, such as ONNX, unless it is one of its modules."""
+    """Leaves the old model's weights out of a list of files.
+
+    A subfolder with weights is the old model in another form, such as ONNX, unless it is one of its modules.
+    """
     names = [name for name in names if not _NOT_THE_MODELS.fullmatch(name)]
     of_modules = {_top_folder(f"{module.get('path', '')}/") for module in modules} - {""}
     weights = {name for name in names if _WEIGHTS.fullmatch(PurePosixPath(name).name)}
     other_forms = set(map(_top_folder, weights)) - {""}
-    return sorted(
-        name
-        for name in names
-        if _top_folder(name) in of_modules or not (name in weights or _top_folder(name) in other_forms)
-    )
+    kept = []
+    for name in names:
+        folder = _top_folder(name)
+        is_old_model = name in weights or folder in other_forms
+        if folder in of_modules or not is_old_model:
+            kept.append(name)
+    return sorted(kept)
 
 
 def _modules_in(folder: Path) -> list[Json]:
-    listed = json.loads(path.read_bytes()) if (path := folder / MODULES).is_file() else []
+    """The modules that the folder lists for sentence-transformers."""
+    path = folder / MODULES
+    listed = json.loads(path.read_bytes()) if path.is_file() else []
     return [module for module in listed if isinstance(module, dict)]
 
 
 def _downloaded(repository: str, commit: str | None) -> tuple[Path, bool]:
-    """Without the weights in formats that nothing here reads. Also says whether that is known to be all of it."""
+    """Downloads a repository, without the weights in formats that nothing here reads.
+
+    Returns its folder, and whether that is known to be complete.
+    """
     try:
         names = HfApi().list_repo_files(repository, revision=commit)
     except Exception as error:  # offline, or in an outage; which class that raises depends on the client's version
@@ -77,9 +88,14 @@ def _downloaded(repository: str, commit: str | None) -> tuple[Path, bool]:
 
 
 class OriginalFolder:
+    """The original model's files on this disk. `name` is a folder, or a repository on the Hub."""
+
     def __init__(self, name: str, commit: str | None) -> None:
-        """`name` is a folder, or a repository on the Hub."""
-        self.path, self.is_whole = (Path(name), True) if os.path.isdir(name) else _downloaded(name, commit)
+        if os.path.isdir(name):
+            self.path = Path(name)
+            self.is_whole = True
+        else:
+            self.path, self.is_whole = _downloaded(name, commit)
         self.has_processor = any((self.path / file).is_file() for file in PROCESSOR_FILES)
         self.shards = weight_files.names_in(self.path)
 
@@ -105,7 +121,7 @@ class OriginalFolder:
 
     def carried_over(self) -> list[str]:
         """Every file but the old weights and the old tokenizer."""
-        found = (Path(folder, file) for folder, _, files in os.walk(self.path, followlinks=True) for file in files)
-        names = [path.relative_to(self.path).as_posix() for path in found if path.is_file()]
+        paths = (Path(folder, file) for folder, _, files in os.walk(self.path, followlinks=True) for file in files)
+        names = [path.relative_to(self.path).as_posix() for path in paths if path.is_file()]
         kept = _without_old_weights(names, _modules_in(self.path))
         return [name for name in kept if name not in self.shards and not self._is_of_the_old_tokenizer(name)]

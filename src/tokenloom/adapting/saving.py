@@ -21,70 +21,86 @@ from tokenloom.adapting.original import PROCESSOR_FILES, TEMPLATE, OriginalFolde
 from tokenloom.notices import Notice
 from tokenloom.tokenizer.bundle import CARD, Json, write_files
 
-CONFIG, GENERATION = "config.json", "generation_config.json"
+CONFIG = "config.json"
+GENERATION = "generation_config.json"
 _ID_KEYS = ("_token_id", "_token_ids", "_token_index", "suppress_tokens")
 _SHARD_SIZE = "5GB"
 
 
 def renumbered(settings: Json, moved: Callable[[int], int | None]) -> Json:
-    """With every token id replaced. A rule about a token that is gone is left out."""
+    """The settings with every token id replaced by its new one. A rule about a token that is gone is left out."""
 
-    def each(value: Any) -> Any:
+    def new_ids(value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(each, value))
+            return list(map(new_ids, value))
         return moved(value) if isinstance(value, int) and value >= 0 else value
 
     def changed(key: str, value: Any) -> Any:
         if isinstance(value, dict):
             return renumbered(value, moved)
         if not isinstance(value, list):
-            return each(value) if key.endswith(_ID_KEYS) else value
+            return new_ids(value) if key.endswith(_ID_KEYS) else value
         if key.endswith(_ID_KEYS):
-            return [at for at in each(value) if at is not None] or None
+            return [token_id for token_id in new_ids(value) if token_id is not None] or None
         if key.endswith("_words_ids"):
-            return [ids for ids in each(value) if None not in ids] or None
+            return [ids for ids in new_ids(value) if None not in ids] or None
         if key == "sequence_bias":
-            return [[each(ids), bias] for ids, bias in value if None not in each(ids)] or None
+            return [[new_ids(ids), bias] for ids, bias in value if None not in new_ids(ids)] or None
         if key == "forced_decoder_ids":
-            return [[place, each(at)] for place, at in value]
+            return [[place, new_ids(token_id)] for place, token_id in value]
         return value
 
     return {key: changed(key, value) for key, value in settings.items()}
 
 
 def _with_new_roles(settings: Json, ids: IdMapping) -> Json:
-    """If the tokenizer now ends or starts a text with another token, the model must know. It stops at either EOS."""
+    """Updates the settings if the tokenizer now starts or ends a text with another token.
+
+    Generation then stops at either EOS.
+    """
     changes: Json = {}
     for role in ("bos", "eos"):
-        now, key = ids.new.role_id(role), f"{role}_token_id"
-        was = settings.get(key)
-        listed = was if isinstance(was, list) else [was]
-        if None not in (now, was) and now not in listed and ids.new.roles[role] != ids.old.roles.get(role):
-            changes[key] = [now, *listed] if role == "eos" and "model_type" not in settings else now
+        key = f"{role}_token_id"
+        new_id = ids.new.role_id(role)
+        stated = settings.get(key)
+        if new_id is None or stated is None:
+            continue
+        listed = stated if isinstance(stated, list) else [stated]
+        if new_id in listed or ids.new.roles[role] == ids.old.roles.get(role):
+            continue
+        if role == "eos" and "model_type" not in settings:  # these are the settings for generation
+            changes[key] = [new_id, *listed]
+        else:
+            changes[key] = new_id
     return settings | changes
 
 
 def _shifted_positions(network: LoadedModel, pad: int) -> dict[str, Tensor]:
-    """RoBERTa's kind counts positions from its pad id, so their rows must move with it. MPNet always counts from 1."""
+    """The position embeddings that change with the pad id, by name.
+
+    RoBERTa's kind counts positions from its pad id, so their rows must move with it. MPNet always counts from 1.
+    """
     shifted = {}
     for name, module in network.model.named_modules():
-        was = getattr(module, "padding_idx", None) if name.endswith("position_embeddings") else None
-        if was not in (None, pad) and network.config.model_type != "mpnet":
-            shifted[f"{name}.weight"] = torch.cat(
-                [module.weight.new_zeros(pad, module.weight.shape[1]), module.weight[was:]]
-            )
+        if not name.endswith("position_embeddings"):
+            continue
+        old_pad = getattr(module, "padding_idx", None)
+        if old_pad not in (None, pad) and network.config.model_type != "mpnet":
+            unused = module.weight.new_zeros(pad, module.weight.shape[1])
+            shifted[f"{name}.weight"] = torch.cat([unused, module.weight[old_pad:]])
     return shifted
 
 
 def _for_the_new_tokenizer(tensor: Tensor, rows: int, ids: IdMapping, tables: list[EmbeddingTable]) -> Tensor:
-    """A tensor that the model's class does not load. If it has a row for each token, it gets the new ones too."""
+    """Adapts a tensor that the model's class does not load. If it has a row for each token, it gets the new ones."""
     if rows not in tensor.shape:
         return tensor.contiguous()
     axis = tensor.shape.index(rows)
     by_token = tensor.movedim(axis, 0)
     own = EmbeddingTable([], [-1, *by_token.shape[1:]], by_token.reshape(rows, -1), is_input=False, is_output=False)
     copied = (table for table in tables if torch.equal(table.old.to("cpu", tensor.dtype), own.old))
-    if (source := next(copied, None)) is not None:
+    source = next(copied, None)
+    if source is not None:
         own.fresh = source.fresh.cpu()
     else:
         own.fresh = own.mixed([ids.pieces[token_id] for token_id in ids.fresh], ids.old.size)
@@ -106,10 +122,8 @@ def _save_weights(
     for name, tensor in weights.items():
         key = name if untie else (tensor.data_ptr(), tensor.shape)
         if key not in converted:
-            converted[key] = (
-                tensor,
-                tensor.to("cpu", network.stored_types[name], copy=untie and ids.new.size in tensor.shape),
-            )
+            needs_copy = untie and ids.new.size in tensor.shape
+            converted[key] = (tensor, tensor.to("cpu", network.stored_types[name], copy=needs_copy))
         weights[name] = converted[key][1]
     network.model.generation_config = GenerationConfig()  # saving refuses many that loading accepts
     network.model.save_pretrained(folder, state_dict=weights, max_shard_size=_SHARD_SIZE)
@@ -123,45 +137,60 @@ def _save_weights(
         weight_files.append(folder, unloaded)
 
 
-def _save_settings(network: LoadedModel, ids: IdMapping, folder: Path, changes: Json, *, untie: bool) -> set[int]:
-    """Returns the old ids that they named, and that have no new one."""
-    lost: set[int] = set()
-
-    def moved(was: int) -> int | None:
-        if (now := ids.moved(was)) is None:
-            lost.add(was)
-        return now
-
+def _new_config(
+    network: LoadedModel, ids: IdMapping, moved: Callable[[int], int | None], changes: Json, *, untie: bool
+) -> Json:
+    """The original's config.json, with new token ids, and with `changes` to its language model."""
     config = network.json(CONFIG) or {}
-    language = config["text_config"] if config.get("text_config") else config
+    language = config.get("text_config") or config
     # Ids that the file leaves to the class's defaults must move too.
-    language |= {key: it for key, it in network.config.to_dict().items() if key.endswith(_ID_KEYS) and it is not None}
+    for key, value in network.config.to_dict().items():
+        if key.endswith(_ID_KEYS) and value is not None:
+            language[key] = value
     config = _with_new_roles(renumbered(config, moved), ids)
     for part in filter(None, [config, config.get("text_config")]):
-        part |= changes if "vocab_size" in part or part is config.get("text_config", config) else {}
-        part |= {"tie_word_embeddings": False} if untie and "t5" not in network.config.model_type else {}
+        if "vocab_size" in part or part is config.get("text_config", config):
+            part.update(changes)
+        if untie and "t5" not in network.config.model_type:
+            part["tie_word_embeddings"] = False
     config.pop("tokenizer_class", None)
-    _write(folder / CONFIG, config)
-    if (generation := network.json(GENERATION)) is not None:
-        _write(
-            folder / GENERATION,
-            _with_new_roles(renumbered(generation, moved), ids) | {"pad_token_id": changes["pad_token_id"]},
-        )
+    return config
+
+
+def _save_settings(network: LoadedModel, ids: IdMapping, folder: Path, changes: Json, *, untie: bool) -> set[int]:
+    """Writes the files of settings with the new ids. Returns the old ids that they named, and that have no new one."""
+    lost: set[int] = set()
+
+    def moved(old_id: int) -> int | None:
+        new_id = ids.moved(old_id)
+        if new_id is None:
+            lost.add(old_id)
+        return new_id
+
+    _write(folder / CONFIG, _new_config(network, ids, moved, changes, untie=untie))
+    generation = network.json(GENERATION)
+    if generation is not None:
+        generation = _with_new_roles(renumbered(generation, moved), ids)
+        _write(folder / GENERATION, generation | {"pad_token_id": changes["pad_token_id"]})
     for name in PROCESSOR_FILES:
-        if (settings := network.json(name)) and (changed := renumbered(settings, moved)) != settings:
+        settings = network.json(name) or {}
+        changed = renumbered(settings, moved)
+        if changed != settings:
             _write(folder / name, changed)
     return lost
 
 
 def _copy_files(original: OriginalFolder, ids: IdMapping, folder: Path) -> None:
+    """Copies the original's other files, and writes the new tokenizer's."""
     for name in original.carried_over():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original.path / name, folder / name)
-    # The model's own card has its licence.
-    write_files(
-        folder, {name: it for name, it in ids.new.files.items() if not (name == CARD and (folder / CARD).exists())}
-    )
-    if (folder / TEMPLATE).exists() and isinstance(template := ids.new.config.get("chat_template"), str):
+    tokenizer_files = dict(ids.new.files)
+    if CARD in tokenizer_files and (folder / CARD).exists():  # the model's own card has its licence
+        del tokenizer_files[CARD]
+    write_files(folder, tokenizer_files)
+    template = ids.new.config.get("chat_template")
+    if (folder / TEMPLATE).exists() and isinstance(template, str):
         (folder / TEMPLATE).write_bytes(template.encode())
 
 
@@ -174,10 +203,11 @@ def save(
     *,
     untie: bool,
 ) -> list[Notice]:
-    """Returns warnings."""
+    """Writes the adapted model's weights, tokenizer and settings to `folder`. Returns warnings."""
     pad = ids.new.role_id("pad") or 0
     changes: Json = {**dict.fromkeys(network.architecture.size_keys, ids.new.size), "pad_token_id": pad}
-    if positions := _shifted_positions(network, pad):
+    positions = _shifted_positions(network, pad)
+    if positions:
         changes["max_position_embeddings"] = max(map(len, positions.values()))
     _save_weights(network, ids, tables, folder, positions, untie=untie)
     _copy_files(original, ids, folder)

@@ -16,22 +16,29 @@ from tokenloom.adapting.original import MODULES, PROCESSOR_FILES, TEMPLATE, TOKE
 from tokenloom.errors import InputError, RefusedError, StorageError
 from tokenloom.tokenizer.bundle import CARD, CARD_MARK, OVERRIDING
 
-_PREFIX, _LOCK = ".adapting-", "lock"
+_PREFIX = ".adapting-"
+_LOCK = "lock"
 # What an earlier model in the folder may have, and loaders would take for the new one's.
 _EARLIER_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?")
 _EARLIER_SETTINGS = {
-    *("generation_config.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
-    *(MODULES, *PROCESSOR_FILES, *TOKENIZER_FILES),
+    "generation_config.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    MODULES,
+    *PROCESSOR_FILES,
+    *TOKENIZER_FILES,
 }
 
 
 def _holds_a_model(target: Path) -> bool:
     with suppress(OSError, ValueError, TypeError):
-        return bool({"model_type", "architectures"} & set(json.loads((target / "config.json").read_bytes())))
+        keys = set(json.loads((target / "config.json").read_bytes()))
+        return "model_type" in keys or "architectures" in keys
     return False
 
 
 def check_target(folder: str, original: str) -> None:
+    """Refuses a folder in which the result would overwrite something else, or be changed by it."""
     target = Path(folder)
     if target.is_file():
         raise InputError(f"{folder} is a file. Give a folder.")
@@ -47,14 +54,19 @@ def check_target(folder: str, original: str) -> None:
 
 
 def _remove_abandoned(folders: Iterable[Path]) -> None:
-    """A live run holds its folder's lock, and the system frees that of one which was killed."""
+    """Removes the staging folders that killed runs left.
+
+    A live run holds its folder's lock, and the system frees that of one which was killed.
+    """
     for staging in (path for folder in folders for path in folder.glob(f"{_PREFIX}*")):
         with suppress(Timeout, OSError), FileLock(staging / _LOCK, timeout=0):
             shutil.rmtree(staging, ignore_errors=True)
 
 
 def _publish(written: Path, target: Path) -> None:
-    replaces_a_model, card = _holds_a_model(target), target / CARD
+    """Moves the written files into the target, in place of an earlier model's. Someone else's README stays."""
+    replaces_a_model = _holds_a_model(target)
+    card = target / CARD
     if card.is_file() and CARD_MARK.encode() not in card.read_bytes():
         (written / CARD).unlink(missing_ok=True)
     target.mkdir(parents=True, exist_ok=True)
@@ -65,12 +77,14 @@ def _publish(written: Path, target: Path) -> None:
     mode = written.stat().st_mode & 0o666
     for path in [path for path in written.rglob("*") if path.is_file()]:
         path.chmod(mode)
-        (destination := target / path.relative_to(written)).parent.mkdir(parents=True, exist_ok=True)
+        destination = target / path.relative_to(written)
+        destination.parent.mkdir(parents=True, exist_ok=True)
         path.replace(destination)
 
 
 @contextmanager
 def writing_to(folder: str) -> Iterator[None]:
+    """Reports a failure to write as a StorageError that names the user's folder."""
     try:
         yield
     except (OSError, SafetensorError) as error:
@@ -89,7 +103,8 @@ def staged(folder: str) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"Cannot write to the folder {folder}: {error.strerror}.") from None
     with staging as name, FileLock(Path(name, _LOCK)):
-        (written := Path(name, "model")).mkdir()
+        written = Path(name, "model")
+        written.mkdir()
         yield written
         with writing_to(folder):
             _publish(written, target)

@@ -11,12 +11,14 @@ from transformers.modeling_utils import load_state_dict
 
 from tokenloom.adapting.model import Tensor
 
-SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
+SINGLE = "model.safetensors"
+INDEX = "model.safetensors.index.json"
 # transformers loads the first of these that a folder has.
 MAIN_FILES = (SINGLE, INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json")
 
 
 def main_file(names: Iterable[str]) -> str | None:
+    """Which of these files transformers would load the weights from."""
     present = set(names)
     return next((name for name in MAIN_FILES if name in present), None)
 
@@ -31,6 +33,7 @@ def shards_of(folder: Path, main: str | None) -> list[str]:
 
 
 def names_in(folder: Path) -> list[str]:
+    """The names of the folder's files that hold its tensors."""
     return shards_of(folder, main_file(path.name for path in folder.iterdir()))
 
 
@@ -47,7 +50,7 @@ def tensors_in(folder: Path) -> Iterator[tuple[str, Callable[[], Tensor]]]:
 
 
 def _plain_name(name: str, prefix: str) -> str:
-    """Without the differences that loading passes over: the base model's prefix, and TensorFlow's names."""
+    """A tensor's name, without what loading passes over: the base model's prefix, and TensorFlow's spellings."""
     name = name.removeprefix(f"{prefix}.")
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
 
