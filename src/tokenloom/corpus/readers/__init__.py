@@ -71,15 +71,20 @@ _CORRUPT = (
 
 
 def holds_records(suffixes: tuple[str, str]) -> bool:
+    """Whether a file's name says that it holds records with fields, and not plain text."""
     return _FORMATS.get(suffixes[0], "text") != "text"
 
 
 def needs_seeking(suffix: str, compression: str) -> bool:
-    return not compression and (suffix in (".zip", *extraction.BINARY) or _FORMATS.get(suffix) in _SEEKING)
+    """Whether the reader jumps about in the file itself. A compressed file is unpacked into a copy first."""
+    if compression:
+        return False
+    return suffix in (".zip", *extraction.BINARY) or _FORMATS.get(suffix) in _SEEKING
 
 
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
+    """Turns what a reader raises into an InputError that names the file."""
     try:
         yield
     except FileError as error:
@@ -95,6 +100,7 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def row_group_ranges(stream: IO[bytes], name: str, size: int) -> dict[range, float]:
+    """Divides a Parquet file's row groups into ranges of about `size` bytes, each with its share of the data."""
     with _naming(name):
         return columnar.row_group_ranges(stream, size)
 
@@ -109,9 +115,9 @@ def _seekable(stream: Any, stack: ExitStack) -> Any:
 def _zip_placements(stream: Any, options: FileOptions) -> dict[str, placement.Placement]:
     sizes = {f"/./{name}": size for name, size in archives.zip_sizes(stream).items()}
     left_out = file_names.about_data_sets(sizes)
-    read = {path: size for path, size in sizes.items() if path not in left_out and not file_names.is_clutter(path)}
-    found = placement.of_files(read, set(sizes), options.reading)
-    return {path.removeprefix("/./"): place for path, place in found.items()}
+    to_read = {path: size for path, size in sizes.items() if path not in left_out and not file_names.is_clutter(path)}
+    places = placement.of_files(to_read, set(sizes), options.reading)
+    return {path.removeprefix("/./"): place for path, place in places.items()}
 
 
 def _archive(stream: Any, options: FileOptions, depth: int) -> Iterator[tuple[str, Batch]]:
@@ -119,7 +125,8 @@ def _archive(stream: Any, options: FileOptions, depth: int) -> Iterator[tuple[st
         raise FileError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
     is_zip = options.suffix == ".zip"
     places = _zip_placements(stream, options) if is_zip else {}
-    for name, member in archives.zip_members(stream) if is_zip else archives.tar_members(stream):
+    members = archives.zip_members(stream) if is_zip else archives.tar_members(stream)
+    for name, member in members:
         place = places.get(name) if is_zip else placement.IN_A_STREAM
         if place and not file_names.is_clutter(name):
             shown = f"{options.name}/{storable(name)}"
@@ -128,6 +135,7 @@ def _archive(stream: Any, options: FileOptions, depth: int) -> Iterator[tuple[st
 
 
 def _not_text(options: FileOptions, head: str) -> Batch:
+    """Drops a binary file that was merely found in a folder, and refuses one that was meant to be read."""
     if head.startswith("SQLite format 3\0"):
         problem = "is an SQLite database. Export the table with the text, as CSV or JSON Lines"
         if options.placement.is_named:
@@ -144,61 +152,83 @@ def _not_text(options: FileOptions, head: str) -> Batch:
 
 
 def _records(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
+    """Reads a file of records, and warns if its first texts look like JSON or HTML."""
     is_first = not (options.row_groups and options.row_groups.start)  # a part from the middle says little of the file
     for batch in map(chats.with_cells_decoded, READERS[kind](stream, options)):
         if is_first and len(batch.entries):
             is_first = False
-            yield noted(*sniffing.notes_on_fields(replace(batch, entries=batch.entries[:20]).listed()))
+            first_entries = replace(batch, entries=batch.entries[:20]).listed()
+            yield noted(*sniffing.notes_on_fields(first_entries))
         yield batch
+
+
+def _text_with_warning(stream: Any, options: FileOptions, warning: Notice) -> Iterator[Batch]:
+    return chain([noted(warning)], plain.read(stream, options))
+
+
+def _unannounced_json(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
+    """Reads a file that holds JSON records, though its name does not say so."""
+    if not sniffing.may_be_records(options.suffixes):
+        note = f"is JSON, and its keys are read as text. To take its texts alone, pass --format {kind}."
+        return _text_with_warning(stream, options, Notice("json_as_text", note))
+    if options.reading.extract is not False or options.reading.text:
+        return _records(stream, kind, options)
+    raise FileError(
+        f"this looks like JSON. Pass --format {kind} to take its texts (`format:` in a domain file), "
+        "or --format text to train on it as it stands"
+    )
 
 
 def _textual(stream: Any, kind: str, options: FileOptions) -> Iterator[Batch]:
     """Reads a file of characters as what it holds, which its name may not say."""
-    head, reading = options.head(stream), options.reading
+    head = options.head(stream)
     if options.suffix in _NOT_TEXT or sniffing.is_binary(head):
         return iter([_not_text(options, head)])
     if kind == "jsonl" and sniffing.is_json_document(head):
         kind = "json"
     if kind != "text":
         return _records(stream, kind, options)
-    if reading.format is None and options.suffix in sniffing.ANNOTATED:
-        note = (
-            f"is markup, and its {sniffing.ANNOTATED[options.suffix]} are read as text. Convert it to plain text first."
-        )
-        return chain([noted(Notice("annotations_as_text", note))], plain.read(stream, options))
-    if reading.format is None and (markup := sniffing.markup_of(options.suffix, head)):
+    if options.reading.format is not None:
+        return plain.read(stream, options)
+
+    if options.suffix in sniffing.ANNOTATED:
+        annotations = sniffing.ANNOTATED[options.suffix]
+        note = f"is markup, and its {annotations} are read as text. Convert it to plain text first."
+        return _text_with_warning(stream, options, Notice("annotations_as_text", note))
+    markup = sniffing.markup_of(options.suffix, head)
+    if markup:
         is_extracted = extraction.is_wanted(markup, options)
         return extraction.read(stream, markup, options) if is_extracted else plain.read(stream, options)
-    if reading.format is None and not options.placement.json_is_code and (records := sniffing.json_format(head)):
-        if not sniffing.may_be_records(options.suffixes):
-            note = f"is JSON, and its keys are read as text. To take its texts alone, pass --format {records}."
-            return chain([noted(Notice("json_as_text", note))], plain.read(stream, options))
-        if reading.extract is not False or reading.text:
-            return _records(stream, records, options)
-        raise FileError(
-            f"this looks like JSON. Pass --format {records} to take its texts (`format:` in a domain file), "
-            "or --format text to train on it as it stands"
-        )
+    json_kind = None if options.placement.json_is_code else sniffing.json_format(head)
+    if json_kind:
+        return _unannounced_json(stream, json_kind, options)
     return plain.read(stream, options)
 
 
 def _kind(options: FileOptions) -> str:
+    """The key in READERS that the file's options or its name call for."""
+    if options.reading.format:
+        return options.reading.format
     is_settings = options.placement.json_is_code and options.suffixes == (".json", "")
-    return options.reading.format or ("text" if is_settings else _FORMATS.get(options.suffix, "text"))
+    return "text" if is_settings else _FORMATS.get(options.suffix, "text")
 
 
 def holds_lines(options: FileOptions) -> bool:
     """Whether, by its name and options, the file may have a document a line. It can then be entered anywhere."""
-    if options.suffixes[1] or options.suffix in (".zip", ".tar", *_NOT_TEXT):
+    _, compression = options.suffixes
+    if compression or options.suffix in (".zip", ".tar", *_NOT_TEXT):
         return False
-    return _kind(options) == "jsonl" or (_kind(options) == "text" and plain.may_hold_lines(options))
+    kind = _kind(options)
+    return kind == "jsonl" or (kind == "text" and plain.may_hold_lines(options))
 
 
 def byte_ranges(stream: Any, options: FileOptions, size: int, step: int) -> list[ranges.ByteRange]:
+    """Divides a file of `size` bytes into ranges of `step` bytes. There are none if it must be read in one piece."""
     return ranges.split(stream, _kind(options), options, size, step)
 
 
 def read_range(stream: Any, options: FileOptions, part: ranges.ByteRange) -> Iterator[tuple[str, Batch]]:
+    """Reads one of a file's `byte_ranges`, as `read` does a whole file."""
     if not part.start:
         sample = ranges.sample_at_start(stream, options) if part.fields else None
         reading = options.reading.model_copy(update={"split": "line"})
@@ -206,21 +236,27 @@ def read_range(stream: Any, options: FileOptions, part: ranges.ByteRange) -> Ite
         return
     stream = ranges.window(stream, part)
     reading = options.reading.model_copy(update={"text": part.fields or (), "split": "line"})
-    later = replace(options, reading=reading, is_continued=True, first_line=part.first_line, sample=[])
-    later = replace(later, has_splits=part.has_splits)
+    later = replace(
+        options, reading=reading, is_continued=True, first_line=part.first_line, sample=[], has_splits=part.has_splits
+    )
     with _naming(options.name):
         for batch in READERS[_kind(options)](stream, later):
             yield options.name, batch if part.fields is None else chats.with_cells_decoded(batch)
 
 
 def read(stream: Any, options: FileOptions, depth: int = 0) -> Iterator[tuple[str, Batch]]:
-    (suffix, compression), kind = options.suffixes, _kind(options)
+    """Yields a file's batches, each with the name of the file or archive member that it came from.
+
+    `depth` is the number of archives that the file lies within.
+    """
+    suffix, compression = options.suffixes
+    kind = _kind(options)
     is_document = suffix in extraction.BINARY and extraction.is_wanted(suffix[1:], options)
     with _naming(options.name), ExitStack() as stack:
-        original, stream = stream, archives.buffered(stream)
-        if (tool := sniffing.pointer_of(stream.peek(1024))) and (
-            is_document or suffix not in _NOT_TEXT or options.placement.is_named
-        ):
+        original = stream
+        stream = archives.buffered(stream)
+        tool = sniffing.pointer_of(stream.peek(1024))
+        if tool and (is_document or suffix not in _NOT_TEXT or options.placement.is_named):
             yield options.name, Batch([Bad(f"this is only a {tool} pointer. Fetch the file itself first")], [1])
             return
         if compression:
@@ -233,6 +269,9 @@ def read(stream: Any, options: FileOptions, depth: int = 0) -> Iterator[tuple[st
             return
         if is_document:
             batches = extraction.read(stream, suffix[1:], options)
+        elif kind in _SEEKING:
+            batches = _records(stream, kind, options)
         else:
-            batches = _records(stream, kind, options) if kind in _SEEKING else _textual(stream, kind, options)
-        yield from ((options.name, batch) for batch in batches)
+            batches = _textual(stream, kind, options)
+        for batch in batches:
+            yield options.name, batch

@@ -20,14 +20,18 @@ class _Raw(io.RawIOBase):
     """Lets any stream be buffered, and so be peeked at."""
 
     def __init__(self, stream: Any) -> None:
-        self._stream, self._is_first = stream, True
+        self._stream = stream
+        self._is_first = True
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         data = self._stream.read(len(buffer))
-        while self._is_first and len(data) < len(buffer) and (more := self._stream.read(len(buffer) - len(data))):
+        while self._is_first and len(data) < len(buffer):
+            more = self._stream.read(len(buffer) - len(data))
+            if not more:
+                break
             data += more
         self._is_first = False
         buffer[: len(data)] = data
@@ -35,10 +39,11 @@ class _Raw(io.RawIOBase):
 
 
 class _Buffered(io.BufferedReader):
-    """Its first `peek` gives a whole chunk, whatever the stream, so that a file is judged the same everywhere."""
+    """A stream whose first `peek` always gives a whole chunk, so that a file is judged the same everywhere."""
 
 
 def buffered(stream: Any) -> Any:
+    """Wraps a stream so that it can be peeked at, unless it is wrapped already."""
     return stream if type(stream) is _Buffered else _Buffered(_Raw(stream), _CHUNK)
 
 
@@ -46,23 +51,36 @@ class _Streams:
     """Decompresses streams that follow one another. `bz2.open` and `lzma.open` take a damaged one for the end."""
 
     def __init__(self, stream: Any, decompressor: Callable[[], Any]) -> None:
-        self._stream, self._new, self._current = stream, decompressor, decompressor()
+        self._stream = stream
+        self._new_decompressor = decompressor
+        self._current = decompressor()
+
+    def _start_of_next_stream(self) -> Any:
+        """The first bytes after the current stream and its padding. There are none at the end of the file."""
+        data = self._current.unused_data.lstrip(b"\0")
+        while not data:
+            more = self._stream.read(_CHUNK)
+            if not more:
+                break
+            data = more.lstrip(b"\0")
+        return data
 
     def read(self, size: int) -> bytes:
         while True:
             if self._current.eof:
-                data = self._current.unused_data.lstrip(b"\0")  # streams may be padded
-                while not data and (more := self._stream.read(_CHUNK)):
-                    data = more.lstrip(b"\0")
+                data = self._start_of_next_stream()
                 if not data:
                     return b""
-                self._current = self._new()
-            elif not self._current.needs_input:
+                self._current = self._new_decompressor()
+            elif self._current.needs_input:
+                data = self._stream.read(_CHUNK)
+                if not data:
+                    raise CutShortError("it ends within a compressed stream")
+            else:
                 data = b""
-            elif not (data := self._stream.read(_CHUNK)):
-                raise CutShortError("it ends within a compressed stream")
-            if found := self._current.decompress(data, size):
-                return bytes(found)
+            decompressed = self._current.decompress(data, size)
+            if decompressed:
+                return bytes(decompressed)
 
 
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {
@@ -75,13 +93,14 @@ _UNPACKERS: dict[str, Callable[[Any], Any]] = {
 
 
 def unpacked(stream: Any, compression: str) -> Any:
+    """The decompressed stream. `compression` is a suffix, such as ".gz"."""
     if not stream.peek(1):
         raise CutShortError("it is empty")
     return buffered(_UNPACKERS[compression](stream))
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """`tarfile` takes a damaged or missing header for the end of the archive."""
+    """Refuses a damaged or missing header, which `tarfile` takes for the end of the archive."""
 
     @classmethod
     def fromtarfile(cls, tar: Any) -> Self:
@@ -98,20 +117,23 @@ class _StrictHeader(tarfile.TarInfo):
 
 
 def tar_members(stream: Any) -> Iterator[tuple[str, Any]]:
+    """Yields the name and stream of each file in a tar archive."""
     # Reading on past the end mark finds archives that were joined, and lets a compression check its sum.
     with tarfile.open(fileobj=stream, mode="r|", tarinfo=_StrictHeader, ignore_zeros=True) as tar:
         yield from ((entry.name, tar.extractfile(entry)) for entry in tar if entry.isfile())
 
 
 def zip_members(stream: Any) -> Iterator[tuple[str, Any]]:
+    """Yields the name and stream of each member of a zip archive, after checking that all are listed."""
     stream.seek(max(stream.seek(0, io.SEEK_END) - (1 << 17), 0))
-    ending = stream.read().rpartition(b"PK\5\6")[2]
+    end_record = stream.read().rpartition(b"PK\5\6")[2]
     with zipfile.ZipFile(stream) as archive:
-        members, stated = archive.infolist(), int.from_bytes(ending[6:8], "little")
+        members = archive.infolist()
+        stated = int.from_bytes(end_record[6:8], "little")
         if stated not in (len(members) & 0xFFFF, 0xFFFF):
             raise CutShortError(f"it lists {len(members):,} of its {stated:,} members")
         stream.seek(0)
-        if stream.read(4) == b"PK\3\4" and min((it.header_offset for it in members), default=1):
+        if stream.read(4) == b"PK\3\4" and min((member.header_offset for member in members), default=1):
             raise CutShortError("its first members are not listed; were two archives joined?")
         for member in members:
             if member.flag_bits & 1:
@@ -121,12 +143,16 @@ def zip_members(stream: Any) -> Iterator[tuple[str, Any]]:
 
 
 def zip_sizes(stream: Any) -> dict[str, int]:
+    """The unpacked size of each file in a zip archive."""
     with zipfile.ZipFile(stream) as archive:
         return {member.filename: member.file_size for member in archive.infolist() if not member.is_dir()}
 
 
 def check_zip(stream: Any) -> None:
-    """For formats that are zip files inside, whose libraries do without a part that they cannot find."""
+    """Reads every member of a zip file, to find any damage.
+
+    It is for formats that are zip files inside, whose libraries do without a part that they cannot find.
+    """
     for _, member in zip_members(stream):
         while member.read(_CHUNK):
             pass

@@ -26,10 +26,9 @@ def _if_valid(texts: Any) -> Any:
 
 
 class Block:
-    """Some whole lines."""
+    """Some whole lines, as bytes. The data must end in a line feed and a spare window."""
 
     def __init__(self, data: bytes, first: int) -> None:
-        """`data` ends in a line feed and a spare window."""
         self.first = first  # the number of its first line
         self._data = np.frombuffer(data, np.uint8)
         self._size = len(data) - WINDOW
@@ -41,12 +40,13 @@ class Block:
         return self._count
 
     def text(self) -> str:
-        """Without the last line's end."""
+        """The decoded lines as one string, without the last line's end."""
         return str(self._data[: self._size - 1].data, "utf-8", KEEP_BYTES)
 
     def lines(self) -> Any:
-        """As an Arrow array; or None if a byte is not valid."""
-        out, offsets = np.empty(len(self._data), np.uint8), np.empty(self._size + 1, np.int64)
+        """The lines as an Arrow array, or None if a byte is not valid UTF-8."""
+        out = np.empty(len(self._data), np.uint8)
+        offsets = np.empty(self._size + 1, np.int64)
         offsets[0] = 0
         self._count = kernel.split(self._data, self._size, out, offsets)
         return _if_valid(strings_in(out, offsets[: self._count + 1].copy()))
@@ -66,10 +66,12 @@ class Block:
 
 
 def is_utf8(stream: Any, options: FileOptions) -> bool:
+    """Whether the file is in UTF-8, which `blocks` needs."""
     return options.is_continued or options.encoding(stream) == "utf-8"
 
 
 def blocks(stream: Any, options: FileOptions) -> Iterator[Block]:
+    """Reads a file of UTF-8 in blocks of whole lines, each about as large as a batch."""
     # In Latin-1 each byte is a character, so this only unifies the line ends.
     text = options.decoded(stream)
     text.reconfigure(encoding="latin-1", errors="strict")

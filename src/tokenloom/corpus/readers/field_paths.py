@@ -7,13 +7,16 @@ from unicodedata import normalize
 
 @lru_cache(4096)
 def folded(name: str) -> str:
+    """A field's name in the form in which names are compared, whatever their case and spacing."""
     return normalize("NFC", " ".join(str(name).split()).casefold())
 
 
 def values_at(node: Any, path: str) -> list[Any]:
     """All that lies at a dotted path. Lists are passed through, and a key may itself hold a dot."""
     if isinstance(node, list):
-        return [value for item in node for value in values_at(item, path)] if node or path else [None]
+        if not node and not path:
+            return [None]
+        return [value for item in node for value in values_at(item, path)]
     if not path or node is None:
         return [node]
     if not isinstance(node, dict):

@@ -18,35 +18,47 @@ from tokenloom.corpus.readers.field_paths import folded, values_at
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.errors import InputError
 
-NOT_MET, NO_FIELD, OTHER_FOLDER = Dropped("where"), Dropped("where_field_missing"), Dropped("file_outside_where")
+NOT_MET = Dropped("where")
+NO_FIELD = Dropped("where_field_missing")
+OTHER_FOLDER = Dropped("file_outside_where")
 _REMEMBERED = 10_000  # values of a field that are known to pass
 parse = lru_cache(256)(Condition.parse)
+Read = Callable[[FileOptions], Iterator[tuple[str, Batch]]]
 
 
 def folder_fields(name: str) -> dict[str, str]:
-    """Hive's way: `lang=de/a.parquet` has the field lang."""
-    found = re.findall(r"(?<=/)([^/=?]+)=([^/]*)(?=/)", name) if "=" in name else []
-    return {folded(unquote(key)): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in found}
+    """The fields that a path's folders give, in Hive's way: `lang=de/a.parquet` has the field lang."""
+    pairs = re.findall(r"(?<=/)([^/=?]+)=([^/]*)(?=/)", name) if "=" in name else []
+    return {folded(unquote(key)): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
 
 
 class RecordFilter:
+    """Tests records against the conditions of `where`."""
+
     def __init__(self, where: Sequence[str]) -> None:
         self.conditions = list(map(parse, where))
         self.found: set[str] = set()  # the fields that some record has had
-        self._tests = [(it, tuple(it.field.split(".")), set[str](), it.order_test) for it in self.conditions]
+        # Each condition with its field's keys, the strings known to pass, and its test of a number.
+        # These are plain tuples, which `verdict` unpacks fastest.
+        self._tests = [
+            (condition, tuple(condition.field.split(".")), set[str](), condition.order_test)
+            for condition in self.conditions
+        ]
 
     def _verdict(self, condition: Condition, values: list[Any]) -> Dropped | Bad | None:
         if values:
             self.found.add(condition.field)
         try:
-            holds = condition.holds([None if isinstance(it, Dropped) else it for it in values])
+            holds = condition.holds([None if isinstance(value, Dropped) else value for value in values])
         except MismatchError as error:
             return Bad(str(error))
-        return None if holds else NO_FIELD if holds is None else NOT_MET
+        if holds is None:
+            return NO_FIELD
+        return None if holds else NOT_MET
 
     def verdict(self, record: Any) -> Dropped | Bad | None:
-        """None if the record stays. Most records take the short way, at the top of the loop."""
-        first = None
+        """Why a record is left out, or None if it stays. Most records take the short way, at the top of the loop."""
+        first_failure = None
         for condition, keys, passing, is_in_order in self._tests:
             value = record
             for key in keys:
@@ -57,11 +69,12 @@ class RecordFilter:
             elif is_in_order and type(value) in (int, float) and is_in_order(value) and condition.field in self.found:
                 continue
             values = values_at(record, condition.field) if isinstance(record, dict | list) else []
-            if found := self._verdict(condition, values):
-                first = first or found
+            failure = self._verdict(condition, values)
+            if failure:
+                first_failure = first_failure or failure
             elif type(value) is str and len(passing) < _REMEMBERED and len(value) < 100:
                 passing.add(value)
-        return first
+        return first_failure
 
     def _column_passes(self, condition: Condition, column: Any) -> bool:
         self.found.add(condition.field)
@@ -73,7 +86,7 @@ class RecordFilter:
         return not any(self._verdict(condition, [value]) for value in pc.unique(column).to_pylist())
 
     def all_pass(self, columns: Sequence[Any]) -> bool:
-        """Takes a flat Arrow array for each condition. It spares turning rows into records."""
+        """Whether every row passes, given a flat Arrow array for each condition. This spares making records."""
         return all(map(self._column_passes, self.conditions, columns))
 
 
@@ -81,17 +94,16 @@ def without_fields(batch: Batch, reading: Reading) -> Batch:
     """Applies `where` to documents that are no records. Only a TMX segment has a field, which is its `lang`."""
     if not reading.where:
         return batch
-    where, groups = RecordFilter(reading.where), batch.groups or [None] * len(batch.entries)
-    entries = [
-        (isinstance(entry, str) and where.verdict({"lang": group} if group else {})) or entry
-        for entry, group in zip(batch.listed(), groups, strict=True)
-    ]
-    return replace(
-        batch, entries=entries, groups=batch.groups if reading.group_by else None, found=frozenset(where.found)
-    )
-
-
-Read = Callable[[FileOptions], Iterator[tuple[str, Batch]]]
+    where = RecordFilter(reading.where)
+    groups = batch.groups or [None] * len(batch.entries)
+    entries = []
+    for entry, group in zip(batch.listed(), groups, strict=True):
+        left_out = None
+        if isinstance(entry, str):
+            left_out = where.verdict({"lang": group} if group else {})
+        entries.append(left_out or entry)
+    kept_groups = batch.groups if reading.group_by else None
+    return replace(batch, entries=entries, groups=kept_groups, found=frozenset(where.found))
 
 
 def _with_split(fields: Mapping[str, str], options: FileOptions) -> dict[str, str]:
@@ -99,8 +111,9 @@ def _with_split(fields: Mapping[str, str], options: FileOptions) -> dict[str, st
 
 
 def left_to_the_file(fields: Mapping[str, str], options: FileOptions) -> FileOptions:
-    """What the fields of its path settle is not asked of a file."""
-    fields, reading = _with_split(fields, options), options.reading
+    """The options for reading a file, without what the fields of its path have settled."""
+    fields = _with_split(fields, options)
+    reading = options.reading
     if not fields:
         return options
     rest = {
@@ -114,7 +127,10 @@ def left_to_the_file(fields: Mapping[str, str], options: FileOptions) -> FileOpt
 
 
 def _counted_as_left_out(options: FileOptions, read: Read) -> Iterator[tuple[str, Batch]]:
-    """A test split may lack fields that the others have. It is then counted as far as it could be read."""
+    """Reads a test split only to count its records as left out.
+
+    A test split may lack fields that the others have. It is then counted as far as it could be read.
+    """
     try:
         for name, batch in read(replace(options, reading=options.reading.model_copy(update={"where": ()}))):
             yield name, Batch([splits.LEFT_OUT] * len(batch.entries), batch.lines, found=frozenset())
@@ -124,9 +140,12 @@ def _counted_as_left_out(options: FileOptions, read: Read) -> Iterator[tuple[str
 
 def with_fields_of_path(fields: Mapping[str, str], options: FileOptions, read: Read) -> Iterator[tuple[str, Batch]]:
     """Reads a file as if each of its records had these fields, and the file's split."""
-    own, fields, reading = left_to_the_file(fields, options), _with_split(fields, options), options.reading
+    own = left_to_the_file(fields, options)
+    fields = _with_split(fields, options)
+    reading = options.reading
     by_path = RecordFilter([condition for condition in reading.where if condition not in own.reading.where])
-    if verdict := by_path.verdict(fields):  # the file is not even opened
+    verdict = by_path.verdict(fields)
+    if verdict:  # the file is not even opened
         left_out = OTHER_FOLDER if isinstance(verdict, Dropped) else verdict
         yield options.name, Batch([left_out], [1], found=frozenset(by_path.found))
         return
@@ -135,7 +154,8 @@ def with_fields_of_path(fields: Mapping[str, str], options: FileOptions, read: R
         return
     for name, batch in read(own):
         if reading.where:
-            batch = without_fields(batch, own.reading) if batch.found is None else batch
+            if batch.found is None:  # the reader did not apply `where`
+                batch = without_fields(batch, own.reading)
             found = frozenset({*by_path.found, *(batch.found or ())})
             batch = replace(batch, found=found, known=(*fields, *batch.known))
         if reading.group_by and not own.reading.group_by:

@@ -29,12 +29,13 @@ def _parsed(lines: list[str], first: int) -> Iterator[tuple[int, Any]]:
 
 
 def _columns(block: byte_lines.Block, names: list[str]) -> fields.Columns | None:
+    """Takes some fields out of all the block's records at once, or returns None if the kernel cannot."""
     texts = {}
     for name in names:
-        found = block.field(name)
-        if found is None:
+        column = block.field(name)
+        if column is None:
             return None
-        texts[name], lines = found
+        texts[name], lines = column
     return fields.Columns(texts, lines.tolist())
 
 
@@ -45,31 +46,39 @@ def numbered_lines(stream: Any, options: FileOptions, needed: list[str] | None =
             yield from _parsed(lines, first)
         return
     for block in byte_lines.blocks(stream, options):
-        if needed and (columns := _columns(block, needed)):
+        columns = _columns(block, needed) if needed else None
+        if columns:
             yield block.first, columns
         else:
             yield from _parsed(lines_in(block.text()), block.first)
 
 
 def read_lines(stream: Any, options: FileOptions) -> Iterator[Batch]:
+    """Reads JSON Lines."""
     needed: list[str] = []
     return fields.documents(numbered_lines(stream, options, needed), options, needed)
 
 
 @dataclass(frozen=True)
 class _HeldOut:
+    """A record of what will be a test split, if a training split follows."""
+
     record: Any
 
 
 class _Tables:
-    """The keys that a file's tables stand under are their splits. For `where`, they are the field `split`."""
+    """Tells a file's splits by the keys that its tables stand under. For `where`, these are the field `split`."""
 
     def __init__(self, reading: Reading) -> None:
-        self.is_chosen, self._leaves_out = splits.is_chosen(reading), splits.are_left_out(reading)
+        self.is_chosen = splits.is_chosen(reading)
+        self._leaves_out = splits.are_left_out(reading)
         self._has_training = False
 
     def without_test_splits(self, records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-        """A table is a test split only beside a training split, which may come later. Until then it waits in a file."""
+        """Leaves out the records of test splits.
+
+        A table is a test split only beside a training split, which may come later. Until then it waits in a file.
+        """
         with tempfile.SpooledTemporaryFile(1 << 24) as waiting:
             count = 0
             for line, record in records:
@@ -83,15 +92,21 @@ class _Tables:
                 yield line, splits.LEFT_OUT if self._has_training else record
 
     def labelled(self, key: str, record: Any) -> Any:
-        self._has_training |= "train" in key.lower()
+        """Marks a record with the split that its table's key names, where that matters."""
+        if "train" in key.lower():
+            self._has_training = True
         if self._leaves_out and splits.is_held_out(key) and not isinstance(record, _HeldOut):
             return splits.LEFT_OUT if self._has_training else _HeldOut(record)
         if not self.is_chosen or not isinstance(record, str | dict):
             return record
-        return {"split": key, **({"text": record} if isinstance(record, str) else record)}
+        if isinstance(record, str):
+            return {"split": key, "text": record}
+        return {"split": key, **record}
 
 
 class Shape(Enum):
+    """What a JSON object is to the reader."""
+
     RECORD = auto()
     WHOLE = auto()  # columns or rows that make records only together, so they are held in memory at once
     TABLE = auto()  # records keyed by id
@@ -99,9 +114,12 @@ class Shape(Enum):
 
 
 def _letters(node: Any, name: str | None = None) -> int:
-    """In all of a value, or in its fields of one name."""
-    found = (it for path, it in fields.leaves(node) if name is None or folded(path.rpartition(".")[2]) == name)
-    return sum(map(fields.count_letters, found))
+    """Counts the letters in all of a value, or in its fields of one name."""
+    total = 0
+    for path, value in fields.leaves(node):
+        if name is None or folded(path.rpartition(".")[2]) == name:
+            total += fields.count_letters(value)
+    return total
 
 
 def _is_table(node: Any) -> bool:
@@ -123,19 +141,20 @@ def _holds_records(node: Any) -> bool:
 
 
 def _shape(node: dict[str, Any], tops: frozenset[str]) -> Shape:
-    """`tops` are the first names in the wanted fields' paths."""
+    """Tells what an object is. `tops` are the first names in the wanted fields' paths."""
     values = list(node.values())
     addressed = {folded(key): value for key, value in node.items() if folded(key) in tops}
     if {"columns", "data"} <= node.keys() and isinstance(node["data"], list) and not _holds_records(node["data"]):
         return Shape.WHOLE
     if values and _has_ids(node) and not addressed and not any(isinstance(value, list) for value in values):
-        return Shape.WRAPPER if all(_is_table(it) and _has_ids(it) for it in values) else Shape.TABLE
+        return Shape.WRAPPER if all(_is_table(value) and _has_ids(value) for value in values) else Shape.TABLE
     tables = [value for value in values if _holds_records(value)]
     for name, text in addressed.items():
         if isinstance(text, str):  # unless it only describes a table, which has far more in that field
             return Shape.WRAPPER if _letters(tables, name) > 2 * _letters(text) else Shape.RECORD
     if _is_table(node) and not addressed:
-        is_nested = all(_is_table(it) for it in values) or len({frozenset(it) for it in values if it}) > len(values) / 2
+        key_sets = {frozenset(value) for value in values if value}
+        is_nested = all(map(_is_table, values)) or len(key_sets) > len(values) / 2
         return Shape.WRAPPER if tables and is_nested else Shape.TABLE
     # A record's own list, such as its authors, does not make it a wrapper.
     if tables and (2 * _letters(tables) >= _letters(node) or any(_letters(tables, name) for name in tops)):
@@ -152,16 +171,18 @@ def _rows(whole: dict[str, Any], tops: frozenset[str], tables: _Tables) -> Itera
     lists = [value for value in values if isinstance(value, list)]
     if lists == values and len(set(map(len, lists))) == 1 and "train" not in whole:  # {"text": […], "label": […]}
         return (dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True))
-    if is_addressed and _is_table(whole) and all(it is None or _has_ids(it) for it in values):  # {"text": {"0": …}}
+    # {"text": {"0": …}}
+    if is_addressed and _is_table(whole) and all(column is None or _has_ids(column) for column in values):
         rows = dict.fromkeys(row for column in values for row in column or ())
         return ({name: (column or {}).get(row) for name, column in whole.items()} for row in rows)
-    is_prose = lists == values and all(any(" " in str(item) for item in each) for each in lists)
+    is_prose = lists == values and all(any(" " in str(item) for item in items) for items in lists)
     if is_prose and tops == {"text"} and not is_addressed:  # {"train": ["…"], "test": ["…", "…"]}
-        return (tables.labelled(key, item) for key, each in whole.items() for item in each)
+        return (tables.labelled(key, item) for key, items in whole.items() for item in items)
     return [whole]
 
 
 def _keys(cursor: Cursor) -> Iterator[str]:
+    """Yields each key of the object at the cursor, and stops before its value, which the caller must read."""
     for _ in cursor.items("}"):
         key = cursor.value()[1]
         cursor.take(":")
@@ -169,27 +190,33 @@ def _keys(cursor: Cursor) -> Iterator[str]:
 
 
 def _as_record(value: Any) -> Any:
-    """A row of mixed cells, as pandas writes with orient="values", gets names for them."""
-    if isinstance(value, list) and len(kinds := set(map(type, value)) - {type(None)}) > 1 and not kinds & {dict, list}:
-        return {f"column {at}": cell for at, cell in enumerate(value, 1)}
+    """Gives names to a row of mixed cells, as pandas writes with orient="values". Other values stay as they are."""
+    if not isinstance(value, list):
+        return value
+    kinds = set(map(type, value)) - {type(None)}
+    if len(kinds) > 1 and not kinds & {dict, list}:
+        return {f"column {number}": cell for number, cell in enumerate(value, 1)}
     return value
 
 
 def _wrapped(cursor: Cursor, tops: frozenset[str], tables: _Tables, depth: int) -> Iterator[tuple[int, Any]]:
     """The records of every table in a wrapper. Prose that stands beside the tables is counted as left out."""
     for key in _keys(cursor):
-        is_addressed, start = folded(key) in tops, cursor.peek()
+        is_addressed = folded(key) in tops
+        start = cursor.peek()
         if start in "[{" and _holds_records(cursor.glimpse()[0]):
             for line, record in _records(cursor, tops, tables, depth + 1):
                 yield line, tables.labelled(key, {key: record} if is_addressed else record)
             continue
         line, value = cursor.value()
-        if is_addressed or (isinstance(value, dict) and tops & set(map(folded, value))):
-            yield line, {key: value} if is_addressed else value
+        if is_addressed:
+            yield line, {key: value}
+        elif isinstance(value, dict) and tops & set(map(folded, value)):
+            yield line, value
         else:
-            yield from (
-                (line, _BESIDE) for _, it in fields.leaves(value) if isinstance(it, str) and len(it.split()) > 2
-            )
+            for _, leaf in fields.leaves(value):
+                if isinstance(leaf, str) and len(leaf.split()) > 2:
+                    yield line, _BESIDE
 
 
 def _records(cursor: Cursor, tops: frozenset[str], tables: _Tables, depth: int = 0) -> Iterator[tuple[int, Any]]:
@@ -212,26 +239,33 @@ def _records(cursor: Cursor, tops: frozenset[str], tables: _Tables, depth: int =
         line = cursor.line
         whole = {key: _held(cursor) for key in _keys(cursor)}
         if _shape(whole, tops) is Shape.WRAPPER:  # its tables start further down than the glimpse reached
-            yield from ((line, it) for _, it in _wrapped(Cursor(io.StringIO(json.dumps(whole))), tops, tables, depth))
+            again = Cursor(io.StringIO(json.dumps(whole)))
+            yield from ((line, record) for _, record in _wrapped(again, tops, tables, depth))
         else:
             yield from ((line, row) for row in _rows(whole, tops, tables))
 
 
 def _held(cursor: Cursor) -> Any:
-    """A column, item by item, since the limit is on each item and not on all together."""
+    """Reads a column item by item, since the limit is on each item and not on all together."""
     if cursor.peek() == "[":
         return [cursor.value()[1] for _ in cursor.items("]")]
-    return {key: cursor.value()[1] for key in _keys(cursor)} if cursor.peek() == "{" else cursor.value()[1]
+    if cursor.peek() == "{":
+        return {key: cursor.value()[1] for key in _keys(cursor)}
+    return cursor.value()[1]
 
 
 def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
+    """Reads a JSON file as a stream, wherever in it the records are."""
     tops = frozenset(folded(field.partition(".")[0]) for field in options.reading.text or ("text",))
 
     def records() -> Iterator[tuple[int, Any]]:
         cursor = Cursor(options.decoded(stream))
         are_records = cursor.peek() == "{" and cursor.glimpse()[1]  # JSON Lines, or indented records in a row
         while start := cursor.peek():
-            yield from [cursor.value()] if are_records and start == "{" else _records(cursor, tops, tables)
+            if are_records and start == "{":
+                yield cursor.value()
+            else:
+                yield from _records(cursor, tops, tables)
 
     tables = _Tables(options.reading)
     return fields.documents(tables.without_test_splits(records()), options)

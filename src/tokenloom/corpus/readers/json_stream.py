@@ -22,7 +22,7 @@ _DECODER = json.JSONDecoder()
 
 
 def parse(text: str) -> Any:
-    """One whole value, or Bad."""
+    """Parses one whole JSON value, or returns Bad with the reason."""
     try:
         return from_json(text, cache_strings="keys")
     except (ValueError, TypeError) as error:
@@ -43,73 +43,84 @@ class Cursor:
     """Reads one JSON value at a time from a stream."""
 
     def __init__(self, text: io.TextIOBase) -> None:
-        self._text, self._buffer, self._at = text, "", 0
+        self._text = text
+        self._buffer = ""
+        self._position = 0
         self.line = 1
 
     def _fill(self) -> bool:
-        rest = self._buffer[self._at :]
+        """Reads more into the buffer, and says whether there was more."""
+        rest = self._buffer[self._position :]
         if len(rest) > MAX_CHARACTERS:
             raise too_long(self.line)
         more = self._text.read(max(BATCH_CHARACTERS, len(rest)))
-        self._buffer, self._at = rest + more, 0
+        self._buffer = rest + more
+        self._position = 0
         return bool(more)
 
     def _move(self, to: int) -> None:
-        self.line += self._buffer.count("\n", self._at, to)
-        self._at = to
+        self.line += self._buffer.count("\n", self._position, to)
+        self._position = to
 
     def peek(self) -> str:
-        while not (found := _NOT_SPACE.search(self._buffer, self._at)):
+        """Skips white space, and returns the next character without taking it. It is "" at the end."""
+        while True:
+            match = _NOT_SPACE.search(self._buffer, self._position)
+            if match:
+                self._move(match.start())
+                return match[0]
             self._move(len(self._buffer))
             if not self._fill():
                 return ""
-        self._move(found.start())
-        return found[0]
 
     def take(self, expected: str) -> str:
-        if not (found := self.peek()) or found not in expected:
+        """Takes the next character, which must be one of `expected`."""
+        character = self.peek()
+        if not character or character not in expected:
             raise FileError(f"not valid JSON (expected {' or '.join(expected)})", self.line)
-        self._at += 1
-        return found
+        self._position += 1
+        return character
 
     def value(self) -> tuple[int, Any]:
+        """Takes the next value, and returns it after the number of the line on which it starts."""
         self.peek()
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._buffer, self._at)
+                value, end = _DECODER.raw_decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 16
-                line = self.line + self._buffer.count("\n", self._at, error.pos)
+                line = self.line + self._buffer.count("\n", self._position, error.pos)
                 if not (is_cut and self._fill()):
                     raise FileError(f"not valid JSON ({error.msg})", line) from None
                 continue
             except RecursionError:
                 raise FileError(_TOO_DEEP, self.line) from None
-            text = self._buffer[self._at : end]
+            text = self._buffer[self._position : end]
             if end > len(self._buffer) - 16 and self._fill():  # a number may go on
                 continue
             if text.count("[") + text.count("{") > MAX_DEPTH:
                 value = parse(text)
             line = self.line
-            self._move(self._at + len(text))
+            self._move(self._position + len(text))
             return line, value
 
     def glimpse(self) -> tuple[Any, bool]:
         """As much of the next value as a megabyte holds, and whether another value follows it. Nothing is consumed."""
-        if len(self._buffer) - self._at < BATCH_CHARACTERS:
+        if len(self._buffer) - self._position < BATCH_CHARACTERS:
             self._fill()
         with suppress(ValueError, RecursionError):
-            value, end = _DECODER.raw_decode(self._buffer, self._at)
+            value, end = _DECODER.raw_decode(self._buffer, self._position)
             return value, bool(_NOT_SPACE.search(self._buffer, end))
         with suppress(ValueError):
-            return from_json(storable(self._buffer[self._at :]).replace("\\ud", "\\u0"), allow_partial=True), False
+            start = storable(self._buffer[self._position :]).replace("\\ud", "\\u0")
+            return from_json(start, allow_partial=True), False
         return None, False
 
     def items(self, closing: str) -> Iterator[None]:
         """Stops before each item of the array or object that starts here."""
         self.take("[{")
         if self.peek() == closing:
-            self._at += 1
+            self._position += 1
             return
         yield
         while self.take("," + closing) == ",":

@@ -23,6 +23,8 @@ codecs.register_error(KEEP_BYTES, _keep_bytes)
 
 @dataclass(frozen=True)
 class FileOptions:
+    """All that a reader is told about one file, or about one part of it."""
+
     name: str
     suffixes: tuple[str, str]  # the name may be a variable's, which has none
     reading: Reading
@@ -38,17 +40,20 @@ class FileOptions:
         return self.suffixes[0]
 
     def encoding(self, stream: Any) -> str:
-        """The byte-order mark's, else the one given."""
-        return str(webencodings.decode(stream.peek(3)[:3], self.reading.encoding)[1].codec_info.name)
+        """The file's encoding: that of its byte-order mark, or else the one given."""
+        _, encoding = webencodings.decode(stream.peek(3)[:3], self.reading.encoding)
+        return str(encoding.codec_info.name)
 
     def head(self, stream: Any, size: int = 4096) -> str:
         """The start of the text, which stays in the stream."""
         return str(stream.peek(size)[:size].decode(self.encoding(stream), "replace").lstrip("\ufeff"))
 
     def decoded(self, stream: Any, newline: str | None = None) -> io.TextIOWrapper:
+        """The stream as text, without a byte-order mark. An invalid byte is kept as a surrogate."""
         if self.is_continued:
             return io.TextIOWrapper(stream, "utf-8", KEEP_BYTES, newline)
         encoding = self.encoding(stream)
-        if stream.peek(3).startswith(mark := "\ufeff".encode(encoding, "ignore")):
+        mark = "\ufeff".encode(encoding, "ignore")
+        if stream.peek(3).startswith(mark):
             stream.read(len(mark))
         return io.TextIOWrapper(stream, encoding, KEEP_BYTES, newline)

@@ -14,7 +14,9 @@ from tokenloom.notices import Notice
 from tokenloom.reporting.wording import listed
 
 _MOST_BYTES = 256 << 20
-_MEMORY, _SECONDS, _SECONDS_A_MEGABYTE = 700_000_000, 4, 3
+_MEMORY = 700_000_000
+_SECONDS = 4
+_SECONDS_A_MEGABYTE = 3
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 _LEFT_OUT = {
     "locked_pdf": "needs a password, and was left out.",
@@ -25,11 +27,13 @@ _MOST_RIGHT_TO_LEFT = 0.02  # of its characters; a quoted word or two do no harm
 
 
 def _extracted(data: bytes) -> dict[str, Any]:
+    """Runs `pdf_text` on a PDF, within limits that grow with its size, and returns what that prints."""
     if len(data) > _MOST_BYTES:
         return {"problem": f"the PDF is over the limit of {_MOST_BYTES:,} bytes"}
     if b"%%EOF" not in data[-2048:]:  # PDFium would give what it can still find
         return {"problem": "the PDF is cut short or damaged (it has no end mark)"}
-    memory, seconds = _MEMORY + len(data), _SECONDS + _SECONDS_A_MEGABYTE * len(data) // 10**6
+    memory = _MEMORY + len(data)
+    seconds = _SECONDS + _SECONDS_A_MEGABYTE * len(data) // 10**6
     done = subprocess.run(
         [sys.executable, "-P", pdf_text.__file__, str(memory), str(seconds)], input=data, capture_output=True
     )
@@ -45,7 +49,8 @@ def _notes(texts: list[str], scanned: list[int]) -> Iterator[Notice]:
             "scanned_pages",
             f"has scanned pages, whose text is missing: {listed(list(map(str, scanned)))}. Run OCR on it first.",
         )
-    if empty := [f"page {number}" for number, text in enumerate(texts, 1) if not text and number not in scanned]:
+    empty = [f"page {number}" for number, text in enumerate(texts, 1) if not text and number not in scanned]
+    if empty:
         yield Notice("empty_pages", f"gave no text for {listed(empty)}. Unless that is blank, the file is damaged.")
 
 
@@ -54,13 +59,14 @@ def _left_out(reason: str) -> Batch:
 
 
 def read(stream: Any, _: FileOptions) -> Iterator[Batch]:
-    found = _extracted(stream.read(_MOST_BYTES + 1))
-    text = "\n\n".join(filter(None, found.get("texts", ())))
-    if "problem" in found:
-        yield Batch([Bad(found["problem"])], [1])
+    """Reads a PDF as one document, or says why it is left out."""
+    result = _extracted(stream.read(_MOST_BYTES + 1))
+    text = "\n\n".join(filter(None, result.get("texts", ())))
+    if "problem" in result:
+        yield Batch([Bad(result["problem"])], [1])
     elif not text:
-        yield _left_out("locked_pdf" if "is_locked" in found else "scanned_pdf")
+        yield _left_out("locked_pdf" if "is_locked" in result else "scanned_pdf")
     elif len(_RIGHT_TO_LEFT.findall(text)) > _MOST_RIGHT_TO_LEFT * len(text):
         yield _left_out("right_to_left_pdf")
     else:
-        yield Batch([text], [1], notes=tuple(_notes(found["texts"], found["scanned"])))
+        yield Batch([text], [1], notes=tuple(_notes(result["texts"], result["scanned"])))

@@ -16,7 +16,9 @@ def _pages(data: bytes) -> dict[str, Any]:
     import pypdfium2
 
     try:
-        document, texts, scanned = pypdfium2.PdfDocument(data), [], []
+        document = pypdfium2.PdfDocument(data)
+        texts = []
+        scanned = []
         for number, page in enumerate(document, 1):
             # PDFium marks a hyphen at the end of a line, and has joined the word again.
             texts.append(re.sub("[\x02\ufffe]", "", page.get_textpage().get_text_range()).strip())

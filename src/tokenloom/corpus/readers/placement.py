@@ -12,6 +12,8 @@ _PROSE = (".txt", ".pdf", ".docx", ".html", ".htm", ".xhtml", ".xml")
 
 @dataclass(frozen=True)
 class Placement:
+    """Where a file stands among others, as far as that changes how it is read."""
+
     is_named: bool = True  # by the user, and not found in a folder
     is_one_of_several: bool = False
     json_is_code: bool = False  # and not a table of records
@@ -19,7 +21,10 @@ class Placement:
     split: str | None = None
 
     def as_it_bears_on(self, kind: tuple[str, str], size: int) -> tuple[object, ...]:
-        """For a file's fingerprint. A second file in a folder is no reason to read a table again."""
+        """The part of the placement that matters to a file of this kind and size, for the file's fingerprint.
+
+        A second file in a folder is no reason to read a table again.
+        """
         is_table = kind[0] in (".jsonl", ".parquet", ".arrow", ".csv", ".tsv", ".xlsx")
         may_be_note = kind[0] in (".txt", ".text") and size < 1 << 17
         is_code = (self.json_is_code and sniffing.may_be_records(kind), self.markup_is_code and not is_table)
@@ -30,7 +35,7 @@ IN_A_STREAM = Placement(is_named=False, is_one_of_several=True)  # of files, of 
 
 
 def of_files(sizes: Mapping[str, int], everything: set[str], reading: Reading) -> dict[str, Placement]:
-    """For the files that are read of a folder or an archive. `everything` has the paths of its metadata too."""
+    """Places each file that is read of a folder or an archive. `everything` has the paths of its metadata too."""
     kinds = {path: suffixes(path) for path in sizes}
     code = [sizes[path] for path, kind in kinds.items() if sniffing.is_code(kind[0])]
     settings = [sizes[path] for path, kind in kinds.items() if kind == (".json", "")]

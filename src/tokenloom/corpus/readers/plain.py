@@ -16,19 +16,28 @@ _INVALID_BYTE = re.compile("[\udc00-\udcff]")
 _SEPARATOR = "<|endoftext|>"
 _JUDGED_BYTES = 1 << 17
 _LINES_OF_A_LIST = 200  # among other files, a shorter one is a note
-# In characters: the longest .txt and other file that is one document; a piece of a longer one; and what one owner has.
-_WHOLE_TEXT, _WHOLE_OTHER, _PIECE, _ONE_WORK = 100_000, 2_000_000, 8_000, 1_000_000
-_SPLIT_IT = "If each line is a document, pass --split line (`split:` in a domain file)"
+# These four are in characters.
+_WHOLE_TEXT = 100_000  # the longest .txt file that is one document
+_WHOLE_OTHER = 2_000_000  # the longest other file that is one document
+_PIECE = 8_000  # a piece of a longer one
+_ONE_WORK = 1_000_000  # what one owner has
+_SPLIT_ADVICE = "If each line is a document, pass --split line (`split:` in a domain file)"
 
 
 def lines_in(block: str) -> list[str]:
-    """`split` looks at each character, and `find` at many at once, which pays if the lines are long."""
+    """Splits a text at its line feeds.
+
+    `split` looks at each character, and `find` at many at once, which pays if the lines are long.
+    """
     if block.count("\n", 0, 10_000) > 20:
         return block.split("\n")
-    lines, start = [], 0
-    while (end := block.find("\n", start)) >= 0:
+    lines = []
+    start = 0
+    end = block.find("\n")
+    while end >= 0:
         lines.append(block[start:end])
         start = end + 1
+        end = block.find("\n", start)
     return [*lines, block[start:]]
 
 
@@ -36,7 +45,8 @@ def line_blocks(text: io.TextIOWrapper, first: int = 1) -> Iterator[tuple[int, l
     """Lines without their ends, many at a time, with the number of the first."""
     while block := text.read(BATCH_CHARACTERS):
         rest = text.readline(MAX_CHARACTERS + 2)
-        if len(block) - block.rfind("\n") - 1 + len(rest.removesuffix("\n")) > MAX_CHARACTERS:
+        last_line_length = len(block) - block.rfind("\n") - 1 + len(rest.removesuffix("\n"))
+        if last_line_length > MAX_CHARACTERS:
             raise too_long(first + block.count("\n"))
         lines = lines_in((block + rest).removesuffix("\n"))
         yield first, lines
@@ -60,11 +70,13 @@ def _paragraphs(text: io.TextIOWrapper) -> Iterator[Batch]:
     for is_text, run in groupby(numbered, lambda pair: bool(pair[1].strip())):
         if not is_text:
             continue
-        lines, size = [], 0
+        lines = []
+        size = 0
         for number, line in run:
             lines.append(line)
-            if (size := size + len(line) + 1) > MAX_CHARACTERS:
-                raise too_long(number, _SPLIT_IT)
+            size += len(line) + 1
+            if size > MAX_CHARACTERS:
+                raise too_long(number, _SPLIT_ADVICE)
         texts.append("\n".join(lines))
         starts.append(number - len(lines) + 1)
         if len(texts) == 1000 or size > BATCH_CHARACTERS:
@@ -74,11 +86,12 @@ def _paragraphs(text: io.TextIOWrapper) -> Iterator[Batch]:
 
 
 def read_whole(text: io.TextIOWrapper) -> str:
-    blocks = list[str]()
+    """Reads all of a text, and stops with an error once it is over the limit of one document."""
+    blocks: list[str] = []
     while block := text.read(BATCH_CHARACTERS):
         blocks.append(block)
         if sum(map(len, blocks)) > MAX_CHARACTERS:
-            raise too_long(1, _SPLIT_IT)
+            raise too_long(1, _SPLIT_ADVICE)
     return "".join(blocks)
 
 
@@ -88,17 +101,21 @@ def _at_invalid_byte(text: str, line: int) -> int:
     return line + text.count("\n", 0, invalid.start()) if invalid else line
 
 
-def _pieces(text: io.TextIOWrapper, start: str, ends_of: Callable[[str, int], int]) -> Iterator[tuple[int, str]]:
-    """Each with its first line. `ends_of` gives the end of the piece at a position, or 0 if more must be read."""
-    line, rest = 1, start
+def _pieces(text: io.TextIOWrapper, start: str, end_of: Callable[[str, int], int]) -> Iterator[tuple[int, str]]:
+    """Cuts `start` and the text after it into pieces, and yields each with its first line.
+
+    `end_of` gives the end of the piece at a position, or 0 if more must be read.
+    """
+    line = 1
+    rest = start
     while True:
-        at = 0
-        while end := ends_of(rest, at):
-            yield line, rest[at:end]
-            line += rest.count("\n", at, end)
-            at = end
+        position = 0
+        while end := end_of(rest, position):
+            yield line, rest[position:end]
+            line += rest.count("\n", position, end)
+            position = end
         block = text.read(BATCH_CHARACTERS)
-        rest = rest[at:] + block
+        rest = rest[position:] + block
         if not block:
             break
     if rest.strip():
@@ -106,19 +123,20 @@ def _pieces(text: io.TextIOWrapper, start: str, ends_of: Callable[[str, int], in
 
 
 def _end_of_piece(text: str, start: int) -> int:
-    """After a blank line if one is near; else after a line, or a word."""
+    """Where a piece ends: after a blank line if one is near, or else after a line or a word."""
     if len(text) - start < 3 * _PIECE:
         return 0
     for mark in ("\n\n", "\n", " "):
-        if (found := text.find(mark, start + _PIECE, start + 2 * _PIECE)) >= 0:
-            return found + len(mark)
+        position = text.find(mark, start + _PIECE, start + 2 * _PIECE)
+        if position >= 0:
+            return position + len(mark)
     return start + 2 * _PIECE
 
 
 def _end_of_story(text: str, start: int) -> int:
-    found = text.find(_SEPARATOR, start, start + _WHOLE_OTHER)
-    if found >= 0:
-        return found + len(_SEPARATOR)
+    position = text.find(_SEPARATOR, start, start + _WHOLE_OTHER)
+    if position >= 0:
+        return position + len(_SEPARATOR)
     return _end_of_piece(text, start) if len(text) - start > _WHOLE_OTHER else 0
 
 
@@ -132,18 +150,20 @@ def _in_batches(pieces: Iterator[tuple[int, str]]) -> Iterator[tuple[list[str], 
         size += len(piece)
         if size >= _ONE_WORK:
             yield texts, lines
-            texts, lines, size = [], [], 0
+            texts, lines = [], []
+            size = 0
     if texts:
         yield texts, lines
 
 
 def _stories(text: io.TextIOWrapper) -> Iterator[Batch]:
+    """Reads documents that are separated by <|endoftext|>."""
     for texts, lines in _in_batches(_pieces(text, "", _end_of_story)):
         yield Batch([story.removesuffix(_SEPARATOR).strip("\n") for story in texts], lines)
 
 
 def _running_text(text: io.TextIOWrapper, options: FileOptions) -> Iterator[Batch]:
-    """One document; or if it is long, pieces, so that some can be held out."""
+    """Reads a file as one document; or, if it is long, as pieces, so that some can be held out."""
     longest = _WHOLE_TEXT if _is_txt(options) else _WHOLE_OTHER
     start = text.read(longest + 1)
     if len(start) <= longest:
@@ -160,11 +180,12 @@ def _is_txt(options: FileOptions) -> bool:
 
 
 def may_hold_lines(options: FileOptions) -> bool:
+    """Whether a text file's name and options allow it to have a document on each line."""
     return options.reading.split == "line" or (options.reading.split is None and _is_txt(options))
 
 
 def layout_of(stream: Any, options: FileOptions) -> str:
-    """What `split` says; or else, by the file's start, `line`, `stories` or `running`."""
+    """How a text file divides into documents: as `split` says, or by its start `line`, `stories` or `running`."""
     if options.reading.split or not _is_txt(options):
         return options.reading.split or "running"
     head = options.head(stream, _JUDGED_BYTES)
@@ -180,6 +201,7 @@ def layout_of(stream: Any, options: FileOptions) -> str:
 
 
 def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
+    """Reads a text file in the layout that it has."""
     layout = layout_of(stream, options)
     if layout == "line":
         yield from _each_line(stream, options)

@@ -22,9 +22,10 @@ _MARKUP_SUFFIXES = {
     **dict.fromkeys([".xml", ".nxml", ".tmx"], "xml"),
     **dict.fromkeys([".wet", ".warc"], "warc"),
 }
-ANNOTATED = dict.fromkeys([".srt", ".vtt", ".ass", ".ssa"], "time codes") | dict.fromkeys(
-    [".conllu", ".conll"], "columns"
-)
+ANNOTATED = {
+    **dict.fromkeys([".srt", ".vtt", ".ass", ".ssa"], "time codes"),
+    **dict.fromkeys([".conllu", ".conll"], "columns"),
+}
 _TAGS = re.compile(r"</(p|div|span|a|li|td|h\d|html)>|<br ?/?>", re.I)
 _HTML_IN_FIELDS = Notice(
     HTML_IN_FIELDS,
@@ -42,20 +43,25 @@ def is_code(suffix: str) -> bool:
 
 def pointer_of(start: bytes) -> str | None:
     """The tool whose placeholder this file is, if it is one."""
-    return next((tool for mark, tool in _POINTERS.items() if start.startswith(mark) and len(start) < 1024), None)
+    for mark, tool in _POINTERS.items():
+        if start.startswith(mark) and len(start) < 1024:
+            return tool
+    return None
 
 
 def is_binary(head: str) -> bool:
-    """No encoding is guessed. What gives a wrong one away is how much cleaning would remove."""
+    """Whether a file's start is not text, or is not in the encoding that it was read with.
+
+    No encoding is guessed. What gives a wrong one away is how much cleaning would remove.
+    """
     invalid = head.count("\ufffd") / max(len(head), 20) if "\0" in head else 0
     return removed_share(head) + invalid > 0.1
 
 
 def may_be_records(suffixes: tuple[str, str]) -> bool:
     """Whether the name is that of JSON, or says nothing about the content."""
-    return (
-        suffixes[0] in ("", ".json", ".txt", ".text", ".log", ".out", ".dat", ".data") or not suffixes[0][1:].isalpha()
-    )
+    suffix = suffixes[0]
+    return suffix in ("", ".json", ".txt", ".text", ".log", ".out", ".dat", ".data") or not suffix[1:].isalpha()
 
 
 def json_format(head: str) -> str | None:
@@ -74,7 +80,10 @@ def markup_of(suffix: str, head: str) -> str | None:
     """The kind of markup that text can be extracted from. Code and Markdown may start with tags, and are none."""
     if is_code(suffix) or suffix in (".md", ".svg"):
         return None
-    return next((kind for kind, start in _MARKUP_STARTS.items() if start.match(head)), _MARKUP_SUFFIXES.get(suffix))
+    for kind, start in _MARKUP_STARTS.items():
+        if start.match(head):
+            return kind
+    return _MARKUP_SUFFIXES.get(suffix)
 
 
 def notes_on_fields(entries: Sequence[object]) -> tuple[Notice, ...]:
@@ -82,4 +91,6 @@ def notes_on_fields(entries: Sequence[object]) -> tuple[Notice, ...]:
     texts = [entry[:5000] for entry in entries if isinstance(entry, str) and entry]
     if 2 * sum(bool(_RECORDS.match(text)) for text in texts) > len(texts):
         return (_JSON_IN_FIELDS,)
-    return (_HTML_IN_FIELDS,) if 2 * sum(bool(_TAGS.search(text)) for text in texts) > len(texts) else ()
+    if 2 * sum(bool(_TAGS.search(text)) for text in texts) > len(texts):
+        return (_HTML_IN_FIELDS,)
+    return ()

@@ -26,7 +26,7 @@ _NAMES = [
 
 @lru_cache(256)
 def is_held_out(split: str) -> bool:
-    """Such as `test`, and `validation_matched`."""
+    """Whether a split's name marks it as not for training, such as `test` or `validation_matched`."""
     return "train" not in split.lower() and bool(re.search(rf"(?<![a-z])({_HELD_OUT})(?![a-z])", split, re.I))
 
 
@@ -36,28 +36,36 @@ def is_chosen(reading: Reading) -> bool:
 
 
 def are_left_out(reading: Reading) -> bool:
+    """Whether test splits are left out: they are from training, unless `where` chooses the splits."""
     return reading.is_for_training and not is_chosen(reading)
 
 
 def _by_name(path: str, paths: Collection[str]) -> tuple[str, str] | None:
+    """The data set and the split that a file's path names, if it does."""
     parent, folder = posixpath.split(posixpath.dirname(path))
     if path.endswith(".arrow") and posixpath.join(parent, "dataset_dict.json") in paths:  # `datasets` saved it
         return parent, folder
     for pattern in _NAMES:
-        if found := pattern.fullmatch(path):
-            return found[1], found[2]
+        match = pattern.fullmatch(path)
+        if match:
+            return match[1], match[2]
     return None
 
 
 def of_files(paths: Collection[str], reading: Reading) -> dict[str, str]:
     """The split of each file that has one. Unless it is asked for, a name counts only beside a training split."""
-    named = {path: found for path in paths if (found := _by_name(path, paths))}
-    whole = {data_set for data_set, split in named.values() if "train" in split.lower()}
+    named = {}
+    for path in paths:
+        data_set_and_split = _by_name(path, paths)
+        if data_set_and_split:
+            named[path] = data_set_and_split
+    with_training = {data_set for data_set, split in named.values() if "train" in split.lower()}
     is_asked = is_chosen(reading) or folded(reading.group_by or "") == FIELD
-    return {path: split for path, (data_set, split) in named.items() if data_set in whole or is_asked}
+    return {path: split for path, (data_set, split) in named.items() if data_set in with_training or is_asked}
 
 
 def of_record(record: Any) -> str:
+    """A record's split, or "" if it names none."""
     values = values_at(record, FIELD) if isinstance(record, dict) else []
     return values[0] if values and isinstance(values[0], str) else ""
 

@@ -32,6 +32,7 @@ _SYMBOLS = {
     0xF1: "⟩",
     0xF2: "∫",
 }
+_SYMBOL_FONTS = ("symbol", "wingdings", "webdings")
 _LOSSES = {
     "unmapped_symbol": "has symbols of a font such as Wingdings, which are no Unicode characters. They became spaces.",
     "embedded_file_left_out": "has another file embedded as part of its text, which was left out.",
@@ -43,22 +44,31 @@ def _local(name: str) -> str:
 
 
 class _PartText:
-    """What lxml calls for each piece of a part."""
+    """Gathers the text of one part of a document. lxml calls `start`, `data`, `end` and `close` as it parses."""
 
     def __init__(self, losses: Counter[str]) -> None:
-        self._losses, self._pieces, self._open = losses, list[str](), list[str]()
-        self._skipped_from, self._font, self._joins_next = 0, "", False
+        self._losses = losses
+        self._pieces: list[str] = []
+        self._open: list[str] = []  # the names of the open elements, outermost first
+        self._skipped_from = 0  # the depth of the element that is being skipped, or 0
+        self._font = ""
+        self._joins_next = False  # the paragraph's end was deleted or moved
         self._brackets: list[dict[str, str]] = []  # of the open delimiters and sums in an equation
 
     def _symbol(self, font: str, code: int) -> str:
-        if not 0xF000 <= code <= 0xF0FF and (code > 0xFF or not font.startswith(("symbol", "wingdings", "webdings"))):
+        """The character that a code stands for in a font, or a space if Unicode has none."""
+        is_symbol = 0xF000 <= code <= 0xF0FF or (code <= 0xFF and font.startswith(_SYMBOL_FONTS))
+        if not is_symbol:
             return chr(code)
-        if font == "symbol" and (found := _SYMBOLS.get(code & 0xFF, "\0")) != "\0":
-            return found
+        if font == "symbol":
+            character = _SYMBOLS.get(code & 0xFF, "\0")
+            if character != "\0":
+                return character
         self._losses["unmapped_symbol"] += 1
         return " "
 
     def _start_math(self, name: str, value: str) -> str:
+        """The text that the start of an equation's element stands for."""
         if name in ("d", "nary"):
             self._brackets.append({"begChr": "(", "sepChr": "|", "endChr": ")"} if name == "d" else {"chr": "∫"})
         elif self._open[-3:-1] in (["d", "dPr"], ["nary", "naryPr"]):
@@ -67,36 +77,44 @@ class _PartText:
             return self._brackets[-1].pop("begChr", self._brackets[-1]["sepChr"])
         elif self._open[-2] == "nary" and name != "naryPr":
             return self._brackets[-1].pop("chr", "") + _MATH_MARKS.get(name, " ")
-        return " " if name == "e" and self._open[-2] in ("mr", "eqArr", "func") else _MATH_MARKS.get(name, "")
+        if name == "e" and self._open[-2] in ("mr", "eqArr", "func"):
+            return " "
+        return _MATH_MARKS.get(name, "")
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        self._open.append(name := _local(tag))
+        name = _local(tag)
+        self._open.append(name)
         if self._skipped_from:
             return
         values = {_local(key): value for key, value in attributes.items()}
         if name in _SKIPPED:
             self._skipped_from = len(self._open)
-            self._joins_next |= self._open[-3:-1] == ["pPr", "rPr"] and name in ("del", "moveFrom")
+            if self._open[-3:-1] == ["pPr", "rPr"] and name in ("del", "moveFrom"):
+                self._joins_next = True
         elif name in ("r", "rFonts"):
             self._font = values.get("ascii", "").lower()
         elif name == "sym":
-            self._pieces.append(self._symbol(values.get("font", "").lower(), int(values.get("char", "F000"), 16)))
+            font = values.get("font", "").lower()
+            code = int(values.get("char", "F000"), 16)
+            self._pieces.append(self._symbol(font, code))
         elif name == "altChunk":
             self._losses["embedded_file_left_out"] += 1
+        elif "/math}" in tag:
+            self._pieces.append(self._start_math(name, values.get("val", "")))
         else:
-            self._pieces.append(
-                self._start_math(name, values.get("val", "")) if "/math}" in tag else _MARKS.get(name, "")
-            )
+            self._pieces.append(_MARKS.get(name, ""))
 
     def data(self, text: str) -> None:
         if self._open[-1:] == ["t"] and not self._skipped_from:
-            is_symbols = self._font in ("symbol", "wingdings", "webdings")
-            self._pieces.append("".join(self._symbol(self._font, ord(it)) for it in text) if is_symbols else text)
+            if self._font in _SYMBOL_FONTS:
+                text = "".join(self._symbol(self._font, ord(character)) for character in text)
+            self._pieces.append(text)
 
     def end(self, tag: str) -> None:
         name = self._open.pop()
         if self._skipped_from:
-            self._skipped_from *= len(self._open) >= self._skipped_from
+            if len(self._open) < self._skipped_from:
+                self._skipped_from = 0
         elif name == "p":
             self._pieces.append("" if self._joins_next else "\n")
             self._joins_next = False
@@ -108,10 +126,12 @@ class _PartText:
 
 
 def _related(archive: zipfile.ZipFile, part: str, kinds: tuple[str, ...]) -> list[str]:
+    """The paths of the parts of these kinds that a part links to. The part "" is the archive itself."""
     from lxml import etree
 
     folder, name = posixpath.split(part)
-    if (listing := posixpath.join(folder, "_rels", f"{name}.rels")) not in archive.namelist():
+    listing = posixpath.join(folder, "_rels", f"{name}.rels")
+    if listing not in archive.namelist():
         return []
     with archive.open(listing) as file:
         links = etree.fromstring(file.read(10_000_000), etree.XMLParser(resolve_entities=False))
@@ -130,11 +150,16 @@ def _text(stream: Any, losses: Counter[str]) -> str | Bad:
         if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED:
             return Bad(f"the document unpacks to more than the limit of {_MOST_UNPACKED:,} bytes")
         archives.check_zip(stream)
-        parsers = (etree.XMLParser(target=_PartText(losses), resolve_entities=False, huge_tree=True) for _ in parts)
-        return "\n".join(filter(None, map(etree.fromstring, map(archive.read, parts), parsers)))
+        texts = []
+        for part in parts:
+            xml = archive.read(part)
+            parser = etree.XMLParser(target=_PartText(losses), resolve_entities=False, huge_tree=True)
+            texts.append(etree.fromstring(xml, parser))
+        return "\n".join(filter(None, texts))
 
 
 def read(stream: Any, _: FileOptions) -> Iterator[Batch]:
+    """Reads a DOCX file as one document, with a warning for each kind of content that was lost."""
     losses: Counter[str] = Counter()
     try:
         is_old = stream.read(4) == b"\xd0\xcf\x11\xe0"
