@@ -28,6 +28,7 @@ _WITHOUT_PROOF = ("vocab",)
 def export(
     store: Store, found: FoundTokenizer, folder: str, kind: str, model: str | None = None, converter: str | None = None
 ) -> Exported:
+    """Writes a tokenizer into a folder in the format `kind`; or, given a model and a converter, a whole GGUF model."""
     if kind not in EXPORTERS:
         raise InputError(f"There is no format {kind!r}. Choose one of {', '.join(EXPORTERS)}.")
     if (model or converter) and not (model and converter and kind == "gguf"):
@@ -35,14 +36,14 @@ def export(
     manifest = None if kind in _WITHOUT_PROOF else found.manifest
     held_out = proof_texts(store, manifest, _PROOF_BYTES) if manifest else []
     if model and converter:
-        files, warnings = (
-            [gguf_model.FILE],
-            gguf_model.write(found, held_out, Path(model), Path(converter), Path(folder)),
-        )
+        warnings = gguf_model.write(found, held_out, Path(model), Path(converter), Path(folder))
+        files = [gguf_model.FILE]
     else:
         made = EXPORTERS[kind](found.bundle, held_out)
         write_files(folder, made.files)
-        files, warnings = list(made.files), made.warnings
-    if manifest and (why := why_no_text(store, manifest)):
+        files = list(made.files)
+        warnings = made.warnings
+    why = why_no_text(store, manifest) if manifest else None
+    if why:
         warnings.append(Notice("no_text", f"{why} So the ids were proved only on the vocabulary's own words."))
     return Exported(ref=found.name, path=folder, files=tuple(files), **as_fields(warnings))

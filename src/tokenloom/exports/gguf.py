@@ -18,6 +18,7 @@ FILE = "tokenizer.gguf"
 
 
 def _pattern_name(bundle: Bundle) -> str:
+    """llama.cpp's name for the tokenizer's split pattern. A tokenizer that it has no name for is refused."""
     first, *rest = steps_of(bundle.document["pre_tokenizer"])
     pipeline = TextPipeline.of(bundle)
     if steps_of(pipeline.normalizer) and not pipeline.composes:
@@ -26,7 +27,8 @@ def _pattern_name(bundle: Bundle) -> str:
         raise refusal("it adds a space before the text")
     if first == DIGITS and len(rest) == 1 and rest[0].get("use_regex", True) and not rest[0]["add_prefix_space"]:
         return "smollm"
-    if (name := PATTERN_NAMES.get(pipeline.sole_pattern or "")) is None:
+    name = PATTERN_NAMES.get(pipeline.sole_pattern or "")
+    if name is None:
         raise refusal("its split pattern is none that llama.cpp knows")
     return name
 
@@ -38,7 +40,7 @@ def _add_byte_level(writer: gguf.GGUFWriter, bundle: Bundle) -> None:
 
 
 def _add_sentencepiece(writer: gguf.GGUFWriter, bundle: Bundle, rows: int) -> None:
-    """llama.cpp merges these by their scores, as SentencePiece does."""
+    """Adds a BPE of Llama 2's kind, whose pieces llama.cpp merges by their scores, as SentencePiece does."""
     proto = sentencepiece_model_pb2.ModelProto.FromString(model_of(bundle))
     if proto.normalizer_spec.precompiled_charsmap or proto.normalizer_spec.remove_extra_whitespaces:
         raise refusal("it has a normalizer")
@@ -76,20 +78,30 @@ def _add_vocabulary(writer: gguf.GGUFWriter, bundle: Bundle, name: str, rows: in
         _add_byte_level(writer, bundle)
     else:
         _add_sentencepiece(writer, bundle, rows)
-    writer.add_token_list([bundle.engine.id_to_token(it) or f"[UNUSED{it}]" for it in range(rows)])
+    writer.add_token_list([bundle.engine.id_to_token(token_id) or f"[UNUSED{token_id}]" for token_id in range(rows)])
     writer.add_token_types([_token_type(bundle, token_id) for token_id in range(rows)])
+    _add_special_tokens(writer, bundle)
+
+
+def _add_special_tokens(writer: gguf.GGUFWriter, bundle: Bundle) -> None:
+    """Adds the special tokens' roles, whether BOS and EOS go around a text, and the chat template."""
     for role in ("bos", "eos", "pad", "unk", "sep", "mask"):
-        if (token_id := bundle.role_id(role)) is not None:
+        token_id = bundle.role_id(role)
+        if token_id is not None:
             getattr(writer, f"add_{role}_token_id")(token_id)
     around = bundle.encode("a", add_special_tokens=True).ids
     writer.add_add_bos_token(around[0] == bundle.role_id("bos"))
     writer.add_add_eos_token(around[-1] == bundle.role_id("eos"))
-    if isinstance(template := bundle.config.get("chat_template"), str | list):
+    template = bundle.config.get("chat_template")
+    if isinstance(template, str | list):
         writer.add_chat_template(template)
 
 
 def write_vocabulary(path: Path, bundle: Bundle, name: str, rows: int) -> dict[str, gguf.GGUFValue]:
-    """`name` is the model's, and `rows` may be more than the tokens. Returns the fields that were written."""
+    """Writes a GGUF file that holds only the vocabulary, and returns the fields that were written.
+
+    `name` is the model's, and `rows` may be more than the tokens.
+    """
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_vocab_size(rows)
     _add_vocabulary(writer, bundle, name, rows)
@@ -101,6 +113,8 @@ def write_vocabulary(path: Path, bundle: Bundle, name: str, rows: int) -> dict[s
 
 
 def export(bundle: Bundle, held_out: Sequence[str]) -> ExportedFiles:
+    """Makes the GGUF file, and proves that llama.cpp gives the same ids from it."""
     with tempfile.TemporaryDirectory() as folder:
-        write_vocabulary(path := Path(folder, FILE), bundle, "A vocabulary", bundle.size)
+        path = Path(folder, FILE)
+        write_vocabulary(path, bundle, "A vocabulary", bundle.size)
         return ExportedFiles({FILE: path.read_bytes()}, llama_cpp.prove(bundle, path, held_out))

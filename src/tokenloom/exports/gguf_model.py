@@ -20,6 +20,7 @@ FILE = "model.gguf"
 
 
 def _rows_of(model: Path) -> int:
+    """The number of rows in a model's embeddings, by its config.json."""
     try:
         config = json.loads((model / "config.json").read_bytes())
         return int((config.get("text_config") or config)["vocab_size"])
@@ -29,18 +30,21 @@ def _rows_of(model: Path) -> int:
 
 def _tokenizer_for(found: FoundTokenizer, model: Path, rows: int) -> Bundle:
     """The version as the folder has it. Further training may have changed the chat template, but no id."""
-    bundle, folder = found.bundle.with_pad(), LocalFolder(model)
+    bundle = found.bundle.with_pad()
+    folder = LocalFolder(model)
     remedy = f"Give the folder that `tokenloom adapt-model {found.name}` wrote, or one that was trained on from it."
     if rows < bundle.size:
         raise RefusedError(f"{model} has rows for {rows:,} tokens, and {found.name} has {bundle.size:,}. {remedy}")
-    if (data := folder.read(TOKENIZER)) is None:
+    data = folder.read(TOKENIZER)
+    if data is None:
         return bundle
-    if (theirs := compat.parse(data).get_vocab()) != bundle.vocab:
+    their_vocab = compat.parse(data).get_vocab()
+    if their_vocab != bundle.vocab:
         bundle = whole_words.as_added_tokens(bundle)[0]
-    if differing := sorted(theirs.items() ^ bundle.vocab.items()):
-        raise RefusedError(
-            f"The tokenizer in {model} is not {found.name}: they differ on {differing[0][0]!r}. {remedy}"
-        )
+    differing = their_vocab.items() ^ bundle.vocab.items()
+    if differing:
+        token, _ = min(differing)
+        raise RefusedError(f"The tokenizer in {model} is not {found.name}: they differ on {token!r}. {remedy}")
     template = from_tokenizer_json.read_settings(folder.read).get("chat_template")
     return bundle.changed(chat_template=template) if template else bundle
 
@@ -56,16 +60,20 @@ def _convert(converter: Path, fields_file: Path, model: Path, name: str, out: Pa
 
 
 def write(found: FoundTokenizer, held_out: Sequence[str], model: Path, converter: Path, folder: Path) -> list[Notice]:
+    """Converts a model into `folder`, and returns warnings. The file appears only once its ids are proved."""
     if not converter.is_file():
         raise InputError(f"Found no file {converter}. Give convert_hf_to_gguf.py, in a checkout of llama.cpp.")
-    bundle = _tokenizer_for(found, model, rows := _rows_of(model))
+    rows = _rows_of(model)
+    bundle = _tokenizer_for(found, model, rows)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         staging = tempfile.TemporaryDirectory(prefix=".converting-", dir=folder.absolute())
     except OSError as error:
         raise InputError(f"Cannot write to the folder {folder}: {error.strerror}.") from None
     with staging as work:
-        vocabulary, fields_file, converted = (Path(work, name) for name in (gguf.FILE, "fields.json", FILE))
+        vocabulary = Path(work, gguf.FILE)
+        fields_file = Path(work, "fields.json")
+        converted = Path(work, FILE)
         progress.begin("Proving the vocabulary")  # first, since the weights can take long
         fields = gguf.write_vocabulary(vocabulary, bundle, model.resolve().name, rows)
         notes = llama_cpp.prove(bundle, vocabulary, held_out)

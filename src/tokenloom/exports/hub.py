@@ -13,15 +13,33 @@ from tokenloom.tokenizer.bundle import CARD, OVERRIDING, SENTENCEPIECE_FILES, TO
 # Some loaders prefer these to tokenizer.json, and others lay them over it.
 _TOKENIZER_FILES = (
     *OVERRIDING,
-    *(TOKEN_MAP, "chat_template.json", "additional_chat_templates/*", "vocab.txt", "vocab.json", "merges.txt"),
+    TOKEN_MAP,
+    "chat_template.json",
+    "additional_chat_templates/*",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
     *SENTENCEPIECE_FILES,
-    *("tokenizer.model.v*", "tokenizer.tiktoken", "tiktoken.json", "tiktoken.model", "tekken.json"),
+    "tokenizer.model.v*",
+    "tokenizer.tiktoken",
+    "tiktoken.json",
+    "tiktoken.model",
+    "tekken.json",
 )
 
 
+def _is_tokenizer_file(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in _TOKENIZER_FILES)
+
+
 def push(found: FoundTokenizer, repository: str, *, public: bool) -> Pushed:
-    """A vocabulary can give away its corpus, so going public must be asked for."""
-    api, files, present = HfApi(), dict(found.bundle.files), []
+    """Uploads a tokenizer in one commit, which also removes the files of an earlier one.
+
+    A vocabulary can give away its corpus, so going public must be asked for.
+    """
+    api = HfApi()
+    files = dict(found.bundle.files)
+    present = []
     is_private = not public
     try:
         if "/" not in repository:  # the Hub takes a bare name only when it creates a repository
@@ -37,16 +55,13 @@ def push(found: FoundTokenizer, repository: str, *, public: bool) -> Pushed:
             if not public and not existing.private:
                 raise RefusedError(f"{repository} exists and is public. Pass --public to push to it.") from None
             is_private = bool(existing.private)
-            present = [it.rfilename for it in existing.siblings or ()]
+            present = [sibling.rfilename for sibling in existing.siblings or ()]
             if CARD in present and "tokenloom" not in (existing.tags or ()):
                 files.pop(CARD, None)  # a model's own card
-        stale = [
-            name for name in present if name not in files and any(fnmatchcase(name, it) for it in _TOKENIZER_FILES)
-        ]
+        stale = [name for name in present if name not in files and _is_tokenizer_file(name)]
         additions = [CommitOperationAdd(name, data) for name, data in files.items()]
-        commit = api.create_commit(
-            repository, [*additions, *map(CommitOperationDelete, stale)], commit_message=f"Add {found.name}"
-        )
+        deletions = [CommitOperationDelete(name) for name in stale]
+        commit = api.create_commit(repository, [*additions, *deletions], commit_message=f"Add {found.name}")
         return Pushed(ref=found.name, url=str(commit.commit_url), removed=tuple(stale), private=is_private)
     except HFValidationError as error:
         raise InputError(str(error)) from None

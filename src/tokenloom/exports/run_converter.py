@@ -12,12 +12,14 @@ from typing import Any
 
 
 def main(script: str, fields_file: str, *arguments: str) -> None:
+    """Loads the converter, makes its models write the given fields as their vocabulary, and runs it."""
     sys.path.insert(0, str(Path(script).parent))
     sys.argv = [script, *arguments]
     converter = runpy.run_path(script)
     if not {"ModelBase", "gguf", "main"} <= converter.keys():
         sys.exit("it is not convert_hf_to_gguf.py, or is from before May 2025")
-    value_type, their_init = converter["gguf"].GGUFValueType, converter["ModelBase"].__init__
+    value_type = converter["gguf"].GGUFValueType
+    their_init = converter["ModelBase"].__init__
 
     def init(model: Any, *given: Any, **named: Any) -> None:
         def set_vocab() -> None:

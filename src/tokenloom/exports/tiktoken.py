@@ -20,6 +20,7 @@ def _refuse(why: str) -> RefusedError:
 
 
 def _split_pattern(bundle: Bundle) -> str:
+    """The one pattern by which the tokenizer splits text. One that does anything more to a text is refused."""
     if bundle.kind != "BPE" or not bundle.is_byte_level:
         raise _refuse("it is not a byte-level BPE")
     if steps_of(bundle.document["normalizer"]) and not TextPipeline.of(bundle).composes:
@@ -37,29 +38,38 @@ def _split_pattern(bundle: Bundle) -> str:
     return pattern
 
 
+def _prove(bundle: Bundle, encoding: tiktoken.Encoding, texts: list[str]) -> list[Notice]:
+    """Checks that tiktoken gives the tokenizer's ids for the texts, and returns warnings."""
+    notes = []
+    if TextPipeline.of(bundle).composes:
+        texts = list(map(bundle.engine.normalizer.normalize_str, texts))
+        notes.append(Notice("needs_nfc", "tiktoken does not normalise, so give it text in NFC."))
+    for text, ours in zip(texts, bundle.engine.encode_batch_fast(texts, add_special_tokens=False), strict=True):
+        if encoding.encode(text, allowed_special="all") != ours.ids:
+            raise _refuse(f"they differ on {text[:60]!r}")
+    return notes
+
+
 def export(bundle: Bundle, texts: Sequence[str]) -> ExportedFiles:
-    pattern, model = _split_pattern(bundle), bundle.document["model"]
+    """Makes the file of ranks and its settings, and proves that tiktoken gives the same ids from them."""
+    pattern = _split_pattern(bundle)
+    model = bundle.document["model"]
     if not set(BYTE_CHARACTERS) <= set(bundle.vocab):
         raise _refuse("some bytes have no token")
     merged = [bundle.vocab["".join(pair)] for pair in model["merges"]]
     if merged != sorted(merged):
         raise _refuse("its ids do not follow the order of its merges, and tiktoken merges by id")
-    specials = {token["content"]: at for at, token in bundle.added.items()}
-    ranks = {bytes_of(token): at for token, at in model["vocab"].items() if at not in bundle.added}
+    specials = {token["content"]: token_id for token_id, token in bundle.added.items()}
+    ranks = {bytes_of(token): token_id for token, token_id in model["vocab"].items() if token_id not in bundle.added}
     try:
         encoding = tiktoken.Encoding("export", pat_str=pattern, mergeable_ranks=ranks, special_tokens=specials)
     except ValueError as error:
         raise _refuse(f"its pattern does not compile there ({error})") from None
     # Each token's own text shows up entries that tiktoken would build inside other words.
-    spelled = [f"{word}s x{word}" for word in (token.decode(errors="ignore") for token in ranks)]
-    proof = [*PROBES, *texts, *spelled, *(f"a {token} b" for token in specials)]
-    notes = []
-    if TextPipeline.of(bundle).composes:
-        proof = list(map(bundle.engine.normalizer.normalize_str, proof))
-        notes.append(Notice("needs_nfc", "tiktoken does not normalise, so give it text in NFC."))
-    for text, ours in zip(proof, bundle.engine.encode_batch_fast(proof, add_special_tokens=False), strict=True):
-        if encoding.encode(text, allowed_special="all") != ours.ids:
-            raise _refuse(f"they differ on {text[:60]!r}")
-    lines = (b"%s %d\n" % (base64.b64encode(token), at) for token, at in sorted(ranks.items(), key=lambda it: it[1]))
+    words = (token.decode(errors="ignore") for token in ranks)
+    spelled = [f"{word}s x{word}" for word in words]
+    notes = _prove(bundle, encoding, [*PROBES, *texts, *spelled, *(f"a {token} b" for token in specials)])
+
+    lines = (b"%s %d\n" % (base64.b64encode(token), ranks[token]) for token in sorted(ranks, key=ranks.__getitem__))
     settings = json.dumps({"pat_str": pattern, "special_tokens": specials}, indent=2, ensure_ascii=False)
     return ExportedFiles({"tokenizer.tiktoken": b"".join(lines), "tiktoken.json": settings.encode()}, notes)
