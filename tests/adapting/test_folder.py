@@ -307,3 +307,12 @@ def test_a_device_that_is_not_there_is_refused(tiny, cli, device):
     tiny("llama")
     result = cli("adapt-model", "./model", "./model", "adapted", "--device", device)
     assert (result.status, f"Cannot use the device '{device}'" in result.err) == (2, True)
+
+
+def test_a_decoder_that_gets_a_wordpiece_starts_with_cls_and_ends_with_sep(tiny):
+    tiny("llama")
+    wordpiece = train(algorithm="wordpiece", vocab_size=500)
+    wordpiece.save("new")
+    tokenloom.adapt_model("./new", "./model", "adapted")
+    config, ids = json.loads(Path("adapted/config.json").read_text()), wordpiece.get_vocab()
+    assert (config["bos_token_id"], config["eos_token_id"]) == (ids["[CLS]"], ids["[SEP]"])

@@ -66,7 +66,7 @@ def _with_new_roles(settings: Json, ids: IdMapping) -> Json:
         if new_id is None or stated is None:
             continue
         listed = stated if isinstance(stated, list) else [stated]
-        if new_id in listed or ids.new.roles[role] == ids.old.roles.get(role):
+        if new_id in listed or ids.new.role_token(role) == ids.old.role_token(role):
             continue
         if role == "eos" and "model_type" not in settings:  # these are the settings for generation
             changes[key] = [new_id, *listed]
