@@ -5,6 +5,8 @@ BIN := .venv/bin
 
 # flows/ and tasks/ are linked into the package file by file, so a new file needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find src/tokenloom flows tasks -type d -not -name __pycache__)
+# Many tests wait for a server, so there are more processes than a small machine has cores.
+SIDE_BY_SIDE := --numprocesses 4 --dist loadgroup --no-loadscope-reorder
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt
 
 $(BIN)/uv:
@@ -26,10 +28,10 @@ demo: .venv/runnable
 	$(BIN)/tokenloom demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest $(SIDE_BY_SIDE) $(ARGS)
 
 quick: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m "not slow" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

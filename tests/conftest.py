@@ -1,3 +1,4 @@
+import gc
 import gzip
 import json
 import os
@@ -5,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -27,7 +29,11 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="none",
     AWS_SECRET_ACCESS_KEY="none",
     HF_HUB_DISABLE_TELEMETRY="1",
+    # Idle threads of these libraries spin, which is slow beside other test processes.
+    OPENBLAS_NUM_THREADS="1",
+    OMP_NUM_THREADS="1",
 )
+gc.set_threshold(200_000)  # as the command line does; most objects are the modules' own
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -35,10 +41,29 @@ settings.load_profile("seeded")
 pytest_plugins = ["stand_in_hub"]
 
 
+# These take longest, mostly in waiting, so they start first.
+_FIRST = ("test_outages", "test_deployments", "test_kernels", "test_real_bases")
+_WITH_WORKERS = ("test_deployments", "test_being_told", "test_cancelling", "test_earlier_releases")
+
+
+def _group_of(item):
+    """Tests of one group run in one process. Each process that needs Prefect starts a server, so only two may."""
+    if "prefect_server" in item.fixturenames:
+        return "workers" if item.path.stem in _WITH_WORKERS else "flows"
+    return item.path.stem
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if {"stack", "browser", "hub", "corpora", "inputs", "stand_in", "missing"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+    items.sort(key=lambda item: _group_of(item) not in ("workers", "flows", *_FIRST))
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_unconfigure():
@@ -126,6 +151,14 @@ def real_base(hub):
         return str(Path(os.environ[variable], path)) if variable else hub(path)
 
     return find
+
+
+@pytest.fixture(scope="session")
+def small_base(real_base, tmp_path_factory):
+    """The folder of a real tokenizer with only its first tokens, for a test in which its size proves nothing."""
+    from small_bases import cut_down
+
+    return cache(lambda name: cut_down(real_base(name), tmp_path_factory.mktemp("small") / name))
 
 
 @pytest.fixture(scope="session")
@@ -224,7 +257,7 @@ def torch(missing):
         missing("PyTorch is not installed")
     import torch
 
-    torch.set_num_threads(1)  # its threads spin, which is very slow beside another test process
+    gc.freeze()  # or each collection in `adapt_model` would search all of PyTorch's objects
     with torch.no_grad():
         yield torch
 

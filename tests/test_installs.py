@@ -107,7 +107,7 @@ def test_the_full_package_runs_on_the_newest_python_and_beside_the_client(reposi
 
 
 def test_a_whole_flow_runs_on_the_lowest_declared_versions(repository, version, tmp_path):
-    lowest = ["--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml", "--extra", "extract"]
+    lowest = ["--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml"]
     python = install(tmp_path / "venv", *lowest)
     install(tmp_path / "venv", "--no-deps", repository)
     with open(tmp_path / "notes.warc", "wb") as file:
@@ -116,5 +116,5 @@ def test_a_whole_flow_runs_on_the_lowest_declared_versions(repository, version, 
                 text
             )
             file.write(b"%s\r\n%s\r\n\r\n" % (header, text))
-    assert digest_of_a_flow(python, tmp_path, "notes.warc", "--extract") == version.digest
+    assert digest_of_a_flow(python, tmp_path, "notes.warc") == version.digest
     shutil.rmtree(tmp_path / "venv")

@@ -125,7 +125,7 @@ def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(tmp_path, how
     with Stack(tmp_path) as own:
         own.start_prefect()
         arguments = [sys.executable, "-c", LOSES_PREFECT, str(own.processes["prefect"].popen.pid), str(int(how))]
-        impatient = {"PREFECT_CLIENT_MAX_RETRIES": "0", "PREFECT_API_REQUEST_TIMEOUT": "5"}
+        impatient = {"PREFECT_CLIENT_MAX_RETRIES": "0", "PREFECT_API_REQUEST_TIMEOUT": "4"}
         done = subprocess.run(
             arguments,
             cwd=tmp_path,

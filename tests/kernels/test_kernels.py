@@ -142,7 +142,7 @@ def test_numbas_cache_follows_a_change_in_another_file(call, tmp_path):
 
 @pytest.mark.slow
 def test_the_kernels_pass_their_tests_through_numba_with_bounds_checks():
-    settings = os.environ | {"TOKENLOOM_KERNELS": "numba", "NUMBA_BOUNDSCHECK": "1"}
+    settings = os.environ | {"TOKENLOOM_KERNELS": "numba", "NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}
     too_short = "from tokenloom.kernels.hashing import count; from numpy import array as a, int32; "
     too_short += "count(a([5], int32), a([0, 1]))"
     assert b"IndexError" in subprocess.run([sys.executable, "-c", too_short], env=settings, capture_output=True).stderr

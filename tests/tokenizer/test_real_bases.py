@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import sentencepiece
+from small_bases import cut_down
 from support import BASES, bundle_of, train
 from transformers import AutoTokenizer
 
@@ -19,6 +20,7 @@ OBSERVER = Path(__file__).with_name("observe.py")
 observe, ENGLISH, RUSSIAN = map(runpy.run_path(str(OBSERVER)).get, ("observe", "ENGLISH", "RUSSIAN"))
 # Their classes rebuild the pipeline otherwise than their files have it.
 LOSE_THEIR_CLASS = ("phi3", "smollm2")
+LARGE = ("qwen3", "llama3", "tekken", "xlm-r", "multilingual-minilm")  # each is cut down, once it has been read
 
 
 def own_library(name, path):
@@ -43,12 +45,14 @@ def test_a_base_comes_through_every_mode(name, real_base, russian, missing, tmp_
     base, texts = real_base(name), [*russian[:60], *[ENGLISH, RUSSIAN, "the cat, a dog"] * 20]
     if os.path.isfile(base):
         encode, size = own_library(name, base)
-        tokenloom.load(base).save_pretrained(tmp_path / "base")
-        before = observe(tmp_path / "base")
-        assert (before["english"], before["russian"]) == (encode(ENGLISH), encode(RUSSIAN))
-        assert before["size"] - ("<|pad|>" in before["added"]) == size
-    else:
-        before = observe(base)
+        converted = tokenloom.Tokenizer.load(base)
+        assert [converted.encode(text) for text in (ENGLISH, RUSSIAN)] == [encode(ENGLISH), encode(RUSSIAN)]
+        assert len(converted) - ("<|pad|>" in converted.get_vocab()) == size
+        converted.save(tmp_path / "base")
+    folder = str(tmp_path / "base") if os.path.isfile(base) else base
+    if name in LARGE:
+        base = folder = cut_down(folder, tmp_path / "small")
+    before = observe(folder)
     sizes = {"extend": {"new_tokens": 200}, "prune": {"vocab_size": before["size"] - 5000}}
     sizes["retrain"] = {"vocab_size": len(before["added"]) + 1500}
     seen = {}

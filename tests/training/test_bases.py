@@ -9,11 +9,10 @@ import tokenloom
 from tokenloom.evaluation.checks import check
 from tokenloom.evaluation.compatibility import compare
 
-BERT, GPT2, T5, XLMR = (
+BERT, GPT2, T5 = (
     "google-bert/bert-base-uncased",
     "openai-community/gpt2",
     "google-t5/t5-small",
-    "FacebookAI/xlm-roberta-base",
 )
 BASES = [BERT, GPT2, "FacebookAI/roberta-base", T5]
 
@@ -120,11 +119,11 @@ def test_a_term_for_gpt2_is_two_entries_and_decodes_whole(hub):
     assert compare(from_hub(GPT2), bundle_of(new)).compatibility == "append-only"
 
 
-def test_a_term_for_xlm_r_leaves_longer_words_whole(hub):
-    new = add(hub(XLMR), "Deniz", "cardiomyopathy")
+def test_a_term_for_xlm_r_leaves_longer_words_whole(small_base):
+    new = add(small_base("xlm-r"), "Deniz", "cardiomyopathy")
     assert new.decode(new.encode("met Denizli")) == "met Denizli"
     with pytest.raises(tokenloom.InputError, match="would decode as"):
-        add(XLMR, "heart failure")
+        add(small_base("xlm-r"), "heart failure")
     assert new.tokenize("cardiomyopathy.") == ["▁cardiomyopathy", "."]
 
 
@@ -141,10 +140,10 @@ def test_truncation_and_padding_in_a_file_are_cleared(tmp_path):
     assert tokenloom.Tokenizer.load(str(tmp_path / "baked.json")).encode(prose(1)[0]) == original.encode(prose(1)[0])
 
 
-@pytest.mark.parametrize("name", [T5, XLMR])
-def test_an_extension_of_a_metaspace_base_glues_no_punctuation_to_words(hub, medical, name):
-    new = bundle_of(train(medical[0], base=hub(name), mode="extend", new_tokens=300))
-    first_new = from_hub(name).size
+@pytest.mark.parametrize("name", ["t5", "xlm-r"])
+def test_an_extension_of_a_metaspace_base_glues_no_punctuation_to_words(small_base, medical, name):
+    new = bundle_of(train(medical[0], base=small_base(name), mode="extend", new_tokens=300))
+    first_new = from_hub(small_base(name)).size
     tokens = [token.strip("▁") for token, token_id in new.vocab.items() if token_id >= first_new]
     assert [it for it in tokens if any(map(str.isalnum, it)) and not it.isalnum()] == []
     assert sum(map(str.isalnum, tokens)) > 270

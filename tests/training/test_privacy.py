@@ -50,13 +50,18 @@ def learned(tokenizer, first_id=0):
 
 def too_rare(tokenizer, texts_by_owner, first_id=0, least=3):
     """By plain string search. A text may get a space before it, and a single character is exempt."""
-    haystacks = [f" {text}".encode() for text in texts_by_owner]
+    haystack = b"".join(f" {text}".encode() + b"\xff" for text in texts_by_owner)  # no UTF-8 has that byte
     longer = [token for token in learned(tokenizer, first_id) if len(token.decode(errors="replace")) > 1]
     assert len(longer) > 100
 
     def is_shared(token):
-        found = (haystack for haystack in haystacks if token in haystack)
-        return all(next(found, None) for _ in range(least))
+        owners_end = 0
+        for _ in range(least):
+            found = haystack.find(token, owners_end)
+            if found < 0:
+                return False
+            owners_end = haystack.index(b"\xff", found)
+        return True
 
     return [token.decode(errors="replace") for token in longer if not is_shared(token)]
 

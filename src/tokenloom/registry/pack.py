@@ -9,10 +9,10 @@ from contextlib import suppress
 
 from tokenloom.errors import StorageError
 from tokenloom.registry import versions
+from tokenloom.storage.backends import RUNNING
 from tokenloom.storage.store import Store
 
 NEWEST = 1000  # of each kind
-_RUNNING = b'"status":"running"'
 
 
 def _path(domain: str) -> str:
@@ -54,7 +54,7 @@ def update(store: Store, domain: str, *, afresh: bool = False) -> None:
         lacking = [name for name in names if name not in packed]
         for name, data in zip(lacking, store.each(store.get, lacking), strict=True):
             # The record of a running run will change, and a line break would spoil the pack's format.
-            if data and _RUNNING not in data and b"\n" not in data:
+            if data and RUNNING not in data and b"\n" not in data:
                 packed[name] = data
         lines = [b"%s\n%s\n" % (name.encode(), packed[name]) for name in names if name in packed]
         if lines:

@@ -37,7 +37,10 @@ class Withdrawals:
         self._store = store
         self._domain = domain
         self._production = production
-        self._named = [number for number in numbers(store, domain) if number != production]
+
+    @cached_property
+    def _named(self) -> list[int]:
+        return [number for number in numbers(self._store, self._domain) if number != self._production]
 
     def _fingerprint_of(self, named: int) -> str | None:
         with suppress(DamageError):
@@ -53,10 +56,10 @@ class Withdrawals:
 
     def _named_for(self, number: int) -> int | None:
         """The version whose withdrawal covers this one: itself or a twin. None if it is not withdrawn."""
+        if number == self._production or not self._named:
+            return None
         if number in self._named:
             return number
-        if not self._named or number == self._production:
-            return None
         return self._by_fingerprint.get(fingerprints.of_version(self._store, self._domain, number) or "")
 
     def __bool__(self) -> bool:

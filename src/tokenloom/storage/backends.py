@@ -14,7 +14,9 @@ from tokenloom.errors import InputError
 from tokenloom.machine import write_atomically, writing_atomically
 
 # The files that a run may cache. Only gc changes these, and it does not work during a run.
-_SETTLED = re.compile(r"format\.json|(corpus|counts|artifacts)/.+|domains/[^/]+/(versions|aliases)/.+")
+_SETTLED = re.compile(r"format\.json|(corpus|counts|results|artifacts)/.+|domains/[^/]+/(versions|aliases)/.+")
+_RUN = re.compile(r"domains/[^/]+/runs/.+")
+RUNNING = b'"status":"running"'  # a run's record is settled once it no longer has this
 _MAX_CACHED_FILE_BYTES = 8_000_000
 _MAX_CACHE_BYTES = 48_000_000
 
@@ -121,6 +123,8 @@ class CachingBackend:
     def _may_cache(self, name: str, data: bytes) -> bool:
         if len(data) > _MAX_CACHED_FILE_BYTES:
             return False
+        if _RUN.fullmatch(name) and RUNNING not in data:
+            return True
         return self._everything or bool(_SETTLED.fullmatch(name))
 
     def note(self, name: str, data: bytes | None) -> None:
