@@ -117,6 +117,7 @@ class CachingBackend:
         self._files: OrderedDict[str, bytes] = OrderedDict()
         self._names: dict[str, list[str]] = {}
         self._absent: set[str] = set()
+        self._small: set[str] = set()  # as listings showed, which spares asking for their sizes
         self._cached_bytes = 0
         self._lock = Lock()
 
@@ -160,7 +161,7 @@ class CachingBackend:
 
     def open(self, name: str) -> IO[bytes]:
         """Opens a file for reading. A small one is fetched whole, since each part of it would be a request."""
-        if name not in self._files:
+        if name not in self._files and name not in self._small:
             file = self._backend.open(name)
             if file.seek(0, io.SEEK_END) > _MAX_CACHED_FILE_BYTES:
                 file.seek(0)
@@ -193,4 +194,6 @@ class CachingBackend:
         return self._names[folder]
 
     def sizes(self, folder: str) -> dict[str, int]:
-        return self._backend.sizes(folder)
+        sizes = self._backend.sizes(folder)
+        self._small.update(name for name, size in sizes.items() if size <= _MAX_CACHED_FILE_BYTES)
+        return sizes
