@@ -19,12 +19,12 @@ token may still start or end there.
 
 Example: a, b and c are the symbols 0, 1 and 2; "abab" occurs twice and "abc" once. The pair (a, b) occurs
 2 * 2 + 1 = 5 times, and becomes token 3. The words are then [3, 3] and [3, 2], so (3, 3), with the count 2, is next.
-`training.pair_learner` lays out the arrays:
+`training.merges` lays out the arrays:
 
 >>> import numpy as np
->>> from tokenloom.training import pair_learner, words
+>>> from tokenloom.training import merges, words
 >>> sequences = words.Words(np.array([0, 1, 0, 1, 0, 1, 2]), np.array([0, 4, 7]), np.array([2, 1]), "abc")
->>> pair_learner.learn(sequences, 2).merges.tolist()
+>>> merges.learn(sequences, 2).merges.tolist()
 [[0, 1, 5], [3, 3, 2]]
 """
 

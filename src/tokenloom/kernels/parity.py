@@ -13,10 +13,10 @@ added up from the pair's places when the entry comes to the top.
 Example: language 0 has "ab" nine times, and language 1 "cd" once. Their parallel texts are "ab" and "cdcd".
 
 >>> import numpy as np
->>> from tokenloom.training import pair_learner, words
+>>> from tokenloom.training import merges, words
 >>> steering = words.Steering(["x", "y"], np.array([0, 1], np.int16), np.array([1, 2]), after=0)
 >>> sequences = words.Words(np.array([0, 1, 2, 3]), np.array([0, 2, 4]), np.array([9, 1]), "abcd", steering=steering)
->>> pair_learner.learn(sequences, 2).merges.tolist()
+>>> merges.learn(sequences, 2).merges.tolist()
 [[2, 3, 1], [0, 1, 9]]
 """
 
