@@ -81,6 +81,7 @@ def _call_flow(
         except Exception as error:
             if not is_outage(error):
                 raise
+            stopping.abandon_threads()  # at exit, Prefect would try to send each queued event for seven seconds
             if launch.result is None:
                 never_began = StorageError(
                     "The Prefect server was lost before the run began. No version was registered."

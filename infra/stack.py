@@ -91,7 +91,7 @@ class Stack:
         self.environment["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
         command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
         home = str(self.folder / "prefect")
-        self._start("prefect", command, port, PREFECT_HOME=home, PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="2")
+        self._start("prefect", command, port, PREFECT_HOME=home, PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="4")
 
     def start_s3(self):
         """Called again after a kill, it brings SeaweedFS back with its data."""

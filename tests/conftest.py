@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -43,6 +44,7 @@ pytest_plugins = ["stand_in_hub"]
 
 # These take longest, mostly in waiting, so they start first.
 _FIRST = ("test_outages", "test_deployments", "test_kernels", "test_real_bases")
+_UNTIL_PREFECT_IS_DONE = ExitStack()
 _WITH_WORKERS = ("test_deployments", "test_being_told", "test_cancelling", "test_earlier_releases")
 
 
@@ -59,7 +61,14 @@ def pytest_collection_modifyitems(items):
         if {"stack", "browser", "hub", "corpora", "inputs", "stand_in", "missing"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group(_group_of(item)))
-    items.sort(key=lambda item: _group_of(item) not in ("workers", "flows", *_FIRST))
+    items.sort(key=lambda item: ("prefect_server" not in item.fixturenames, item.path.stem not in _FIRST))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(nextitem):
+    """The tests that need Prefect come first. After them, its idle server would take a twentieth of a core."""
+    if nextitem is None or "prefect_server" not in nextitem.fixturenames:
+        _UNTIL_PREFECT_IS_DONE.close()
 
 
 def pytest_collection_finish():
@@ -181,9 +190,13 @@ def prefect_server(stack):
 
     stack.start_prefect()
     url = os.environ["PREFECT_API_URL"] = stack.environment["PREFECT_API_URL"]
-    with temporary_settings({PREFECT_API_URL: url, PREFECT_UI_URL: url.removesuffix("/api")}):
-        yield url
-        flush()
+    ending = _UNTIL_PREFECT_IS_DONE
+    ending.callback(stack.processes["prefect"].kill)
+    ending.callback(stack.environment.pop, "PREFECT_API_URL")
+    ending.callback(os.environ.pop, "PREFECT_API_URL")
+    ending.enter_context(temporary_settings({PREFECT_API_URL: url, PREFECT_UI_URL: url.removesuffix("/api")}))
+    ending.callback(flush)
+    return url
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,6 @@ try:
 except NotInstalledError as error:
     sys.exit(f"Error: {error}")
 
-from tokenloom.cli import main
+from tokenloom.cli import program
 
-sys.exit(main())
+program()

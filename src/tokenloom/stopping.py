@@ -4,15 +4,18 @@ Python raises a signal's exception on the main thread alone, and only between it
 threads ask whether to stop, and a long call of compiled code runs beside the main thread, which only waits.
 """
 
+import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 T = TypeVar("T")
 _is_stopping = threading.Event()  # a signal is meant for the whole process
+_are_threads_abandoned = threading.Event()
 
 
 class Stopped(BaseException):
@@ -54,6 +57,20 @@ def in_background(function: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=call, daemon=True).start()
     return future
+
+
+def abandon_threads() -> None:
+    """Tells `end_process` that the libraries' threads have nothing left to do that is worth waiting for."""
+    _are_threads_abandoned.set()
+
+
+def end_process(status: int) -> NoReturn:
+    """Ends the command line's own process. A program that calls Tokenloom decides for itself how it ends."""
+    if _are_threads_abandoned.is_set():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
 
 
 def _exit(signal_number: int, _frame: object) -> None:

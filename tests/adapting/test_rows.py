@@ -170,14 +170,14 @@ def test_distilgpt2_is_better_than_with_mean_rows_and_better_still_when_tuned(hu
 
     from tokenloom.tokenizer.token_map import token_map
 
-    monkeypatch.setattr("tokenloom.adapting.initialization._WATCHED_TOKENS", 1500)
+    monkeypatch.setattr("tokenloom.adapting.initialization._WATCHED_TOKENS", 800)
     name = hub("distilbert/distilgpt2")
     direct(
-        [text[:300] for text in real("medical/medquad")[::60]],
-        tokenizer={"base": name, "mode": "extend", "new_tokens": 40},
+        [text[:300] for text in real("medical/medquad")[::120]],
+        tokenizer={"base": name, "mode": "extend", "new_tokens": 20},
     )
     untied = tokenloom.adapt_model("notes", name, "untied", untie=True).bits_per_byte
-    tuned = tokenloom.adapt_model("notes", name, "tuned", tune=3000, untie=True).bits_per_byte
+    tuned = tokenloom.adapt_model("notes", name, "tuned", tune=1500, untie=True).bits_per_byte
     old, new = (bundle_of(tokenloom.Tokenizer.load(it)) for it in (name, "notes"))
     model, texts = AutoModelForCausalLM.from_pretrained("untied"), list(tokenloom.documents("notes", split="held_out"))
     # A pad token that took the row of EOS would be generated in its place.

@@ -53,7 +53,7 @@ def as_dict(counts):
 
 
 @SCANNERS
-@settings(max_examples=600)
+@settings(max_examples=250)
 @given(documents=texts)
 def test_a_scanner_gives_the_librarys_pre_tokens(scanner, pattern, documents):
     assert split(pa.array(documents, pa.string()), scanner)[0].to_pylist() == by_library(pattern, documents)

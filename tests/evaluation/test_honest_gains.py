@@ -128,7 +128,7 @@ def test_the_worst_group_is_shown_beside_the_mean(direct, baseline):
     worst = result.comparisons[0].worst_group
     assert (worst.name, worst.value) == ("known", pytest.approx(1 - ours / theirs))
     assert worst.value < 0 < result.comparisons[0].gain.value
-    assert "worst for known" in str(result)
+    assert "worst for known" in " ".join(str(result).split())
 
 
 def test_the_floor_of_gpt2s_pattern_is_named_for_hindi(direct):

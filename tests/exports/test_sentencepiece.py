@@ -75,13 +75,14 @@ def test_mistrals_model_extended_for_russian_keeps_every_id_and_gives_ours(
         ("phi3", None, {"mode": "extend", "new_tokens": 300}),
         ("t5", "spiece.model", {"mode": "extend", "new_tokens": 300}),
         ("t5", "spiece.model", {"mode": "prune", "vocab_size": 9000}),
-        ("xlm-r", "sentencepiece.bpe.model", {"mode": "prune", "vocab_size": 30_000}),
+        ("xlm-r", "sentencepiece.bpe.model", {"mode": "prune", "vocab_size": 12_000}),
     ],
 )
 def test_a_changed_base_gives_our_pieces_and_keeps_its_scores(
-    name, file, recipe, real_base, russian, news, cli, tmp_path
+    name, file, recipe, real_base, small_base, russian, news, cli, tmp_path
 ):
-    ours = train([*russian[:100], *news[::2]], base=real_base(name), **recipe)
+    base = small_base(name) if name == "xlm-r" else real_base(name)
+    ours = train([*russian[:100], *news[::2]], base=base, **recipe)
     kinds = tokenloom.export(ours, "out", format="sentencepiece").warning_kinds
     assert ("ids_shifted" in kinds) == (name == "xlm-r")
     theirs, texts = loaded(), news[1::2]

@@ -9,8 +9,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import httpx
 import pytest
+from prefect_api import rest
 from stack import Process, wait_until
 from support import ROOT, TOKENLOOM, prose, write_jsonl
 from tokenloom.tasks import connection
@@ -19,13 +19,13 @@ import tokenloom
 
 
 def test_deploy_resumes_what_serve_paused_and_the_interval_keeps_its_anchor(prefect_server, cli, store, tmp_path):
-    httpx.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
+    rest.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
     (file := tmp_path / "a.yaml").write_text(
         json.dumps({"domain": "monthly", "sources": "d", "schedule": {"interval": "30d"}})
     )
 
     def deployment():
-        return httpx.get(f"{prefect_server}/deployments/name/retrain/monthly").json()
+        return rest.get(f"{prefect_server}/deployments/name/retrain/monthly").json()
 
     with Process([*TOKENLOOM, "serve", file, "--store", store.url], tmp_path / "log") as serving:
         wait_until(lambda: deployment().get("status") == "READY", pause=0.5)
@@ -38,7 +38,7 @@ def test_deploy_resumes_what_serve_paused_and_the_interval_keeps_its_anchor(pref
     [schedule] = deployment()["schedules"]
     assert (deployment()["paused"], schedule["active"], schedule["schedule"]["anchor_date"]) == (False, True, anchor)
     assert cli("status").status == 0
-    httpx.post(f"{prefect_server}/deployments/{deployment()['id']}/pause_deployment")
+    rest.post(f"{prefect_server}/deployments/{deployment()['id']}/pause_deployment")
     assert "was paused in Prefect" in cli("deploy", file, "--pool", "idle").out
     assert deployment()["paused"]
     cli("undeploy", "monthly")
@@ -62,7 +62,7 @@ def told(prefect_server):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         automation = runpy.run_path(ROOT / "infra/notify.py")["install"](f"http://127.0.0.1:{server.server_port}/")
         yield next_call
-        httpx.delete(f"{prefect_server}/automations/{automation}")
+        rest.delete(f"{prefect_server}/automations/{automation}")
         server.shutdown()
 
 
@@ -101,7 +101,7 @@ def test_drifted_live_text_makes_the_scheduled_monitor_start_one_retrain(prefect
     assert advice["details"]["gain"] == shown["verdict"]["gain"]
     assert advice["text"].startswith("watched: Promote v2.")
     retrains = {"deployments": {"name": {"any_": ["watched"]}}, "flows": {"name": {"any_": ["retrain"]}}}
-    assert len(httpx.post(f"{prefect_server}/flow_runs/filter", json=retrains).json()) == 1
+    assert len(rest.post(f"{prefect_server}/flow_runs/filter", json=retrains).json()) == 1
     assert cli("undeploy", "watched", "--json").json["removed"] == [
         f"{flow}/watched" for flow in ("retrain", "tokenize", "monitor")
     ]

@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import pytest
+from prefect_api import rest
 from stack import Process, wait_until
 from support import TOKENLOOM, prose, write_jsonl
 
@@ -98,17 +98,17 @@ def test_a_deployments_run_raises_an_alarm_only_if_nobody_cancelled_it(prefect_s
 
     def start():
         Path("busy").unlink(missing_ok=True)
-        create = f"{prefect_server}/deployments/{httpx.get(deployment).json()['id']}/create_flow_run"
-        return httpx.post(create, json={}).json()["id"], busy_process()
+        create = f"{prefect_server}/deployments/{rest.get(deployment).json()['id']}/create_flow_run"
+        return rest.post(create, json={}).json()["id"], busy_process()
 
     def cancel():
         run_id, process = start()
-        httpx.post(f"{prefect_server}/flow_runs/{run_id}/set_state", json={"state": {"type": "CANCELLING"}})
+        rest.post(f"{prefect_server}/flow_runs/{run_id}/set_state", json={"state": {"type": "CANCELLING"}})
         wait_until(lambda: has_ended(process), PREFECTS_GRACE)
-        wait_until(lambda: httpx.get(f"{prefect_server}/flow_runs/{run_id}").json()["state_type"] == "CANCELLED")
+        wait_until(lambda: rest.get(f"{prefect_server}/flow_runs/{run_id}").json()["state_type"] == "CANCELLED")
 
     with Process([*TOKENLOOM, "serve", "slow.yaml"], tmp_path / "log", {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}):
-        wait_until(lambda: httpx.get(deployment).is_success)
+        wait_until(lambda: rest.get(deployment).is_success)
         cancel()
         assert (statuses(), cli("status").status) == (["cancelled"], 0)
         evicted = start()[1]

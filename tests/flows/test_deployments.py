@@ -9,8 +9,8 @@ import sys
 import zipfile
 from pathlib import Path
 
-import httpx
 import pytest
+from prefect_api import rest
 from stack import Process, Stack, free_port, wait_until
 from support import ROOT, TOKENLOOM, command, prose, write_jsonl
 
@@ -66,8 +66,8 @@ def test_serve_starts_a_server_and_takes_parameters(installed, store, tmp_path):
     with Process(
         [*TOKENLOOM, "serve", file, "--port", port, "--store", store.url], tmp_path / "log", settings, port, "/"
     ):
-        wait_until(lambda: httpx.get(f"{api}/deployments/name/tokenize/medical", timeout=60).is_success)
-        deployment = httpx.get(f"{api}/deployments/name/retrain/medical").json()
+        wait_until(lambda: rest.get(f"{api}/deployments/name/tokenize/medical").is_success)
+        deployment = rest.get(f"{api}/deployments/name/retrain/medical").json()
         prefect(
             "deployment",
             "run",
@@ -93,7 +93,7 @@ def test_a_worker_runs_deployments_from_both_commands(installed, prefect_server,
     worker = [*PREFECT, "worker", "start", "--pool", "tokenloom", "--type", "process", "--install-policy", "never"]
     watch = ["--watch", "--watch-interval", "1"]
     with Process(worker, tmp_path / "log", installed, cwd=tmp_path):
-        wait_until(lambda: httpx.get(f"{prefect_server}/work_pools/tokenloom").is_success)
+        wait_until(lambda: rest.get(f"{prefect_server}/work_pools/tokenloom").is_success)
         assert (
             command(
                 "deploy", domain(tmp_path, "medical"), "--pool", "tokenloom", "--store", store.url, **installed
@@ -135,13 +135,13 @@ def test_a_chosen_corpus_gives_one_digest_directly_on_dask_and_as_a_deployment(p
     with Stack(tmp_path) as cluster:
         tokenloom.run("help.yaml", store="on-dask", dask=cluster.start_dask(), direct=True)
     with Process([*TOKENLOOM, "serve", "help.yaml", "--store", "served"], tmp_path / "log", EAGER, cwd=tmp_path):
-        wait_until(lambda: httpx.get(f"{prefect_server}/deployments/name/tokenize/help").is_success)
+        wait_until(lambda: rest.get(f"{prefect_server}/deployments/name/tokenize/help").is_success)
         prefect("deployment", "run", "retrain/help", "--watch", "--watch-interval", "1")
     assert {tokenloom.Registry(it).resolve("help").digest for it in ("on-dask", "served")} == {first["digest"]}
 
 
 def test_a_deployment_of_another_store_is_neither_taken_over_nor_removed(prefect_server, cli, tmp_path):
-    httpx.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
+    rest.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
     file = domain(tmp_path, "shared", schedule={"interval": "1d"})
     for _ in range(2):
         assert cli("deploy", file, "--pool", "idle", "--store", "first").status == 0
@@ -154,17 +154,17 @@ def test_a_deployment_of_another_store_is_neither_taken_over_nor_removed(prefect
         "retrain/shared",
         "tokenize/shared",
     ]
-    assert httpx.get(f"{prefect_server}/deployments/name/retrain/shared").status_code == 404
+    assert rest.get(f"{prefect_server}/deployments/name/retrain/shared").status_code == 404
     assert not (tmp_path / "first/domains/shared/specs/deployed.json").exists()
     assert cli("undeploy", "shared", "--store", "first").status == 2
 
 
 def test_deploy_keeps_job_variables_and_changes_those_that_are_given(prefect_server, cli, tmp_path):
-    httpx.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
+    rest.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
     deploy = ["deploy", domain(tmp_path, "kept"), "--pool", "idle"]
 
     def variables(flow="retrain"):
-        return httpx.get(f"{prefect_server}/deployments/name/{flow}/kept").json()["job_variables"]
+        return rest.get(f"{prefect_server}/deployments/name/{flow}/kept").json()["job_variables"]
 
     given = ["working_dir=/srv", "env.SHARD=1", "stream_output=false", "env.PREFECT_CLIENT_MAX_RETRIES=9"]
     assert cli(*deploy, *(f"--job-variable={assignment}" for assignment in given)).status == 0
@@ -184,7 +184,7 @@ def test_a_pool_of_containers_needs_an_image_and_a_remote_store(prefect_server, 
         "job_configuration": {"image": "{{ image }}", "env": "{{ env }}"},
         "variables": {"type": "object", "properties": {"image": {"type": "string"}, "env": {"type": "object"}}},
     }
-    httpx.post(f"{prefect_server}/work_pools/", json={"name": kind, "type": kind, "base_job_template": template})
+    rest.post(f"{prefect_server}/work_pools/", json={"name": kind, "type": kind, "base_job_template": template})
     deploy, remote = ["deploy", domain(tmp_path, kind), "--pool", kind], Store.at(f"s3://tokenloom/{kind}")
     image = ["--job-variable", "image=team/tokenloom:1"]
     for arguments, cause in ((image, "would be lost"), (["--store", remote.url], "needs an image")):
@@ -192,7 +192,7 @@ def test_a_pool_of_containers_needs_an_image_and_a_remote_store(prefect_server, 
         assert (refused.status, cause in refused.err) == (2, True)
     assert not remote.exists()
     assert [cli(*deploy, "--store", remote.url, *arguments).status for arguments in (image, [])] == [0, 0]
-    found = httpx.get(f"{prefect_server}/deployments/name/retrain/{kind}").json()
+    found = rest.get(f"{prefect_server}/deployments/name/retrain/{kind}").json()
     assert found["job_variables"]["image"] == "team/tokenloom:1"
 
 
@@ -200,8 +200,8 @@ def test_the_automation_for_dead_workers_outwaits_prefects_heartbeat(prefect_ser
     from prefect.settings import get_current_settings
 
     prefect("automation", "create", "--from-file", str(ROOT / "infra/crashed_runs.yaml"))
-    [automation] = httpx.post(f"{prefect_server}/automations/filter").json()
-    httpx.delete(f"{prefect_server}/automations/{automation['id']}")
+    [automation] = rest.post(f"{prefect_server}/automations/filter").json()
+    rest.delete(f"{prefect_server}/automations/{automation['id']}")
     assert automation["trigger"]["within"] >= 3 * get_current_settings().flows.heartbeat_frequency
 
 

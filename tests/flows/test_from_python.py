@@ -7,8 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
-import httpx
 import pytest
+from prefect_api import rest
 from support import ROOT, prose, train, write_jsonl
 
 import tokenloom
@@ -75,7 +75,7 @@ def test_a_run_inside_a_users_flow_is_its_subflow(domain, prefect_server):
     def nightly():
         return tokenloom.run(domain).to_dict()["prefect"]["id"]
 
-    assert httpx.get(f"{prefect_server}/flow_runs/{nightly()}").json()["parent_task_run_id"]
+    assert rest.get(f"{prefect_server}/flow_runs/{nightly()}").json()["parent_task_run_id"]
 
 
 def test_results_are_what_the_commands_print(cli, domain, tmp_path):

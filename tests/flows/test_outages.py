@@ -107,14 +107,16 @@ def test_a_small_run_and_a_domain_page_make_few_requests(proxy, tmp_path):
 
 LOSES_PREFECT = """
 import os, sys
-from tokenloom.cli import main
+from tokenloom.cli import program
 from tokenloom.corpus import duplicates
 write = duplicates.write
 def lose_and_write(*arguments):
-    os.killpg(int(sys.argv[1]), int(sys.argv[2]))
+    os.killpg(int(server), int(signal))
     return write(*arguments)
 duplicates.write = lose_and_write
-sys.exit(main(["train", "notes", "data", "--vocab-size", "500", "--store", "store"]))
+server, signal = sys.argv[1:]
+sys.argv[1:] = ["train", "notes", "data", "--vocab-size", "500", "--store", "store"]
+program()
 """
 
 

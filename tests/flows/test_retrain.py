@@ -10,8 +10,8 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
-import httpx
 import pytest
+from prefect_api import rest
 from stack import wait_until
 from support import edited, files_in, flip_a_byte, prose, train, write_jsonl
 
@@ -135,7 +135,7 @@ def test_bad_input_is_met_before_prefect_starts(cli, tmp_path, monkeypatch, argu
 
 
 def task_runs(api, flow_run):
-    found = httpx.post(f"{api}/task_runs/filter", json={"flow_runs": {"id": {"any_": [flow_run]}}}).json()
+    found = rest.post(f"{api}/task_runs/filter", json={"flow_runs": {"id": {"any_": [flow_run]}}}).json()
     return {it["name"]: it for it in found if it["state_type"] in ("COMPLETED", "FAILED")}
 
 
@@ -167,7 +167,7 @@ def test_prefect_gets_names_artifacts_and_events(retrain, prefect_server):
     assert first["prefect"]["name"].startswith("Told_1-")
     steps = {"ingest", "read files 1", "shard", "count", "train", "evaluate", "register"}
     wait_until(lambda: steps <= task_runs(prefect_server, first["prefect"]["id"]).keys())
-    found = httpx.post(
+    found = rest.post(
         f"{prefect_server}/artifacts/filter", json={"flow_runs": {"id": {"any_": [first["prefect"]["id"]]}}}
     ).json()
     shown = {it["type"]: it["data"] for it in found}
@@ -180,7 +180,7 @@ def test_prefect_gets_names_artifacts_and_events(retrain, prefect_server):
     def events():
         since = {"since": (datetime.now(UTC) - timedelta(hours=1)).isoformat()}
         query = {"filter": {"occurred": since, "resource": {"id": ["tokenloom.domain.Told_1"]}}}
-        told = httpx.post(f"{prefect_server}/events/filter", json=query).json()["events"]
+        told = rest.post(f"{prefect_server}/events/filter", json=query).json()["events"]
         return len(told) >= 5 and {
             (it["event"].removeprefix("tokenloom.version."), it["payload"]["version"]) for it in told
         }
@@ -318,7 +318,7 @@ def test_secrets_reach_no_store_output_or_prefect(cli, prefect_server, s3, stack
     assert results[0].json["corpus"]["dropped"]["duplicate"] == 4 * 401 - 400
     seen = [text.encode() for it in results for text in (it.out, it.err)] + list(files_in(tmp_path / "store").values())
     seen += [
-        httpx.post(f"{prefect_server}/{it}/filter").content for it in ("flow_runs", "task_runs", "logs", "artifacts")
+        rest.post(f"{prefect_server}/{it}/filter").content for it in ("flow_runs", "task_runs", "logs", "artifacts")
     ]
     seen += [path.read_bytes() for path in Path(stack.folder, "prefect").glob("prefect.db*")]
     assert not [it[:200] for it in seen if secret.encode() in it or web_secret.encode() in it]

@@ -7,8 +7,8 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
-import httpx
 import pytest
+from prefect_api import rest
 from stack import wait_until
 from support import ROOT, prose, write_jsonl
 
@@ -26,7 +26,7 @@ def data(tmp_path):
 def of_flow_run(server, what, run_id):
     filters = {"logs": {"flow_run_id": {"any_": [run_id]}}, "flow_runs": {"id": {"any_": [run_id]}}}
     key = "logs" if what == "logs" else "flow_runs"
-    return httpx.post(f"{server}/{what}/filter", json={key: filters[key]}).json()
+    return rest.post(f"{server}/{what}/filter", json={key: filters[key]}).json()
 
 
 def test_the_graph_is_the_steps_in_order_with_their_mapped_work(retrain, prefect_server):
@@ -102,7 +102,7 @@ def test_the_example_waits_for_a_person_and_then_promotes(prefect_server, direct
 
     def paused():
         only = {"flow_runs": {"state": {"type": {"any_": ["PAUSED"]}}}}
-        return httpx.post(f"{prefect_server}/flow_runs/filter", json=only).json()
+        return rest.post(f"{prefect_server}/flow_runs/filter", json=only).json()
 
     example = [sys.executable, ROOT / "examples/approval.py", "notes.yaml"]
     with subprocess.Popen(example, stdout=subprocess.PIPE, text=True) as process:
@@ -111,7 +111,7 @@ def test_the_example_waits_for_a_person_and_then_promotes(prefect_server, direct
             assert tokenloom.Registry().resolve("notes@staging").ref == "notes@v2"
             assert tokenloom.Registry().resolve("notes").ref == "notes@v1"
             resume = f"{prefect_server}/flow_runs/{paused()[0]['id']}/resume"
-            wait_until(lambda: httpx.post(resume, json={"run_input": {"value": answer}}).is_success)
+            wait_until(lambda: rest.post(resume, json={"run_input": {"value": answer}}).is_success)
             assert process.communicate(timeout=120)[0].strip() == production
         finally:
             process.kill()

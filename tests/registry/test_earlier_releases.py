@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import pytest
+from prefect_api import rest
 from support import ROOT, is_within, prose, write_jsonl
 
 import tokenloom
@@ -52,7 +52,7 @@ def run_release(commit, folder, commands):
 def test_a_store_opens_whole_and_its_deployed_domain_runs(prefect_server, cli, tmp_path, release):
     from tokenloom.flows.retrain import retrain
 
-    httpx.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
+    rest.post(f"{prefect_server}/work_pools/", json={"name": "idle", "type": "process"})
     name, texts = f"from-{RELEASES[release]}", prose(300)
     write_jsonl("data/a.jsonl", texts)
     Path("domain.yaml").write_text(json.dumps({"domain": name, **DOMAIN}))

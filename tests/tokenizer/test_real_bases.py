@@ -20,7 +20,7 @@ OBSERVER = Path(__file__).with_name("observe.py")
 observe, ENGLISH, RUSSIAN = map(runpy.run_path(str(OBSERVER)).get, ("observe", "ENGLISH", "RUSSIAN"))
 # Their classes rebuild the pipeline otherwise than their files have it.
 LOSE_THEIR_CLASS = ("phi3", "smollm2")
-LARGE = ("qwen3", "llama3", "tekken", "xlm-r", "multilingual-minilm")  # each is cut down, once it has been read
+LARGE = ("qwen3", "llama3", "tekken", "xlm-r", "multilingual-minilm", "modernbert")  # each is cut down once it is read
 
 
 def own_library(name, path):

@@ -7,10 +7,11 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import typer
 
-from tokenloom import __version__
+from tokenloom import __version__, stopping
 from tokenloom.cli import dashboard, deployment, evaluation, exports, maintenance, registry, sources, training
 from tokenloom.cli.help import Command, Group
 from tokenloom.errors import TokenloomError
@@ -103,3 +104,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if status == _INTERRUPTED:
         return _fail(arguments, "interrupted", "Interrupted.", status)
     return status
+
+
+def program() -> NoReturn:
+    """Run the command in `sys.argv`, and end the process."""
+    stopping.end_process(main())
