@@ -72,9 +72,11 @@ def tell(announce: Callable[[Any], None]) -> None:
     if os.environ.get("PREFECT_API_URL"):
         without_telemetry()
         with suppress(Exception), quiet_console():
-            from tokenloom.tasks import publishing
+            from tokenloom.tasks import draining, publishing
 
             announce(publishing)
+            if not is_in_flow():
+                draining.flush()  # or Prefect would do so at exit, with a warning on the terminal
 
 
 @contextmanager

@@ -78,7 +78,7 @@ def test_examples_run(page, cli, hub, files, prefect_server):
                     hub(name)
                 result = cli(*arguments)
                 assert result.status == 0, (line, result.err)
-                printed = re.sub(r', store="[^"]*"', "", result.out)  # the manual's reader has the default store
+                printed = re.sub(r',\s+store="[^"]*"', "", result.out)  # the manual's reader has the default store
             else:
                 path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
                 subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": path})

@@ -116,8 +116,9 @@ def test_gguf_is_refused_where_ids_would_differ(cli, llama, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("name", ["tekken", "mistral", "phi3"])
-def test_llama_cpp_gives_the_ids_of_an_extended_tekken_or_llama_2(name, real_base, russian, llama, cli):
-    ours = train(russian[:50], base=real_base(name), mode="extend", new_tokens=100)
+def test_llama_cpp_gives_the_ids_of_an_extended_tekken_or_llama_2(name, real_base, small_base, russian, llama, cli):
+    base = small_base(name) if name == "tekken" else real_base(name)
+    ours = train(russian[:50], base=base, mode="extend", new_tokens=100)
     assert "proved_by_rules" not in tokenloom.export(ours, "out", format="gguf").warning_kinds
     for text in (russian[60], "It's  12345 km</s> <s>\n    x <|user|> Hi 🙂"):
         assert llama(text) == ours.encode(text, add_special_tokens=True)

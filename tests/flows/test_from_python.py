@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from prefect_api import rest
-from support import ROOT, prose, train, write_jsonl
+from support import ROOT, command, prose, train, write_jsonl
 
 import tokenloom
 from tokenloom.storage import retries
@@ -152,3 +152,8 @@ def test_a_plain_retrain_on_a_store_of_format_1_says_unchanged(cli, tmp_path):
     recipe = {"base": "notes@v1", "mode": "extend", "new_tokens": 20, "plain": True}
     result = tokenloom.run({"domain": "notes", "sources": "again.jsonl", "tokenizer": recipe}, holdout=0.2, direct=True)
     assert (result.status, result.ref) == ("unchanged", "notes@v2")
+
+
+def test_a_move_is_announced_without_a_word_from_prefect(prefect_server, three):
+    result = command("promote", "notes@v3", PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="WARNING")
+    assert (result.status, result.err) == (0, "")

@@ -1,6 +1,7 @@
 """Stores that each release wrote with its own code, which is taken from the repository's history."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -45,7 +46,9 @@ def run_release(commit, folder, commands):
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     for name in ("flows", "tasks"):
         (folder / name).rename(folder / "src/tokenloom" / name)
-    return json.loads(subprocess.check_output([sys.executable, "-c", RUNS_COMMANDS, folder / "src", *commands]))
+    program = [sys.executable, "-c", RUNS_COMMANDS, folder / "src", *commands]
+    unoptimised = os.environ | {"NUMBA_OPT": "0"}  # each release compiles its kernels, for a few kilobytes of text
+    return json.loads(subprocess.check_output(program, env=unoptimised))
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -49,7 +49,10 @@ def learned(tokenizer, first_id=0):
 
 
 def too_rare(tokenizer, texts_by_owner, first_id=0, least=3):
-    """By plain string search. A text may get a space before it, and a single character is exempt."""
+    """One such token, if there is any, by plain string search.
+
+    A text may get a space before it, and a single character is exempt.
+    """
     haystack = b"".join(f" {text}".encode() + b"\xff" for text in texts_by_owner)  # no UTF-8 has that byte
     longer = [token for token in learned(tokenizer, first_id) if len(token.decode(errors="replace")) > 1]
     assert len(longer) > 100
@@ -63,7 +66,7 @@ def too_rare(tokenizer, texts_by_owner, first_id=0, least=3):
             owners_end = haystack.index(b"\xff", found)
         return True
 
-    return [token.decode(errors="replace") for token in longer if not is_shared(token)]
+    return next((token for token in longer if not is_shared(token)), None)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -7,7 +7,8 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from functools import cache
+from typing import Any, NoReturn
 
 import typer
 
@@ -46,6 +47,12 @@ def _add_commands() -> None:
 
 
 _add_commands()
+
+
+@cache
+def _parser() -> Any:
+    """Typer would build it again, from the signatures of all commands, for each one that a process runs."""
+    return typer.main.get_command(app)
 
 
 def _spread(arguments: Sequence[str]) -> list[str]:
@@ -89,7 +96,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     _configure_process()
     try:
-        returned = app(_spread(arguments) or ["--help"], prog_name="tokenloom", standalone_mode=False)
+        returned = _parser().main(_spread(arguments) or ["--help"], prog_name="tokenloom", standalone_mode=False)
         status = int(returned or 0)
     except TokenloomError as error:
         return _fail(arguments, error.code, str(error), error.exit_status)
