@@ -24,6 +24,12 @@ QUIET = {
 BUCKETS = ("corpora", "tokenloom")
 
 
+def module(name):
+    """The command `python -m NAME`, with a garbage collector that does not keep searching a large program's imports."""
+    start = f"import gc, runpy; gc.set_threshold(200_000); runpy.run_module({name!r}, None, '__main__', True)"
+    return [sys.executable, "-c", start]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -89,7 +95,7 @@ class Stack:
     def start_prefect(self):
         port = free_port()
         self.environment["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
-        command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
+        command = [*module("prefect"), "server", "start", "--host", "127.0.0.1", "--port", port]
         home = str(self.folder / "prefect")
         self._start("prefect", command, port, PREFECT_HOME=home, PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="4")
 
@@ -125,7 +131,7 @@ class Stack:
             ]
             self._start("s3", [*command, *self._s3_parts], port)
         else:
-            self._start("s3", [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], port)
+            self._start("s3", [*module("moto.server"), "-H", "127.0.0.1", "-p", port], port)
         client = s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=endpoint, use_listings_cache=False)
 
         def has_buckets():
@@ -141,7 +147,7 @@ class Stack:
 
     def start_dask(self, workers=2):
         """After the others, whose settings its workers need."""
-        port, dask = free_port(), [sys.executable, "-m", "dask"]
+        port, dask = free_port(), module("dask")
         address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
         local += ["--dashboard-address", "127.0.0.1:0"]
         self._start("dask", [*dask, "scheduler", "--port", port, *local], port)

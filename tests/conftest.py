@@ -33,7 +33,10 @@ os.environ.update(
     # Idle threads of these libraries spin, which is slow beside other test processes.
     OPENBLAS_NUM_THREADS="1",
     OMP_NUM_THREADS="1",
+    RAYON_NUM_THREADS="1",
 )
+# One cache of compiled kernels for the checkout and for its installed copies.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".tools/numba"))
 gc.set_threshold(200_000)  # as the command line does; most objects are the modules' own
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -87,6 +90,13 @@ def skip_or_fail(reason):
 @pytest.fixture(scope="session")
 def missing():
     return skip_or_fail
+
+
+@pytest.fixture(scope="session")
+def second_build():
+    """For a test that repeats others with the kernels built in another way, which takes a minute or two."""
+    if not os.environ.get("TOKENLOOM_TEST_EVERYTHING"):
+        pytest.skip("TOKENLOOM_TEST_EVERYTHING is not set")
 
 
 @pytest.fixture(scope="session")

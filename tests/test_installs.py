@@ -106,7 +106,7 @@ def test_the_full_package_runs_on_the_newest_python_and_beside_the_client(reposi
     shutil.rmtree(tmp_path / "venv")
 
 
-def test_a_whole_flow_runs_on_the_lowest_declared_versions(repository, version, tmp_path):
+def test_a_whole_flow_runs_on_the_lowest_declared_versions(second_build, repository, version, tmp_path):
     lowest = ["--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml"]
     python = install(tmp_path / "venv", *lowest)
     install(tmp_path / "venv", "--no-deps", repository)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from prefect_api import rest
-from stack import Process, Stack, free_port, wait_until
+from stack import Process, Stack, free_port, module, wait_until
 from support import ROOT, TOKENLOOM, command, prose, write_jsonl
 
 import tokenloom
@@ -19,7 +19,7 @@ from tokenloom.config.credentials import secrets_in
 from tokenloom.pipeline import domains
 from tokenloom.storage.store import Store
 
-PREFECT = [sys.executable, "-m", "prefect"]
+PREFECT = module("prefect")
 EAGER = {"PREFECT_RUNNER_POLL_FREQUENCY": "1", "PREFECT_WORKER_QUERY_SECONDS": "1"}
 
 

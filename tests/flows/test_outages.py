@@ -15,7 +15,8 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from stack import Process, Stack, free_port
+from prefect_api import rest
+from stack import Process, Stack, free_port, wait_until
 from support import TOKENLOOM, command, prose, write_jsonl
 
 from tokenloom.registry import runs
@@ -120,22 +121,30 @@ program()
 """
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """A Prefect server that no other test needs."""
+    with Stack(tmp_path_factory.mktemp("own")) as stack:
+        stack.start_prefect()
+        yield stack
+
+
+@pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "dead"])
 @pytest.mark.slow
-def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(tmp_path, how):
+def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(own, tmp_path, how):
     write_jsonl(tmp_path / "data/a.jsonl", prose(200))
-    with Stack(tmp_path) as own:
-        own.start_prefect()
-        arguments = [sys.executable, "-c", LOSES_PREFECT, str(own.processes["prefect"].popen.pid), str(int(how))]
-        impatient = {"PREFECT_CLIENT_MAX_RETRIES": "0", "PREFECT_API_REQUEST_TIMEOUT": "4"}
-        done = subprocess.run(
-            arguments,
-            cwd=tmp_path,
-            env=os.environ | own.environment | impatient,
-            capture_output=True,
-            text=True,
-            timeout=150,
-        )
+    server = own.processes["prefect"].popen.pid
+    os.killpg(server, signal.SIGCONT)
+    wait_until(lambda: rest.get(f"{own.environment['PREFECT_API_URL']}/ready").is_success)
+    impatient = {"PREFECT_CLIENT_MAX_RETRIES": "0", "PREFECT_API_REQUEST_TIMEOUT": "6"}
+    done = subprocess.run(
+        [sys.executable, "-c", LOSES_PREFECT, str(server), str(int(how))],
+        cwd=tmp_path,
+        env=os.environ | own.environment | impatient,
+        capture_output=True,
+        text=True,
+        timeout=150,
+    )
     assert done.returncode == 0, done.stderr
     assert "Registered notes@v1" in done.stdout
     assert "Prefect server stopped answering" in done.stdout

@@ -109,6 +109,15 @@ def test_kernels_are_compiled_once_and_again_after_a_change_or_damage(call, tmp_
 
 
 @pytest.mark.slow
+def test_processes_that_start_together_compile_once(call, tmp_path):
+    with open(tmp_path / "tokenloom/kernels/outer.py", "a") as kernel:
+        kernel.write("import sys\nif 'numba' in sys.modules: open('compilations', 'a').write('1')")
+    together = f"import subprocess, sys; [child.wait() for child in [subprocess.Popen([sys.executable, '-c', {CALL!r}])"
+    assert call(program=together + " for _ in range(3)]]").count("2") == 3
+    assert (tmp_path / "compilations").read_text() == "1"
+
+
+@pytest.mark.slow
 def test_an_error_in_a_kernel_reaches_the_caller(call):
     assert " ".join(call(program=EITHER_WAY)) == "2 3 ValueError('below zero') False"
 
@@ -141,7 +150,7 @@ def test_numbas_cache_follows_a_change_in_another_file(call, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_kernels_pass_their_tests_through_numba_with_bounds_checks():
+def test_the_kernels_pass_their_tests_through_numba_with_bounds_checks(second_build):
     settings = os.environ | {"TOKENLOOM_KERNELS": "numba", "NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}
     too_short = "from tokenloom.kernels.hashing import count; from numpy import array as a, int32; "
     too_short += "count(a([5], int32), a([0, 1]))"

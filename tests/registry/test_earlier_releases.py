@@ -47,8 +47,9 @@ def run_release(commit, folder, commands):
     for name in ("flows", "tasks"):
         (folder / name).rename(folder / "src/tokenloom" / name)
     program = [sys.executable, "-c", RUNS_COMMANDS, folder / "src", *commands]
-    unoptimised = os.environ | {"NUMBA_OPT": "0"}  # each release compiles its kernels, for a few kilobytes of text
-    return json.loads(subprocess.check_output(program, env=unoptimised))
+    # Compiling a release's kernels would take far longer than their work here. Those of 0.1 cannot run as Python.
+    uncompiled = {} if commit == RELEASES["0.1"] else {"NUMBA_DISABLE_JIT": "1", "TOKENLOOM_KERNELS": "numba"}
+    return json.loads(subprocess.check_output(program, env=os.environ | uncompiled))
 
 
 @pytest.mark.parametrize("release", RELEASES)

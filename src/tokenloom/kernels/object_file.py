@@ -4,6 +4,7 @@ That spares each run the import of Numba. llvmlite is imported late, since a run
 """
 
 import ctypes
+import fcntl
 import hashlib
 import os
 import pickle
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args
@@ -77,7 +78,7 @@ def _compiled() -> bytes:
     settings = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_DISABLE")}
     settings["PYTHONPATH"] = os.pathsep.join([str(FOLDER.parents[1]), *filter(None, sys.path)])
     # Through a file, since anything in the child may print.
-    with progress.aside("Compiling, once for this machine"), tempfile.TemporaryFile() as code:
+    with tempfile.TemporaryFile() as code:
         command = [sys.executable, "-P", "-m", "tokenloom.kernels.compiler", str(code.fileno())]
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, env=settings, pass_fds=[code.fileno()]
@@ -115,15 +116,38 @@ def _keep(name: str, data: bytes) -> None:
             return write_atomically(folder / name, hashlib.sha256(data).digest() + data)
 
 
-def _machine_code() -> bytes:
+def _cached_code() -> bytes | None:
+    """Raises if compiling has failed before."""
     code = _kept(_file_name())
     if code:
         return code
     reason = _kept(_failure_name())
     if reason:
         raise RuntimeError(reason.decode())
-    code = _compiled()
-    _keep(_file_name(), code)
+    return None
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Workers that start together would otherwise each compile the same code."""
+    folder = os.open(FOLDER, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+def _machine_code() -> bytes:
+    code = _cached_code()
+    if code:
+        return code
+    with progress.aside("Compiling, once for this machine"), _one_at_a_time():
+        code = _cached_code()  # another process may have compiled it meanwhile
+        if not code:
+            code = _compiled()
+            _keep(_file_name(), code)
     return code
 
 
