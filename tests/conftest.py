@@ -320,4 +320,7 @@ def browser(missing):
         missing("no Chromium on the PATH")
     with sync_playwright() as driver:
         flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+        # Each new window would load the browser's own pages, which takes more time than ours do.
+        unused = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,InitialWebUI,WebUIReloadButton"
+        flags.append(f"--disable-features={unused},SpareRendererForSitePerProcess,MediaRouter,OptimizationHints")
         yield driver.chromium.launch(executable_path=path, args=flags)

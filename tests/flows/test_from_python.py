@@ -94,8 +94,8 @@ def test_results_are_what_the_commands_print(cli, domain, tmp_path):
     for line, result in results.items():
         assert result.to_dict() == cli(*line.split(), "--json").json, line
         assert f"{result}\n" == cli(*line.split()).out, line
-    for command, rows in {"runs": registry.runs, "history": registry.history, "list": registry.versions}.items():
-        assert [it.to_dict() for it in rows("notes")] == cli(command, "notes", "--json").json
+    for name, rows in {"runs": registry.runs, "history": registry.history, "list": registry.versions}.items():
+        assert [it.to_dict() for it in rows("notes")] == cli(name, "notes", "--json").json
     assert [run.status for run in registry.runs("notes", limit=2)] == ["registered", "unchanged"]
 
 

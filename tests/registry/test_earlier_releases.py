@@ -47,9 +47,8 @@ def run_release(commit, folder, commands):
     for name in ("flows", "tasks"):
         (folder / name).rename(folder / "src/tokenloom" / name)
     program = [sys.executable, "-c", RUNS_COMMANDS, folder / "src", *commands]
-    # Compiling a release's kernels would take far longer than their work here. Those of 0.1 cannot run as Python.
-    uncompiled = {} if commit == RELEASES["0.1"] else {"NUMBA_DISABLE_JIT": "1", "TOKENLOOM_KERNELS": "numba"}
-    return json.loads(subprocess.check_output(program, env=os.environ | uncompiled))
+    unoptimised = os.environ | {"NUMBA_OPT": "0"}  # each release compiles its kernels, for a few kilobytes of text
+    return json.loads(subprocess.check_output(program, env=unoptimised))
 
 
 @pytest.mark.parametrize("release", RELEASES)
