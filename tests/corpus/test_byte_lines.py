@@ -1,7 +1,9 @@
 """The kernel that parses JSON Lines gives what `json.loads` gives, or leaves the lines to it."""
 
+import io
 import json
 import random
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,9 @@ from support import prose
 
 import tokenloom
 from tokenloom.corpus.readers import byte_lines, fields
+from tokenloom.corpus.readers.archives import buffered
 from tokenloom.corpus.readers.byte_lines import Block
+from tokenloom.corpus.readers.options import FileOptions
 
 scalars = st.none() | st.booleans() | st.integers(-(10**30), 10**30) | st.floats(-1e300, 1e300) | st.text()
 keys = st.sampled_from(["text", "id", "é", ""])
@@ -101,3 +105,12 @@ def test_both_ways_give_the_same_corpus_and_name_the_same_lines(cli, tmp_path, m
     assert (by_kernel.digest, by_kernel.corpus) == (by_python.digest, by_python.corpus)
     assert by_kernel.manifest.evaluation.slices == by_python.manifest.evaluation.slices
     assert by_kernel.corpus.dropped == {"bad_record": 1, "empty": 1}
+
+
+@given(text=st.text("aé\r\n", max_size=40), chunk=st.integers(1, 9))
+def test_blocks_have_the_lines_of_pythons_text_files(text, chunk):
+    options = FileOptions("a.txt", (".txt", ""), reading=None, placement=None, is_continued=True)
+    with patch.object(byte_lines, "BATCH_CHARACTERS", chunk):
+        blocks = list(byte_lines.blocks(buffered(io.BytesIO(text.encode())), options))
+    found = [pair for block in blocks for pair in enumerate(block.text().split("\n"), block.first)]
+    assert found == list(enumerate((line.removesuffix("\n") for line in io.StringIO(text, newline=None)), 1))

@@ -70,19 +70,37 @@ def is_utf8(stream: Any, options: FileOptions) -> bool:
     return options.is_continued or options.encoding(stream) == "utf-8"
 
 
+def _chunks(stream: Any) -> Iterator[bytes]:
+    """The bytes of a file, a batch at a time, with a line feed for each line end and after the last line."""
+    last = b"\n"
+    while chunk := stream.read(BATCH_CHARACTERS):
+        if b"\r" in chunk:
+            if chunk.endswith(b"\r") and stream.peek(1).startswith(b"\n"):
+                stream.read(1)
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        yield chunk
+        last = chunk[-1:]
+    if last != b"\n":
+        yield b"\n"
+
+
+def _is_too_long(line: bytearray) -> bool:
+    return len(line) > MAX_CHARACTERS and len(line.decode(errors=KEEP_BYTES)) > MAX_CHARACTERS
+
+
 def blocks(stream: Any, options: FileOptions) -> Iterator[Block]:
     """Reads a file of UTF-8 in blocks of whole lines, each about as large as a batch."""
-    # In Latin-1 each byte is a character, so this only unifies the line ends.
-    text = options.decoded(stream)
-    text.reconfigure(encoding="latin-1", errors="strict")
+    options.skip_mark(stream)
     first = options.first_line
-    while start := text.read(BATCH_CHARACTERS):
-        rest = text.readline(_MOST_BYTES + 2)
-        if len(start) + len(rest) > MAX_CHARACTERS:
-            last_line = (start[start.rfind("\n") + 1 :] + rest).removesuffix("\n").encode("latin-1")
-            if len(last_line) > _MOST_BYTES or len(last_line.decode(errors=KEEP_BYTES)) > MAX_CHARACTERS:
-                raise too_long(first + start.count("\n"))
-        ending = "" if (rest or start).endswith("\n") else "\n"
-        block = Block("".join([start, rest, ending, " " * WINDOW]).encode("latin-1"), first)
-        yield block
-        first += len(block)
+    line = bytearray()  # that began in an earlier chunk
+    for chunk in _chunks(stream):
+        start = chunk.find(b"\n")
+        line += chunk if start < 0 else chunk[:start]
+        if len(line) > _MOST_BYTES or (start >= 0 and _is_too_long(line)):
+            raise too_long(first)
+        if start >= 0:
+            stop = chunk.rfind(b"\n") + 1
+            block = Block(b"".join([line, memoryview(chunk)[start:stop], b" " * WINDOW]), first)
+            line = bytearray(chunk[stop:])
+            yield block
+            first += len(block)

@@ -83,7 +83,7 @@ def _may_be_encoded(entries: Any) -> list[int]:
     data, offsets = string_buffers(entries)
     rows = np.flatnonzero(np.diff(offsets))
     first_bytes = data[offsets[rows]]
-    return list(rows[np.isin(first_bytes, list(b"[{"))].tolist())
+    return list(rows[(first_bytes == ord("[")) | (first_bytes == ord("{"))].tolist())
 
 
 def with_cells_decoded(batch: Batch) -> Batch:

@@ -48,12 +48,16 @@ class FileOptions:
         """The start of the text, which stays in the stream."""
         return str(stream.peek(size)[:size].decode(self.encoding(stream), "replace").lstrip("\ufeff"))
 
-    def decoded(self, stream: Any, newline: str | None = None) -> io.TextIOWrapper:
-        """The stream as text, without a byte-order mark. An invalid byte is kept as a surrogate."""
+    def skip_mark(self, stream: Any) -> str:
+        """Reads past a byte-order mark, if the file starts with one. Returns the encoding."""
         if self.is_continued:
-            return io.TextIOWrapper(stream, "utf-8", KEEP_BYTES, newline)
+            return "utf-8"
         encoding = self.encoding(stream)
         mark = "\ufeff".encode(encoding, "ignore")
         if stream.peek(3).startswith(mark):
             stream.read(len(mark))
-        return io.TextIOWrapper(stream, encoding, KEEP_BYTES, newline)
+        return encoding
+
+    def decoded(self, stream: Any, newline: str | None = None) -> io.TextIOWrapper:
+        """The stream as text, without a byte-order mark. An invalid byte is kept as a surrogate."""
+        return io.TextIOWrapper(stream, self.skip_mark(stream), KEEP_BYTES, newline)
