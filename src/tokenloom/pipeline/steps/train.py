@@ -110,13 +110,13 @@ class _Trainer:
         """Trains the candidate in the background, and stores and caches it."""
         plan = self._plan
         workspace = self._workspace
-        words = self._words
-        job = self._job()
-        training = stopping.in_background(partial(trainer.train, job))
         # Beside a large training, the memory that this takes matters more than the seconds that it saves.
-        if pieces_for(self._tables.words, self._tables.sizes) <= 2:
-            meanwhile()
-        trained = training.result()
+        is_small = pieces_for(self._tables.words, self._tables.sizes) <= 2
+        beside = stopping.in_background(meanwhile) if is_small else None
+        words = self._words
+        trained = stopping.in_background(partial(trainer.train, self._job())).result()
+        if beside:
+            beside.result()
 
         base = None
         if plan.base:
