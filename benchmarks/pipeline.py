@@ -110,7 +110,9 @@ def ingest():
         lines = {"Code, a line a document": data.path("code-tenth", "txt"), "50,000 small files": many}
         rows = []
         for name, source in {"Medical and legal": data.path("medical+legal", "jsonl"), **lines}.items():
-            result = json.loads(once(_train("code", source, store := f"{folder}/{name}", "--direct")).output)
+            store = f"{folder}/{name}"
+            options = ["--split", "line"] if source.suffix == ".txt" else []
+            result = json.loads(once(_train("code", source, store, "--direct", *options)).output)
             seconds = last_run(store).seconds
             rows.append((name, f"{result['corpus']['read']:,}", f"{seconds['ingest']:.1f}", f"{seconds['shard']:.1f}"))
     table("Many small documents", ["Source", "Documents", "Ingest, s", "Shard, s"], rows)

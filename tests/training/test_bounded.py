@@ -38,7 +38,9 @@ def test_the_hashes_never_change():
 
 
 def test_the_sample_fills_the_bound_keeps_common_words_and_the_total():
-    rows, threshold = selection.sample_above(WORDS, 1.0, 0, 40_000)
+    priorities = selection.priorities_of(WORDS, 1.0)
+    threshold = selection.fitting_threshold(priorities, np.array(list(map(len, WORDS.strings()))), 0, 40_000)
+    rows = np.flatnonzero(priorities > threshold)
     kept = WORDS.take(rows)
     assert 40_000 - 11 < kept.size <= 40_000
     assert set(np.flatnonzero(WORDS.counts > threshold)) <= set(rows)
@@ -176,3 +178,12 @@ def test_a_fifth_of_the_words_costs_little_on_real_text(real):
     exact, bounded = (train(texts[::2], vocab_size=4000, max_distinct_mb=it) for it in (None, 0.06))
     tokens = [sum(map(len, it.encode_batch(texts[1::20]))) for it in (exact, bounded)]
     assert tokens[0] != tokens[1] < 1.01 * tokens[0]
+
+
+def test_the_estimate_of_memory_counts_the_owners_of_words(direct, monkeypatch):
+    chance = random.Random(0)
+    texts = [" ".join("".join(chance.choices("abcdefghij", k=40)) for _ in range(100)) for _ in range(500)]
+    monkeypatch.setattr(memory, "memory_limit", lambda: 440_000_000)  # at the start 400 MB, and then 20 times 2 MB
+    with pytest.raises(tokenloom.InputError, match="needs about 44"):
+        direct(texts)
+    assert direct(tokenizer={"vocab_size": 600, "plain": True}).status == "registered"

@@ -15,8 +15,9 @@ def _bytes_a_byte(setup: PreparedRecipe) -> int:
     """Peak memory for each byte of distinct words, as docs/performance.md has it."""
     if setup.recipe.mode == "prune" or setup.blueprint.algorithm == "unigram":
         return 60
-    is_plain = setup.blueprint.is_byte_level and not setup.blueprint.base and not setup.recipe.parity
-    return 15 if is_plain else 35
+    is_new_bpe = setup.blueprint.is_byte_level and not setup.blueprint.base and not setup.recipe.parity
+    for_owners = 10 if setup.recipe.has_safeguards else 0
+    return (15 if is_new_bpe else 35) + for_owners
 
 
 def check(setup: PreparedRecipe, parts: Sequence[TrainingWords], share: float = 1) -> None:

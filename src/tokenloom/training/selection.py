@@ -14,6 +14,7 @@ from tokenloom.counting.groups import NO_GROUP
 from tokenloom.counting.stored_counts import WEIGHT_UNIT, rounded
 from tokenloom.errors import InputError
 from tokenloom.kernels.primitives import Array
+from tokenloom.machine import release_memory
 from tokenloom.notices import Notice
 from tokenloom.records.metrics import Training
 from tokenloom.reporting.wording import listed
@@ -74,17 +75,18 @@ def weights_for(
 # Thorup, 2007). The threshold is the lowest at which the words fit, so it depends on no order.
 
 
-def sample_above(counts: Counts, scales: Array | float, threshold: float, budget: int) -> tuple[Array, float]:
-    """The rows that stay, and the threshold, which rises until they fit. `scales` multiply the priorities."""
-    priorities = counts.counts * scales / ((counts.hashes().astype(np.uint32) + 1.0) / 2**32)
-    rows = np.flatnonzero(priorities > threshold)
-    sizes = np.diff(string_buffers(counts.words)[1])[rows]
-    if sizes.sum() <= budget:
-        return rows, threshold
-    order = np.argsort(-priorities[rows])
+def priorities_of(counts: Counts, scales: Array | float) -> Array:
+    """Each word's priority, multiplied by its scale."""
+    return np.asarray(counts.counts * scales / ((counts.hashes().astype(np.uint32) + 1.0) / 2**32))
+
+
+def fitting_threshold(priorities: Array, sizes: Array, least: float, budget: int) -> float:
+    """The lowest threshold, from `least` on, at which the words above it fit the budget."""
+    if sizes.sum(where=priorities > least) <= budget:
+        return least
+    order = np.argsort(priorities)[::-1]
     first_too_many = np.searchsorted(np.cumsum(sizes[order]), budget, "right")
-    threshold = float(priorities[rows[order[first_too_many]]])
-    return rows[priorities[rows] > threshold], threshold
+    return float(priorities[order[first_too_many]])
 
 
 def raised_counts(counts: Counts, scales: Array | float, threshold: float) -> Array:
@@ -213,7 +215,7 @@ class Selection:
         return self.trimmed([words])[0]
 
     def trimmed(self, parts: list[TrainingWords], slack: float = 0) -> list[TrainingWords]:
-        """Samples the parts down to `max_distinct_mb`, if it is set.
+        """Samples the parts down to `max_distinct_mb`, if it is set. It may empty `parts`.
 
         With `slack`, parts that exceed the bound by less than that share are left as they are.
         """
@@ -221,9 +223,17 @@ class Selection:
             return parts
         if slack and sum(part.counts.size for part in parts) < self._budget * (1 + slack):
             return parts
-        words = TrainingWords.joined(parts)
-        rows, threshold = sample_above(words.counts, self._scales_of(words), words.threshold, self._budget)
-        return [replace(words.take(rows), threshold=threshold)]
+        # Only these numbers are joined. Copies of the words and their owners would take more memory than training.
+        priorities = [priorities_of(part.counts, self._scales_of(part)) for part in parts]
+        sizes = np.concatenate([np.diff(string_buffers(part.counts.words)[1]).astype(np.int32) for part in parts])
+        least = max(part.threshold for part in parts)
+        threshold = fitting_threshold(np.concatenate(priorities), sizes, least, self._budget)
+        sampled = []
+        while parts:
+            rows = np.flatnonzero(priorities.pop(0) > threshold)
+            sampled.append(replace(parts.pop(0).take(rows), threshold=threshold))
+        release_memory()
+        return sampled
 
     def _sampled(self, words: TrainingWords) -> TrainingWords:
         """Raises a sample's counts, to stand for the words that were dropped.
