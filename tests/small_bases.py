@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sentencepiece import sentencepiece_model_pb2
 
+import tokenloom
+
 SIZE = 20_000
 _FILES = ["*token*.json", "config.json", "*.jinja", "*.model"]
 
@@ -34,8 +36,12 @@ def _cut_model(model, added):
 
 
 def cut_down(source, target):
-    """From a folder or a Hub id, to a folder."""
-    if not Path(source).is_dir():
+    """From a file, a folder or a Hub id, to a folder."""
+    if Path(source).is_file():
+        whole = target.with_suffix(".whole")
+        tokenloom.Tokenizer.load(source).save(whole)
+        source = whole
+    elif not Path(source).is_dir():
         from huggingface_hub import snapshot_download
 
         source = snapshot_download(source, allow_patterns=_FILES)

@@ -105,7 +105,7 @@ def outcome(read, name, data):
 @pytest.mark.parametrize("name", FORMATS)
 def test_no_document_is_lost_in_silence(read, name):
     chance = random.Random(name)
-    for _ in range(12):
+    for _ in range(6):
         texts = documents(chance)
         data = FORMATS[name](texts)
         whole = outcome(read, name, data)

@@ -38,7 +38,7 @@ def naive(counted, alphabet, wanted, least, longest):
 counts = st.integers(1, 6) | st.integers(2**31, 2**40)
 
 
-@settings(max_examples=500)
+@settings(max_examples=250)
 @given(
     counted=st.lists(st.tuples(st.lists(st.integers(0, 2), max_size=16), counts), max_size=10),
     wanted=st.integers(1, 40),

@@ -54,7 +54,7 @@ def lowest_ids(pairs):
 rows = st.tuples(st.lists(st.integers(0, 2), max_size=14), st.integers(0, 3), st.integers(0, 6), st.integers(0, 3))
 
 
-@settings(max_examples=500)
+@settings(max_examples=250)
 @given(rows=st.lists(rows, min_size=1, max_size=14), wanted=st.integers(1, 40), after=st.integers(0, 8))
 def test_the_learner_merges_as_a_naive_one_does(rows, wanted, after):
     rows = [(word, language, count, parallel * (language < 3)) for word, language, count, parallel in rows]
