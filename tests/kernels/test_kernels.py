@@ -113,7 +113,8 @@ def test_processes_that_start_together_compile_once(call, tmp_path):
     with open(tmp_path / "tokenloom/kernels/outer.py", "a") as kernel:
         kernel.write("import sys\nif 'numba' in sys.modules: open('compilations', 'a').write('1')")
     together = f"import subprocess, sys; [child.wait() for child in [subprocess.Popen([sys.executable, '-c', {CALL!r}])"
-    assert call(program=together + " for _ in range(3)]]").count("2") == 3
+    printed = "".join(call(program=together + " for _ in range(3)]]"))  # their lines may run together
+    assert printed.count("2") == 3
     assert (tmp_path / "compilations").read_text() == "1"
 
 
