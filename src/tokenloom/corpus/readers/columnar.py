@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import Batch, CutShortError, Dropped, noted
-from tokenloom.corpus.readers import fields, splits
+from tokenloom.corpus.readers import batching, fields, splits
 from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.filtering import RecordFilter
 from tokenloom.corpus.readers.options import FileOptions
@@ -182,7 +182,7 @@ def _documents(schema: Any, scan: Scan, head: Scan, first: int, options: FileOpt
     else:
         rows = chain.from_iterable(map(_rows, scan(columns)))
         row_options = replace(options, reading=reading, has_splits=bool(split))
-        for documents in fields.documents(enumerate(rows, first), row_options):
+        for documents in batching.documents(enumerate(rows, first), row_options):
             yield replace(documents, fields=chosen, candidates=candidates, known=known)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import Batch, Dropped
-from tokenloom.corpus.readers import byte_lines, fields, splits
+from tokenloom.corpus.readers import batching, byte_lines, fields, splits
 from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.json_stream import Cursor, parse
 from tokenloom.corpus.readers.options import FileOptions
@@ -28,7 +28,7 @@ def _parsed(lines: list[str], first: int) -> Iterator[tuple[int, Any]]:
             yield number, record if type(record) is dict else _as_record(record)
 
 
-def _columns(block: byte_lines.Block, names: list[str]) -> fields.Columns | None:
+def _columns(block: byte_lines.Block, names: list[str]) -> batching.Columns | None:
     """Takes some fields out of all the block's records at once, or returns None if the kernel cannot."""
     texts = {}
     for name in names:
@@ -36,7 +36,7 @@ def _columns(block: byte_lines.Block, names: list[str]) -> fields.Columns | None
         if column is None:
             return None
         texts[name], lines = column
-    return fields.Columns(texts, lines.tolist())
+    return batching.Columns(texts, lines.tolist())
 
 
 def numbered_lines(stream: Any, options: FileOptions, needed: list[str] | None = None) -> Iterator[tuple[int, Any]]:
@@ -56,7 +56,7 @@ def numbered_lines(stream: Any, options: FileOptions, needed: list[str] | None =
 def read_lines(stream: Any, options: FileOptions) -> Iterator[Batch]:
     """Reads JSON Lines."""
     needed: list[str] = []
-    return fields.documents(numbered_lines(stream, options, needed), options, needed)
+    return batching.documents(numbered_lines(stream, options, needed), options, needed)
 
 
 @dataclass(frozen=True)
@@ -268,4 +268,4 @@ def read(stream: Any, options: FileOptions) -> Iterator[Batch]:
                 yield from _records(cursor, tops, tables)
 
     tables = _Tables(options.reading)
-    return fields.documents(tables.without_test_splits(records()), options)
+    return batching.documents(tables.without_test_splits(records()), options)

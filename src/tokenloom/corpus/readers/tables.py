@@ -11,7 +11,7 @@ from typing import Any
 
 from tokenloom.config.sources import Reading
 from tokenloom.corpus.documents import EMPTY, MAX_CHARACTERS, Bad, Batch, Dropped, FileError, storable, too_long
-from tokenloom.corpus.readers import archives, fields
+from tokenloom.corpus.readers import archives, batching, fields
 from tokenloom.corpus.readers.field_paths import folded
 from tokenloom.corpus.readers.options import FileOptions
 from tokenloom.notices import Notice
@@ -255,7 +255,7 @@ def read_csv(stream: Any, options: FileOptions) -> Iterator[Batch]:
             yield line
 
     rows = _rows(lines(), first_line, separator, is_spaced=is_spaced, is_quoted=is_quoted)
-    return fields.documents(_records(rows, options.reading), options)
+    return batching.documents(_records(rows, options.reading), options)
 
 
 def _cell(value: Any) -> str:
@@ -322,7 +322,7 @@ def read_xlsx(stream: Any, options: FileOptions) -> Iterator[Batch]:
         raise FileError(f"this is no xlsx workbook ({error})") from None
 
     def batches(sheet: Any) -> Iterator[Batch]:
-        return fields.documents(_records(_sheet_rows(sheet), options.reading), options)
+        return batching.documents(_records(_sheet_rows(sheet), options.reading), options)
 
     fields_of: dict[Any, tuple[str, ...]] = {}
     letters: Counter[tuple[str, ...]] = Counter()
