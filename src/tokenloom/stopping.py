@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
@@ -57,6 +57,18 @@ def in_background(function: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=call, daemon=True).start()
     return future
+
+
+@contextmanager
+def alongside(function: Callable[[], None]) -> Iterator[None]:
+    """Calls a function in the background during the block, and then waits for it, unless the process is stopping."""
+    future = in_background(function)
+    try:
+        yield
+    except Exception:
+        wait([future])  # or it would still run when the block is tried again
+        raise
+    future.result()
 
 
 def abandon_threads() -> None:

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
 import zipfile
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from prefect_api import rest
 from support import ROOT, command, prose, train, write_jsonl
 
 import tokenloom
+from tokenloom.pipeline import direct as direct_run
+from tokenloom.pipeline.steps import train as train_step
 from tokenloom.storage import retries
 from tokenloom.storage.store import Store
 
@@ -144,6 +148,30 @@ def test_a_direct_run_tries_again_after_a_storage_error(domain, monkeypatch):
     monkeypatch.setattr(retries, "RETRY_SECONDS", (0, 0))
     assert tokenloom.run(domain, direct=True).status == "registered"
     assert len(failures) == 2
+
+
+def test_a_training_is_tried_again_only_after_the_work_beside_it_has_ended(domain, monkeypatch):
+    events = []
+    has_failed = threading.Event()
+    training_words = train_step.training_words
+
+    def fails_once(*arguments):
+        events.append("sum")
+        if not has_failed.is_set():
+            has_failed.set()
+            raise tokenloom.StorageError("away")
+        return training_words(*arguments)
+
+    def outlasts_the_failure(*_):
+        has_failed.wait()
+        time.sleep(0.3)
+        events.append("prepared")
+
+    monkeypatch.setattr(train_step, "training_words", fails_once)
+    monkeypatch.setattr(direct_run, "prepare_evaluation", outlasts_the_failure)
+    monkeypatch.setattr(retries, "RETRY_SECONDS", (0, 0))
+    assert tokenloom.run(domain, direct=True).status == "registered"
+    assert events == ["sum", "prepared", "sum", "prepared"]
 
 
 def test_a_plain_retrain_on_a_store_of_format_1_says_unchanged(cli, tmp_path):

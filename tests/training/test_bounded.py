@@ -131,13 +131,25 @@ def test_dask_gives_the_digest_of_threads(direct, corpus, monkeypatch):
     assert shared.digest == alone.digest
 
 
-def test_training_that_cannot_fit_is_refused_with_a_value_that_does(direct, monkeypatch):
+@pytest.fixture(scope="module")
+def long_words():
+    """Documents with 2 MB of distinct words."""
     chance = random.Random(0)
-    texts = [" ".join("".join(chance.choices("abcdefghij", k=40)) for _ in range(100)) for _ in range(500)]
+    return [" ".join("".join(chance.choices("abcdefghij", k=40)) for _ in range(100)) for _ in range(500)]
+
+
+def test_training_that_cannot_fit_is_refused_with_a_value_that_does(direct, long_words, monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 420_000_000)
     with pytest.raises(tokenloom.InputError, match=r"container has 420.0 MB. Pass --max-distinct-mb 1 "):
-        direct(texts)
+        direct(long_words)
     assert direct(tokenizer={"vocab_size": 600, "max_distinct_mb": 1}).status == "registered"
+
+
+def test_the_estimate_of_memory_counts_the_owners_of_words(direct, long_words, monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 440_000_000)  # at the start 400 MB, and then 20 times 2 MB
+    with pytest.raises(tokenloom.InputError, match="needs about 44"):
+        direct(long_words)
+    assert direct(tokenizer={"vocab_size": 600, "plain": True}).status == "registered"
 
 
 @pytest.mark.parametrize(
@@ -178,12 +190,3 @@ def test_a_fifth_of_the_words_costs_little_on_real_text(real):
     exact, bounded = (train(texts[::2], vocab_size=4000, max_distinct_mb=it) for it in (None, 0.06))
     tokens = [sum(map(len, it.encode_batch(texts[1::20]))) for it in (exact, bounded)]
     assert tokens[0] != tokens[1] < 1.01 * tokens[0]
-
-
-def test_the_estimate_of_memory_counts_the_owners_of_words(direct, monkeypatch):
-    chance = random.Random(0)
-    texts = [" ".join("".join(chance.choices("abcdefghij", k=40)) for _ in range(100)) for _ in range(500)]
-    monkeypatch.setattr(memory, "memory_limit", lambda: 440_000_000)  # at the start 400 MB, and then 20 times 2 MB
-    with pytest.raises(tokenloom.InputError, match="needs about 44"):
-        direct(texts)
-    assert direct(tokenizer={"vocab_size": 600, "plain": True}).status == "registered"

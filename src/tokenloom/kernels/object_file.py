@@ -129,7 +129,10 @@ def _cached_code() -> bytes | None:
 
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
-    """Workers that start together would otherwise each compile the same code."""
+    """Workers that start together would otherwise each compile the same code.
+
+    It locks the package's own folder, which needs no right to write and is the same whichever cache is used.
+    """
     folder = os.open(FOLDER, os.O_RDONLY)
     try:
         with suppress(OSError):  # some network file systems have no locks

@@ -232,7 +232,7 @@ class Selection:
         while parts:
             rows = np.flatnonzero(priorities.pop(0) > threshold)
             sampled.append(replace(parts.pop(0).take(rows), threshold=threshold))
-        release_memory()
+        release_memory()  # here, since on a cluster the dropped words were in a worker's process
         return sampled
 
     def _sampled(self, words: TrainingWords) -> TrainingWords:

@@ -1,7 +1,7 @@
 """Trains from stored counts, once for each corpus and recipe."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -112,11 +112,9 @@ class _Trainer:
         workspace = self._workspace
         # Beside a large training, the memory that this takes matters more than the seconds that it saves.
         is_small = pieces_for(self._tables.words, self._tables.sizes) <= 2
-        beside = stopping.in_background(meanwhile) if is_small else None
-        words = self._words
-        trained = stopping.in_background(partial(trainer.train, self._job())).result()
-        if beside:
-            beside.result()
+        with stopping.alongside(meanwhile) if is_small else nullcontext():
+            words = self._words
+            trained = stopping.in_background(partial(trainer.train, self._job())).result()
 
         base = None
         if plan.base:
