@@ -16,10 +16,10 @@ $(BIN)/uv:
 install: .venv/installed
 
 .venv/installed: $(INPUTS) | $(BIN)/uv
-	$(INSTALL) --quiet --compile-bytecode --group dev --editable .
+	$(INSTALL) --quiet --group dev --editable .
 	touch $@ .venv/runnable
 
-# The demo needs no tools, and imports only a small part of what it installs, so nothing is compiled ahead.
+# The demo needs no tools.
 .venv/runnable: $(INPUTS) | $(BIN)/uv
 	$(INSTALL) --editable .
 	touch $@
@@ -42,8 +42,9 @@ lint: install
 reference: install
 	$(BIN)/python docs/reference/generate.py
 
+# Everything is compiled ahead, so that no measurement includes that.
 benchmark: install
-	$(INSTALL) --quiet --compile-bytecode --group peers
+	$(INSTALL) --quiet --compile-bytecode --reinstall --group peers --editable .
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .tools/tokenizers-1
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .tools/tokenizers-1/bin/python "tokenizers>=1" numpy pyarrow
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -87,17 +87,18 @@ class Stack:
         self.folder, self.environment, self.processes = Path(folder), dict(QUIET), {}
         self._s3_port = None
         ports = ["master.port", "volume.port", "filer.port"]
-        self._s3_parts = [f"-{name}={free_port()}" for name in (*ports, *(f"{it}.grpc" for it in (*ports, "s3.port")))]
+        ports += [f"{name}.grpc" for name in (*ports, "s3.port")]
+        self._s3_parts = [f"-{name}={free_port()}" for name in ports]
 
     def _start(self, name, command, port=None, **environment):
         self.processes[name] = Process(command, self.folder / f"{name}.log", self.environment | environment, port)
 
-    def start_prefect(self):
+    def start_prefect(self, **settings):
         port = free_port()
         self.environment["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
         command = [*module("prefect"), "server", "start", "--host", "127.0.0.1", "--port", port]
-        home = str(self.folder / "prefect")
-        self._start("prefect", command, port, PREFECT_HOME=home, PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS="4")
+        defaults = {"PREFECT_HOME": str(self.folder / "prefect"), "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "4"}
+        self._start("prefect", command, port, **defaults | settings)
 
     def start_s3(self):
         """Called again after a kill, it brings SeaweedFS back with its data."""

@@ -12,8 +12,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
-from stack import QUIET, Stack
+from stack import QUIET, Stack, module
 
 # Before anything imports Prefect or boto: no test may reach a developer's own server, store or account.
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "TOKENLOOM_STORE"))]:
@@ -37,6 +38,7 @@ os.environ.update(
 )
 # One cache of compiled kernels for the checkout and for its installed copies.
 os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".tools/numba"))
+os.fsync = lambda descriptor: None  # no test cuts the power, and it is a fifth of a small run
 gc.set_threshold(200_000)  # as the command line does; most objects are the modules' own
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -193,12 +195,29 @@ def stack(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def prefect_server(stack):
+def prefect_home(tmp_path_factory):
+    """Gives a new home for a Prefect server. Its database is migrated already, which is half of a server's start."""
+    base = tmp_path_factory.getbasetemp()
+    template = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "prefect-home"
+    with FileLock(template.with_suffix(".lock")):
+        if not template.exists():
+            upgrade = [*module("prefect"), "server", "database", "upgrade", "--yes"]
+            subprocess.run(upgrade, env=os.environ | {"PREFECT_HOME": str(template)}, check=True)
+    return lambda folder: str(shutil.copytree(template, folder / "prefect"))
+
+
+@pytest.fixture(scope="session")
+def prefect_server(stack, prefect_home):
     """One real server for this process and its children."""
     from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
     from tokenloom.tasks.draining import flush
 
-    stack.start_prefect()
+    stack.start_prefect(
+        PREFECT_HOME=prefect_home(stack.folder),
+        # By default it records each state of each task by itself, which is most of its work.
+        PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE="200",
+        PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL="2",
+    )
     url = os.environ["PREFECT_API_URL"] = stack.environment["PREFECT_API_URL"]
     ending = _UNTIL_PREFECT_IS_DONE
     ending.callback(stack.processes["prefect"].kill)
@@ -248,12 +267,11 @@ def direct(cli, tmp_path):
 
     import tokenloom
 
-    def run(texts=None, **sections):
+    def run(texts=None, store=None, force=False, **sections):
         if texts is not None:
             write_jsonl(tmp_path / "data/a.jsonl", texts)
-        return tokenloom.run(
-            {"domain": "notes", "sources": ["data"], "tokenizer": {"vocab_size": 600}, **sections}, direct=True
-        )
+        domain = {"domain": "notes", "sources": ["data"], "tokenizer": {"vocab_size": 600}, **sections}
+        return tokenloom.run(domain, store=store, force=force, direct=True)
 
     return run
 

@@ -95,12 +95,8 @@ def test_a_variable_is_expanded_in_every_path(direct, monkeypatch, tmp_path):
     assert (result.vocab_size, result.metrics.term_coverage) == (310, 0)
 
 
-@pytest.mark.parametrize("call", ["run", pytest.param("flow", marks=pytest.mark.slow), "evaluate", "tokenize"])
-def test_overlapping_calls_each_send_their_own_secret(direct, call, request):
+def assert_overlapping_calls_keep_their_secrets(call):
     """Each server lets its first request wait until the other call has made its own."""
-    direct(prose(300))
-    if call == "flow":
-        request.getfixturevalue("prefect_server")
     both, seen = threading.Barrier(2), {"first-secret": set(), "second-secret": set()}
 
     def work(secret):
@@ -133,6 +129,16 @@ def test_overlapping_calls_each_send_their_own_secret(direct, call, request):
             future.result()
     assert seen == {secret: {secret} for secret in seen}
     assert not set(seen) & set(os.environ.values())
+
+
+@pytest.mark.parametrize("call", ["run", "evaluate", "tokenize"])
+def test_overlapping_calls_each_send_their_own_secret(direct, call):
+    direct(prose(300))
+    assert_overlapping_calls_keep_their_secrets(call)
+
+
+def test_overlapping_flows_each_send_their_own_secret(prefect_server, cli):
+    assert_overlapping_calls_keep_their_secrets("flow")
 
 
 def test_a_gated_data_set_is_said_to_need_a_token_at_once():

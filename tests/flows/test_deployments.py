@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from prefect_api import rest
 from stack import Process, Stack, free_port, module, wait_until
-from support import ROOT, TOKENLOOM, command, prose, write_jsonl
+from support import ROOT, TOKENLOOM, command, prose, train, write_jsonl
 
 import tokenloom
 from tokenloom.config.credentials import secrets_in
@@ -26,6 +26,7 @@ EAGER = {"PREFECT_RUNNER_POLL_FREQUENCY": "1", "PREFECT_WORKER_QUERY_SECONDS": "
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """Settings under which Python finds the wheel's files, and not the checkout's."""
+    train(vocab_size=300)  # the copy then finds the kernels compiled, and does not race the checkout for that
     folder = tmp_path_factory.mktemp("wheel")
     shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "data"))
     uv = [sys.executable, "-m", "uv", "-q"]
@@ -55,14 +56,14 @@ def domain(folder, name, **sections):
 
 
 @pytest.mark.slow
-def test_serve_starts_a_server_and_takes_parameters(installed, store, tmp_path):
+def test_serve_starts_a_server_and_takes_parameters(installed, prefect_home, store, tmp_path):
     write_jsonl(tmp_path / "data/b.jsonl", [text for it in range(1, 9) for text in prose(300, seed=it, language=it)])
     port, file = (
         free_port(),
         domain(tmp_path, "medical", tags=["team"], schedule={"cron": "0 3 1 1 *", "timezone": "Europe/Berlin"}),
     )
     api = f"http://127.0.0.1:{port}/api"
-    settings = installed | {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")}
+    settings = installed | {"PREFECT_API_URL": "", "PREFECT_HOME": prefect_home(tmp_path)}
     with Process(
         [*TOKENLOOM, "serve", file, "--port", port, "--store", store.url], tmp_path / "log", settings, port, "/"
     ):

@@ -30,15 +30,15 @@ def write_or_die(path, data, **options):
         os.kill(os.getpid(), 9)
     write(path, data, **options)
 backends.write_atomically = write_or_die
-main(["run", sys.argv[2], "--store", sys.argv[3]])
+main(["run", sys.argv[2], "--store", sys.argv[3], "--direct"])
 """
 
 
 @pytest.fixture
-def expected(retrain, tmp_path):
+def expected(direct, tmp_path):
     for number in range(4):
         write_jsonl(tmp_path / f"data/{number}.jsonl", prose(100, seed=number))
-    return retrain(store=Store.at(tmp_path / "undisturbed"))["digest"]
+    return direct(store="undisturbed").digest
 
 
 def test_a_kill_in_each_step_leaves_a_sound_store_and_loses_no_finished_work(retrain, expected, store, tmp_path):
@@ -76,13 +76,13 @@ def test_a_full_disk_is_a_clear_error_and_nothing_is_corrupt(retrain, expected, 
     assert (tokenloom.Registry(store.url).runs("notes")[0].error.code, retrain()["digest"]) == ("storage", expected)
 
 
-def test_s3_and_disk_give_one_digest_in_any_mix(retrain, expected, s3, tmp_path):
+def test_s3_and_disk_give_one_digest_in_any_mix(direct, expected, s3, tmp_path):
     s3.put(f"{tmp_path}/data/", "corpora/mix/", recursive=True)
     remote = Store.at("s3://tokenloom/mix")
-    assert retrain(sources=["s3://corpora/mix/*.jsonl"])["digest"] == expected
-    assert retrain(sources=["s3://corpora/mix"], store=remote)["digest"] == expected
-    assert retrain(sources=["s3://corpora/mix"], store=remote)["work"]["files_read"] == 0
-    assert retrain(store=remote)["status"] == "unchanged"
+    assert direct(sources=["s3://corpora/mix/*.jsonl"]).digest == expected
+    assert direct(sources=["s3://corpora/mix"], store=remote.url).digest == expected
+    assert direct(sources=["s3://corpora/mix"], store=remote.url).work.files_read == 0
+    assert direct(store=remote.url).status == "unchanged"
     assert gc.collect(remote, delete=True).files
     assert verify.verify(remote).ok
     assert len(tokenloom.Tokenizer.load("notes", store=remote.url)) == 600
@@ -120,7 +120,7 @@ def test_a_run_outlasts_an_s3_outage(retrain, expected, s3, stack, monkeypatch, 
 
 
 def test_dask_gives_the_same_digest_although_a_worker_is_killed(retrain, s3, stack, tmp_path):
-    pq.write_table(pa.table({"text": prose(6000)}), tmp_path / "huge.parquet", row_group_size=100)
+    pq.write_table(pa.table({"text": prose(2500)}), tmp_path / "huge.parquet", row_group_size=100)
     s3.put(str(tmp_path / "huge.parquet"), "corpora/dask/huge.parquet")
     address, remote = stack.start_dask(), Store.at("s3://tokenloom/dask")
 

@@ -65,8 +65,8 @@ def test_one_script_does_the_whole_job_and_the_flow_gives_the_same_digest(cli, c
 
 
 @pytest.mark.slow
-def test_a_run_works_in_a_running_event_loop_and_is_quiet(domain, tmp_path):
-    done = python(IN_A_LOOP, PREFECT_HOME=str(tmp_path / "prefect"))
+def test_a_run_works_in_a_running_event_loop_and_is_quiet(domain, prefect_home, tmp_path):
+    done = python(IN_A_LOOP, PREFECT_HOME=prefect_home(tmp_path))
     assert done.stdout.split() == ["registered", "None"]
     assert done.stderr.count("\n") == 1
     assert "the user's own log is back" in done.stderr

@@ -15,8 +15,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from prefect_api import rest
-from stack import Process, Stack, free_port, wait_until
+from stack import Process, Stack, free_port
 from support import TOKENLOOM, command, prose, write_jsonl
 
 from tokenloom.registry import runs
@@ -80,15 +79,13 @@ def test_of_many_writers_exactly_one_creates_a_file(s3):
             assert (sum(won), store.get(name)) == (1, b"%d" % won.index(True))
 
 
-def test_with_one_request_in_ten_failing_a_run_gives_the_same_digest(proxy, tmp_path):
+def test_with_one_request_in_ten_failing_a_run_gives_the_same_digest(proxy, cli, direct, tmp_path):
     proxy.rate = 0.1
     result = train(tmp_path, "s3://tokenloom/flaky", **proxy.settings)
     assert set(proxy.faults) == {None, 500, 503, "reset", "late reset"}
-    assert (result["digest"], result["aliases"]) == (
-        train(tmp_path, "local")["digest"],
-        ["latest", "staging", "production"],
-    )
-    assert command("verify", "--store", "s3://tokenloom/flaky").status == 0
+    assert result["digest"] == direct(tokenizer={"vocab_size": 500}).digest
+    assert result["aliases"] == ["latest", "staging", "production"]
+    assert cli("verify", "--store", "s3://tokenloom/flaky").status == 0
 
 
 def test_a_small_run_and_a_domain_page_make_few_requests(proxy, tmp_path):
@@ -121,11 +118,11 @@ program()
 """
 
 
-@pytest.fixture(scope="module")
-def own(tmp_path_factory):
+@pytest.fixture
+def own(prefect_home, tmp_path):
     """A Prefect server that no other test needs."""
-    with Stack(tmp_path_factory.mktemp("own")) as stack:
-        stack.start_prefect()
+    with Stack(tmp_path) as stack:
+        stack.start_prefect(PREFECT_HOME=prefect_home(tmp_path))
         yield stack
 
 
@@ -134,8 +131,6 @@ def own(tmp_path_factory):
 def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(own, tmp_path, how):
     write_jsonl(tmp_path / "data/a.jsonl", prose(200))
     server = own.processes["prefect"].popen.pid
-    os.killpg(server, signal.SIGCONT)
-    wait_until(lambda: rest.get(f"{own.environment['PREFECT_API_URL']}/ready").is_success)
     impatient = {"PREFECT_CLIENT_MAX_RETRIES": "0", "PREFECT_API_REQUEST_TIMEOUT": "6"}
     done = subprocess.run(
         [sys.executable, "-c", LOSES_PREFECT, str(server), str(int(how))],

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import bundle_of, files_in, flip_a_byte, is_within, prose, run_flow, write_jsonl
+from support import bundle_of, files_in, flip_a_byte, is_within, prose, write_jsonl
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import tokenloom
@@ -21,12 +21,13 @@ from tokenloom.storage.store import Store
 
 
 @pytest.fixture(scope="module")
-def original(prefect_server, tmp_path_factory):
+def original(tmp_path_factory):
     """v1 is production, v2 only appends to it, and v3 breaks both."""
     folder = tmp_path_factory.mktemp("original")
     write_jsonl(folder / "data/a.jsonl", prose(400))
     for recipe in ({"vocab_size": 400}, {"vocab_size": 500}, {"vocab_size": 900, "pre_tokenizer": "gpt2"}):
-        run_flow(Store.at(folder / "store"), folder, tokenizer=recipe)
+        domain = {"domain": "notes", "sources": folder / "data", "tokenizer": recipe}
+        tokenloom.run(domain, store=folder / "store", direct=True)
     return folder / "store"
 
 
@@ -194,14 +195,14 @@ def test_a_store_of_format_1_still_opens(cli, tmp_path):
         assert is_within(output, cli(*arguments.split(), *options).json), arguments
 
 
-def test_gc_removes_only_what_nothing_needs(cli, retrain, root, store, tmp_path):
+def test_gc_removes_only_what_nothing_needs(cli, direct, root, store, tmp_path):
     recipe = {"vocab_size": 400, "min_frequency": 2}
     write_jsonl(tmp_path / "data/a.jsonl", prose(200, seed=2))
-    retrain(tokenizer=recipe)
+    direct(tokenizer=recipe)
     for name in ("b", "c"):  # copies: new shards, and the same tokenizer
         (tmp_path / "data/b.jsonl").unlink(missing_ok=True)
         write_jsonl(tmp_path / f"data/{name}.jsonl", prose(100, seed=2))
-        assert retrain(tokenizer=recipe)["status"] == "unchanged"
+        assert direct(tokenizer=recipe).status == "unchanged"
     theirs = [write_jsonl(root / name, ["mine"]) for name in ("results/paper.json", "artifacts/run1/model.bin")]
     before, found = files_in(root), cli("gc", "--json").json
     assert files_in(root) == before
@@ -216,7 +217,7 @@ def test_gc_removes_only_what_nothing_needs(cli, retrain, root, store, tmp_path)
     assert before.keys() - files_in(root).keys() == set(found["files"])
     assert (cli("verify").status, all(Path(it).exists() for it in theirs)) == (0, True)
     assert [len(tokenloom.Tokenizer.load(f"notes@v{it}")) for it in (1, 2, 3, 4)] == [400, 500, 900, 400]
-    assert retrain(tokenizer={"vocab_size": 450})["work"] == {
+    assert direct(tokenizer={"vocab_size": 450}).to_dict()["work"] == {
         "files_read": 0,
         "bytes_read": 0,
         "shards_counted": 0,
@@ -224,23 +225,28 @@ def test_gc_removes_only_what_nothing_needs(cli, retrain, root, store, tmp_path)
     }
 
 
-RACER = """
-import sys
-from tokenloom.errors import RefusedError
-from tokenloom.reporting.verdicts import Verdict
+RACE = """
+import multiprocessing, sys
+import s3fs  # once, for all the racers
 from tokenloom.registry import promotion, versions
 from tokenloom.storage.store import Store
-store, me = Store.at(sys.argv[1]), sys.argv[2]
-template = versions.read(store, "notes", 1)
-print(flush=True)
-input()
-for turn in range(3):
-    # Told apart by a digest that nothing here reads.
-    files = {**template.artifact.files, "tokenizer.json": f"{me}{turn}"}
-    artifact = template.artifact.model_copy(update={"files": files})
-    mine = lambda number: template.model_copy(update={"version": number, "artifact": artifact})
-    print(versions.register(store, "notes", artifact, mine).version)
-    promotion.promote(store, f"notes@v{turn + 1}", f"team-{me}", breaking=False, reason=me)
+def race(me):
+    store = Store.at(sys.argv[1])
+    template = versions.read(store, "notes", 1)
+    start.wait()
+    claimed = []
+    for turn in range(3):
+        # Told apart by a digest that nothing here reads.
+        files = {**template.artifact.files, "tokenizer.json": f"{me}{turn}"}
+        artifact = template.artifact.model_copy(update={"files": files})
+        mine = lambda number: template.model_copy(update={"version": number, "artifact": artifact})
+        claimed.append(versions.register(store, "notes", artifact, mine).version)
+        promotion.promote(store, f"notes@v{turn + 1}", f"team-{me}", breaking=False, reason=str(me))
+    return claimed
+forking = multiprocessing.get_context("fork")
+start = forking.Barrier(8, timeout=120)
+with forking.Pool(8) as pool:
+    print(*sum(pool.map(race, range(8), chunksize=1), []))
 """
 
 
@@ -250,18 +256,8 @@ def test_eight_processes_get_gapless_versions_and_lose_no_move(request, root, st
     if place == "s3":
         request.getfixturevalue("s3").put(f"{root}/", "tokenloom/race/", recursive=True)
         store = Store.at("s3://tokenloom/race")
-    earlier, pipes = (
-        len(tokenloom.Registry(store.url).history("notes")),
-        {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
-    )
-    racers = [
-        subprocess.Popen([sys.executable, "-c", RACER, store.url, str(it)], text=True, **pipes) for it in range(8)
-    ]
-    for racer in racers:
-        racer.stdout.readline()
-    for racer in racers:
-        print(file=racer.stdin, flush=True)
-    claimed = [int(line) for racer in racers for line in racer.communicate()[0].split()]
+    earlier = len(tokenloom.Registry(store.url).history("notes"))
+    claimed = map(int, subprocess.check_output([sys.executable, "-c", RACE, store.url]).split())
     assert sorted(claimed) == versions.numbers(store, "notes")[3:] == list(range(4, 28))
     assert [it.number for it in tokenloom.Registry(store.url).history("notes")] == list(range(1, earlier + 25))
     assert aliases.state(store, "notes").aliases == {"production": 1, "staging": 3} | {
