@@ -5,6 +5,7 @@ migration, and it leaves the server running when the command is killed. This one
 child while the command imports, and ends when its standard input closes.
 """
 
+import gc
 import logging
 import os
 import socket
@@ -179,6 +180,7 @@ def server(port: int | None = None) -> Iterator[str | None]:
 
 def _serve() -> None:
     """Runs in the child: reads a port from standard input, and serves on it until that input closes."""
+    gc.set_threshold(200_000)  # as the command line does: most objects are the modules' own
     import uvicorn
     from prefect.server.api.server import create_app
 

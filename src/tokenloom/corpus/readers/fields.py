@@ -107,19 +107,24 @@ def _prose_by_field(sample: list[Any]) -> Counter[str]:
     return letters
 
 
+def _is_taken(path: str, taken: tuple[str, ...]) -> bool:
+    """Whether a field is one of those that are taken, or lies within one."""
+    return any(not field or f"{folded(path)}.".startswith(f"{folded(field)}.") for field in taken)
+
+
 def notes_on_choice(sample: list[Any], taken: tuple[str, ...], *, is_named: bool) -> list[Notice]:
     """Warns of fields that are left out though each has a fifth of the text.
 
     If the user named the fields, it warns only of other parts of the same chat.
     """
+    paths = {path for record in sample for path, _ in leaves(record)}
+    if all(_is_taken(path, taken) for path in paths):  # then no letters need to be counted
+        return []
     letters = _prose_by_field(sample)
     chat_paths = {path for record in sample[:20] for path in _chat_paths(record)}
     left_out = []
     for path, count in letters.most_common():
-        if 5 * count < letters.total():
-            continue
-        is_taken = any(f"{folded(path)}.".startswith(f"{folded(field)}.") or not field for field in taken)
-        if is_taken:
+        if 5 * count < letters.total() or _is_taken(path, taken):
             continue
         if not is_named or any(path.startswith(chat) and taken[0].startswith(chat) for chat in chat_paths):
             left_out.append(path)
