@@ -22,6 +22,12 @@ QUIET = {
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 BUCKETS = ("corpora", "tokenloom")
+# Only moto's S3. Its full server spends a third of each request on finding out which service is meant.
+MOTO = """
+import sys
+from moto.server import MotoRequestHandler, create_backend_app, run_simple
+run_simple("127.0.0.1", int(sys.argv[1]), create_backend_app("s3"), threaded=True, request_handler=MotoRequestHandler)
+"""
 
 
 def module(name):
@@ -132,7 +138,7 @@ class Stack:
             ]
             self._start("s3", [*command, *self._s3_parts], port)
         else:
-            self._start("s3", [*module("moto.server"), "-H", "127.0.0.1", "-p", port], port)
+            self._start("s3", [sys.executable, "-c", MOTO, port], port)
         client = s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=endpoint, use_listings_cache=False)
 
         def has_buckets():

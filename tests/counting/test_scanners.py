@@ -3,6 +3,7 @@
 import random
 import re
 from collections import Counter
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -39,12 +40,17 @@ TRICKY = [
 texts = st.lists(st.lists(st.sampled_from(TRICKY) | st.characters(codec="utf-8"), max_size=25).map("".join), max_size=6)
 
 
-def by_library(pattern, documents):
+@cache
+def splitter_of(pattern):
     splitter = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
     if pattern == patterns.GPT2_DIGITS:  # as SmolLM2 has it
         steps = tokenizers.pre_tokenizers
         splitter = steps.Sequence([steps.Digits(True), steps.Split(tokenizers.Regex(patterns.GPT2), "isolated")])
-    return [piece for text in documents for piece, _ in splitter.pre_tokenize_str(text)]
+    return splitter
+
+
+def by_library(pattern, documents):
+    return [piece for text in documents for piece, _ in splitter_of(pattern).pre_tokenize_str(text)]
 
 
 def as_dict(counts):
@@ -52,11 +58,13 @@ def as_dict(counts):
     return dict(zip(counts.words.to_pylist(), counts.counts.tolist(), strict=True))
 
 
-@SCANNERS
+# Drawing an example takes longer than checking it, so each is given to every scanner, or to every route.
 @settings(max_examples=250)
 @given(documents=texts)
-def test_a_scanner_gives_the_librarys_pre_tokens(scanner, pattern, documents):
-    assert split(pa.array(documents, pa.string()), scanner)[0].to_pylist() == by_library(pattern, documents)
+def test_each_scanner_gives_the_librarys_pre_tokens(documents):
+    for name, pattern in patterns.SCANNED.items():
+        pieces = split(pa.array(documents, pa.string()), getattr(ascii_windows, name.upper()))[0]
+        assert pieces.to_pylist() == by_library(pattern, documents), name
 
 
 @SCANNERS
@@ -126,29 +134,33 @@ def check_route(pipeline, documents):
     expected = Counter(spell(piece) for text in normalized for piece, _ in engine.pre_tokenizer.pre_tokenize_str(text))
     counter = WordCounter(pipeline)
     counter.add(pa.array(documents, pa.string()))
-    assert as_dict(counter.finish()) == expected
+    assert as_dict(counter.finish()) == expected, pipeline
+
+
+RECIPES = [
+    {"lowercase": True},
+    {"pre_tokenizer": "qwen2", "normalizers": ["nfc"], "add_prefix_space": True},
+    {"pre_tokenizer": "o200k", "lowercase": True, "add_prefix_space": True},
+    {"normalizers": ["nfkc", "strip_accents"]},
+    {"pre_tokenizer": "whitespace"},
+    {"pattern": r"\S+ ?|\s"},
+    {"algorithm": "wordpiece"},
+    {"algorithm": "wordpiece", "lowercase": True, "normalizers": ["strip_accents"]},
+    {"algorithm": "unigram", "normalizers": ["nfkc"]},
+]
+
+
+@pytest.fixture(scope="module")
+def pipelines():
+    return [blueprint_for(Recipe.parse(recipe), None).pipeline for recipe in RECIPES]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "recipe",
-    [
-        {"lowercase": True},
-        {"pre_tokenizer": "qwen2", "normalizers": ["nfc"], "add_prefix_space": True},
-        {"pre_tokenizer": "o200k", "lowercase": True, "add_prefix_space": True},
-        {"normalizers": ["nfkc", "strip_accents"]},
-        {"pre_tokenizer": "whitespace"},
-        {"pattern": r"\S+ ?|\s"},
-        {"algorithm": "wordpiece"},
-        {"algorithm": "wordpiece", "lowercase": True, "normalizers": ["strip_accents"]},
-        {"algorithm": "unigram", "normalizers": ["nfkc"]},
-    ],
-    ids=str,
-)
 @settings(max_examples=150)
 @given(documents=texts)
-def test_every_route_counts_what_the_library_would(recipe, documents):
-    check_route(blueprint_for(Recipe.parse(recipe), None).pipeline, documents)
+def test_every_route_counts_what_the_library_would(pipelines, documents):
+    for pipeline in pipelines:
+        check_route(pipeline, documents)
 
 
 @pytest.mark.parametrize(

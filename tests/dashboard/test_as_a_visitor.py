@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 from playwright.sync_api import expect
-from support import flip_a_byte, prose, serving, write_jsonl, write_parallel
+from support import flip_a_byte, prose, serving, serving_in_thread, write_jsonl, write_parallel
 
 import tokenloom
 from tokenloom.storage.store import Store
@@ -152,12 +152,12 @@ def test_head_works_and_a_page_gives_no_terminal_advice(site):
     assert "./folder" not in httpx.get(site + PAGES[-1]).text
 
 
-def test_a_damaged_manifest_or_a_stray_folder_takes_no_page_down(three, store, tmp_path):
+def test_a_damaged_manifest_or_a_stray_folder_takes_no_page_down(three, store):
     flip_a_byte(f"{store.url}/domains/notes/versions/2.json")
     for stray in ("My copy", "empty"):
         Path(store.url, "domains", stray).mkdir()
     Path(store.url, "domains/notes.txt").touch()
-    with serving(store, tmp_path) as address:
+    with serving_in_thread(store) as address:
         pages = [httpx.get(address + path) for path in ("/", "/domains/notes", "/compare", "/api/domains", "/metrics")]
     assert [page.status_code for page in pages] == [200] * 5
     assert "My copy, empty, notes.txt" in pages[0].text

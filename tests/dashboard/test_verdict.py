@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from playwright.sync_api import expect
-from support import files_in, flip_a_byte, prose, serving, write_jsonl
+from support import files_in, flip_a_byte, prose, serving_in_thread, write_jsonl
 
 import tokenloom
 from tokenloom.dashboard import charts
@@ -27,7 +27,7 @@ def site(direct, store, tmp_path):
     for size in (400, 900, 600):
         gates = {"max_fertility": 1} if size == 900 else {}
         direct(sources=[{"path": "data", "group_by": "lang"}], tokenizer={"vocab_size": size}, gates=gates)
-    with serving(store, tmp_path) as url:
+    with serving_in_thread(store) as url:
         yield url
 
 

@@ -15,7 +15,8 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from stack import Process, Stack, free_port
+from prefect_api import rest
+from stack import Process, Stack, free_port, wait_until
 from support import TOKENLOOM, command, prose, write_jsonl
 
 from tokenloom.registry import runs
@@ -118,31 +119,28 @@ program()
 """
 
 
-@pytest.fixture
-def own(prefect_home, tmp_path):
-    """A Prefect server that no other test needs."""
-    with Stack(tmp_path) as stack:
-        stack.start_prefect(PREFECT_HOME=prefect_home(tmp_path))
-        yield stack
-
-
-@pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "dead"])
 @pytest.mark.slow
-def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(own, tmp_path, how):
-    write_jsonl(tmp_path / "data/a.jsonl", prose(200))
-    server = own.processes["prefect"].popen.pid
+def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(prefect_home, tmp_path):
+    """The server is frozen in one run, and killed in the next."""
     impatient = {"PREFECT_CLIENT_MAX_RETRIES": "0", "PREFECT_API_REQUEST_TIMEOUT": "6"}
-    done = subprocess.run(
-        [sys.executable, "-c", LOSES_PREFECT, str(server), str(int(how))],
-        cwd=tmp_path,
-        env=os.environ | own.environment | impatient,
-        capture_output=True,
-        text=True,
-        timeout=150,
-    )
-    assert done.returncode == 0, done.stderr
-    assert "Registered notes@v1" in done.stdout
-    assert "Prefect server stopped answering" in done.stdout
+    with Stack(tmp_path) as own:
+        own.start_prefect(PREFECT_HOME=prefect_home(tmp_path))
+        server = own.processes["prefect"].popen.pid
+        for how in (signal.SIGSTOP, signal.SIGKILL):
+            os.killpg(server, signal.SIGCONT)
+            wait_until(lambda: rest.get(f"{own.environment['PREFECT_API_URL']}/ready").is_success)
+            write_jsonl(tmp_path / how.name / "data/a.jsonl", prose(200))
+            done = subprocess.run(
+                [sys.executable, "-c", LOSES_PREFECT, str(server), str(how.value)],
+                cwd=tmp_path / how.name,
+                env=os.environ | own.environment | impatient,
+                capture_output=True,
+                text=True,
+                timeout=150,
+            )
+            assert done.returncode == 0, (how, done.stderr)
+            assert "Registered notes@v1" in done.stdout, how
+            assert "Prefect server stopped answering" in done.stdout, how
 
 
 @pytest.mark.parametrize("after", ["plan", "register"])

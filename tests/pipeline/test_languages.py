@@ -12,7 +12,7 @@ from support import bundle_of, prose, train, write_jsonl, write_parallel
 import tokenloom
 from tokenloom.training.selection import weights_for
 
-TEXTS = {"en": prose(1500), "hi": prose(150, language=1), "fi": prose(200, language=2)}
+TEXTS = {"en": prose(700), "hi": prose(70, language=1), "fi": prose(100, language=2)}
 SOURCES = [{"path": "data", "group_by": "lang"}]
 BASE = {"base": "./base", "vocab_size": None}
 
