@@ -6,7 +6,7 @@ BIN := .venv/bin
 # flows/ and tasks/ are linked into the package file by file, so a new file needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find src/tokenloom flows tasks -type d -not -name __pycache__)
 # Many tests wait for a server, so there are more processes than a small machine has cores.
-SIDE_BY_SIDE := --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+SIDE_BY_SIDE := --numprocesses 4 --dist loadgroup --no-loadscope-reorder
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt
 
 $(BIN)/uv:

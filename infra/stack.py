@@ -22,6 +22,7 @@ QUIET = {
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 BUCKETS = ("corpora", "tokenloom")
+SEAWEED_PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 # Only moto's S3. Its full server spends a third of each request on finding out which service is meant.
 MOTO = """
 import sys
@@ -91,10 +92,7 @@ class Stack:
 
     def __init__(self, folder):
         self.folder, self.environment, self.processes = Path(folder), dict(QUIET), {}
-        self._s3_port = None
-        ports = ["master.port", "volume.port", "filer.port"]
-        ports += [f"{name}.grpc" for name in (*ports, "s3.port")]
-        self._s3_parts = [f"-{name}={free_port()}" for name in ports]
+        self._s3_ports = {}
 
     def _start(self, name, command, port=None, **environment):
         self.processes[name] = Process(command, self.folder / f"{name}.log", self.environment | environment, port)
@@ -110,7 +108,8 @@ class Stack:
         """Called again after a kill, it brings SeaweedFS back with its data."""
         import s3fs
 
-        port = self._s3_port = self._s3_port or free_port()
+        self._s3_ports = self._s3_ports or {name: free_port() for name in SEAWEED_PORTS}
+        port = self._s3_ports["s3.port"]
         key, secret, endpoint = "tokenloom", "local-only-secret", f"http://127.0.0.1:{port}"
         self.environment |= {
             "AWS_ENDPOINT_URL": endpoint,
@@ -133,10 +132,10 @@ class Stack:
                 "-volume.max=100",
                 "-master.volumeSizeLimitMB=64",
                 "-s3",
-                f"-s3.port={port}",
                 "-s3.port.iceberg=0",
             ]
-            self._start("s3", [*command, *self._s3_parts], port)
+            command += [f"-{name}={number}" for name, number in self._s3_ports.items()]
+            self._start("s3", command, port)
         else:
             self._start("s3", [sys.executable, "-c", MOTO, port], port)
         client = s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=endpoint, use_listings_cache=False)
@@ -151,6 +150,12 @@ class Stack:
 
         wait_until(has_buckets, what="S3")
         return client
+
+    def remove_s3(self):
+        """Stops the server and deletes its data. The next start is a new server."""
+        self.processes.pop("s3").kill()
+        self._s3_ports = {}
+        shutil.rmtree(self.folder / "s3", ignore_errors=True)
 
     def start_dask(self, workers=2):
         """After the others, whose settings its workers need."""

@@ -228,12 +228,14 @@ def prefect_server(stack, prefect_home):
     return url
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s3(stack):
+    """An empty server for each file of tests. One that stayed would use more time idle than a start does."""
     client = stack.start_s3()
     os.environ.update({name: value for name, value in stack.environment.items() if name.startswith("AWS_")})
     client.clear_instance_cache()
-    return client
+    yield client
+    stack.remove_s3()
 
 
 @pytest.fixture
