@@ -104,6 +104,8 @@ def test_a_small_run_and_a_domain_page_make_few_requests(proxy, tmp_path):
     assert len(proxy.requests) < 30, "\n".join(proxy.requests)
 
 
+# One retry stays, since a sound server answers 503 now and then, while SQLite is locked.
+ONE_RETRY = {"PREFECT_CLIENT_MAX_RETRIES": "1"}
 LOSES_PREFECT = """
 import os, sys
 from tokenloom.cli import program
@@ -122,7 +124,7 @@ program()
 @pytest.mark.slow
 def test_a_run_that_loses_prefect_ends_and_says_what_it_registered(prefect_home, tmp_path):
     """The server is frozen in one run, and killed in the next."""
-    impatient = {"PREFECT_CLIENT_MAX_RETRIES": "0", "PREFECT_API_REQUEST_TIMEOUT": "6"}
+    impatient = ONE_RETRY | {"PREFECT_API_REQUEST_TIMEOUT": "4"}
     with Stack(tmp_path) as own:
         own.start_prefect(PREFECT_HOME=prefect_home(tmp_path))
         server = own.processes["prefect"].popen.pid
@@ -160,7 +162,7 @@ def test_a_server_that_is_too_busy_loses_no_result(prefect_server, tmp_path, aft
         server.requests, server.faults = [], []
         server.chance = SimpleNamespace(random=lambda: 0.5, choice=lambda _: 429)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        settings = {"PREFECT_API_URL": f"http://127.0.0.1:{server.server_port}/api", "PREFECT_CLIENT_MAX_RETRIES": "0"}
+        settings = ONE_RETRY | {"PREFECT_API_URL": f"http://127.0.0.1:{server.server_port}/api"}
         result = command("train", "notes", "data", "--store", "store", "--json", cwd=tmp_path, **settings)
         server.shutdown()
     assert (result.status, 429 in server.faults) == (0, True), result.err
