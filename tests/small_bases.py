@@ -8,7 +8,7 @@ from sentencepiece import sentencepiece_model_pb2
 
 import tokenloom
 
-SIZE = 20_000
+SIZE = 12_000
 _FILES = ["*token*.json", "config.json", "*.jinja", "*.model"]
 
 

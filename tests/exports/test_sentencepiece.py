@@ -75,7 +75,7 @@ def test_mistrals_model_extended_for_russian_keeps_every_id_and_gives_ours(
         ("phi3", None, {"mode": "extend", "new_tokens": 300}),
         ("t5", "spiece.model", {"mode": "extend", "new_tokens": 300}),
         ("t5", "spiece.model", {"mode": "prune", "vocab_size": 9000}),
-        ("xlm-r", "sentencepiece.bpe.model", {"mode": "prune", "vocab_size": 12_000}),
+        ("xlm-r", "sentencepiece.bpe.model", {"mode": "prune", "vocab_size": 8000}),
     ],
 )
 def test_a_changed_base_gives_our_pieces_and_keeps_its_scores(

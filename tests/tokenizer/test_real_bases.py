@@ -20,7 +20,8 @@ OBSERVER = Path(__file__).with_name("observe.py")
 observe, ENGLISH, RUSSIAN = map(runpy.run_path(str(OBSERVER)).get, ("observe", "ENGLISH", "RUSSIAN"))
 # Their classes rebuild the pipeline otherwise than their files have it.
 LOSE_THEIR_CLASS = ("phi3", "smollm2")
-LARGE = ("qwen3", "llama3", "tekken", "xlm-r", "multilingual-minilm", "modernbert")  # each is cut down once it is read
+# These go through every mode at their full size. The others are cut down once they are read.
+WHOLE = ("phi3", "mistral", "ner", "minilm")
 
 
 def own_library(name, path):
@@ -50,7 +51,7 @@ def test_a_base_comes_through_every_mode(name, real_base, russian, missing, tmp_
         assert len(converted) - ("<|pad|>" in converted.get_vocab()) == size
         converted.save(tmp_path / "base")
     folder = str(tmp_path / "base") if os.path.isfile(base) else base
-    if name in LARGE:
+    if name not in WHOLE:
         base = folder = cut_down(folder, tmp_path / "small")
     before = observe(folder)
     sizes = {"extend": {"new_tokens": 200}, "prune": {"vocab_size": before["size"] - 5000}}
