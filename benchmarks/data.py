@@ -134,7 +134,7 @@ def tenths():
     """10 GB of distinct files from Debian's sources, dealt by their hashes into ten files of JSON Lines."""
     target, partial = FOLDER / "tenths", FOLDER / "tenths.partial"
     if not target.exists():
-        archives = sorted(it for it in (FOLDER / "sources").glob("*.orig*.tar.*") if it.suffix != ".asc")
+        archives = sorted(path for path in (FOLDER / "sources").glob("*.orig*.tar.*") if path.suffix != ".asc")
         if not archives:
             raise SystemExit(f"In {FOLDER / 'sources'}, run: apt-get source --download-only {SOURCES}")
         partial.mkdir(exist_ok=True)

@@ -86,8 +86,10 @@ def speed():
     folder = _prepared()
     for corpus, parallel, peers in (("hundred", "hundred", []), ("thirteen", "dev", ["tokenizers"])):
         arguments = [folder / f"{corpus}.jsonl", folder / parallel]
-        timings = side_by_side({it: [sys.executable, __file__, it, *arguments] for it in ["parity", "plain", *peers]})
-        rows = [(name, it, f"{it.seconds / timings['parity'].seconds:.2f}") for name, it in timings.items()]
+        timings = side_by_side(
+            {trainer: [sys.executable, __file__, trainer, *arguments] for trainer in ["parity", "plain", *peers]}
+        )
+        rows = [(name, timing, f"{timing.seconds / timings['parity'].seconds:.2f}") for name, timing in timings.items()]
         table(f"Parity, {corpus} languages", ["Trainer", "Time, peak memory", "Time against parity"], rows)
 
 

@@ -63,7 +63,10 @@ def flow(tokenizers_seconds):
                     steps[name + release] = _steps(store)
             timings["An empty Prefect flow"].append(once(EMPTY_FLOW, **settings))
         medians = {name: median_of(found) for name, found in timings.items()}
-        rows = [(name, it, f"1/{tokenizers_seconds / it.seconds:.1f}", steps[name]) for name, it in medians.items()]
+        rows = [
+            (name, timing, f"1/{tokenizers_seconds / timing.seconds:.1f}", steps[name])
+            for name, timing in medians.items()
+        ]
         table("The flow on the code corpus", ["Run", "Time, peak memory", "Of tokenizers' time", "Steps, s"], rows)
         small = _train("medical", data.path("medical"), store, "--force")
         embedded = {"PREFECT_HOME": f"{folder}/embedded", "PREFECT_API_URL": ""}
@@ -122,7 +125,9 @@ def choosing():
     """Conditions and a sample that keep everything. Runs take turns, and the fastest of each counts."""
     with tempfile.TemporaryDirectory() as folder:
         texts = data.documents(data.path("code-tenth"))
-        (source := Path(folder, "a.jsonl")).write_text("".join(json.dumps({"text": it, "n": 1}) + "\n" for it in texts))
+        (source := Path(folder, "a.jsonl")).write_text(
+            "".join(json.dumps({"text": text, "n": 1}) + "\n" for text in texts)
+        )
         choices = {"Neither": [], "`where`": ["--where", "n >= 1"], "`sample`": ["--sample", 0.99999999]}
         seconds = defaultdict(list)
         for _ in range(5):
@@ -183,8 +188,10 @@ def lookups():
             "tokenloom --help": [TOKENLOOM, "--help"],
             "tokenloom show": [TOKENLOOM, "show", "medical@latest", "--store", store],
         }
-        rows = [(f"`{name}`", f"{it.seconds:.2f} s") for name, it in side_by_side(commands, 11).items()]
+        rows = [(f"`{name}`", f"{timing.seconds:.2f} s") for name, timing in side_by_side(commands, 11).items()]
         with Process([TOKENLOOM, "dashboard", "--port", port, "--store", store], f"{folder}/log", port=port):
             seconds = _page_seconds(f"http://127.0.0.1:{port}/domains/medical")
-        rows += [(name, f"{statistics.median(it[1:]):.2f} s; first {it[0]:.2f} s") for name, it in seconds.items()]
+        rows += [
+            (name, f"{statistics.median(times[1:]):.2f} s; first {times[0]:.2f} s") for name, times in seconds.items()
+        ]
     table("Lookups in a store with 1,000 versions and runs", ["What", "Time"], rows)

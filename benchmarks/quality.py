@@ -64,8 +64,8 @@ def _gain_rows(store, name, second):
             "evaluate": {"baselines": baseline},
         }
         result = tokenloom.run(settings, vocab_size=size, algorithm=algorithm, store=store, direct=True)
-        [found] = [it for it in result.comparisons if it.name == baseline]
-        gains = [f"{it.value:+.1%}" for it in (found.gain, found.gain_without_whitespace, found.gain_on_new_text)]
+        [found] = [comparison for comparison in result.comparisons if comparison.name == baseline]
+        gains = [f"{gain.value:+.1%}" for gain in (found.gain, found.gain_without_whitespace, found.gain_on_new_text)]
         elsewhere = "–"
         if second:
             measured = tokenloom.evaluate(

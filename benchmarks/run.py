@@ -62,12 +62,15 @@ def more_peers():
 
 def patterns():
     """The merges are compared on the smaller corpus only, since `tokenizers` takes minutes on the larger."""
-    names = ["tokenloom", *(f"tokenloom, {it}" for it in PATTERNS)]
+    names = ["tokenloom", *(f"tokenloom, {pattern}" for pattern in PATTERNS)]
     small, large = (_timings(corpus, *names) for corpus in ("code-tenth", "code"))
     rows = []
     for name in names:
         same = once(_on(name.replace("tokenloom", "tokenizers"), "code-tenth")).output == small[name].output
-        times = [f"{it[name]} ({it[name].seconds / it['tokenloom'].seconds:.2f})" for it in (small, large)]
+        times = [
+            f"{timings[name]} ({timings[name].seconds / timings['tokenloom'].seconds:.2f})"
+            for timings in (small, large)
+        ]
         rows.append((name, *times, "the same" if same else "OTHER"))
     table("Patterns, against gpt2's time", ["Trainer", "100 MB", "1 GB", "Merges of tokenizers"], rows)
 
@@ -84,13 +87,18 @@ def bases():
         named |= {"Phi-3": f"{os.environ['TOKENLOOM_BASES']}/phi3", "Tekken": tekken}
         side_by_side({name: _command(base, data.path("medical"), size=10) for name, base in named.items()}, 1)
         for corpus in ("code-tenth",):
-            found = side_by_side({name: _command(it, data.path(corpus), size=2000) for name, it in named.items()})
-            rows = [(name, it, f"{it.seconds / found['GPT-2'].seconds:.2f}") for name, it in found.items()]
+            found = side_by_side(
+                {name: _command(trainer, data.path(corpus), size=2000) for name, trainer in named.items()}
+            )
+            rows = [(name, timing, f"{timing.seconds / found['GPT-2'].seconds:.2f}") for name, timing in found.items()]
             table(f"Extending a base on {corpus}", ["Base", "Time, peak memory", "Of GPT-2's time"], rows)
 
 
 def algorithms():
-    pairs = [("medical+legal", f"tokenloom, {it}", f"tokenizers, {it}") for it in ("wordpiece", "unigram")]
+    pairs = [
+        ("medical+legal", f"tokenloom, {algorithm}", f"tokenizers, {algorithm}")
+        for algorithm in ("wordpiece", "unigram")
+    ]
     pairs += [(corpus, "tokenloom, superword", "tokenizers") for corpus in ("medical", "legal", "medical+legal")]
     rows = []
     for corpus, *trainers in pairs:

@@ -28,8 +28,10 @@ def _watching(workers):
         flow = None
         while not ended.wait(_SAMPLE_SECONDS):
             with suppress(psutil.Error, StopIteration):
-                flow = flow or next(it for it in me.children(True) if it.name() != "time" and "train" in it.cmdline())
-                largest = max((it.memory_info().rss for it in workers), default=0)
+                flow = flow or next(
+                    child for child in me.children(True) if child.name() != "time" and "train" in child.cmdline()
+                )
+                largest = max((worker.memory_info().rss for worker in workers), default=0)
                 samples.append((time.time(), flow.memory_info().rss / 1e6, largest / 1e6))
 
     (thread := threading.Thread(target=watch)).start()
@@ -44,9 +46,9 @@ def _by_step(run, samples):
     """A run records how long its steps took, in order, and when the last one ended."""
     cells, end = {}, run.updated.timestamp()
     for step, seconds in reversed(run.seconds.items()):
-        within = [it[1:] for it in samples if end - seconds <= it[0] <= end + _SAMPLE_SECONDS]
+        within = [sample[1:] for sample in samples if end - seconds <= sample[0] <= end + _SAMPLE_SECONDS]
         peaks = filter(None, map(max, zip(*within, strict=True)))
-        cells[step], end = f"{seconds:.1f} s, {' / '.join(f'{it:,.0f}' for it in peaks)} MB", end - seconds
+        cells[step], end = f"{seconds:.1f} s, {' / '.join(f'{peak:,.0f}' for peak in peaks)} MB", end - seconds
     return [cells[step] for step in STEPS]
 
 
@@ -56,7 +58,7 @@ def _row(name, stack, corpus, store, bound=None, on_dask=False):
         cluster.environment |= stack.environment
         options = ["--dask", cluster.start_dask()] if on_dask else []
         options += ["--max-distinct-mb", bound] if bound else []
-        workers = [psutil.Process(it.popen.pid) for key, it in cluster.processes.items() if key != "dask"]
+        workers = [psutil.Process(process.popen.pid) for key, process in cluster.processes.items() if key != "dask"]
         with _watching(workers) as samples:
             command = train_command(sys.executable, "code", corpus, store, "--vocab-size", 32_000, *options)
             timing = once(command, **stack.environment, **SILENT)
@@ -68,7 +70,7 @@ def _row(name, stack, corpus, store, bound=None, on_dask=False):
 
 def _stored(store):
     folders = ("corpus/shards", "corpus/index", "counts")
-    sizes = [f"{sum(it.stat().st_size for it in (store / folder).iterdir()) / 1e6:,.0f} MB" for folder in folders]
+    sizes = [f"{sum(path.stat().st_size for path in (store / folder).iterdir()) / 1e6:,.0f} MB" for folder in folders]
     table("The store", ["Shards", "Index", "Counts"], [sizes])
 
 

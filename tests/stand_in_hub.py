@@ -51,7 +51,8 @@ class StandInHub(BaseHTTPRequestHandler):
             hub.private = asked.get("private") or asked.get("visibility") == "private"
         elif "/preupload/" in self.path:
             files = [
-                {"path": it["path"], "uploadMode": "regular", "shouldIgnore": False} for it in json.loads(body)["files"]
+                {"path": file["path"], "uploadMode": "regular", "shouldIgnore": False}
+                for file in json.loads(body)["files"]
             ]
             return self.answer(200, {"files": files})
         elif "/commit/" in self.path:

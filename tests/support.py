@@ -74,7 +74,7 @@ def prose(count, seed=0, language=0):
     picks = (
         [words[int(len(words) ** chance.random()) - 1] for _ in range(chance.randint(8, 40))] for _ in range(count)
     )
-    return [f"{' '.join(it).capitalize()}, {seed}.{number}." for number, it in enumerate(picks)]
+    return [f"{' '.join(words).capitalize()}, {seed}.{number}." for number, words in enumerate(picks)]
 
 
 def write_jsonl(path, texts, **fields):

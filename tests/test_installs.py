@@ -19,13 +19,13 @@ LOOKUP = """
 import json, sys, tokenloom
 texts, found = json.loads(sys.argv[1]), {}
 for name in sys.argv[2:]:
-    it = tokenloom.Tokenizer.load(name)
-    ids = it.encode_batch(texts, add_special_tokens=True)
-    decoded = [it.decode(it.encode(text)) for text in texts[:2]]
-    found[name] = [ids, it.tokenize(texts[0]), decoded, len(it), it.pad_token_id]
-    it.save(f"saved-{len(found)}")
+    tokenizer = tokenloom.Tokenizer.load(name)
+    ids = tokenizer.encode_batch(texts, add_special_tokens=True)
+    decoded = [tokenizer.decode(tokenizer.encode(text)) for text in texts[:2]]
+    found[name] = [ids, tokenizer.tokenize(texts[0]), decoded, len(tokenizer), tokenizer.pad_token_id]
+    tokenizer.save(f"saved-{len(found)}")
 registry = tokenloom.Registry()
-found["registry"] = [str(it) for it in (registry.resolve("notes"), registry.runs("notes"), registry.history("notes"))]
+found["registry"] = [str(lookup("notes")) for lookup in (registry.resolve, registry.runs, registry.history)]
 found["model"] = [registry.resolve("./model").ref, len(tokenloom.Tokenizer.load("notes", model="./model"))]
 print(json.dumps(found))
 """
@@ -55,7 +55,7 @@ def output(python, *arguments):
 def digest_of_a_flow(python, folder, *arguments):
     """With the embedded Prefect server, and a store of its own."""
     command = [Path(python).with_name("tokenloom"), "train", "notes", *arguments, "--vocab-size", "500", "--json"]
-    settings = {name: it for name, it in os.environ.items() if name not in ("PREFECT_API_URL", "PYTHONPATH")}
+    settings = {name: value for name, value in os.environ.items() if name not in ("PREFECT_API_URL", "PYTHONPATH")}
     settings |= {"PREFECT_HOME": str(folder / "prefect"), "TOKENLOOM_STORE": str(folder / "other")}
     return json.loads(subprocess.check_output(command, env=settings))["digest"]
 

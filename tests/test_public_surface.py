@@ -66,7 +66,7 @@ def signature(function):
     if isinstance(function, property):
         return PROPERTY
     parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([it.replace(annotation=it.empty) for it in parameters]))
+    return str(inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters]))
 
 
 def test_what_is_public():
@@ -81,7 +81,7 @@ def test_a_function_keeps_its_signature(name):
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_class_keeps_its_members(name):
     kind = getattr(tokenloom, name)
-    assert {it: signature(getattr(kind, it)) for it in dir(kind) if not it.startswith("_")} == CLASSES[name]
+    assert {name: signature(getattr(kind, name)) for name in dir(kind) if not name.startswith("_")} == CLASSES[name]
 
 
 def test_deployed_flows_keep_their_parameters():

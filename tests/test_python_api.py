@@ -92,7 +92,7 @@ COLUMNS = {
     "pandas": lambda texts: pd.DataFrame({"text": texts})["text"],
     "arrow": lambda texts: pa.table({"text": texts})["text"],
     "arrow dictionary": lambda texts: pa.array(texts).dictionary_encode(),
-    "arrow batches": lambda texts: (it["text"] for it in pa.table({"text": texts}).to_batches(20)),
+    "arrow batches": lambda texts: (batch["text"] for batch in pa.table({"text": texts}).to_batches(20)),
     "datasets": lambda texts: datasets.Dataset.from_dict({"text": texts})["text"],
 }
 

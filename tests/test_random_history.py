@@ -180,7 +180,9 @@ def problems_in_every_view(cli, client):
 def check(model, cli, client):
     assert problems_in_every_view(cli, client) == model.problems
     [domain] = cli("status", "--json").json["domains"]
-    assert {it["message"].split()[2] for it in domain["problems"] if it["kind"] == "failed"} == model.failed
+    assert {
+        problem["message"].split()[2] for problem in domain["problems"] if problem["kind"] == "failed"
+    } == model.failed
     assert domain["aliases"] == model.aliases
     shown = cli("show", f"notes@v{domain['candidate']}", "--json").json
     assert (shown["recommendation"], shown["problems"]) == (domain["recommendation"], domain["problems"])

@@ -37,11 +37,11 @@ def outputs(torch, kind, folder, ids):
 
 
 def assert_same_for_shared_tokens(torch, kind):
-    old, new = (tokenloom.Tokenizer.load(it).get_vocab() for it in ("./model", "./adapted"))
+    old, new = (tokenloom.Tokenizer.load(folder).get_vocab() for folder in ("./model", "./adapted"))
     shared = sorted(old.keys() & new.keys(), key=old.get)
     before = outputs(torch, kind, "model", [old[token] for token in shared[-30:]])
     after = outputs(torch, kind, "adapted", [new[token] for token in shared[-30:]])
     if kind.__name__ != "BertModel":
         assert after.shape[-1] == len(new)
-        before, after = before[:, [old[it] for it in shared]], after[:, [new[it] for it in shared]]
+        before, after = before[:, [old[token] for token in shared]], after[:, [new[token] for token in shared]]
     torch.testing.assert_close(after, before)

@@ -24,9 +24,13 @@ def _table(header, rows):
 
 
 def _parameter_rows(parameters):
-    for it in parameters:
-        name = it.metavar if it.param_type_name == "argument" else f"{it.opts[0]} {it.metavar or ''}".strip()
-        yield f"`{name}`" + (", repeatable" if it.multiple else ""), it.help
+    for parameter in parameters:
+        name = (
+            parameter.metavar
+            if parameter.param_type_name == "argument"
+            else f"{parameter.opts[0]} {parameter.metavar or ''}".strip()
+        )
+        yield f"`{name}`" + (", repeatable" if parameter.multiple else ""), parameter.help
 
 
 def commands():
@@ -36,18 +40,24 @@ def commands():
         parts.append(f"## {title}")
         for name in names.split():
             command = group.commands[name]
-            found = [it for _, some in grouped_parameters(command, typer.Context(command)) for it in some]
-            common = {it.name: it for it in found if it.name in ("store", "as_json", "help")}
-            reading = {it.name: it for it in found if it.name in OPTIONS and "on_error" in {it.name for it in found}}
+            found = [parameter for _, some in grouped_parameters(command, typer.Context(command)) for parameter in some]
+            common = {
+                parameter.name: parameter for parameter in found if parameter.name in ("store", "as_json", "help")
+            }
+            reading = {
+                parameter.name: parameter
+                for parameter in found
+                if parameter.name in OPTIONS and "on_error" in {other.name for other in found}
+            }
             shared = {**shared, **reading, **common}
-            own = [it for it in found if it.name not in {**common, **reading}]
+            own = [parameter for parameter in found if parameter.name not in {**common, **reading}]
             parts += [
                 f"### {name}",
                 command.help + (" It takes the [reading options](#reading-options)." * bool(reading)),
             ]
             parts += [_table(["Argument or option", "Meaning"], _parameter_rows(own))] if own else []
-    parts += ["## Reading options", _table(["Option", "Meaning"], _parameter_rows(shared[it] for it in OPTIONS))]
-    rows = _parameter_rows(shared[it] for it in ("store", "as_json"))
+    parts += ["## Reading options", _table(["Option", "Meaning"], _parameter_rows(shared[name] for name in OPTIONS))]
+    rows = _parameter_rows(shared[name] for name in ("store", "as_json"))
     return [*parts, "## Common options", _table(["Option", "Meaning"], rows)]
 
 
@@ -55,7 +65,7 @@ def _kind(form):
     if "$ref" in form or "anyOf" in form:
         return "section"
     if "enum" in form or "const" in form:
-        return ", ".join(f"`{it}`" for it in form.get("enum", [form.get("const")]))
+        return ", ".join(f"`{choice}`" for choice in form.get("enum", [form.get("const")]))
     return f"list of {_kind(form['items'])}" if "items" in form else TYPES.get(form["type"], form["type"])
 
 
@@ -72,15 +82,15 @@ def domain_file():
         rows = [
             (
                 f"`{key}`",
-                _kind(it["anyOf"][0]),
-                f"`{json.dumps(it['default'])}`" if "default" in it else "",
-                it["description"],
+                _kind(setting["anyOf"][0]),
+                f"`{json.dumps(setting['default'])}`" if "default" in setting else "",
+                setting["description"],
             )
-            for key, it in keys.items()
+            for key, setting in keys.items()
         ]
         parts.extend([f"## {title or 'Top level'}", _table(["Key", "Type", "Default", "Meaning"], rows)])
-        for key, it in keys.items():
-            if (found := re.search(r"\$defs/(\w+)", json.dumps(it))) and title != "evaluate":
+        for key, setting in keys.items():
+            if (found := re.search(r"\$defs/(\w+)", json.dumps(setting))) and title != "evaluate":
                 add(f"{title}.{key}".lstrip("."), whole["$defs"][found[1]])
 
     add("", whole)
@@ -90,9 +100,15 @@ def domain_file():
 def _entry(name, function):
     if isinstance(function, property):
         return [f"### {name}", inspect.getdoc(function) or ""]
-    parameters = [it for it in inspect.signature(function).parameters.values() if it.name != "self"]
-    reads = set(OPTIONS) <= {it.name for it in parameters}
-    own = [it.replace(annotation=it.empty) for it in parameters if not (reads and it.name in OPTIONS)]
+    parameters = [
+        parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "self"
+    ]
+    reads = set(OPTIONS) <= {parameter.name for parameter in parameters}
+    own = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in parameters
+        if not (reads and parameter.name in OPTIONS)
+    ]
     more = " It also takes the [reading options](commands.md#reading-options), as keywords." if reads else ""
     return [f"### {name}", f"```text\n{name}{inspect.Signature(own)}\n```", inspect.getdoc(function) + more]
 
@@ -100,11 +116,11 @@ def _entry(name, function):
 def python():
     public = {name: getattr(tokenloom, name) for name in tokenloom.__all__}
     parts = ["# Python", "All of these are in `tokenloom`. [The guide](../python.md) has examples.", "## Functions"]
-    parts += [part for name, it in public.items() if inspect.isfunction(it) for part in _entry(name, it)]
+    parts += [part for name, member in public.items() if inspect.isfunction(member) for part in _entry(name, member)]
     for name in ("Registry", "Tokenizer"):
-        members = [it for it in vars(public[name]) if not it.startswith("_")]
+        members = [member for member in vars(public[name]) if not member.startswith("_")]
         parts += [f"## {name}", inspect.getdoc(public[name])]
-        parts += [part for it in members for part in _entry(f"{name}.{it}", getattr(public[name], it))]
+        parts += [part for member in members for part in _entry(f"{name}.{member}", getattr(public[name], member))]
     tree = inspect.getdoc(tokenloom.errors).partition("\n\n")[2]
     return [*parts, "## Errors", "`TokenloomError` and its first three kinds are public.", f"```text\n{tree}\n```"]
 

@@ -73,7 +73,7 @@ def test_a_folder_that_would_give_other_vectors_fails_the_proof(sentence_model, 
 
     listed = OriginalFolder.carried_over
     monkeypatch.setattr(
-        OriginalFolder, "carried_over", lambda it: [name for name in listed(it) if name != "modules.json"]
+        OriginalFolder, "carried_over", lambda folder: [name for name in listed(folder) if name != "modules.json"]
     )
     train(**EXTEND | {"base": "./sentences"}).save("new")
     with pytest.raises(tokenloom.TokenloomError, match="sentence-transformers loads it with other modules"):

@@ -20,7 +20,7 @@ def test_every_family_keeps_its_logits(tiny, torch, direct, family, change):
     result = tokenloom.adapt_model("notes@v1", "./model", "adapted", **options)
     assert (result.rows_kept, result.rows_new) == ((450, 0) if change == "prune" else (600, 60))
     assert (result.bits_per_byte is not None) == (family in ("gpt2", "llama", "qwen2", "gemma", "gemma4", "phi"))
-    assert [it for it in result.warnings if "AutoTokenizer" not in it and "UNK" not in it] == []
+    assert [warning for warning in result.warnings if "AutoTokenizer" not in warning and "UNK" not in warning] == []
     assert_same_for_shared_tokens(torch, kind)
 
 
@@ -39,11 +39,11 @@ def test_bfloat16_shards_stay_bfloat16_and_the_configuration_keeps_its_form(tiny
     edit_json(tmp_path / "model/config.json", rope_parameters=None, rope_theta=500.0)
     direct(prose(150, language=1), tokenizer=EXTEND)
     tokenloom.adapt_model("notes", "./model", "adapted", tune=500)
-    before = {name: it for path in tmp_path.glob("model/*.safetensors") for name, it in load_file(path).items()}
+    before = {name: tensor for path in tmp_path.glob("model/*.safetensors") for name, tensor in load_file(path).items()}
     after = load_file("adapted/model.safetensors")
-    assert {name: it.dtype for name, it in after.items()} == dict.fromkeys(before, torch.bfloat16)
-    assert all(torch.equal(after[name][:600], it[:600]) for name, it in before.items())
-    was, now = (json.loads((tmp_path / it / "config.json").read_text()) for it in ("model", "adapted"))
+    assert {name: tensor.dtype for name, tensor in after.items()} == dict.fromkeys(before, torch.bfloat16)
+    assert all(torch.equal(after[name][:600], tensor[:600]) for name, tensor in before.items())
+    was, now = (json.loads((tmp_path / folder / "config.json").read_text()) for folder in ("model", "adapted"))
     assert now == was | {"vocab_size": 660}
     assert_same_for_shared_tokens(torch, kind)
 
@@ -51,7 +51,7 @@ def test_bfloat16_shards_stay_bfloat16_and_the_configuration_keeps_its_form(tiny
 def test_ids_in_the_settings_move_and_positions_follow_the_pad_id(tiny, torch, tmp_path):
     kind = tiny("roberta")
     train(vocab_size=500).save(tmp_path / "scratch")
-    old, new = (tokenloom.Tokenizer.load(it).get_vocab() for it in ("./model", "./scratch"))
+    old, new = (tokenloom.Tokenizer.load(folder).get_vocab() for folder in ("./model", "./scratch"))
     gone = max(old.values())
     settings = dict(eos_token_id=[old["</s>"], old["a"]], suppress_tokens=[old["b"], gone], temperature=0.5)
     (tmp_path / "model/generation_config.json").write_text(
@@ -108,7 +108,7 @@ def test_new_rows_of_an_encoder_start_at_the_mean_even_where_a_spare_row_was(tin
     kind, old = tiny("bert"), tokenloom.Tokenizer.load("./model")
     train([], base="./model", mode="extend", new_tokens=0, add_tokens=["banana"]).save(tmp_path / "new")
     result = tokenloom.adapt_model("./new", "./model", "adapted")
-    before, after = (kind.from_pretrained(it).get_output_embeddings() for it in ("model", "adapted"))
+    before, after = (kind.from_pretrained(folder).get_output_embeddings() for folder in ("model", "adapted"))
     torch.testing.assert_close(after.weight[600], before.weight[old.encode("banana")].mean(dim=0))
     torch.testing.assert_close(after.bias[600], before.bias[old.encode("banana")].mean())
     assert "Train this model further" in str(result)
@@ -136,7 +136,10 @@ def test_a_new_end_of_turn_stops_generation_and_other_files_stay(tiny, tmp_path)
         (tmp_path / "adapted" / name).touch()
     assert "never seen <|im_end|>" in str(tokenloom.adapt_model("./new", "./model", "adapted"))
     assert json.loads((tmp_path / "adapted/generation_config.json").read_text())["eos_token_id"] == [600, 2]
-    assert sorted(it.name for it in tmp_path.glob("adapted/model*")) == ["model-best.safetensors", "model.safetensors"]
+    assert sorted(path.name for path in tmp_path.glob("adapted/model*")) == [
+        "model-best.safetensors",
+        "model.safetensors",
+    ]
 
 
 def test_a_head_is_not_lost_for_want_of_its_classs_name(tiny, cli, tmp_path):
@@ -178,7 +181,7 @@ def test_distilgpt2_is_better_than_with_mean_rows_and_better_still_when_tuned(hu
     )
     untied = tokenloom.adapt_model("notes", name, "untied", untie=True).bits_per_byte
     tuned = tokenloom.adapt_model("notes", name, "tuned", tune=1500, untie=True).bits_per_byte
-    old, new = (bundle_of(tokenloom.Tokenizer.load(it)) for it in (name, "notes"))
+    old, new = (bundle_of(tokenloom.Tokenizer.load(reference)) for reference in (name, "notes"))
     model, texts = AutoModelForCausalLM.from_pretrained("untied"), list(tokenloom.documents("notes", split="held_out"))
     # A pad token that took the row of EOS would be generated in its place.
     assert not torch.equal(model.lm_head.weight[50257], model.lm_head.weight[50256])

@@ -45,7 +45,7 @@ def test_a_path_starts_at_the_file_that_holds_it(read, tmp_path):
     read({"team/s.yaml": shared, "team/t.txt": "term", "team/c.jinja": "{{ a }}", "own/a.yaml": own})
     resolved, team = domains.resolve_file("own/a.yaml"), tmp_path / "team"
     spec, recipe = resolved.spec, resolved.spec.tokenizer
-    assert [it.path for it in (*spec.sources, *spec.evaluate.sources)] == [
+    assert [source.path for source in (*spec.sources, *spec.evaluate.sources)] == [
         f"{team}/x",
         f"{team}/y",
         "s3://b/z",

@@ -37,7 +37,7 @@ FILES = {
     "a.csv": as_csv(CELLS),
     "b.CSV": as_csv([["Report"], [name.upper() for name in COLUMNS], *CELLS[1:]], delimiter=";"),
     "a.xlsx": as_xlsx(CELLS),
-    "a.parquet": parquet(COLUMNS | {"day": [date.fromisoformat(it) for it in COLUMNS["day"]]}),
+    "a.parquet": parquet(COLUMNS | {"day": [date.fromisoformat(day) for day in COLUMNS["day"]]}),
 }
 
 
@@ -63,7 +63,9 @@ def test_fields_may_be_nested_lists_or_times(read, name):
     meta = [{"lang": "de", "tags": ["a", "b"], "ok": True}, {"lang": "a, b", "tags": ["c"], "ok": False}]
     times = [datetime(2024, 1, 1, hour, tzinfo=UTC) for hour in (9, 23)]
     columns = {"text": ["one", "two"], "meta": meta, "at": times}
-    records = [{"text": text, "meta": it, "at": at.isoformat()} for text, it, at in zip(*columns.values(), strict=True)]
+    records = [
+        {"text": text, "meta": meta, "at": at.isoformat()} for text, meta, at in zip(*columns.values(), strict=True)
+    ]
     read(name, parquet(columns) if name == "a.parquet" else jsonl(records))
     for where in ("meta.lang = de", "meta.tags = b", "meta.tags != c", "meta.ok = true", "at < 2024-01-01T12:00+01:00"):
         assert read(name, where=where) == ["one"], where
@@ -127,9 +129,11 @@ def test_a_sample_goes_by_the_hash_apart_from_the_hold_out(direct, store):
         return result, set(tokenloom.documents(result.ref, split="all"))
 
     _, tenth = sampled("10%", texts)
-    assert tenth == {it for it in texts if xxhash.xxh3_128_intdigest(it.encode()) % 2**64 < 0.1 * 2**64}
+    assert tenth == {text for text in texts if xxhash.xxh3_128_intdigest(text.encode()) % 2**64 < 0.1 * 2**64}
     stored = {
-        it for path in store.paths("corpus/shards") for it in pq.read_table(f"{store.url}/{path}")["text"].to_pylist()
+        text
+        for path in store.paths("corpus/shards")
+        for text in pq.read_table(f"{store.url}/{path}")["text"].to_pylist()
     }
     assert stored == tenth
     result, half = sampled(0.5)
@@ -152,11 +156,11 @@ def test_a_new_choice_does_not_get_past_the_shrink_guard(direct, choice):
 @pytest.mark.parametrize(
     "files",
     [
-        ({f"d/{it}/data-00000.jsonl": jsonl([{"text": f"of {it}"}]) for it in ("train", "test")}),
-        ({f"d/qa_{it}.jsonl": jsonl([{"text": f"of {it}"}]) for it in ("train", "test")}),
-        ({"d/a.json": json.dumps({it: [{"text": f"of {it}"}] for it in ("train", "test")})}),
+        ({f"d/{split}/data-00000.jsonl": jsonl([{"text": f"of {split}"}]) for split in ("train", "test")}),
+        ({f"d/qa_{split}.jsonl": jsonl([{"text": f"of {split}"}]) for split in ("train", "test")}),
+        ({"d/a.json": json.dumps({split: [{"text": f"of {split}"}] for split in ("train", "test")})}),
         ({"d/a.json": json.dumps({"train": ["of train"], "test": ["of test", "a b"]})}),
-        ({"d/a.jsonl": jsonl({"text": f"of {it}", "split": it} for it in ("train", "test"))}),
+        ({"d/a.jsonl": jsonl({"text": f"of {split}", "split": split} for split in ("train", "test"))}),
     ],
 )
 def test_a_test_split_is_left_out_unless_it_is_asked_for(read, files):

@@ -76,13 +76,13 @@ ENDED = {
     "columns.json": as_json(lambda found: {name: [row[name] for row in found] for name in ("id", "text")}),
     "split.json": as_json(lambda found: {"columns": ["id", "text"], "data": [list(row.values()) for row in found]}),
     "a.parquet": lambda texts: written(
-        lambda it: pq.write_table(pa.Table.from_pylist(rows(texts)), it, row_group_size=3)
+        lambda file: pq.write_table(pa.Table.from_pylist(rows(texts)), file, row_group_size=3)
     ),
     "stream.arrow": arrow(pa.ipc.new_stream),
     "file.arrow": arrow(pa.ipc.new_file),
-    "a.xml": lambda texts: f"<all>{''.join(f'<it>{escape(it)}</it>' for it in texts)}</all>".encode(),
+    "a.xml": lambda texts: f"<all>{''.join(f'<it>{escape(text)}</it>' for text in texts)}</all>".encode(),
     "a.wet": as_warc,
-    "wiki_00": lambda texts: "".join(f'<doc id="1">\n{escape(it)}\n</doc>\n' for it in texts).encode(),
+    "wiki_00": lambda texts: "".join(f'<doc id="1">\n{escape(text)}\n</doc>\n' for text in texts).encode(),
     "a.pdf": lambda texts: as_pdf(*(f"Text {at}." for at in range(len(texts)))),
 }
 # A cut in these looks like the end of a shorter file.
@@ -110,7 +110,7 @@ def test_no_document_is_lost_in_silence(read, name):
         data = FORMATS[name](texts)
         whole = outcome(read, name, data)
         if name not in ONE_DOCUMENT:
-            assert [it.split() for it in whole] == [it.split() for it in texts]
+            assert [text.split() for text in whole] == [text.split() for text in texts]
         for _ in range(8):
             at = chance.randrange(12, len(data))
             # A cut between two streams, lines or records leaves a file that is complete in itself.

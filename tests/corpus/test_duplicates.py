@@ -48,7 +48,10 @@ def copies(tmp_path):
             write_jsonl(tmp_path / source / f"{number}.jsonl", texts := chance.choices(pool, k=150), lang=lang)
             for text in texts:
                 places.setdefault(text, []).append((source, lang))
-    return {text: sorted(found, key=lambda it: (it[0], it[1] is None, it[1] or "")) for text, found in places.items()}
+    return {
+        text: sorted(found, key=lambda copy: (copy[0], copy[1] is None, copy[1] or ""))
+        for text, found in places.items()
+    }
 
 
 def last_snapshot(store):
@@ -67,14 +70,18 @@ def test_one_copy_stays_in_the_heaviest_source_and_its_first_group(
     assert len(ranges) > 25 if rows_at_once == 37 else len(ranges) == 1
 
     taken = last_snapshot(store)
-    held_out, trained = (sample.draw(store, taken, 10**9, held_out=it) for it in (True, False))
-    by_hash = sorted(copies, key=lambda it: xxhash.xxh3_128_digest(it.encode()))
-    assert [it.text for it in held_out + trained] == by_hash
-    assert {it.text: (it.source, it.group) for it in held_out + trained} == {it: copies[it][0] for it in copies}
-    assert len(held_out) == sum(xxhash.xxh3_128_intdigest(it.encode()) < 0.3 * 2**128 for it in copies)
+    held_out, trained = (sample.draw(store, taken, 10**9, held_out=is_held_out) for is_held_out in (True, False))
+    by_hash = sorted(copies, key=lambda text: xxhash.xxh3_128_digest(text.encode()))
+    assert [document.text for document in held_out + trained] == by_hash
+    assert {document.text: (document.source, document.group) for document in held_out + trained} == {
+        text: copies[text][0] for text in copies
+    }
+    assert len(held_out) == sum(xxhash.xxh3_128_intdigest(text.encode()) < 0.3 * 2**128 for text in copies)
     assert taken.corpus.dropped == {"duplicate": 1200 - len(copies)}
-    assert {it.name: it.documents for it in taken.sources} == Counter(found[0][0] for found in copies.values())
-    few = [it.text for it in sample.draw(store, taken, 2000, held_out=True)]
+    assert {source.name: source.documents for source in taken.sources} == Counter(
+        found[0][0] for found in copies.values()
+    )
+    few = [document.text for document in sample.draw(store, taken, 2000, held_out=True)]
     assert few == by_hash[: len(few)]
 
 
@@ -135,7 +142,7 @@ def test_rivals_are_not_measured_again_on_the_same_sample(direct, tmp_path, call
     tokenloom.load("notes").save_pretrained("baseline")
     sections = {"evaluate": {"baselines": ["./baseline"]}}
     direct(**sections)
-    trained_on = [it for it in prose(300, seed=1, language=1) if xxhash.xxh3_128_intdigest(it.encode()) > 2**127]
+    trained_on = [text for text in prose(300, seed=1, language=1) if xxhash.xxh3_128_intdigest(text.encode()) > 2**127]
     write_jsonl(tmp_path / "data/new.jsonl", trained_on)
     measured = calls(metrics, "measure")
     result = direct(**sections)
@@ -152,12 +159,12 @@ def test_as_a_list_grows_each_item_is_worked_on_at_most_twice():
 @given(st.integers(0, 300), st.integers(0, 300))
 def test_groups_cover_a_list_and_few_change_when_an_item_leaves(length, leaving):
     def groups(items):
-        return [tuple(it) for it in stable_groups(items, str, lambda _: 1 / 8, lambda _: False)]
+        return [tuple(group) for group in stable_groups(items, str, lambda _: 1 / 8, lambda _: False)]
 
     before = groups(list(range(length)))
     assert [item for group in before for item in group] == list(range(length))
     assert all(len(group) <= 16 for group in before)
-    assert len(set(groups([it for it in range(length) if it != leaving])) - set(before)) <= 4
+    assert len(set(groups([place for place in range(length) if place != leaving])) - set(before)) <= 4
 
 
 def test_inspect_keeps_the_copy_that_a_run_keeps(cli):

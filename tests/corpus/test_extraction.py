@@ -23,15 +23,17 @@ PAGE = """<!DOCTYPE html><html><head><meta charset="windows-1252"><title>Site</t
  word.</p><ul><li>one<li>two</ul><pre>if a:
   b</pre></article><footer>Copyright</footer></body></html>"""
 MARKUP = {
-    "AA/wiki_00": "".join(f'<doc id="1" url="u" title="T">\n{it}\n</doc>\n' for it in ESCAPED),
+    "AA/wiki_00": "".join(f'<doc id="1" url="u" title="T">\n{text}\n</doc>\n' for text in ESCAPED),
     "a.warc.wet.gz": gzip.compress(as_warc(TEXTS)),
     "a.warc": as_warc(
-        [f"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n<p>{it}" for it in ESCAPED], "response", "application/http"
+        [f"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n<p>{text}" for text in ESCAPED],
+        "response",
+        "application/http",
     ),
     "a.tmx": "<tmx><header/><body><tu>"
-    + "".join(f'<tuv xml:lang="en"><seg><bpt>&lt;b></bpt>{it}</seg></tuv>' for it in ESCAPED)
+    + "".join(f'<tuv xml:lang="en"><seg><bpt>&lt;b></bpt>{text}</seg></tuv>' for text in ESCAPED)
     + "</tu></body></tmx>",
-    "records.xml": "<all>" + "".join(f'\n <it id="1">\n  <body>{it}</body></it>' for it in ESCAPED) + "</all>",
+    "records.xml": "<all>" + "".join(f'\n <it id="1">\n  <body>{text}</body></it>' for text in ESCAPED) + "</all>",
 }
 
 
@@ -134,12 +136,12 @@ def test_a_refusal_names_the_true_cause(read, name, content, message):
 @pytest.mark.parametrize("name", ["a.srt", "a.VTT", "a.conllu"])
 def test_subtitles_and_tagged_text_are_warned_of(read, name):
     read(name, "1\n00:00:01,000 --> 00:00:03,000\nThe train is late.\n", extract=True)
-    assert ["is markup" in it for it in read.preview.stats.warnings] == [True]
+    assert ["is markup" in warning for warning in read.preview.stats.warnings] == [True]
 
 
 def test_a_pdf_page_that_gives_no_text_is_named(read):
     assert read("a.pdf", as_pdf("One", b"not deflated", "Three"), extract=True) == ["One\n\nThree"]
-    assert ["page 2" in it for it in read.preview.stats.warnings] == [True]
+    assert ["page 2" in warning for warning in read.preview.stats.warnings] == [True]
 
 
 def test_right_to_left_text_in_a_pdf_is_warned_of(read, browser):

@@ -41,7 +41,9 @@ ALL_COME_BACK = {
     "folds.json": json.dumps({"fold1": keyed(ROWS[:3]), "fold2": keyed(ROWS[3:])}),
     "two lists.json": json.dumps({"train": TEXTS[:4], "test": TEXTS[4:]}),
     "late table.json": json.dumps({"ids": list(range(300_000)), "data": ROWS}),
-    "split.json": json.dumps({"columns": ["id", "text", "label"], "index": [], "data": [[1, it, "a"] for it in TEXTS]}),
+    "split.json": json.dumps(
+        {"columns": ["id", "text", "label"], "index": [], "data": [[1, text, "a"] for text in TEXTS]}
+    ),
     "values.json": json.dumps([[1, text, "a"] for text in TEXTS]),
     "AA/wiki_00": lines(ROWS),
     "lines.txt": lines(ROWS),
@@ -50,9 +52,14 @@ ALL_COME_BACK = {
     "indented array.jsonl": json.dumps(ROWS, indent=1),
     "pretty.jsonl": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "surrogate.jsonl": lines(row | {"user": "x\ud83d"} for row in ROWS),
-    "image.jsonl": lines({"image": IMAGE, "url": f"https://example.org/{'a' * 500}", "caption": it} for it in TEXTS),
+    "image.jsonl": lines(
+        {"image": IMAGE, "url": f"https://example.org/{'a' * 500}", "caption": text} for text in TEXTS
+    ),
     "sparse header.csv": as_csv(
-        [["id", "review", "", "", ""], *([at, it, *("abc" if at > 1 else ["", "", ""])] for at, it in enumerate(TEXTS))]
+        [
+            ["id", "review", "", "", ""],
+            *([at, text, *("abc" if at > 1 else ["", "", ""])] for at, text in enumerate(TEXTS)),
+        ]
     ),
     "years.csv": as_csv([["2019", "2020", "remark"], *([5, 7, text] for text in TEXTS)]),
     "joined.csv": as_csv([["id", "text"], *enumerate(TEXTS[:3])]) + as_csv([["id", "text"], *enumerate(TEXTS[3:])]),
@@ -77,7 +84,7 @@ def test_what_stands_beside_a_table_is_counted(read):
 
 def test_a_field_may_first_appear_far_down_and_a_guess_that_missed_it_is_refused(read):
     images = [{"id": at, "file_name": f"picture-{at}.jpg"} for at in range(600)]
-    content = json.dumps({"info": {"v": 1}, "images": images, "annotations": [{"caption": it} for it in TEXTS]})
+    content = json.dumps({"info": {"v": 1}, "images": images, "annotations": [{"caption": text} for text in TEXTS]})
     assert read("a.json", content, text="caption") == TEXTS
     assert read.preview.stats.dropped == {"missing_field": 600}
     with pytest.raises(InputError, match="Candidates: 'file_name', 'caption'"):
@@ -99,9 +106,9 @@ def test_a_stray_quotation_mark_costs_no_other_row(read):
         {2900: '"Opened', 2950: 'A nail of 2"'},
     ):
         expected = [stray.get(at, text) for at, text in enumerate(texts)]
-        assert read("a.tsv", "id\ttext\n" + "".join(f"{at}\t{it}\n" for at, it in enumerate(expected))) == expected
-    assert read("a.csv", 'id,text\n0,"Opened\n' + "".join(f"1,{it}\n" for it in texts), on_error="skip") == texts
-    assert [(it.line, it.record) for it in read.preview.rejects] == [(2, '0,"Opened\n')]
+        assert read("a.tsv", "id\ttext\n" + "".join(f"{at}\t{text}\n" for at, text in enumerate(expected))) == expected
+    assert read("a.csv", 'id,text\n0,"Opened\n' + "".join(f"1,{text}\n" for text in texts), on_error="skip") == texts
+    assert [(reject.line, reject.record) for reject in read.preview.rejects] == [(2, '0,"Opened\n')]
 
 
 @pytest.mark.parametrize("write", [as_xlsx, as_csv])
@@ -176,7 +183,7 @@ def test_the_run_stops_and_names_the_cause(read, name, content, message):
 )
 def test_a_warning_names_the_remedy_and_goes_with_it(read, content, named, remedy, repaired):
     read("a.jsonl", lines([content]))
-    assert [named in it for it in read.preview.stats.warnings] == [True]
+    assert [named in warning for warning in read.preview.stats.warnings] == [True]
     assert read("a.jsonl", **remedy) == [repaired]
     assert read.preview.stats.warnings == ()
 
@@ -186,7 +193,9 @@ def test_a_run_shows_its_files_warnings_also_when_it_reads_nothing(direct, tmp_p
     for name in "ab":
         write_jsonl(f"data/{name}{name}.jsonl", [f"<p>{name}</p>"])
     for result in (direct(prose(100)), direct()):
-        assert [it for it in result.warnings if "aa.jsonl (like bb.jsonl)" in it and "strip_html" in it]
+        assert [
+            warning for warning in result.warnings if "aa.jsonl (like bb.jsonl)" in warning and "strip_html" in warning
+        ]
 
 
 def test_a_link_to_nothing_is_counted(read, tmp_path):
@@ -213,7 +222,9 @@ def test_batches_are_sized_by_decoded_bytes(tmp_path, kind):
     from tokenloom.config.sources import Source
     from tokenloom.corpus.listing import opened
 
-    column = pa.DictionaryArray.from_arrays(pa.array([0, 1] * 500, pa.int32()), [it * 50_000 for it in ("a ", "b ")])
+    column = pa.DictionaryArray.from_arrays(
+        pa.array([0, 1] * 500, pa.int32()), [word * 50_000 for word in ("a ", "b ")]
+    )
     table = pa.table({"body": pa.ListArray.from_arrays(range(1001), column) if kind == "list" else column})
     path = tmp_path / ("a.arrow" if kind == "arrow" else "a.parquet")
     if kind == "arrow":

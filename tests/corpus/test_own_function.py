@@ -46,7 +46,7 @@ def test_it_runs_after_the_built_in_rules_and_before_redaction(run, cli):
 
 def test_a_change_of_its_source_cleans_again(run, cli):
     first, same, other = run(), run(), run(" -" * 500)
-    assert [it.work.files_read for it in (first, same, other)] == [1, 0, 1]
+    assert [result.work.files_read for result in (first, same, other)] == [1, 0, 1]
     assert "a" + " -" * 500 + "b [email]" in cli("inspect", "project/notes.yaml", "--dump").out
     assert first.to_dict()["clean"]["function_sha256"] == sha256(SOURCE.format("+").encode()).hexdigest()
 

@@ -22,7 +22,7 @@ EN, HI = ["One.", 'Two "2".', "Three."], ["एक।", "दो।", "तीन�
     ],
 )
 def test_a_files_name_is_its_language(tmp_path, files, names):
-    write_parallel(tmp_path, {files[0]: [*EN, "", ""], files[1]: [f"{it}\r" for it in HI], "README.md": ["About"]})
+    write_parallel(tmp_path, {files[0]: [*EN, "", ""], files[1]: [f"{line}\r" for line in HI], "README.md": ["About"]})
     assert read_parallel(str(tmp_path)).sentences == dict(zip(names, [EN, HI], strict=True))
 
 
@@ -90,4 +90,7 @@ def test_ntrex_and_tico_19(corpora):
         == gzip.decompress((corpora / "multilingual/ntrex/km.txt.gz").read_bytes()).decode().split("\r\n")[-2].strip()
     )
     tico = read_parallel(str(corpora / "multilingual/tico19_parallel.jsonl.gz"))
-    assert [(len(it.sentences), len(it), it.left_out) for it in (news, tico)] == [(13, 1997, 0), (13, 1080, 0)]
+    assert [(len(parallel.sentences), len(parallel), parallel.left_out) for parallel in (news, tico)] == [
+        (13, 1997, 0),
+        (13, 1080, 0),
+    ]

@@ -27,7 +27,7 @@ def read(folder, source, shard_mb):
     domain = {"domain": "notes", "sources": [source], "execution": {"shard_mb": shard_mb}}
     result = tokenloom.run(domain, store=store, vocab_size=300, direct=True)
     rows = sorted(
-        (it["line"], it["text"], it["group"] or "") for it in pq.read_table(store / "corpus/shards").to_pylist()
+        (row["line"], row["text"], row["group"] or "") for row in pq.read_table(store / "corpus/shards").to_pylist()
     )
     rejects = sorted(line for path in store.glob("corpus/rejects/*") for line in path.read_text().splitlines())
     corpus = result.corpus.model_dump(exclude={"rejects"})
@@ -45,22 +45,26 @@ def test_ranges_give_the_same_documents_lines_and_rejects(tmp_path, kind, seed):
 
 
 def test_an_error_far_down_a_file_in_a_bucket_has_its_true_line(s3, tmp_path):
-    s3.pipe("corpora/large.jsonl", "".join(json.dumps({"text": it}) + "\n" for it in prose(900)).encode() + b"broken\n")
+    s3.pipe(
+        "corpora/large.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in prose(900)).encode() + b"broken\n"
+    )
     with pytest.raises(tokenloom.InputError, match="line 901: not valid JSON"):
         read(tmp_path, "s3://corpora/large.jsonl", 0.01)
 
 
 def test_a_file_whose_field_is_a_guess_is_read_whole(tmp_path):
-    (path := tmp_path / "large.jsonl").write_text("".join(json.dumps({"body": it}) + "\n" for it in prose(300)))
+    (path := tmp_path / "large.jsonl").write_text("".join(json.dumps({"body": text}) + "\n" for text in prose(300)))
     assert read(tmp_path, str(path), 0.005)[0] == 1
     assert read(tmp_path, {"path": str(path), "text": "body"}, 0.004)[0] > 1
 
 
 @pytest.mark.parametrize("text", [(), "text"])
 def test_the_first_range_takes_the_field_of_the_whole_file(tmp_path, text):
-    records = [{"body" if number < 100 else "text": it} for number, it in enumerate(prose(300))]
-    (path := tmp_path / "large.jsonl").write_text("".join(json.dumps(it) + "\n" for it in records))
-    (_, whole), (many, split) = (read(tmp_path, {"path": str(path), "text": text}, it) for it in (32, 0.002))
+    records = [{"body" if number < 100 else "text": text} for number, text in enumerate(prose(300))]
+    (path := tmp_path / "large.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    (_, whole), (many, split) = (
+        read(tmp_path, {"path": str(path), "text": text}, megabytes) for megabytes in (32, 0.002)
+    )
     assert many > 5
     assert split == whole
     assert split[0]["dropped"]["missing_field"] == 100

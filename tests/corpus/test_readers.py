@@ -61,7 +61,9 @@ SAME = {
     "pandas.json": json.dumps({"id": dict(enumerate(range(6))), "text": dict(enumerate(TEXTS))}),
     "wrapped and keyed.json": json.dumps({"version": "one", "data": {row["id"]: row for row in ROWS}}),
     "pandas.csv": as_csv([["", "review"], *enumerate(TEXTS)]),
-    "typed.csv": as_csv([["id", "type", "content"], *([at, ["text", "1"][at > 0], it] for at, it in enumerate(TEXTS))]),
+    "typed.csv": as_csv(
+        [["id", "type", "content"], *([at, ["text", "1"][at > 0], text] for at, text in enumerate(TEXTS))]
+    ),
     "about.csv": "Exported,today\n" + as_csv(),
     "lines.json": JSONL,
     "a.parquet": PARQUET,
@@ -111,7 +113,9 @@ def test_fields_may_be_nested_listed_and_joined(read):
     fields = ["title", "MESSAGES.content", "a.b"]
     assert read("a.jsonl", json.dumps(record), text=fields) == ["T\nhi\nx\ny\ndotted"]
     table = pa.Table.from_pylist([{"messages": [{"content": "hi"}, {"content": "there"}]}])
-    assert read("a.parquet", written(lambda it: pq.write_table(table, it)), text="messages.content") == ["hi\nthere"]
+    assert read("a.parquet", written(lambda file: pq.write_table(table, file)), text="messages.content") == [
+        "hi\nthere"
+    ]
 
 
 def test_the_plain_text_field_is_chosen_and_named(read):
@@ -123,7 +127,7 @@ def test_the_plain_text_field_is_chosen_and_named(read):
 
 def test_a_second_text_column_or_a_cover_sheet_does_not_hide_the_text(read):
     assert read("a.csv", "ReviewText,Remarks\nA longer review,a remark\n") == ["A longer review"]
-    assert read("a.xlsx", as_xlsx([["Source"], ["the shop"]], [["Review"], *([it] for it in TEXTS)])) == TEXTS
+    assert read("a.xlsx", as_xlsx([["Source"], ["the shop"]], [["Review"], *([text] for text in TEXTS)])) == TEXTS
     assert read.preview.stats.dropped == {"sheet_without_text": 1}
     with pytest.raises(InputError, match="plainly the text"):
         read("b.csv", "review,lang\n,en\n,fr\n")
@@ -170,12 +174,12 @@ def test_data_stays_data_beside_markdown_and_behind_a_variable(read, tmp_path, m
     read("d/state.json", json.dumps(ROWS))
     assert read("d")[2:] == TEXTS
     monkeypatch.setenv("CORPUS", str(tmp_path / "d/state.json"))
-    assert [it.text for it in Preview(Clean()).of_sources((Source(path="${CORPUS}"),), "")] == TEXTS
+    assert [document.text for document in Preview(Clean()).of_sources((Source(path="${CORPUS}"),), "")] == TEXTS
 
 
 def test_a_json_file_larger_than_the_buffer_is_streamed(read):
     texts = [f"{number} " + "é\\" * 900 for number in range(1500)]
-    assert read("a.json", json.dumps({f"id{at}": {"n": 1.25, "text": it} for at, it in enumerate(texts)})) == texts
+    assert read("a.json", json.dumps({f"id{at}": {"n": 1.25, "text": text} for at, text in enumerate(texts)})) == texts
 
 
 def test_an_encoding_is_named_and_never_guessed(read):
@@ -224,7 +228,7 @@ def test_a_document_past_the_limit_is_refused(read, name):
 
 def test_bad_records_can_be_set_aside_up_to_a_limit(read):
     assert read("a.jsonl", "{1\n" + JSONL + "{2\n", on_error="skip") == TEXTS
-    assert [(it.line, it.record) for it in read.preview.rejects] == [(1, "{1"), (8, "{2")]
+    assert [(reject.line, reject.record) for reject in read.preview.rejects] == [(1, "{1"), (8, "{2")]
     with pytest.raises(InputError, match="more than 1 bad records"):
         read("a.jsonl", on_error="skip", max_errors=1)
 

@@ -59,13 +59,13 @@ def test_it_gives_what_word_shows(read, text):
 def test_symbols_are_those_of_another_librarys_table_and_others_are_counted(read):
     # pypdf has look-alikes, or characters for private use, at the codes that are left out.
     codes = [
-        it
-        for it in (*range(0x21, 0x7F), *range(0xA0, 0xE6))
-        if _symbol_encoding[it] < "\ue000" and it not in (0x44, 0xE1)
+        code
+        for code in (*range(0x21, 0x7F), *range(0xA0, 0xE6))
+        if _symbol_encoding[code] < "\ue000" and code not in (0x44, 0xE1)
     ]
-    symbols = "".join(f'<w:r><w:sym w:font="Symbol" w:char="F0{it:02X}"/></w:r>' for it in codes)
+    symbols = "".join(f'<w:r><w:sym w:font="Symbol" w:char="F0{code:02X}"/></w:r>' for code in codes)
     assert read("a.docx", word(symbols), extract=True) == [
-        normalize("NFC", "".join(_symbol_encoding[it] for it in codes))
+        normalize("NFC", "".join(_symbol_encoding[code] for code in codes))
     ]
     assert read(
         "a.docx", word(run("a") + '<w:r><w:sym w:font="Wingdings" w:char="F0E0"/></w:r>' + run("b")), extract=True

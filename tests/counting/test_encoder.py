@@ -37,7 +37,7 @@ def trained(name):
 def by_library(bundle, documents, as_text):
     engine = bundle.copy()
     engine.encode_special_tokens = as_text
-    return [it.ids for it in engine.encode_batch(documents, add_special_tokens=False)]
+    return [encoding.ids for encoding in engine.encode_batch(documents, add_special_tokens=False)]
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -78,7 +78,7 @@ def test_every_code_point_has_the_librarys_class(scanner, pattern):
     for kind, lead in {0: "!", 1: "\t", 2: "1", 52: "\u0301", 24: "A", 40: "a", 56: "中"}.items():
         members = "".join(map(chr, points[class_table()[points] == kind].tolist()))
         documents += [lead + members[start : start + 5000] + lead for start in range(0, len(members), 5000)]
-    documents += ["".join(f"{it}{chr(point)}" for point in points[class_table()[points] == 52] for it in "a!")]
+    documents += ["".join(f"{after}{chr(point)}" for point in points[class_table()[points] == 52] for after in "a!")]
     assert split(pa.array(documents), scanner)[0].to_pylist() == by_library(pattern, documents)
 
 
@@ -86,7 +86,7 @@ def test_every_code_point_has_the_librarys_class(scanner, pattern):
 def test_a_scanner_agrees_on_every_short_text_of_hard_characters(scanner, pattern):
     documents = ["".join(text) for text in product("aA中\u0301 \n\t1'/s", repeat=4)]
     cased = [chr(point) for point in range(0x2200) if chr(point).upper() != chr(point).lower() or point < 128]
-    documents += [f"{before}'{it}e x'l{it} x'r{it}" for it in cased for before in ("", "a")]
+    documents += [f"{before}'{letter}e x'l{letter} x'r{letter}" for letter in cased for before in ("", "a")]
     assert split(pa.array(documents), scanner)[0].to_pylist() == by_library(pattern, documents)
 
 
@@ -195,7 +195,9 @@ def test_a_pipeline_that_only_marks_spaces_is_cut_before_each_word(steps, docume
         marked = (piece for text in documents for piece, _ in engine.pre_tokenizer.pre_tokenize_str(text))
     assert counting_scanner(pipeline) == ascii_windows.SPACED
     (counter := WordCounter(pipeline)).add(pa.array(documents, pa.string()))
-    assert as_dict(counter.finish()) == Counter(it.encode() for text in marked for it in re.findall("▁*[^▁]+|▁+", text))
+    assert as_dict(counter.finish()) == Counter(
+        piece.encode() for text in marked for piece in re.findall("▁*[^▁]+|▁+", text)
+    )
 
 
 def test_special_tokens_are_cut_out_and_counted():

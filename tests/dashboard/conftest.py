@@ -18,7 +18,10 @@ def page(window):
         lambda message: message.type == "error" and "404" not in message.text and problems.append(message.text),
     )
     opened.on("pageerror", problems.append)
-    opened.on("request", lambda it: it.url.startswith(("http://127.0.0.1:", "file:")) or problems.append(it.url))
+    opened.on(
+        "request",
+        lambda request: request.url.startswith(("http://127.0.0.1:", "file:")) or problems.append(request.url),
+    )
     yield opened
     assert (problems, opened.evaluate("window.hit"), opened.locator("img").count()) == ([], None, 0)
     opened.close()

@@ -25,7 +25,7 @@ def place(tmp_path_factory):
     folder = tmp_path_factory.mktemp("visited")
     for number in range(25):
         write_jsonl(
-            folder / f"data/{number}.jsonl", [f"{it}\nnext" for it in prose(60, number)], lang=f"group {number}"
+            folder / f"data/{number}.jsonl", [f"{text}\nnext" for text in prose(60, number)], lang=f"group {number}"
         )
     parallel = write_parallel(folder / "test", {"en": prose(50, 99), "hi": prose(50, 99, language=1)})
     domain = {

@@ -68,7 +68,11 @@ def test_every_page_fits_a_phone_and_axe_finds_nothing_serious(page, url, path, 
     assert page.goto(url + path, wait_until="networkidle").ok == (path != "/no/such/page")
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
     violations = Axe().run(page).response["violations"]
-    assert [(it["id"], it["nodes"][0]["html"]) for it in violations if it["impact"] in ("serious", "critical")] == []
+    assert [
+        (violation["id"], violation["nodes"][0]["html"])
+        for violation in violations
+        if violation["impact"] in ("serious", "critical")
+    ] == []
 
 
 def test_the_overview_says_what_needs_attention(page, url):
@@ -84,7 +88,7 @@ def test_the_overview_says_what_needs_attention(page, url):
 
 def test_charts_draw_each_version_beside_what_was_measured_with_it(page, url, filled):
     page.goto(f"{url}/domains/notes")
-    reports = [it.to_dict() for it in tokenloom.Registry(filled.url).versions("notes")]
+    reports = [version.to_dict() for version in tokenloom.Registry(filled.url).versions("notes")]
     quality = page.locator(".chart").first
     expect(quality.locator(".production")).to_have_text("production, v1")
     for report in reports[1:]:
@@ -127,13 +131,17 @@ def test_a_link_to_a_comparison_brings_back_the_versions_and_the_text(page, brow
     with browser.new_page() as other:
         other.goto(page.url)
         expect(other.locator(".tokens").first).to_have_text(text)
-        assert [other.input_value(it) for it in ("[name=old]", "[name=new]", "#text")] == ["notes@v3", "notes@v2", text]
+        assert [other.input_value(field) for field in ("[name=old]", "[name=new]", "#text")] == [
+            "notes@v3",
+            "notes@v2",
+            text,
+        ]
 
 
 def test_a_wrong_name_or_too_long_a_text_gives_a_message_and_keeps_what_was_typed(page, url):
     page.goto(f"{url}/compare?old=notes@v9&new=notes@v2&text=kept")
     expect(page.locator(".notices")).to_contain_text("There is no notes@v9")
-    assert [page.input_value(it) for it in ("[name=old]", "#text")] == ["notes@v9", "kept"]
+    assert [page.input_value(field) for field in ("[name=old]", "#text")] == ["notes@v9", "kept"]
     page.select_option("[name=old]", "notes@v1")
     expect(page.locator(".tokens").first).to_have_text("kept")
     page.fill("#text", "é" * 10_001)
@@ -151,7 +159,7 @@ def test_an_unknown_address_has_a_way_back_and_the_api_keeps_its_json(url):
 def test_a_report_is_one_file_that_needs_no_server(page, filled, tmp_path):
     assert command("report", "notes@v2", tmp_path / "r.html", "--store", filled.url).status == 0
     requests = []
-    page.on("request", lambda it: requests.append(it.url))
+    page.on("request", lambda request: requests.append(request.url))
     page.goto(f"file://{tmp_path}/r.html")
     page.fill("#search", "799")
     expect(page.locator("#vocabulary small")).to_have_text(["799"])
@@ -170,11 +178,11 @@ def test_the_api_lists_resolves_and_downloads(url, filled):
     def get(path):
         return httpx.get(f"{url}/api/{path}")
 
-    assert [it["name"] for it in get("domains").json()] == ["broken", "notes"]
+    assert [domain["name"] for domain in get("domains").json()] == ["broken", "notes"]
     assert get("domains/notes/versions").json() == [
-        it.to_dict() for it in tokenloom.Registry(filled.url).versions("notes")
+        version.to_dict() for version in tokenloom.Registry(filled.url).versions("notes")
     ]
-    assert [it["status"] for it in get("domains/broken/runs").json()] == ["failed"]
+    assert [run["status"] for run in get("domains/broken/runs").json()] == ["failed"]
     resolved = get("resolve/notes@staging").json()
     assert (resolved["ref"], hashlib.sha256(get("files/notes@v2/tokenizer.json").content).hexdigest()) == (
         "notes@v2",
@@ -213,7 +221,7 @@ def test_no_route_leaves_the_store_or_takes_unbounded_input(url, filled):
 def test_an_empty_store_behind_a_token(cli, store, tmp_path):
     assert "TOKENLOOM_DASHBOARD_TOKEN" in cli("dashboard", "--host", "192.0.2.1").err
     with serving(store, tmp_path, TOKENLOOM_DASHBOARD_TOKEN="secret") as address:
-        assert [httpx.get(address, auth=it).status_code for it in (None, ("me", "wrong"))] == [401, 401]
+        assert [httpx.get(address, auth=login).status_code for login in (None, ("me", "wrong"))] == [401, 401]
         assert f"tokenloom demo --store {store.url}" in httpx.get(address, auth=("me", "secret")).text
         assert httpx.get(f"{address}/api/domains", headers={"Authorization": "Bearer secret"}).json() == []
     assert not (tmp_path / "store").exists()

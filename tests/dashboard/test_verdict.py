@@ -116,7 +116,7 @@ def test_a_chart_has_few_round_ticks_that_enclose_its_values(direct, count):
     for chart in (quality, size):
         assert len(chart.x.ticks) <= 6
         assert 2 <= len({label for _, label in chart.y_ticks}) == len(chart.y_ticks) <= 6
-        assert all(0 <= float(it) <= 100 for it in re.findall(r"-?[\d.]+", chart.series[0].line))
+        assert all(0 <= float(number) <= 100 for number in re.findall(r"-?[\d.]+", chart.series[0].line))
 
 
 def test_show_keeps_saying_that_production_missed_a_gate(site, cli):

@@ -9,7 +9,10 @@ from tokenloom.evaluation.checks import check
 
 @pytest.fixture(scope="module")
 def sound():
-    return {it: bundle_of(train(vocab_size=500, algorithm=it)) for it in ("bpe", "wordpiece", "unigram")}
+    return {
+        algorithm: bundle_of(train(vocab_size=500, algorithm=algorithm))
+        for algorithm in ("bpe", "wordpiece", "unigram")
+    }
 
 
 def lose_a_byte(document):
@@ -29,16 +32,16 @@ def eat_a_letter(document):
     ("name", "kind", "change", "config"),
     [
         ("round_trip", "bpe", lose_a_byte, {}),
-        ("round_trip", "bpe", lambda it: it.update(decoder=None), {}),
+        ("round_trip", "bpe", lambda document: document.update(decoder=None), {}),
         ("round_trip", "unigram", eat_a_letter, {}),
-        ("round_trip", "wordpiece", lambda it: it.update(decoder=None), {}),
-        ("ids_in_range", "bpe", lambda it: it["model"]["vocab"].update(far=9000), {}),
+        ("round_trip", "wordpiece", lambda document: document.update(decoder=None), {}),
+        ("ids_in_range", "bpe", lambda document: document["model"]["vocab"].update(far=9000), {}),
         ("ids_in_range", "wordpiece", wrong_template_id, {}),
-        ("specials_whole", "bpe", lambda it: it["added_tokens"].pop(), {}),
-        ("reachable", "bpe", lambda it: it["model"]["merges"].pop(), {}),
-        ("reachable", "unigram", lambda it: it["model"]["vocab"].append(["aaa", -900.0]), {}),
-        ("padding", "bpe", lambda it: None, {"pad_token": "<|endoftext|>"}),
-        ("same_in_transformers", "bpe", lambda it: None, {"additional_special_tokens": ["Zoë"]}),
+        ("specials_whole", "bpe", lambda document: document["added_tokens"].pop(), {}),
+        ("reachable", "bpe", lambda document: document["model"]["merges"].pop(), {}),
+        ("reachable", "unigram", lambda document: document["model"]["vocab"].append(["aaa", -900.0]), {}),
+        ("padding", "bpe", lambda _: None, {"pad_token": "<|endoftext|>"}),
+        ("same_in_transformers", "bpe", lambda _: None, {"additional_special_tokens": ["Zoë"]}),
     ],
 )
 def test_a_broken_tokenizer_fails(sound, name, kind, change, config):

@@ -22,29 +22,36 @@ def test_moved_tokens_are_counted(old):
     new = bundle_of(train(prose(400, seed=1), vocab_size=400))
     shared = old.vocab.keys() & new.vocab.keys()
     found = compare(old, new)
-    assert (found.moved, found.added) == (sum(old.vocab[it] != new.vocab[it] for it in shared), 400 - len(shared))
+    assert (found.moved, found.added) == (
+        sum(old.vocab[token] != new.vocab[token] for token in shared),
+        400 - len(shared),
+    )
     assert found.moved > 0
 
 
 @pytest.mark.parametrize(
     ("change", "config", "reason"),
     [
-        (lambda it: it.update(normalizer={"type": "Lowercase"}), {}, "normalizer"),
-        (lambda it: it["model"]["merges"].reverse(), {}, "merged differently"),
-        (lambda it: it["added_tokens"][1].update(lstrip=True), {}, "matched differently"),
-        (lambda it: None, {"eos_token": "<|startoftext|>"}, "eos token"),
-        (lambda it: None, {"chat_template": "x"}, "chat_template"),
+        (lambda document: document.update(normalizer={"type": "Lowercase"}), {}, "normalizer"),
+        (lambda document: document["model"]["merges"].reverse(), {}, "merged differently"),
+        (lambda document: document["added_tokens"][1].update(lstrip=True), {}, "matched differently"),
+        (lambda _: None, {"eos_token": "<|startoftext|>"}, "eos token"),
+        (lambda _: None, {"chat_template": "x"}, "chat_template"),
     ],
 )
 def test_the_same_ids_with_another_pipeline_or_role_are_breaking(old, change, config, reason):
     found = compare(old, edited(old, change, **config))
-    assert (found.compatibility, found.moved, [reason in it for it in found.reasons]) == ("breaking", 0, [True])
+    assert (found.compatibility, found.moved, [reason in sentence for sentence in found.reasons]) == (
+        "breaking",
+        0,
+        [True],
+    )
 
 
 def test_taking_entries_whole_is_breaking_only_if_an_old_one_changes(old):
     def whole(document):
         document["model"]["ignore_merges"] = True
 
-    dormant = edited(old, lambda it: it["model"]["vocab"].update(dormant=400))
+    dormant = edited(old, lambda document: document["model"]["vocab"].update(dormant=400))
     assert compare(old, edited(old, whole)).compatibility == "identical"
     assert compare(dormant, edited(dormant, whole)).compatibility == "breaking"

@@ -51,7 +51,7 @@ def test_growth_a_raised_limit_and_an_extension_without_a_corpus_pass(direct, sh
     assert "staging" in direct(**ALWAYS).moved
     assert "staging" in direct(sources=share[:1], gates={"min_gain": -1, "max_shrink": 1}).moved
     terms = {"base": "notes", "mode": "extend", "new_tokens": 0, "add_tokens": ["banana"]}
-    guards = [it.status for it in direct(sources=[], tokenizer=terms).gates.results if it.guard]
+    guards = [gate.status for gate in direct(sources=[], tokenizer=terms).gates.results if gate.guard]
     assert guards == ["skipped", "skipped", "passed"]
 
 
@@ -59,7 +59,7 @@ def test_a_first_version_that_turns_text_into_unk_is_held_back(direct):
     write_jsonl("russian.jsonl", [f"это совсем другой язык {number}" for number in range(50)])
     sections = {"tokenizer": {"algorithm": "wordpiece", "vocab_size": 400}, "evaluate": {"sources": "russian.jsonl"}}
     result = direct(prose(400), promote="always", **sections)
-    assert (result.aliases, [it.name for it in result.gates.missed]) == (["latest"], ["max_unk_rate"])
+    assert (result.aliases, [gate.name for gate in result.gates.missed]) == (["latest"], ["max_unk_rate"])
     assert f"{result.metrics.unk_rate:.1%} of its tokens are UNK, and at most 5%" in str(result)
     assert "production" in direct(gates={"max_unk_rate": 0.9}, **sections).aliases
 

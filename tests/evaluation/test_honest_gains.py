@@ -33,7 +33,7 @@ def baseline(cli):
 def spans(text):
     words = list(re.finditer(r"\S+", text))
     ends = [0, *(word.end() for word in words)]
-    return [(tuple(it[0] for it in words[at : at + 8]), ends[at], ends[at + 8]) for at in range(len(words) - 7)]
+    return [(tuple(word[0] for word in words[at : at + 8]), ends[at], ends[at + 8]) for at in range(len(words) - 7)]
 
 
 def seen_characters(text, known):
@@ -86,7 +86,7 @@ def test_a_large_corpus_is_judged_by_a_part_and_by_its_anchors(direct, monkeypat
     write_jsonl("footers.jsonl", [text + FOOTER for text in prose(30, seed=200)])
     evaluate = {"sources": ["twins.jsonl", "others.jsonl", "footers.jsonl"], "holdout": 0}
     result = direct([*long, *(text + FOOTER for text in prose(1000))], evaluate=evaluate)
-    shares = {it["name"]: it["metrics"]["seen_share"] for it in result.to_dict()["slices"]}
+    shares = {part["name"]: part["metrics"]["seen_share"] for part in result.to_dict()["slices"]}
     assert shares["twins.jsonl"] > 0.9
     assert shares["others.jsonl"] == 0
     assert shares["footers.jsonl"] == pytest.approx(
@@ -124,7 +124,9 @@ def test_the_worst_group_is_shown_beside_the_mean(direct, baseline):
     write_jsonl("data/other.jsonl", prose(2000, language=1), lang="other")
     result = direct(sources={"path": "data", "group_by": "lang"}, evaluate={"baselines": "./baseline"})
     known = [text for text in tokenloom.documents("notes", split="held_out") if text in set(prose(300))]
-    ours, theirs = (sum(map(len, it.encode_batch(known))) for it in (tokenloom.Tokenizer.load("notes"), baseline))
+    ours, theirs = (
+        sum(map(len, tokenizer.encode_batch(known))) for tokenizer in (tokenloom.Tokenizer.load("notes"), baseline)
+    )
     worst = result.comparisons[0].worst_group
     assert (worst.name, worst.value) == ("known", pytest.approx(1 - ours / theirs))
     assert worst.value < 0 < result.comparisons[0].gain.value

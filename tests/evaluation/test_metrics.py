@@ -26,12 +26,15 @@ def test_each_metric_on_a_case_worked_by_hand():
             **{"length_p50": 2.5, "length_p90": 2.9, "length_p99": 2.99, "seen_share": None, "pre_tokens": 4},
         }
     )
-    assert [(it.name, it.metrics.tokens, it.cost) for it in measured.slices] == [
+    assert [(part.name, part.metrics.tokens, part.cost) for part in measured.slices] == [
         ("x", 5, 10),
         ("one", 3, 3),
         ("two", 2, 7),
     ]
-    assert [(it.term, it.tokens) for it in measured.worst_terms] == [("abbb", (" ab", "b", "b")), ("é", ("[UNK]",))]
+    assert [(term.term, term.tokens) for term in measured.worst_terms] == [
+        ("abbb", (" ab", "b", "b")),
+        ("é", ("[UNK]",)),
+    ]
 
 
 def test_figures_equal_those_of_transformers_and_split(cli, hub, real, tmp_path):
@@ -69,14 +72,14 @@ def test_the_interval_is_paired_seeded_and_about_two_standard_errors_wide():
 def test_turning_text_into_unk_is_no_gain():
     sample = Sample([Document(text) for text in prose(50)])
     blind, sighted = (
-        measure(bundle_of(train(it, algorithm="wordpiece", vocab_size=400)), sample, []) for it in (["x"], None)
+        measure(bundle_of(train(texts, algorithm="wordpiece", vocab_size=400)), sample, []) for texts in (["x"], None)
     )
     assert blind.metrics.tokens < sighted.metrics.tokens
     assert gain(blind.costs, sighted.costs).value < 0
 
 
 def groups(*costs):
-    return tuple(Slice(kind="group", name=f"g{at}", metrics=Metrics(), cost=it) for at, it in enumerate(costs))
+    return tuple(Slice(kind="group", name=f"g{at}", metrics=Metrics(), cost=cost) for at, cost in enumerate(costs))
 
 
 def rival(role="production", value=0.02, **metrics):
@@ -102,14 +105,14 @@ def test_each_gate_passes_fails_and_fails_unmeasured(gate, met, missed):
     )
     assert gates.judge(Gates(**{gate: met}), ours, rival()).passed
     report = gates.judge(Gates(**{gate: missed}), ours, rival())
-    assert (report.passed, [it.name for it in report.results if it.status == "failed"]) == (False, [gate])
+    assert (report.passed, [result.name for result in report.results if result.status == "failed"]) == (False, [gate])
     unmeasured = gates.judge(Gates(**{gate: met}), UNMEASURED, rival(value=None).model_copy(update={"slices": ()}))
-    assert [(it.status, it.value) for it in unmeasured.results if it.name == gate] == [("failed", None)]
+    assert [(result.status, result.value) for result in unmeasured.results if result.name == gate] == [("failed", None)]
 
 
 def test_relative_gates_are_skipped_while_there_is_no_production():
     report = gates.judge(Gates(min_gain=0.5, max_group_regression=0), UNMEASURED, None)
-    assert (report.passed, {it.status for it in report.results}) == (True, {"skipped"})
+    assert (report.passed, {result.status for result in report.results}) == (True, {"skipped"})
 
 
 @pytest.mark.parametrize(

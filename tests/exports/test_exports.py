@@ -17,14 +17,18 @@ TEXTS = [*prose(30, seed=5), "Zoë's 12345 x.y\n    z  \r\n<|endoftext|> हि�
 
 
 @pytest.mark.parametrize(
-    "recipe", [{}, *({"pre_tokenizer": it} for it in ("gpt2", "cl100k", "o200k")), {"algorithm": "superword"}], ids=str
+    "recipe",
+    [{}, *({"pre_tokenizer": pattern} for pattern in ("gpt2", "cl100k", "o200k")), {"algorithm": "superword"}],
+    ids=str,
 )
 def test_tiktoken_gives_the_same_ids(cli, tmp_path, recipe):
     (tokenizer := train(vocab_size=800, **recipe)).save(tmp_path / "in")
     assert cli("export", "./in", "out", "--format", "tiktoken").status == 0
     lines = map(bytes.split, (tmp_path / "out/tokenizer.tiktoken").read_bytes().splitlines())
     settings = json.loads((tmp_path / "out/tiktoken.json").read_text())
-    encoding = tiktoken.Encoding("x", mergeable_ranks={base64.b64decode(it): int(at) for it, at in lines}, **settings)
+    encoding = tiktoken.Encoding(
+        "x", mergeable_ranks={base64.b64decode(token): int(at) for token, at in lines}, **settings
+    )
     assert [encoding.encode(text, allowed_special="all") for text in TEXTS] == list(map(tokenizer.encode, TEXTS))
 
 

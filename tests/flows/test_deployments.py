@@ -57,7 +57,9 @@ def domain(folder, name, **sections):
 
 @pytest.mark.slow
 def test_serve_starts_a_server_and_takes_parameters(installed, prefect_home, store, tmp_path):
-    write_jsonl(tmp_path / "data/b.jsonl", [text for it in range(1, 9) for text in prose(300, seed=it, language=it)])
+    write_jsonl(
+        tmp_path / "data/b.jsonl", [text for number in range(1, 9) for text in prose(300, seed=number, language=number)]
+    )
     port, file = (
         free_port(),
         domain(tmp_path, "medical", tags=["team"], schedule={"cron": "0 3 1 1 *", "timezone": "Europe/Berlin"}),
@@ -87,7 +89,7 @@ def test_serve_starts_a_server_and_takes_parameters(installed, prefect_home, sto
     )
     assert deployment["global_concurrency_limit"]["limit"] == 1
     assert deployment["schedules"][0]["schedule"]["timezone"] == "Europe/Berlin"
-    assert all(it["description"] for it in deployment["parameter_openapi_schema"]["properties"].values())
+    assert all(parameter["description"] for parameter in deployment["parameter_openapi_schema"]["properties"].values())
 
 
 def test_a_worker_runs_deployments_from_both_commands(installed, prefect_server, store, tmp_path):
@@ -120,7 +122,7 @@ def test_a_worker_runs_deployments_from_both_commands(installed, prefect_server,
         prefect("--no-prompt", "deploy", "--name", "legal", cwd=tmp_path, **places, **installed)
         prefect("deployment", "run", "retrain/legal", *watch)
     found = [tokenloom.Registry(store.url).resolve(name).to_dict() for name in ("medical", "legal")]
-    assert [(it["algorithm"], it["vocab_size"]) for it in found] == [("wordpiece", 500), ("bpe", 2000)]
+    assert [(version["algorithm"], version["vocab_size"]) for version in found] == [("wordpiece", 500), ("bpe", 2000)]
 
 
 def test_a_chosen_corpus_gives_one_digest_directly_on_dask_and_as_a_deployment(prefect_server, corpora, cli, tmp_path):
@@ -138,7 +140,7 @@ def test_a_chosen_corpus_gives_one_digest_directly_on_dask_and_as_a_deployment(p
     with Process([*TOKENLOOM, "serve", "help.yaml", "--store", "served"], tmp_path / "log", EAGER, cwd=tmp_path):
         wait_until(lambda: rest.get(f"{prefect_server}/deployments/name/tokenize/help").is_success)
         prefect("deployment", "run", "retrain/help", "--watch", "--watch-interval", "1")
-    assert {tokenloom.Registry(it).resolve("help").digest for it in ("on-dask", "served")} == {first["digest"]}
+    assert {tokenloom.Registry(store).resolve("help").digest for store in ("on-dask", "served")} == {first["digest"]}
 
 
 def test_a_deployment_of_another_store_is_neither_taken_over_nor_removed(prefect_server, cli, tmp_path):
@@ -251,8 +253,8 @@ def test_the_demo_needs_no_server_and_no_hub_and_loses_no_task_run(installed, st
 
 def test_the_example_domains_are_valid():
     found = {path.stem: domains.resolve_file(path) for path in ROOT.glob("deployments/domains/*.yaml")}
-    assert {name: (it.spec.domain, secrets_in(it)) for name, it in found.items()} == {
-        it: (it, {}) for it in ("python", "medical", "legal")
+    assert {name: (domain.spec.domain, secrets_in(domain)) for name, domain in found.items()} == {
+        name: (name, {}) for name in ("python", "medical", "legal")
     }
 
 
@@ -262,9 +264,17 @@ def test_the_compose_file_is_valid_pinned_and_local(missing):
     secrets = {line.rstrip("="): "x" for line in Path(ROOT, "infra/.env.example").read_text().splitlines()[1:]}
     arguments = ["docker-compose", "-f", ROOT / "infra/compose.yaml", "config", "--format", "json"]
     services = json.loads(subprocess.check_output(arguments, env=os.environ | secrets))["services"].values()
-    assert {port["host_ip"] for it in services for port in it.get("ports", [])} == {"127.0.0.1"}
-    [worker] = [it["command"] for it in services if it.get("command") and it["command"][:2] == ["dask", "worker"]]
+    assert {port["host_ip"] for service in services for port in service.get("ports", [])} == {"127.0.0.1"}
+    [worker] = [
+        service["command"]
+        for service in services
+        if service.get("command") and service["command"][:2] == ["dask", "worker"]
+    ]
     assert worker[worker.index("--memory-limit") + 1] == "2GB"
-    ours = [it for it in services if it["image"] == "tokenloom:local"]
-    assert (len(ours), sum("build" in it for it in ours), {it["pull_policy"] for it in ours}) == (6, 1, {"never"})
-    assert all(any(map(str.isdigit, it["image"].partition(":")[2])) for it in services if it not in ours)
+    ours = [service for service in services if service["image"] == "tokenloom:local"]
+    assert (len(ours), sum("build" in service for service in ours), {service["pull_policy"] for service in ours}) == (
+        6,
+        1,
+        {"never"},
+    )
+    assert all(any(map(str.isdigit, service["image"].partition(":")[2])) for service in services if service not in ours)

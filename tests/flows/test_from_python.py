@@ -50,7 +50,9 @@ def domain(cli, tmp_path):
 
 def python(script, *arguments, **environment):
     """In a process that knows of no Prefect server."""
-    settings = {name: it for name, it in os.environ.items() if not name.startswith(("PREFECT_API", "PREFECT_LOG"))}
+    settings = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_API", "PREFECT_LOG"))
+    }
     done = subprocess.run(
         [sys.executable, "-c", script, *arguments], capture_output=True, text=True, env=settings | environment
     )
@@ -99,7 +101,7 @@ def test_results_are_what_the_commands_print(cli, domain, tmp_path):
         assert result.to_dict() == cli(*line.split(), "--json").json, line
         assert f"{result}\n" == cli(*line.split()).out, line
     for name, rows in {"runs": registry.runs, "history": registry.history, "list": registry.versions}.items():
-        assert [it.to_dict() for it in rows("notes")] == cli(name, "notes", "--json").json
+        assert [row.to_dict() for row in rows("notes")] == cli(name, "notes", "--json").json
     assert [run.status for run in registry.runs("notes", limit=2)] == ["registered", "unchanged"]
 
 
@@ -117,7 +119,7 @@ def test_a_notebook_shows_users_text_as_text(domain):
 def test_documents_are_the_cleaned_corpus_in_two_parts(domain, tmp_path):
     write_jsonl(tmp_path / "data/b.jsonl", [prose(1)[0], " ", "a\r\nb"])
     result = tokenloom.run(domain, direct=True)
-    training, held_out = (set(tokenloom.documents("notes", split=it)) for it in ("train", "held_out"))
+    training, held_out = (set(tokenloom.documents("notes", split=split)) for split in ("train", "held_out"))
     assert sorted(tokenloom.documents("notes", split="all")) == sorted([*prose(400), "a\nb"])
     assert (len(held_out), len(training), held_out & training) == (result.corpus.held_out, 401 - len(held_out), set())
     with pytest.raises(tokenloom.InputError, match="held_out"):

@@ -36,7 +36,7 @@ class Proxy(BaseHTTPRequestHandler):
             upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
             answer = upstream.getresponse()
             status, data = answer.status, answer.read()
-            headers = [it for it in answer.getheaders() if it[0].lower() != "transfer-encoding"]
+            headers = [header for header in answer.getheaders() if header[0].lower() != "transfer-encoding"]
             headers += [] if answer.getheader("Content-Length") else [("Content-Length", str(len(data)))]
         proxy.faults.append(fault)
         if isinstance(fault, str):

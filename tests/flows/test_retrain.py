@@ -40,7 +40,7 @@ def test_a_first_run_registers_and_a_second_reads_nothing(cli, prefect_server, d
         "shards_counted": 1,
         "shards_reused": 0,
     }
-    assert [(it["name"], it["status"], it["value"], it["limit"]) for it in first["gates"]["results"]] == [
+    assert [(gate["name"], gate["status"], gate["value"], gate["limit"]) for gate in first["gates"]["results"]] == [
         ("min_gain", "skipped", None, 0),
         ("max_shrink", "skipped", None, 0.25),
         ("max_unk_rate", "passed", 0, 0.05),
@@ -64,7 +64,7 @@ def test_a_first_run_registers_and_a_second_reads_nothing(cli, prefect_server, d
     forced = cli("train", "notes", data, "--vocab-size", 600, "--force", "--json").json
     assert (forced["status"], forced["work"]) == ("unchanged", first["work"])
     assert cli("train", "notes", "gone.jsonl").status == 2
-    assert [it["status"] for it in cli("runs", "notes", "--json").json] == [
+    assert [run["status"] for run in cli("runs", "notes", "--json").json] == [
         "failed",
         "unchanged",
         "unchanged",
@@ -106,7 +106,7 @@ def test_bad_input_is_met_before_prefect_starts(cli, tmp_path, monkeypatch, argu
 
 def task_runs(api, flow_run):
     found = rest.post(f"{api}/task_runs/filter", json={"flow_runs": {"id": {"any_": [flow_run]}}}).json()
-    return {it["name"]: it for it in found if it["state_type"] in ("COMPLETED", "FAILED")}
+    return {task["name"]: task for task in found if task["state_type"] in ("COMPLETED", "FAILED")}
 
 
 def test_a_bad_record_fails_the_run_once_and_is_on_record(retrain, store, data, prefect_server):
@@ -124,7 +124,7 @@ def test_a_failed_check_leaves_no_version(retrain, store, monkeypatch):
     monkeypatch.setattr(
         trainer,
         "train",
-        lambda job: trainer.Trained(edited(sound(job).bundle, lambda it: it.update(decoder=None)), (), 0),
+        lambda job: trainer.Trained(edited(sound(job).bundle, lambda document: document.update(decoder=None)), (), 0),
     )
     with pytest.raises(CheckError, match="round_trip"):
         retrain()
@@ -140,7 +140,7 @@ def test_prefect_gets_names_artifacts_and_events(retrain, prefect_server):
     found = rest.post(
         f"{prefect_server}/artifacts/filter", json={"flow_runs": {"id": {"any_": [first["prefect"]["id"]]}}}
     ).json()
-    shown = {it["type"]: it["data"] for it in found}
+    shown = {artifact["type"]: artifact["data"] for artifact in found}
     assert (shown["progress"], "1 duplicate" in shown["markdown"], "Bytes per token" in shown["table"]) == (
         100,
         True,
@@ -152,7 +152,7 @@ def test_prefect_gets_names_artifacts_and_events(retrain, prefect_server):
         query = {"filter": {"occurred": since, "resource": {"id": ["tokenloom.domain.Told_1"]}}}
         told = rest.post(f"{prefect_server}/events/filter", json=query).json()["events"]
         return len(told) >= 5 and {
-            (it["event"].removeprefix("tokenloom.version."), it["payload"]["version"]) for it in told
+            (event["event"].removeprefix("tokenloom.version."), event["payload"]["version"]) for event in told
         }
 
     assert wait_until(events) == {("registered", 1), ("staged", 1), ("promoted", 1), ("registered", 2), ("rejected", 2)}
@@ -211,11 +211,13 @@ def test_secrets_reach_no_store_output_or_prefect(cli, prefect_server, s3, stack
         ]
         web.shutdown()
     results.append(cli("deploy", "d.yaml", "--pool", "any"))
-    assert [it.status for it in results] == [0, 2, 2], results
+    assert [result.status for result in results] == [0, 2, 2], results
     assert results[0].json["corpus"]["dropped"]["duplicate"] == 4 * 401 - 400
-    seen = [text.encode() for it in results for text in (it.out, it.err)] + list(files_in(tmp_path / "store").values())
+    seen = [text.encode() for result in results for text in (result.out, result.err)] + list(
+        files_in(tmp_path / "store").values()
+    )
     seen += [
-        rest.post(f"{prefect_server}/{it}/filter").content for it in ("flow_runs", "task_runs", "logs", "artifacts")
+        rest.post(f"{prefect_server}/{kind}/filter").content for kind in ("flow_runs", "task_runs", "logs", "artifacts")
     ]
     seen += [path.read_bytes() for path in Path(stack.folder, "prefect").glob("prefect.db*")]
-    assert not [it[:200] for it in seen if secret.encode() in it or web_secret.encode() in it]
+    assert not [content[:200] for content in seen if secret.encode() in content or web_secret.encode() in content]

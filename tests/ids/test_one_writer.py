@@ -24,7 +24,9 @@ def out(request, tmp_path):
 
 def test_a_second_run_into_a_folder_is_refused(three, out, monkeypatch):
     began, may_go_on, encode = threading.Event(), threading.Event(), encoding.encode
-    monkeypatch.setattr(encoding, "encode", lambda *it: (began.set(), may_go_on.wait(30), encode(*it))[-1])
+    monkeypatch.setattr(
+        encoding, "encode", lambda *arguments: (began.set(), may_go_on.wait(30), encode(*arguments))[-1]
+    )
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(tokenloom.tokenize, "notes@v1", out, direct=True)
         assert began.wait(30)

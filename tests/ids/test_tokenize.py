@@ -41,7 +41,7 @@ def rows_in(folder):
         {"pre_tokenizer": "cl100k", "add_prefix_space": True},
         {"pre_tokenizer": "o200k", "lowercase": True},
         {"pre_tokenizer": "whitespace"},
-        *({"algorithm": it} for it in ("superword", "wordpiece", "unigram", "char")),
+        *({"algorithm": algorithm} for algorithm in ("superword", "wordpiece", "unigram", "char")),
     ],
     ids=str,
 )
@@ -76,7 +76,8 @@ def test_megatron_reads_its_files_and_the_flat_one_has_the_same_ids(direct, miss
     if size > 2**16:
         name, options = "./large", {"direct": True, "on": "data"}
         train(
-            vocab_size=size, add_tokens=[f"w{chr(0x4E00 + it % 300)}{chr(0x4E00 + it // 300)}" for it in range(4_400)]
+            vocab_size=size,
+            add_tokens=[f"w{chr(0x4E00 + number % 300)}{chr(0x4E00 + number // 300)}" for number in range(4_400)],
         ).save(name)
     rows = expected("train", name, TEXTS if "on" in options else None)
     tokenloom.tokenize(name, "megatron", output_format="megatron", **options)

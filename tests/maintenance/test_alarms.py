@@ -22,7 +22,7 @@ from tokenloom.storage.store import Store
 
 
 def problems(cli):
-    return [it["message"].partition(":")[0] for it in cli("status", "--json").json["domains"][0]["problems"]]
+    return [problem["message"].partition(":")[0] for problem in cli("status", "--json").json["domains"][0]["problems"]]
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_damaged_record_does_not_turn_a_failed_domain_green(direct, cli, store
 
 def test_a_store_that_has_vanished_is_not_an_empty_one(direct, store):
     client = TestClient(create_app(store), "http://localhost")
-    assert [client.get(it).status_code for it in ("/", "/healthz")] == [200, 200]
+    assert [client.get(route).status_code for route in ("/", "/healthz")] == [200, 200]
     direct(prose(300))
     assert client.get("/healthz").status_code == 200
     shutil.rmtree(store.url)
@@ -119,7 +119,7 @@ def test_an_open_that_is_tried_again_leaves_no_heartbeat(direct, cli, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(Store, "names", flaky)
         cli("train", "notes", "data", "--direct")
-    assert [it.status for it in tokenloom.Registry().runs("notes")] == ["registered" if failures == 1 else "failed"]
+    assert [run.status for run in tokenloom.Registry().runs("notes")] == ["registered" if failures == 1 else "failed"]
     assert cli("gc", "--delete").status == 0
     for thread in set(threading.enumerate()) - threads:
         thread.join(5)

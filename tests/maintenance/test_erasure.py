@@ -52,7 +52,7 @@ def test_a_name_is_gone_from_every_file_and_no_manifest_changes(forgotten, cli, 
     assert b"broken too" in b"".join(after.values())
     assert list(tokenloom.documents("notes@v2", split="all")) == kept
     again = direct(sources=[SOURCE], tokenizer=RECIPE | {"vocab_size": 510})
-    assert (again.status, again.work.files_read, [it for it in again.warnings if "damaged" in it]) == (
+    assert (again.status, again.work.files_read, [warning for warning in again.warnings if "damaged" in warning]) == (
         "unchanged",
         0,
         [],
@@ -93,7 +93,7 @@ def test_a_line_that_left_without_changing_the_tokenizer_is_pointed_out(direct, 
     assert "--keep-text 0" in cli("gc", "--keep-text", 1, "--delete").out
     cli("gc", "--keep-text", 0, "--delete")
     assert (holders(tmp_path / "store"), cli("verify").status) == ([], 0)
-    assert not [it for it in direct(tokenizer=few_merges).warnings if "damaged" in it]
+    assert not [warning for warning in direct(tokenizer=few_merges).warnings if "damaged" in warning]
 
 
 @pytest.mark.parametrize("pattern", ["domains/notes/runs/*", "corpus/rejects/*", "corpus/receipts/*/*"])

@@ -74,10 +74,12 @@ def test_metrics_say_what_status_says_and_have_all_that_the_alerts_use(three, cl
     client = TestClient(create_app(store, "secret"), base_url="http://10.0.0.5")
     assert (client.get("/healthz").status_code, client.get("/metrics").status_code) == (200, 401)
     families = text_string_to_metric_families(client.get("/metrics", auth=("", "secret")).text)
-    samples = {(it.name, *sorted(it.labels.values())): it.value for family in families for it in family.samples}
+    samples = {
+        (sample.name, *sorted(sample.labels.values())): sample.value for family in families for sample in family.samples
+    }
     assert [samples["tokenloom_attention", *sorted([kind, "notes"])] for kind in ("failed", "stuck")] == [1, 0]
     assert samples["tokenloom_alias_version", "notes", "staging"] == 3
     rules = yaml.safe_load((ROOT / "infra/alerts.yaml").read_text())["groups"][0]["rules"]
-    assert set(re.findall(r"tokenloom_\w+", " ".join(it["expr"] for it in rules))) <= {name for name, *_ in samples}
+    assert set(re.findall(r"tokenloom_\w+", " ".join(rule["expr"] for rule in rules))) <= {name for name, *_ in samples}
     (tmp_path / "store/format.json").write_text(json.dumps({"format": 99}))
     assert client.get("/healthz").status_code == 503

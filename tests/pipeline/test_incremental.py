@@ -125,7 +125,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_cached(store, tmp_path, mon
         [work] = plan.plan.text.training.work(store, force=False)
         assert ingest.ingest(store, work) == path
     assert not ingest.read_receipts(store, work.source, work.rules)
-    assert [it.text for it in sample.draw(store, run(plan)[0], 99, held_out=False)] == ["new text"]
+    assert [document.text for document in sample.draw(store, run(plan)[0], 99, held_out=False)] == ["new text"]
 
 
 def test_shards_and_rejects_are_as_documented(store, tmp_path):
@@ -158,11 +158,11 @@ def test_a_sample_is_the_lowest_hashes_and_small_groups_are_topped_up(store, tmp
         "execution": {"shard_mb": 0.001},
     }
     drawn = sample.draw(store, run(plan_for(store, tmp_path, **sections))[0], 1000, held_out=True, top_up=True)
-    main = [it.text for it in drawn if not it.is_top_up]
-    assert main == sorted(texts + rare, key=lambda it: xxhash.xxh3_128_digest(it.encode()))[: len(main)]
+    main = [document.text for document in drawn if not document.is_top_up]
+    assert main == sorted(texts + rare, key=lambda text: xxhash.xxh3_128_digest(text.encode()))[: len(main)]
     assert len("".join(main[:-1]).encode()) < 1000 <= len("".join(main).encode())
-    assert {it.group for it in drawn} == {"common", "rare"}
+    assert {document.group for document in drawn} == {"common", "rare"}
     reservoir = sample.Reservoir(1000)
     for text in texts + rare:
         reservoir.add([sample.Document(text)])
-    assert [it.text for it in reservoir.documents()] == main
+    assert [document.text for document in reservoir.documents()] == main

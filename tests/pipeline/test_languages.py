@@ -114,9 +114,9 @@ def test_other_steering_text_trains_again(run):
 
 
 def test_a_language_that_runs_out_is_named_and_the_vocabulary_is_filled(run):
-    write_jsonl("data/hi.jsonl", ["zzq yyq"] + [f"{'z' * it}q" for it in range(3, 6)], lang="hi")
+    write_jsonl("data/hi.jsonl", ["zzq yyq"] + [f"{'z' * length}q" for length in range(3, 6)], lang="hi")
     result = run({"parity": "dev"})
-    [warning] = [it.text for it in result.manifest.notices if it.kind == "language_ran_out"]
+    [warning] = [notice.text for notice in result.manifest.notices if notice.kind == "language_ran_out"]
     assert ("hin_Deva (after" in warning, result.vocab_size) == (True, 800)
 
 
@@ -144,7 +144,7 @@ def test_parallel_text_that_was_trained_on_or_steered_by_is_warned_of(run):
     )
     assert "parallel_text_steered" in run({"parity": "test"}).manifest.warning_kinds
     write_jsonl("data/leak.jsonl", prose(80, 2, language=1), lang="hi")
-    [warning] = [it.text for it in run().manifest.notices if it.kind == "parallel_text_trained_on"]
+    [warning] = [notice.text for notice in run().manifest.notices if notice.kind == "parallel_text_trained_on"]
     assert ("hin_Deva" in warning, "eng_Latn" in warning) == (True, False)
     assert tokenloom.evaluate("notes@latest", parallel="test")["notes@latest"].warnings == (warning,)
 
@@ -153,10 +153,10 @@ def test_a_worst_group_is_named_only_within_a_script_and_on_enough_documents(run
     def worst(version):
         return [line for line in cli("show", version.ref).out.splitlines() if "Worst group" in line]
 
-    write_jsonl("data/few.jsonl", [f"qqq xxx www {it}" for it in range(20)], lang="few")
+    write_jsonl("data/few.jsonl", [f"qqq xxx www {number}" for number in range(20)], lang="few")
     [line] = worst(run(evaluate={"holdout": 0.2}))
     assert " few" not in line
-    write_jsonl("data/zh.jsonl", [f"今天天气很好{it}" for it in range(200)], lang="zh")
+    write_jsonl("data/zh.jsonl", [f"今天天气很好{number}" for number in range(200)], lang="zh")
     assert not worst(run(evaluate={"holdout": 0.2}))
 
 

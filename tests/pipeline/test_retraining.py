@@ -84,7 +84,11 @@ def test_changed_gates_terms_and_evaluation_text_are_measured_again(retrain, sto
         "evaluation_sources",
         True,
     )
-    assert {it["name"]: it["metrics"]["documents"] for it in again["slices"]} == {"test": 59, "other": 20, "same": 39}
+    assert {part["name"]: part["metrics"]["documents"] for part in again["slices"]} == {
+        "test": 59,
+        "other": 20,
+        "same": 39,
+    }
     assert any("in the training text too" in line for line in again["advice"])
     assert tokenloom.Registry(store.url).runs("notes")[0].evaluation.metrics.term_coverage is not None
     assert tokenloom.Registry(store.url).resolve("notes").to_dict()["metrics"]["term_coverage"] is None
@@ -114,7 +118,10 @@ def test_a_continued_extension_is_append_only_and_then_unchanged(retrain, store,
     train(prose(300, language=1), vocab_size=500).save(tmp_path / "base")
     recipe = {"base": "./base", "mode": "extend", "new_tokens": 40, "continue_from": "production"}
     again = partial(retrain, tokenizer=recipe, promote="append-only")
-    assert [(it["status"], it["vocab_size"]) for it in (again(), again())] == [("registered", 540), ("unchanged", 540)]
+    assert [(result["status"], result["vocab_size"]) for result in (again(), again())] == [
+        ("registered", 540),
+        ("unchanged", 540),
+    ]
     write_jsonl(tmp_path / "data/b.jsonl", [text.upper() for text in prose(1000, seed=1)])
     grown = again()
     assert (grown["vocab_size"], grown["compatibility"], grown["base"]["name"]) == (580, "append-only", "notes@v1")

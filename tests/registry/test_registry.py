@@ -38,12 +38,14 @@ def root(original, store):
 
 def test_references_resolve(cli, store):
     registry = tokenloom.Registry(store.url)
-    assert [(it.ref, it.aliases) for it in registry.versions("notes")] == [
+    assert [(version.ref, version.aliases) for version in registry.versions("notes")] == [
         ("notes@v1", ["production"]),
         ("notes@v2", []),
         ("notes@v3", ["latest", "staging"]),
     ]
-    assert [registry.resolve(it).version for it in ("notes", "notes@v2", "notes@staging", "notes@latest")] == [
+    assert [
+        registry.resolve(reference).version for reference in ("notes", "notes@v2", "notes@staging", "notes@latest")
+    ] == [
         1,
         2,
         3,
@@ -111,8 +113,8 @@ def test_promotion_and_rollback_leave_a_history(cli, monkeypatch):
     assert cli("promote", "notes@v3", "--breaking", "--json").json["compatibility"] == "breaking"
     assert cli("promote", "notes@v3", "--alias", "canary").status == 0
     assert [cli("rollback", "notes", "--json").json.get("version") for _ in range(3)] == [2, 1, None]
-    moves = [it for it in cli("history", "notes", "--json").json if it["alias"] == "production"]
-    assert [(it["kind"], it["version"]) for it in moves] == [
+    moves = [move for move in cli("history", "notes", "--json").json if move["alias"] == "production"]
+    assert [(move["kind"], move["version"]) for move in moves] == [
         ("run", 1),
         ("promote", 2),
         ("promote", 3),
@@ -215,8 +217,8 @@ def test_gc_removes_only_what_nothing_needs(cli, direct, root, store, tmp_path):
 
     assert cli("gc", "--delete", "--json").json["files"] == found["files"]
     assert before.keys() - files_in(root).keys() == set(found["files"])
-    assert (cli("verify").status, all(Path(it).exists() for it in theirs)) == (0, True)
-    assert [len(tokenloom.Tokenizer.load(f"notes@v{it}")) for it in (1, 2, 3, 4)] == [400, 500, 900, 400]
+    assert (cli("verify").status, all(Path(path).exists() for path in theirs)) == (0, True)
+    assert [len(tokenloom.Tokenizer.load(f"notes@v{number}")) for number in (1, 2, 3, 4)] == [400, 500, 900, 400]
     assert direct(tokenizer={"vocab_size": 450}).to_dict()["work"] == {
         "files_read": 0,
         "bytes_read": 0,
@@ -259,9 +261,9 @@ def test_eight_processes_get_gapless_versions_and_lose_no_move(request, root, st
     earlier = len(tokenloom.Registry(store.url).history("notes"))
     claimed = map(int, subprocess.check_output([sys.executable, "-c", RACE, store.url]).split())
     assert sorted(claimed) == versions.numbers(store, "notes")[3:] == list(range(4, 28))
-    assert [it.number for it in tokenloom.Registry(store.url).history("notes")] == list(range(1, earlier + 25))
+    assert [move.number for move in tokenloom.Registry(store.url).history("notes")] == list(range(1, earlier + 25))
     assert aliases.state(store, "notes").aliases == {"production": 1, "staging": 3} | {
-        f"team-{it}": 3 for it in range(8)
+        f"team-{number}": 3 for number in range(8)
     }
 
 

@@ -16,7 +16,7 @@ CHANGES = {
 
 
 def warned(result):
-    return [it for it in result.warnings if "keeps 1 document" in it]
+    return [warning for warning in result.warnings if "keeps 1 document" in warning]
 
 
 @pytest.mark.parametrize("change", CHANGES)

@@ -68,6 +68,6 @@ def test_a_withdrawn_base_or_baseline_is_served_nowhere_and_what_was_built_on_it
         assert client.post("/playground", json={"tokenizer": name, "text": "a"}).status_code == 404
     assert "notes@v2~" not in client.get("/compare?new=notes@v2").text
     listed = tokenloom.Registry().versions("notes")
-    assert ["built_on_withdrawn" in it.manifest.warning_kinds for it in listed] == [False, True, True]
+    assert ["built_on_withdrawn" in version.manifest.warning_kinds for version in listed] == [False, True, True]
     for shown in (cli("show", "notes").out, client.get("/").text, client.get("/api/resolve/notes").text):
         assert "It is built on" in shown

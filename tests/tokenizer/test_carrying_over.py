@@ -55,10 +55,18 @@ def test_tokens_and_roles_that_only_the_settings_name_are_kept(mode, direct, tmp
     [
         ("returns", None, {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}),
         ("bos_token", None, {"bos_token": "<|endoftext|>"}),
-        ("lacks the base's added token", lambda it: it["added_tokens"].pop(), {"additional_special_tokens": []}),
-        ("pair", lambda it: it["post_processor"]["processors"][1]["pair"].reverse(), {}),
+        (
+            "lacks the base's added token",
+            lambda document: document["added_tokens"].pop(),
+            {"additional_special_tokens": []},
+        ),
+        ("pair", lambda document: document["post_processor"]["processors"][1]["pair"].reverse(), {}),
         ("conversation", None, {"chat_template": "{{ messages[0].content }}"}),
-        ("needs no new token", lambda it: it["pre_tokenizer"]["pretokenizers"][0].update(pattern={"Regex": "."}), {}),
+        (
+            "needs no new token",
+            lambda document: document["pre_tokenizer"]["pretokenizers"][0].update(pattern={"Regex": "."}),
+            {},
+        ),
     ],
 )
 def test_same_as_base_fails_for_each_kind_of_difference(complaint, change, config):

@@ -123,7 +123,8 @@ def test_whisper_keeps_its_languages_tasks_and_timestamps(real_base, russian, tm
         ).save(tmp_path)
     assert any("as a timestamp" in str(warning.message) for warning in warned)
     old, new = (
-        AutoTokenizer.from_pretrained(it, language="ru", task="translate") for it in (BASES["whisper"], tmp_path)
+        AutoTokenizer.from_pretrained(folder, language="ru", task="translate")
+        for folder in (BASES["whisper"], tmp_path)
     )
     assert new(ENGLISH)["input_ids"] == old(ENGLISH)["input_ids"]
     timed = [50364, *old.encode(" Hello", add_special_tokens=False), 50414]

@@ -54,7 +54,7 @@ def test_a_retrained_base_keeps_its_pipeline_and_specials(hub, medical, name):
         base.document[part] for part in ("normalizer", "pre_tokenizer", "decoder")
     ]
     assert (new.roles, new.config.get("chat_template")) == (base.roles, base.config.get("chat_template"))
-    assert [{**it, "id": 0} for it in new.added.values()] == [{**it, "id": 0} for it in base.added.values()]
+    assert [{**token, "id": 0} for token in new.added.values()] == [{**token, "id": 0} for token in base.added.values()]
     assert new.engine.encode("", "").tokens == base.engine.encode("", "").tokens
     check(new, held_out, base)
 
@@ -87,9 +87,9 @@ def test_ids_in_a_nested_post_processor_are_renumbered(tmp_path):
     tokens = {"<late>": {"id": "<late>", "ids": [700], "tokens": ["<late>"]}}
     template = {"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": tokens}
     nested = {"type": "Sequence", "processors": [{"type": "Sequence", "processors": [template]}]}
-    edited(type(base).of(engine.to_str().encode(), base.config), lambda it: it.update(post_processor=nested)).save(
-        tmp_path
-    )
+    edited(
+        type(base).of(engine.to_str().encode(), base.config), lambda document: document.update(post_processor=nested)
+    ).save(tmp_path)
     new = train(base=tmp_path, mode="retrain", vocab_size=400)
     assert new.encode("", add_special_tokens=True) == [new.get_vocab()["<late>"]] == [3]
 
@@ -145,5 +145,5 @@ def test_an_extension_of_a_metaspace_base_glues_no_punctuation_to_words(small_ba
     new = bundle_of(train(medical[0], base=small_base(name), mode="extend", new_tokens=300))
     first_new = from_hub(small_base(name)).size
     tokens = [token.strip("▁") for token, token_id in new.vocab.items() if token_id >= first_new]
-    assert [it for it in tokens if any(map(str.isalnum, it)) and not it.isalnum()] == []
+    assert [token for token in tokens if any(map(str.isalnum, token)) and not token.isalnum()] == []
     assert sum(map(str.isalnum, tokens)) > 270

@@ -111,7 +111,7 @@ def test_no_task_holds_the_whole_table_and_the_run_says_what_it_kept(direct, cli
     write_jsonl("other/a.jsonl", ["".join(list(words)[at::300]) for at in range(300)])
     in_many_ranges(monkeypatch)
     held, add_up = [], stored_counts.sum_within
-    monkeypatch.setattr(stored_counts, "sum_within", lambda *it: held.append(add_up(*it)) or held[-1])
+    monkeypatch.setattr(stored_counts, "sum_within", lambda *arguments: held.append(add_up(*arguments)) or held[-1])
     result = direct(sources=["other"], tokenizer=BOUND, evaluate={"holdout": 0}, execution={"shard_mb": 0.008})
     assert result.to_dict()["training"]["distinct_bytes"] == 10 * len(words)
     assert max(counts.size for counts in held) < 10 * len(words) / 6
@@ -187,6 +187,6 @@ def test_the_workers_follow_a_containers_cpu_limit(tmp_path, monkeypatch, groups
 
 def test_a_fifth_of_the_words_costs_little_on_real_text(real):
     texts = real("medical/medquad")
-    exact, bounded = (train(texts[::2], vocab_size=4000, max_distinct_mb=it) for it in (None, 0.06))
-    tokens = [sum(map(len, it.encode_batch(texts[1::20]))) for it in (exact, bounded)]
+    exact, bounded = (train(texts[::2], vocab_size=4000, max_distinct_mb=bound) for bound in (None, 0.06))
+    tokens = [sum(map(len, tokenizer.encode_batch(texts[1::20]))) for tokenizer in (exact, bounded)]
     assert tokens[0] != tokens[1] < 1.01 * tokens[0]

@@ -47,9 +47,11 @@ def test_a_named_pattern_gives_the_librarys_merges(name):
 
 def test_a_base_is_recognised_as_qwen_and_gpt4_write_their_patterns():
     base = bundle_of(train(vocab_size=400, pre_tokenizer="qwen2"))
-    qwen = edited(base, lambda it: it.update(normalizer={"type": "NFC"}))
-    inverted = edited(base, lambda it: it["pre_tokenizer"]["pretokenizers"][0].update(behavior="Removed", invert=True))
-    assert [scanner_for(TextPipeline.of(it)) for it in (qwen, inverted)] == [ascii_windows.QWEN2] * 2
+    qwen = edited(base, lambda document: document.update(normalizer={"type": "NFC"}))
+    inverted = edited(
+        base, lambda document: document["pre_tokenizer"]["pretokenizers"][0].update(behavior="Removed", invert=True)
+    )
+    assert [scanner_for(TextPipeline.of(bundle)) for bundle in (qwen, inverted)] == [ascii_windows.QWEN2] * 2
 
 
 def test_only_the_slow_path_is_announced():

@@ -75,14 +75,14 @@ import json, sys, transformers
 assert transformers.__version__.startswith("4.57")
 folder, kinds, texts = json.load(sys.stdin)
 loaded = {kind: transformers.AutoTokenizer.from_pretrained(f"{folder}/{kind}") for kind in kinds}
-print(json.dumps({kind: [it.pad_token_id, it(texts)["input_ids"]] for kind, it in loaded.items()}))
+print(json.dumps({kind: [tokenizer.pad_token_id, tokenizer(texts)["input_ids"]] for kind, tokenizer in loaded.items()}))
 """
     output = subprocess.check_output(
         [python, "-c", script], input=json.dumps([str(folders), list(KINDS), SAMPLES]), text=True
     )
     assert json.loads(output) == {
-        kind: [it.pad_token_id, [it.encode(text, add_special_tokens=True) for text in SAMPLES]]
-        for kind, it in kinds.items()
+        kind: [tokenizer.pad_token_id, [tokenizer.encode(text, add_special_tokens=True) for text in SAMPLES]]
+        for kind, tokenizer in kinds.items()
     }
 
 
@@ -229,7 +229,7 @@ def test_it_needs_at_most_one_per_cent_more_tokens_than_tokenizers(real, algorit
 def test_superwords_save_tokens_on_held_out_text(real, corpus, saving):
     texts = list(dict.fromkeys(real(corpus)))
     held_out, training = texts[::40], [text for at, text in enumerate(texts) if at % 40]
-    plain, spanning = (train(training, vocab_size=32_000, algorithm=it) for it in ("bpe", "superword"))
+    plain, spanning = (train(training, vocab_size=32_000, algorithm=algorithm) for algorithm in ("bpe", "superword"))
     encoded = [spanning.encode(text) for text in held_out]
     assert sum(map(len, encoded)) <= (1 - saving) * sum(len(plain.encode(text)) for text in held_out)
     assert [spanning.decode(ids) for ids in encoded] == held_out

@@ -30,8 +30,13 @@ def naive(rows, languages, wanted, after, name_of, best_of):
     """A row is a word, its language, its count, and its count in the parallel text."""
     merges, out = [], set()
     while len(merges) < wanted:
-        lengths = [sum(len(word) * parallel for word, own, _, parallel in rows if own == it) for it in range(languages)]
-        served = max((it for it in range(languages) if it not in out), key=lengths.__getitem__, default=None)
+        lengths = [
+            sum(len(word) * parallel for word, own, _, parallel in rows if own == language)
+            for language in range(languages)
+        ]
+        served = max(
+            (language for language in range(languages) if language not in out), key=lengths.__getitem__, default=None
+        )
         served = None if len(merges) < after else served
         pairs = Counter()
         for word, language, count, _ in rows:
@@ -60,10 +65,13 @@ def test_the_learner_merges_as_a_naive_one_does(rows, wanted, after):
     rows = [(word, language, count, parallel * (language < 3)) for word, language, count, parallel in rows]
     words, languages, counts, parallel = zip(*rows, strict=True)
     steering = Steering("xyz", np.array(languages, np.int16), np.array(parallel), after)
-    symbols, offsets = np.array([it for word in words for it in word], np.int32), np.cumsum([0, *map(len, words)])
+    symbols, offsets = (
+        np.array([symbol for word in words for symbol in word], np.int32),
+        np.cumsum([0, *map(len, words)]),
+    )
     ours = learn(Words(symbols, offsets, np.array(counts), "abc", steering=steering), wanted).merges
     assert list(map(tuple, ours[:, :2].tolist())) == naive(
-        rows, 3, wanted, after, lambda _, it: 2 + len(it), lowest_ids
+        rows, 3, wanted, after, lambda _, merges: 2 + len(merges), lowest_ids
     )
 
 
@@ -71,7 +79,9 @@ def by_tokenizers(corpus, parallel, merges, after):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     trainer = tokenizers.trainers.ParityBpeTrainer(num_merges=merges, global_merges=after, show_progress=False)
-    trainer.train_from_iterator(tokenizer, [iter(it) for it in corpus.values()], [iter(it) for it in parallel.values()])
+    trainer.train_from_iterator(
+        tokenizer, [iter(texts) for texts in corpus.values()], [iter(sentences) for sentences in parallel.values()]
+    )
     return json.loads(tokenizer.to_str())["model"]["merges"]
 
 
@@ -92,7 +102,9 @@ def test_without_ties_the_merges_are_those_of_tokenizers(tmp_path, after):
         return [" " + "".join(chance.choices(letters, k=chance.randint(2, 7))) for _ in range(count)]
 
     alphabets = {"de": "abcd", "en": "abef", "fi": "cgh"}
-    corpus = {name: ["x" + it * chance.randint(1, 400) for it in words(each, 900)] for name, each in alphabets.items()}
+    corpus = {
+        name: ["x" + word * chance.randint(1, 400) for word in words(each, 900)] for name, each in alphabets.items()
+    }
     parallel = {name: ["x" + "".join(words(each, 40)) for _ in range(99)] for name, each in alphabets.items()}
     assert by_tokenloom(corpus, parallel, 60, after, tmp_path) == by_tokenizers(corpus, parallel, 60, after)
 
@@ -102,12 +114,12 @@ def test_with_ties_only_the_rule_for_them_differs(tmp_path):
     corpus = {"de": prose(40, language=1), "en": prose(150)}
     parallel = {"de": prose(30, seed=1, language=1), "en": prose(30, seed=1)}
     split = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
-    ids = {it: at for at, it in enumerate(sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()))}
+    ids = {letter: at for at, letter in enumerate(sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()))}
     rows = [
         (word, language, count * (texts is corpus), count * (texts is parallel))
         for texts in (corpus, parallel)
         for language, name in enumerate(texts)
-        for word, count in Counter(it for text in texts[name] for it, _ in split(text)).items()
+        for word, count in Counter(word for text in texts[name] for word, _ in split(text)).items()
     ]
 
     def spelled(pair, _):
@@ -117,8 +129,8 @@ def test_with_ties_only_the_rule_for_them_differs(tmp_path):
     def merges(best_of):
         return list(map(list, naive(rows, 2, 100, 50, spelled, best_of)))
 
-    ours = merges(lambda pairs: min(pairs, key=lambda it: (-pairs[it], ids[it[0]], ids[it[1]])))
-    theirs = merges(lambda pairs: max(pairs, key=lambda it: (pairs[it], it)))
+    ours = merges(lambda pairs: min(pairs, key=lambda pair: (-pairs[pair], ids[pair[0]], ids[pair[1]])))
+    theirs = merges(lambda pairs: max(pairs, key=lambda pair: (pairs[pair], pair)))
     assert ours != theirs
     assert by_tokenloom(corpus, parallel, 100, 50, tmp_path) == ours
     assert by_tokenizers(corpus, parallel, 100, 50) == theirs

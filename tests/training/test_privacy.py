@@ -320,11 +320,11 @@ def test_the_audit_agrees_with_a_naive_count_and_the_run_points_to_it(direct, cl
         "rare": {at for at in counts if counts[at] < 10},
         "few_documents": {at for at in counts if documents[at] < 3},
     }
-    assert {kind: {it["id"] for it in found[kind]} for kind in expected} == expected
+    assert {kind: {token["id"] for token in found[kind]} for kind in expected} == expected
     assert all(
-        (it["count"], it["documents"]) == (counts[it["id"]], documents[it["id"]])
+        (token["count"], token["documents"]) == (counts[token["id"]], documents[token["id"]])
         for kind in expected
-        for it in found[kind]
+        for token in found[kind]
     )
     assert found["sensitive"][0] == {
         "id": tokenizer.encode(f" {ACCOUNT}")[0],

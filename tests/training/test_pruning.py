@@ -22,8 +22,10 @@ def test_pruning_keeps_the_alphabet_and_the_tokens_that_the_corpus_uses(tmp_path
     assert new.size == 1000
     in_order = sorted(new.vocab, key=new.vocab.get)
     assert in_order == [token for token in sorted(base.vocab, key=base.vocab.get) if token in new.vocab]
-    assert {it for it in base.vocab if len(it.removeprefix("##")) == 1 or it.startswith("<0x")} <= set(new.vocab)
-    assert [it["content"] for it in new.added.values()] == [it["content"] for it in base.added.values()]
+    assert {token for token in base.vocab if len(token.removeprefix("##")) == 1 or token.startswith("<0x")} <= set(
+        new.vocab
+    )
+    assert [token["content"] for token in new.added.values()] == [token["content"] for token in base.added.values()]
     assert length(new, OURS) / length(base, OURS) < length(new, THEIRS) / length(base, THEIRS) - 0.1
     assert compare(base, new).compatibility == "breaking"
     assert "reachable" in check(new, OURS[:50], base).passed
@@ -45,7 +47,7 @@ def test_a_part_outlives_what_is_built_from_it_even_with_several_merges_for_a_to
     edited(bundle_of(train(vocab_size=259)), merges).save(tmp_path)
     texts = ["abc"] * 5 + ["xy"] * 3 + ["bc"]
     kept = [set(train(texts, base=tmp_path, mode="prune", vocab_size=size).get_vocab()) for size in (262, 261, 260)]
-    assert [it & {"ab", "bc", "abc", "xy"} for it in kept] == [{"ab", "abc", "xy"}, {"ab", "abc"}, {"ab"}]
+    assert [tokens & {"ab", "bc", "abc", "xy"} for tokens in kept] == [{"ab", "abc", "xy"}, {"ab", "abc"}, {"ab"}]
 
 
 @pytest.mark.parametrize("recipe", KINDS, ids=str)

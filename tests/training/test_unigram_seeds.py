@@ -38,7 +38,9 @@ def test_the_example():
 def test_the_seeds_are_the_naive_ones_that_cover_most(words, longest, most, rare):
     expected, found = naive_seeds(words, longest, rare), seeds_of(words, longest, most, rare)
     assert found.items() <= expected.items()
-    covered = [sorted((count * len(part) for part, count in it.items()), reverse=True) for it in (found, expected)]
+    covered = [
+        sorted((count * len(part) for part, count in seeds.items()), reverse=True) for seeds in (found, expected)
+    ]
     assert covered[0] == covered[1][:most]
 
 
@@ -52,7 +54,7 @@ def test_up_to_the_line_sentencepiece_finds_the_seeds(monkeypatch):
 def test_seeded_training_is_exact_and_does_not_depend_on_order(monkeypatch):
     monkeypatch.setattr(unigram, "SMALL_BYTES", 0)
     texts = [f"{text}\n\t\0▅x  a\r\n" for text in prose(400)]
-    one, other = (train(it, algorithm="unigram", vocab_size=900) for it in (texts, texts[::-1]))
+    one, other = (train(corpus, algorithm="unigram", vocab_size=900) for corpus in (texts, texts[::-1]))
     assert bundle_of(one).files == bundle_of(other).files
     assert bundle_of(one).size == 900
     assert [one.decode(one.encode(text)) for text in texts] == texts
