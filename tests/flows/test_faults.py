@@ -30,7 +30,7 @@ def write_or_die(path, data, **options):
         os.kill(os.getpid(), 9)
     write(path, data, **options)
 backends.write_atomically = write_or_die
-main(["run", sys.argv[2], "--store", sys.argv[3], "--direct"])
+main(["run", sys.argv[2], "--store", sys.argv[3]])
 """
 
 
