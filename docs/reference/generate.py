@@ -25,11 +25,10 @@ def _table(header, rows):
 
 def _parameter_rows(parameters):
     for parameter in parameters:
-        name = (
-            parameter.metavar
-            if parameter.param_type_name == "argument"
-            else f"{parameter.opts[0]} {parameter.metavar or ''}".strip()
-        )
+        if parameter.param_type_name == "argument":
+            name = parameter.metavar
+        else:
+            name = f"{parameter.opts[0]} {parameter.metavar or ''}".strip()
         yield f"`{name}`" + (", repeatable" if parameter.multiple else ""), parameter.help
 
 
@@ -40,20 +39,15 @@ def commands():
         parts.append(f"## {title}")
         for name in names.split():
             command = group.commands[name]
-            found = [parameter for _, some in grouped_parameters(command, typer.Context(command)) for parameter in some]
-            common = {
-                parameter.name: parameter for parameter in found if parameter.name in ("store", "as_json", "help")
-            }
-            reading = {
-                parameter.name: parameter
-                for parameter in found
-                if parameter.name in OPTIONS and "on_error" in {other.name for other in found}
-            }
-            shared = {**shared, **reading, **common}
-            own = [parameter for parameter in found if parameter.name not in {**common, **reading}]
+            sections = grouped_parameters(command, typer.Context(command))
+            found = {parameter.name: parameter for _, some in sections for parameter in some}
+            reads = "on_error" in found
+            listed_apart = {"store", "as_json", "help", *(OPTIONS if reads else ())}
+            shared |= {key: parameter for key, parameter in found.items() if key in listed_apart}
+            own = [parameter for key, parameter in found.items() if key not in listed_apart]
             parts += [
                 f"### {name}",
-                command.help + (" It takes the [reading options](#reading-options)." * bool(reading)),
+                command.help + (" It takes the [reading options](#reading-options)." * reads),
             ]
             parts += [_table(["Argument or option", "Meaning"], _parameter_rows(own))] if own else []
     parts += ["## Reading options", _table(["Option", "Meaning"], _parameter_rows(shared[name] for name in OPTIONS))]

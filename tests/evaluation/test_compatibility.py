@@ -22,10 +22,8 @@ def test_moved_tokens_are_counted(old):
     new = bundle_of(train(prose(400, seed=1), vocab_size=400))
     shared = old.vocab.keys() & new.vocab.keys()
     found = compare(old, new)
-    assert (found.moved, found.added) == (
-        sum(old.vocab[token] != new.vocab[token] for token in shared),
-        400 - len(shared),
-    )
+    assert found.moved == sum(old.vocab[token] != new.vocab[token] for token in shared)
+    assert found.added == 400 - len(shared)
     assert found.moved > 0
 
 
@@ -41,11 +39,8 @@ def test_moved_tokens_are_counted(old):
 )
 def test_the_same_ids_with_another_pipeline_or_role_are_breaking(old, change, config, reason):
     found = compare(old, edited(old, change, **config))
-    assert (found.compatibility, found.moved, [reason in sentence for sentence in found.reasons]) == (
-        "breaking",
-        0,
-        [True],
-    )
+    assert (found.compatibility, found.moved) == ("breaking", 0)
+    assert [reason in sentence for sentence in found.reasons] == [True]
 
 
 def test_taking_entries_whole_is_breaking_only_if_an_old_one_changes(old):

@@ -272,9 +272,7 @@ def test_the_compose_file_is_valid_pinned_and_local(missing):
     ]
     assert worker[worker.index("--memory-limit") + 1] == "2GB"
     ours = [service for service in services if service["image"] == "tokenloom:local"]
-    assert (len(ours), sum("build" in service for service in ours), {service["pull_policy"] for service in ours}) == (
-        6,
-        1,
-        {"never"},
-    )
+    assert len(ours) == 6
+    assert sum("build" in service for service in ours) == 1
+    assert {service["pull_policy"] for service in ours} == {"never"}
     assert all(any(map(str.isdigit, service["image"].partition(":")[2])) for service in services if service not in ours)

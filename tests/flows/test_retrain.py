@@ -213,9 +213,8 @@ def test_secrets_reach_no_store_output_or_prefect(cli, prefect_server, s3, stack
     results.append(cli("deploy", "d.yaml", "--pool", "any"))
     assert [result.status for result in results] == [0, 2, 2], results
     assert results[0].json["corpus"]["dropped"]["duplicate"] == 4 * 401 - 400
-    seen = [text.encode() for result in results for text in (result.out, result.err)] + list(
-        files_in(tmp_path / "store").values()
-    )
+    seen = [text.encode() for result in results for text in (result.out, result.err)]
+    seen += files_in(tmp_path / "store").values()
     seen += [
         rest.post(f"{prefect_server}/{kind}/filter").content for kind in ("flow_runs", "task_runs", "logs", "artifacts")
     ]

@@ -52,11 +52,8 @@ def test_a_name_is_gone_from_every_file_and_no_manifest_changes(forgotten, cli, 
     assert b"broken too" in b"".join(after.values())
     assert list(tokenloom.documents("notes@v2", split="all")) == kept
     again = direct(sources=[SOURCE], tokenizer=RECIPE | {"vocab_size": 510})
-    assert (again.status, again.work.files_read, [warning for warning in again.warnings if "damaged" in warning]) == (
-        "unchanged",
-        0,
-        [],
-    )
+    assert (again.status, again.work.files_read) == ("unchanged", 0)
+    assert not [warning for warning in again.warnings if "damaged" in warning]
     assert cli("gc", "--keep-text", 1, "--delete", "--json").json["rewritten"] == []
     cold = tokenloom.run(
         {"domain": "notes", "sources": [SOURCE], "tokenizer": {"vocab_size": 520}}, store="cold", direct=True

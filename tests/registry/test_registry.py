@@ -43,14 +43,8 @@ def test_references_resolve(cli, store):
         ("notes@v2", []),
         ("notes@v3", ["latest", "staging"]),
     ]
-    assert [
-        registry.resolve(reference).version for reference in ("notes", "notes@v2", "notes@staging", "notes@latest")
-    ] == [
-        1,
-        2,
-        3,
-        3,
-    ]
+    references = ("notes", "notes@v2", "notes@staging", "notes@latest")
+    assert [registry.resolve(reference).version for reference in references] == [1, 2, 3, 3]
     assert cli("list", "--json").json == [
         {"name": "notes", "versions": 3, "aliases": {"latest": 3, "staging": 3, "production": 1}}
     ]

@@ -65,10 +65,8 @@ def test_the_learner_merges_as_a_naive_one_does(rows, wanted, after):
     rows = [(word, language, count, parallel * (language < 3)) for word, language, count, parallel in rows]
     words, languages, counts, parallel = zip(*rows, strict=True)
     steering = Steering("xyz", np.array(languages, np.int16), np.array(parallel), after)
-    symbols, offsets = (
-        np.array([symbol for word in words for symbol in word], np.int32),
-        np.cumsum([0, *map(len, words)]),
-    )
+    symbols = np.array([symbol for word in words for symbol in word], np.int32)
+    offsets = np.cumsum([0, *map(len, words)])
     ours = learn(Words(symbols, offsets, np.array(counts), "abc", steering=steering), wanted).merges
     assert list(map(tuple, ours[:, :2].tolist())) == naive(
         rows, 3, wanted, after, lambda _, merges: 2 + len(merges), lowest_ids

@@ -22,9 +22,8 @@ def test_pruning_keeps_the_alphabet_and_the_tokens_that_the_corpus_uses(tmp_path
     assert new.size == 1000
     in_order = sorted(new.vocab, key=new.vocab.get)
     assert in_order == [token for token in sorted(base.vocab, key=base.vocab.get) if token in new.vocab]
-    assert {token for token in base.vocab if len(token.removeprefix("##")) == 1 or token.startswith("<0x")} <= set(
-        new.vocab
-    )
+    alphabet = {token for token in base.vocab if len(token.removeprefix("##")) == 1 or token.startswith("<0x")}
+    assert alphabet <= set(new.vocab)
     assert [token["content"] for token in new.added.values()] == [token["content"] for token in base.added.values()]
     assert length(new, OURS) / length(base, OURS) < length(new, THEIRS) / length(base, THEIRS) - 0.1
     assert compare(base, new).compatibility == "breaking"
